@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.25)
+project(kiln VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-missing-designated-field-initializers
+                    -Wno-sign-compare)
+
+include(cmake/embed_wgsl.cmake)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/native/")
+add_library(kiln STATIC ${core_sources})
+target_include_directories(kiln PUBLIC include PRIVATE src)
+target_include_directories(kiln SYSTEM PRIVATE node_modules/protozero/include)
+embed_wgsl(kiln ${CMAKE_CURRENT_SOURCE_DIR}/src/wgsl/templates)

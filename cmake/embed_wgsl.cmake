@@ -1,0 +1,12 @@
+# Turns each NAME.wgsl in a folder into wgsl/NAME.inc, a string literal that the target can include.
+function(embed_wgsl target folder)
+  file(GLOB shaders CONFIGURE_DEPENDS ${folder}/*.wgsl)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  foreach(shader ${shaders})
+    get_filename_component(name ${shader} NAME_WE)
+    file(READ ${shader} text)
+    file(CONFIGURE OUTPUT ${generated}/wgsl/${name}.inc CONTENT "R\"wgsl(@text@)wgsl\"\n" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shader})
+  endforeach()
+  target_include_directories(${target} PRIVATE ${generated})
+endfunction()

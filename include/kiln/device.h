@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kiln/source.h"
+
+// The boundary between the core and a WebGPU implementation. It serves Kiln's own hosts and is not a stable interface.
+namespace kiln::host {
+
+enum class BufferId : std::uint32_t {};
+enum class PipelineId : std::uint32_t {};
+enum class GroupId : std::uint32_t {};
+/// Names an asynchronous request.
+enum class Ticket : std::uint32_t {};
+
+struct DeviceInfo {
+  std::string adapter;
+  bool software = false;
+  std::int64_t max_binding_bytes = 0;
+  std::int64_t max_buffer_bytes = 0;
+  int max_bindings = 0;
+  int max_workgroup_bytes = 0;
+};
+
+enum class Usage : std::uint8_t { Storage, Uniform };
+
+struct BufferRange {
+  BufferId buffer{};
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+};
+
+struct Dispatch {
+  PipelineId pipeline{};
+  GroupId group{};
+  std::uint32_t x = 0;
+  std::uint32_t y = 0;
+};
+
+/// Calls take effect in order, and none but wait() blocks. Anything may be destroyed while submitted work uses it.
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual const DeviceInfo& info() const = 0;
+
+  virtual BufferId create_buffer(std::int64_t size, Usage usage) = 0;
+  virtual void destroy_buffer(BufferId buffer) = 0;
+  /// Both write from the buffer's start, and pad a length that is no multiple of 4.
+  virtual void write(BufferId buffer, std::span<const std::byte> data) = 0;
+  virtual void write(BufferId buffer, const Source& source, std::int64_t offset, std::int64_t size) = 0;
+
+  /// Starts compiling `main`. Binding 0 is a uniform buffer; `bindings` has an 'r' or a 'w' for each storage buffer.
+  virtual PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) = 0;
+  virtual void destroy_pipeline(PipelineId pipeline) = 0;
+  /// May be called while the pipeline still compiles.
+  virtual GroupId create_group(PipelineId pipeline, std::span<const BufferRange> ranges) = 0;
+  virtual void destroy_group(GroupId group) = 0;
+  /// One compute pass, in one submit. The pipelines have compiled.
+  virtual void submit(std::span<const Dispatch> dispatches) = 0;
+
+  /// Done when all pipelines created so far have compiled.
+  virtual Ticket await_pipelines() = 0;
+  /// Done when the buffer's first bytes are in `into`, which stays valid until then.
+  virtual Ticket read(BufferId buffer, std::span<std::byte> into) = 0;
+  /// Whether the request is done, after which the ticket is spent. Throws the cause if it, or work before it, failed.
+  virtual bool poll(Ticket ticket) = 0;
+  /// Blocks until poll would not return false. The browser's host awaits instead, and never calls this.
+  virtual void wait(Ticket ticket) = 0;
+};
+
+}  // namespace kiln::host

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace kiln {
+
+/// Every failure that Kiln reports. The message names what was at fault, what was expected and what came.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace kiln

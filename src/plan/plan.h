@@ -1,0 +1,50 @@
+#pragma once
+
+#include "base/blob.h"
+#include "plan/kernel.h"
+
+namespace kiln::plan {
+
+enum class Role : uint8_t {
+  Input,     // the caller's, dense and row-major
+  Output,    // likewise
+  Weight,    // uploaded once from `data`
+  Prepared,  // written once, by kernels that run at load
+  Scratch,   // lives in a slot that it shares with other buffers
+};
+
+struct Buffer {
+  Role role = Role::Scratch;
+  DType dtype = DType::Float32;
+  std::string name;
+  /// A multiple of 16, and at least 16. Kernels may read, and write, all of it.
+  Expr bytes;
+  Blob data;
+  int slot = -1;
+};
+
+/// A fusion that the compiler considered and did not make.
+struct Refusal {
+  std::string node;
+  std::string reason;
+};
+
+/// The flat result of compiling a graph. It holds for any symbol values that satisfy the graph's guards.
+struct Plan {
+  std::vector<Buffer> buffers;
+  /// The buffer of each graph input and output. An output that is an input unchanged names that input's buffer, and
+  /// two outputs may name one buffer.
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  /// Run once, in order. They read only Weight and Prepared buffers, and use no symbols.
+  std::vector<Kernel> load_kernels;
+  std::vector<Kernel> kernels;
+  /// A slot is as large as the largest buffer in it.
+  int slot_count = 0;
+  std::vector<Refusal> refusals;
+};
+
+/// The buffers and kernels as text.
+std::string describe(const Plan& plan);
+
+}  // namespace kiln::plan

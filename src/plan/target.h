@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace kiln::plan {
+
+/// What a plan may assume of the device. The defaults are WebGPU's.
+struct Target {
+  int64_t max_binding_bytes = 128 << 20;
+  int max_bindings = 8;
+  int max_workgroup_bytes = 16 << 10;
+};
+
+}  // namespace kiln::plan

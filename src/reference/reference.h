@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace kiln::reference {
+
+/// Computes the `wanted` tensors, and only what they need, in plain loops over the unfused graph.
+/// `inputs` follows graph.inputs; those that nothing wanted reads may be null. All data is dense and row-major.
+/// Float16 and bfloat16 keep float32 precision until a result is written.
+std::vector<Bytes> evaluate(const graph::Graph& graph, std::span<const int> wanted,
+                            std::span<const std::byte* const> inputs, std::span<const int64_t> symbols);
+
+}  // namespace kiln::reference
