@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,6 +52,8 @@ class Device {
   /// Both write from the buffer's start, and pad a length that is no multiple of 4.
   virtual void write(BufferId buffer, std::span<const std::byte> data) = 0;
   virtual void write(BufferId buffer, const Source& source, std::int64_t offset, std::int64_t size) = 0;
+  /// Copies the first `size` bytes, a multiple of 4.
+  virtual void copy(BufferId from, BufferId to, std::int64_t size) = 0;
 
   /// Starts compiling `main`. Binding 0 is a uniform buffer; `bindings` has an 'r' or a 'w' for each storage buffer.
   virtual PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) = 0;
@@ -60,13 +63,23 @@ class Device {
   virtual void destroy_group(GroupId group) = 0;
   /// One compute pass, in one submit. The pipelines have compiled.
   virtual void submit(std::span<const Dispatch> dispatches) = 0;
+  /// Like submit, with a pass for each dispatch. Done when their GPU times are in `nanoseconds`, which stays valid
+  /// until then. A device without timestamps submits nothing and gives no ticket.
+  virtual std::optional<Ticket> submit_timed(std::span<const Dispatch> /*dispatches*/,
+                                             std::span<double> /*nanoseconds*/) {
+    return std::nullopt;
+  }
 
   /// Done when all pipelines created so far have compiled.
   virtual Ticket await_pipelines() = 0;
+  /// Done when the GPU has finished all work submitted so far.
+  virtual Ticket await_work() = 0;
   /// Done when the buffer's first bytes are in `into`, which stays valid until then.
   virtual Ticket read(BufferId buffer, std::span<std::byte> into) = 0;
   /// Whether the request is done, after which the ticket is spent. Throws the cause if it, or work before it, failed.
   virtual bool poll(Ticket ticket) = 0;
+  /// Spends a ticket that will not be polled. Nothing is written for it after this.
+  virtual void abandon(Ticket ticket) = 0;
   /// Blocks until poll would not return false. The browser's host awaits instead, and never calls this.
   virtual void wait(Ticket ticket) = 0;
 };

@@ -1,0 +1,42 @@
+# The native parts of the library, the kiln command and the tests.
+find_package(Threads REQUIRED)
+find_library(WGPU_LIBRARY wgpu_native REQUIRED)
+find_path(WGPU_INCLUDE_DIR wgpu.h REQUIRED)
+find_file(LAVAPIPE_ICD lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json PATH_SUFFIXES share/vulkan/icd.d)
+
+# Libraries are found beside the program first, so that a copy of it runs on a machine without the environment.
+get_filename_component(environment_libraries ${WGPU_LIBRARY} DIRECTORY)
+set(CMAKE_BUILD_RPATH $ORIGIN ${environment_libraries})
+
+file(GLOB native_sources CONFIGURE_DEPENDS src/*/native/*.cpp)
+target_sources(kiln PRIVATE ${native_sources})
+target_include_directories(kiln SYSTEM PRIVATE ${WGPU_INCLUDE_DIR})
+target_link_libraries(kiln PRIVATE ${WGPU_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+if(LAVAPIPE_ICD)
+  set_source_files_properties(src/gpu/native/adapter.cpp PROPERTIES
+                              COMPILE_DEFINITIONS KILN_LAVAPIPE_ICD="${LAVAPIPE_ICD}")
+endif()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+if(cli_sources)
+  find_package(CLI11 REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+  find_package(PNG REQUIRED)
+  add_executable(kiln_cli ${cli_sources})
+  set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
+  target_compile_definitions(kiln_cli PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(kiln_cli PRIVATE kiln CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG)
+  # These hold the header-only libraries, which are slow to optimise and do no work that counts.
+  set_source_files_properties(cli/main.cpp cli/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*.cpp)
+if(test_sources)
+  find_package(GTest REQUIRED)
+  add_executable(kiln_tests ${test_sources})
+  target_compile_options(kiln_tests PRIVATE -O0)
+  target_include_directories(kiln_tests PRIVATE src tests)
+  target_include_directories(kiln_tests SYSTEM PRIVATE node_modules/protozero/include)
+  target_precompile_headers(kiln_tests PRIVATE <gtest/gtest.h>)
+  target_link_libraries(kiln_tests PRIVATE kiln GTest::gtest_main)
+endif()

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "kiln/device.h"
+#include "kiln/kiln.h"
+
+// What a host that cannot block needs in place of Device::open, Session's constructor, Session::run and Tensor::data.
+// It serves Kiln's own hosts and is not a stable interface.
+namespace kiln::host {
+
+kiln::Device adopt(std::shared_ptr<Device> device, const DeviceOptions& options = {});
+
+/// Work that stops where it must wait. Tasks may interleave, also on one session.
+template <class Result>
+class Task {
+ public:
+  /// Destroying an unfinished task abandons it.
+  virtual ~Task() = default;
+  /// Works until it is finished, or must wait for the returned ticket. Call it again once that is done, and leave the
+  /// polling to it. After it has thrown, the task is over and the session stays usable.
+  virtual std::optional<Ticket> advance() = 0;
+  /// Once, after advance() has returned nothing.
+  virtual Result take() = 0;
+};
+
+/// For the GPU back end, `options` has a device.
+std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options);
+
+/// `inputs` and the result follow Session::inputs and Session::outputs. The result is submitted, and not waited for:
+/// a fault in it surfaces at the device's next ticket. An output may be on the host, or be one of the inputs.
+std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs);
+
+/// Puts tensors in the order of Session::inputs. A name that is missing or unknown is an error.
+std::vector<Tensor> order_inputs(const Session& session, const NamedTensors& inputs);
+
+/// A GPU tensor from the pool, whose buffer the host fills before it uses the tensor.
+Tensor allocate(const kiln::Device& device, DType dtype, std::vector<std::int64_t> shape);
+
+/// A tensor over a buffer of `capacity` bytes that stays the host's: Kiln never writes or destroys it, and no output
+/// shares it. Where `capacity` is less than the tensor's size rounded up to 16 bytes, each run copies it.
+Tensor wrap(const kiln::Device& device, BufferId buffer, std::int64_t capacity, DType dtype,
+            std::vector<std::int64_t> shape);
+
+/// A buffer that starts with the tensor's dense data, valid while the tensor lives. A host tensor is uploaded.
+BufferId buffer_of(const kiln::Device& device, const Tensor& tensor);
+
+/// The GPU time in nanoseconds of each of Report::kernels, in a run on these inputs. It is an error where the device
+/// has no timestamps.
+std::unique_ptr<Task<std::vector<double>>> start_profile(const Session& session, std::vector<Tensor> inputs);
+
+/// Session::run's way of profiling: blocks until the times are in.
+std::vector<double> profile(const Session& session, const NamedTensors& inputs);
+
+}  // namespace kiln::host

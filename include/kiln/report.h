@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kiln/dtype.h"
+
+namespace kiln {
+
+struct AdapterInfo {
+  std::string name;
+  /// Whether a CPU stands in for the GPU.
+  bool software = false;
+  /// The size of the largest tensor.
+  std::int64_t max_binding_bytes = 0;
+};
+
+struct Dimension {
+  /// Absent where the size is dynamic.
+  std::optional<std::int64_t> size;
+  /// May be empty.
+  std::string name;
+};
+
+/// What a model declares of an input or output.
+struct ValueInfo {
+  std::string name;
+  /// Only an output may leave its type undeclared.
+  std::optional<DType> dtype;
+  /// Absent where the rank is not declared.
+  std::optional<std::vector<Dimension>> shape;
+};
+
+/// Such as "float32[batch,3,224,224]".
+std::string to_string(const ValueInfo& value);
+
+struct ReportOptions {
+  /// Fill Report::plan and each kernel's `wgsl`.
+  bool sources = false;
+};
+
+/// What a session did, and on what.
+struct Report {
+  struct Note {
+    std::string node;
+    std::string reason;
+  };
+  struct Kernel {
+    std::string kind;
+    /// The model's nodes that were fused into it, as "Conv stem/conv1".
+    std::vector<std::string> nodes;
+    /// Kernels with the same number share a pipeline.
+    int pipeline = 0;
+    std::int64_t workgroups = 0;
+    std::string wgsl;
+  };
+  /// GPU memory in bytes.
+  struct Memory {
+    std::int64_t weights = 0;
+    /// Scratch, inputs and outputs, as planned for the latest run.
+    std::int64_t activations = 0;
+    /// All that the device holds, for every session, tensor and pooled buffer; and the most it has held.
+    std::int64_t held = 0;
+    std::int64_t peak = 0;
+  };
+
+  std::string backend;
+  /// Absent on the reference back end.
+  std::optional<AdapterInfo> adapter;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  /// The nodes that the GPU back end computed on the host.
+  std::vector<Note> host_nodes;
+  /// The nodes that made a run wait for a value from the GPU.
+  std::vector<Note> read_backs;
+  /// Fusions that the compiler considered and did not make.
+  std::vector<Note> refusals;
+  /// In the order they ran.
+  std::vector<Kernel> kernels;
+  /// The distinct pipelines among the kernels.
+  int pipelines = 0;
+  /// The plans that the session has compiled so far.
+  int compilations = 0;
+  Memory memory;
+  /// The buffers and kernels as text, for reading only.
+  std::string plan;
+};
+
+/// One object, whose keys are the names of the members.
+std::string to_json(const Report& report);
+
+}  // namespace kiln
