@@ -1,0 +1,26 @@
+#pragma once
+
+#include "onnx/model.h"
+
+namespace kiln::onnx {
+
+struct LoadOptions {
+  ExternalData external_data;
+  /// Sizes for the inputs' dimensions of these names, which then count as declared static.
+  std::map<std::string, int64_t> free_dimensions;
+};
+
+struct Code;
+
+/// A model with its functions and control flow lowered to one flat list of instructions. Cheap to copy.
+struct Program {
+  /// Without the initializers. Each has a form and a dtype.
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::shared_ptr<const Code> code;
+};
+
+/// Refuses a file that is no sound model, and lists all unsupported operators at once.
+Program load(const std::shared_ptr<const Source>& source, const LoadOptions& options = {});
+
+}  // namespace kiln::onnx
