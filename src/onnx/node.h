@@ -26,7 +26,7 @@ class Node {
   explicit Node(State& state) : state_(&state) {}
 
   graph::Graph& graph() const;
-  graph::Symbols& symbols() const { return graph().symbols; }
+  Symbols& symbols() const { return graph().symbols; }
   std::string_view op_type() const;
   /// The version of the operator's domain that the model imports.
   int opset() const;
