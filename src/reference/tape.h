@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "expr/expr.h"
+
+namespace kiln::reference {
+
+using Ints = std::vector<int64_t>;
+
+/// A computed tensor, dense and row-major.
+struct Array {
+  DType dtype = DType::Float32;
+  Ints dims;
+  const std::byte* data = nullptr;
+};
+
+using Arrays = std::unordered_map<int, Array>;
+
+/// Expressions as a list of steps. It evaluates them for a strip of neighbouring values of one Var at a time, and
+/// repeats only the steps whose Vars have changed.
+class Tape {
+ public:
+  /// One result for each point of the strip.
+  struct Strip {
+    const Scalar* values = nullptr;
+    int stride = 0;  // 0 where they are all the same
+
+    Scalar operator[](int lane) const { return values[lane * stride]; }
+  };
+
+  Tape(std::span<const Expr> roots, int strip_var, int max_lanes, const Arrays& arrays,
+       std::span<const int64_t> symbols);
+
+  /// For the strip's Var, the value in the first lane.
+  void set(int var, int64_t value);
+  void run(int lanes);
+  Strip result(int root) const { return strip_of(roots_[root]); }
+
+ private:
+  struct Step {
+    Expr expr;
+    std::vector<int> args;
+    const Array* array = nullptr;
+    bool varies = false;  // along the strip
+    size_t first_value = 0;
+  };
+
+  Strip strip_of(int step) const { return {&values_[steps_[step].first_value], steps_[step].varies ? 1 : 0}; }
+  void run_operation(const Step& step, Scalar* out, int lanes) const;
+  void run_load(const Step& step, Scalar* out, int lanes) const;
+
+  std::vector<Step> steps_;
+  std::vector<int> roots_;
+  std::vector<Scalar> values_;
+  int strip_var_;
+  std::array<int64_t, kMaxVars> vars_{};
+  uint64_t changed_ = 0;
+  int lanes_ = 0;  // of the latest run; 0 before the first
+};
+
+}  // namespace kiln::reference
