@@ -75,6 +75,8 @@ struct Segment {
   std::vector<Place> outputs;
   /// The tensors of the frame after that must have `host`. They need not be among `outputs`.
   std::vector<Place> read_back;
+  /// The node that needs them.
+  graph::Origin waiting_node;
   /// Where there are any, the whole graph is for the reference evaluator.
   std::vector<HostNode> host_nodes;
 
@@ -90,8 +92,16 @@ class Tracer {
   Segment trace(const Frame& frame);
 
  private:
+  struct History {
+    std::vector<LiveValue> first_seen;  // without data
+    std::vector<Bytes> guarded_reals;
+  };
+
+  /// The frame with each axis marked dynamic that is declared so, or that has had another size at this position.
+  Frame generalised(Frame frame);
+
   Program program_;
-  std::map<int, std::vector<LiveValue>> first_seen_;  // by position, without data
+  std::map<int, History> history_;  // by position
 };
 
 }  // namespace kiln::onnx

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "onnx/tracer.h"
+
+// How a segment meets the frames before and after it.
+namespace kiln::onnx {
+
+/// What a dimension or an integer element must be: `factor`, times a symbol if there is one.
+struct Term {
+  int64_t factor = 0;
+  int symbol = -1;
+};
+
+struct TensorPattern {
+  enum class Data : uint8_t { Any, NotOnHost, Terms, Bytes };
+
+  DType dtype = DType::Float32;
+  std::vector<Term> dims;
+  Data data = Data::Any;
+  std::vector<Term> elements;
+  Bytes bytes;
+};
+
+/// What a segment expects of a value that it reads.
+struct ValuePattern {
+  int value = 0;
+  Form form = Form::Nothing;
+  std::vector<TensorPattern> tensors;
+};
+
+/// How a tensor of the next frame is made. It has one of `from`, `bytes` and `elements`, or is a graph's output.
+struct TensorRecipe {
+  DType dtype = DType::Float32;
+  Exprs dims;
+  std::optional<Place> from;
+  std::shared_ptr<const Bytes> bytes;
+  Exprs elements;
+};
+
+struct ValueRecipe {
+  /// The value of the frame before that is handed on unread, if any.
+  int from = -1;
+  uint32_t dynamic_axes = 0;
+
+  Form form = Form::Nothing;
+  std::vector<TensorRecipe> tensors;
+};
+
+/// Indices that the host can compute from integer inputs and symbols, in a graph of their own.
+struct IndexCheck {
+  std::shared_ptr<graph::Graph> graph;
+  std::vector<Place> inputs;
+  Expr extent;
+  std::string node;
+
+  /// Throws for an index out of range. Does nothing where an input is not on the host.
+  void run(const Frame& frame, std::span<const int64_t> symbols) const;
+};
+
+struct Segment::Boundary {
+  int start = 0;
+  std::vector<ValuePattern> patterns;
+  int seed_symbol = -1;
+  std::vector<IndexCheck> index_checks;
+
+  int end = 0;
+  bool finishes = false;
+  std::vector<ValueRecipe> recipes;
+
+  /// The symbols of the latest frame that bound, without the seed, and how many guards there were then.
+  mutable std::optional<std::pair<Ints, size_t>> accepted;
+};
+
+inline int64_t count_of(const Ints& dims) {
+  int64_t count = 1;
+  for (const int64_t dim : dims) count *= dim;
+  return count;
+}
+
+void require_index_within(int64_t index, int64_t extent, std::string_view prefix = {});
+
+}  // namespace kiln::onnx

@@ -1,0 +1,90 @@
+#include "onnx/code.h"
+
+#include <algorithm>
+
+namespace kiln::onnx {
+namespace {
+
+bool draws_random_numbers(std::string_view op_type) {
+  return op_type.starts_with("Random") || op_type == "Bernoulli" || op_type == "Multinomial" || op_type == "Dropout";
+}
+
+void skip_unused(Code& code) {
+  // One backward pass is enough: only moves, which always stay, carry a value to an earlier position.
+  std::vector<bool> used(code.values.size());
+  for (auto instruction = code.instructions.rbegin(); instruction != code.instructions.rend(); ++instruction) {
+    if (instruction->step == Step::Compute) {
+      instruction->skipped = true;
+      for (int& output : instruction->outputs) {
+        if (output != kNoValue && !used[output]) output = kNoValue;
+        if (output != kNoValue) instruction->skipped = false;
+      }
+    }
+    if (instruction->skipped) continue;
+    for (const int input : instruction->inputs) {
+      if (input != kNoValue) used[input] = true;
+    }
+  }
+}
+
+/// Gives for each value whether it is a weight or a function of weights.
+std::vector<bool> skip_functions_of_weights(Code& code) {
+  std::vector<bool> fixed;
+  for (const ValueFacts& value : code.values) fixed.push_back(value.weight != nullptr);
+  for (int position = 0; position < std::ssize(code.instructions); ++position) {
+    Instruction& instruction = code.instructions[position];
+    const bool of_weights = instruction.step == Step::Compute && !draws_random_numbers(instruction.origin.op_type) &&
+                            std::all_of(instruction.inputs.begin(), instruction.inputs.end(),
+                                        [&](int input) { return input == kNoValue || fixed[input]; });
+    instruction.skipped = instruction.skipped || of_weights;
+    for (const int output : instruction.outputs) {
+      if (output == kNoValue) continue;
+      fixed[output] = of_weights;
+      if (code.values[output].definition < 0) code.values[output].definition = position;
+    }
+  }
+  return fixed;
+}
+
+void find_last_uses(Code& code, const std::vector<bool>& fixed) {
+  std::vector<int> loops;  // the positions of the tests of the enclosing loops, outermost first
+  const auto end_of = [&](int test) { return code.instructions[test].target - 1; };
+  for (int position = 0; position < std::ssize(code.instructions); ++position) {
+    const Instruction& instruction = code.instructions[position];
+    if (!loops.empty() && end_of(loops.back()) < position) loops.pop_back();
+    if (instruction.step == Step::LoopTest) loops.push_back(position);
+    if (instruction.skipped) continue;
+    for (const int input : instruction.inputs) {
+      if (input == kNoValue || fixed[input]) continue;
+      ValueFacts& value = code.values[input];
+      // What a loop reads from outside, its next iteration reads too.
+      const auto loop = std::upper_bound(loops.begin(), loops.end(), value.definition);
+      value.last_use = std::max(value.last_use, loop == loops.end() ? position : end_of(*loop));
+    }
+  }
+}
+
+}  // namespace
+
+void analyse_uses(Code& code, int input_count) {
+  skip_unused(code);
+  find_last_uses(code, skip_functions_of_weights(code));
+  for (int input = 0; input < input_count; ++input) {
+    code.values[input].last_use = std::max(code.values[input].last_use, 0);
+  }
+  for (const int output : code.instructions.back().outputs) {
+    code.values[output].last_use = static_cast<int>(code.instructions.size());
+  }
+}
+
+std::vector<int> Code::live_at(int position) const {
+  std::vector<int> live;
+  for (int id = 0; id < std::ssize(values); ++id) {
+    if (values[id].definition < position && position <= values[id].last_use) live.push_back(id);
+  }
+  return live;
+}
+
+std::string label_of(const graph::Origin& node) { return cat("node \"", node.name, "\" (", node.op_type, ')'); }
+
+}  // namespace kiln::onnx

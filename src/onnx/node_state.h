@@ -1,0 +1,36 @@
+#pragma once
+
+#include "onnx/code.h"
+#include "onnx/entry.h"
+#include "onnx/folding.h"
+
+namespace kiln::onnx {
+
+/// What the nodes of one attempt at a segment share.
+struct Workspace {
+  Workspace(const Frame& frame, Assumptions& assumptions) : entry(frame, assumptions, *graph, *boundary) {}
+
+  std::shared_ptr<graph::Graph> graph = std::make_shared<graph::Graph>();
+  std::shared_ptr<Segment::Boundary> boundary = std::make_shared<Segment::Boundary>();
+  Folder folder{*graph};
+  Entry entry;
+  uint32_t seeds_drawn = 0;
+  /// The extent that each tensor of indices was last checked against.
+  std::unordered_map<int, Expr> checked_indices;
+};
+
+/// Thrown where a node asks for the elements of an input that the trace does not know.
+struct ValueNeeded {
+  int input = 0;
+};
+
+struct Node::State {
+  Workspace& workspace;
+  const Instruction& instruction;
+  std::vector<Value> inputs;
+
+  /// In the compute type. Throws ValueNeeded where they are not known.
+  Exprs needed_elements(int position);
+};
+
+}  // namespace kiln::onnx

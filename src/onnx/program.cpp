@@ -1,0 +1,51 @@
+#include "onnx/program.h"
+
+#include "onnx/lowering.h"
+#include "onnx/tensor_reader.h"
+
+namespace kiln::onnx {
+namespace {
+
+void override_dimensions(ValueInfo& info, const LoadOptions& options) {
+  if (!info.shape) return;
+  for (Dimension& dimension : *info.shape) {
+    const auto found = options.free_dimensions.find(dimension.name);
+    if (dimension.size >= 0 || found == options.free_dimensions.end()) continue;
+    require(found->second >= 0, "free dimension \"", dimension.name, "\": expected a size, got ", found->second);
+    dimension = {.size = found->second};
+  }
+}
+
+void check_input(const ValueInfo& input) {
+  const std::string label = cat("input \"", input.name, '"');
+  require(input.dtype.has_value(), label, ": expected a tensor of real numbers, integers or bools, or a sequence of ",
+          "them; the model declares another type or none");
+  if (!input.shape) return;
+  Ints dims;
+  for (const Dimension& dimension : *input.shape) dims.push_back(dimension.size < 0 ? 1 : dimension.size);
+  checked_count(dims, label);
+}
+
+}  // namespace
+
+Program load(const std::shared_ptr<const Source>& source, const LoadOptions& options) {
+  const auto code = std::make_shared<Code>();
+  code->model = read_model(source, options.external_data);
+  const GraphProto& graph = code->model.graph;
+  Program program{.inputs = true_inputs(graph), .outputs = graph.outputs, .code = code};
+
+  Lowering lowering(*code);
+  const Values outputs =
+      lowering.lower(graph, {.opsets = &code->model.opsets}, lowering.new_values(program.inputs.size()));
+  lowering.require_supported();
+  lowering.emit({}, Step::Move, outputs, lowering.new_values(outputs.size()));
+  analyse_uses(*code, static_cast<int>(program.inputs.size()));
+
+  for (ValueInfo& input : program.inputs) {
+    override_dimensions(input, options);
+    check_input(input);
+  }
+  return program;
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "expr/evaluate.h"
+#include "onnx/boundary.h"
+#include "onnx/folding.h"
+#include "reference/reference.h"
+
+namespace kiln::onnx {
+namespace {
+
+constexpr int64_t kUnbound = 0;
+
+bool match(const Term& term, int64_t value, Ints& symbols) {
+  if (term.symbol < 0) return value == term.factor;
+  if (value < -kSymbolRange.max || value > kSymbolRange.max || value * term.factor < kSymbolRange.min) return false;
+  int64_t& bound = symbols[term.symbol];
+  if (bound == kUnbound) bound = value * term.factor;
+  return bound == value * term.factor;
+}
+
+bool match(const TensorPattern& pattern, const LiveTensor& tensor, Ints& symbols) {
+  if (tensor.dtype != pattern.dtype || tensor.dims.size() != pattern.dims.size()) return false;
+  for (size_t axis = 0; axis < tensor.dims.size(); ++axis) {
+    if (!match(pattern.dims[axis], tensor.dims[axis], symbols)) return false;
+  }
+  if (pattern.data == TensorPattern::Data::Any) return true;
+  if (pattern.data == TensorPattern::Data::NotOnHost) return !tensor.host;
+  if (!tensor.host) return false;
+  for (int64_t i = 0; i < std::ssize(pattern.elements); ++i) {
+    if (!match(pattern.elements[i], read_element(tensor.dtype, tensor.host.get(), i).integer, symbols)) return false;
+  }
+  return std::equal(pattern.bytes.begin(), pattern.bytes.end(), tensor.host.get());
+}
+
+bool match(const ValuePattern& pattern, const LiveValue& value, Ints& symbols) {
+  if (value.form != pattern.form || value.tensors.size() != pattern.tensors.size()) return false;
+  for (size_t item = 0; item < value.tensors.size(); ++item) {
+    if (!match(pattern.tensors[item], value.tensors[item], symbols)) return false;
+  }
+  return true;
+}
+
+uint32_t scrambled(uint32_t bits) {
+  bits = (bits ^ (bits >> 16)) * 0x7feb352dU;
+  bits = (bits ^ (bits >> 15)) * 0x846ca68bU;
+  return bits ^ (bits >> 16);
+}
+
+LiveTensor make_tensor(const TensorRecipe& recipe, const Frame& frame, std::span<const int64_t> symbols) {
+  LiveTensor tensor = recipe.from ? frame[*recipe.from] : LiveTensor{.dtype = recipe.dtype};
+  tensor.dims.clear();
+  for (const Expr& dim : recipe.dims) {
+    if (!dim.is_constant()) tensor.dynamic_axes |= 1U << tensor.dims.size();
+    tensor.dims.push_back(evaluate(dim, symbols).integer);
+  }
+  std::shared_ptr<const Bytes> bytes = recipe.bytes;
+  if (!recipe.elements.empty()) bytes = std::make_shared<Bytes>(bytes_of(recipe.dtype, recipe.elements, symbols));
+  if (bytes) {
+    tensor.host = {bytes, bytes->data()};
+    tensor.known_from_shapes = true;
+  }
+  return tensor;
+}
+
+}  // namespace
+
+void require_index_within(int64_t index, int64_t extent, std::string_view prefix) {
+  require(index >= -extent && index < extent, prefix, "expected indices from ", -extent, " to ", extent - 1, ", got ",
+          index);
+}
+
+void IndexCheck::run(const Frame& frame, std::span<const int64_t> symbols) const {
+  std::vector<const std::byte*> data;
+  for (const Place place : inputs) {
+    if (!frame[place].host) return;
+    data.push_back(frame[place].host.get());
+  }
+  const int last = graph->size() - 1;
+  const graph::Definition& indices = (*graph)[last];
+  const Bytes bytes = std::move(reference::evaluate(*graph, {&last, 1}, data, symbols)[0]);
+  const int64_t limit = evaluate(extent, symbols).integer;
+  const int64_t count = std::ssize(bytes) * 8 / bits_of(indices.dtype);
+  for (int64_t i = 0; i < count; ++i)
+    require_index_within(read_element(indices.dtype, bytes.data(), i).integer, limit, node);
+}
+
+std::optional<Ints> Segment::bind(const Frame& frame) const {
+  if (frame.position != boundary->start) return std::nullopt;
+  Ints symbols(graph->symbols.hints().size(), kUnbound);
+  for (const ValuePattern& pattern : boundary->patterns) {
+    if (!match(pattern, frame.values[pattern.value], symbols)) return std::nullopt;
+  }
+  const Exprs& guards = graph->symbols.guards();
+  auto& accepted = boundary->accepted;
+  const bool is_repeat = accepted && accepted->first == symbols && accepted->second == guards.size();
+  const auto holds = [&](const Expr& guard) { return evaluate(guard, symbols).integer != 0; };
+  if (!is_repeat && !std::all_of(guards.begin(), guards.end(), holds)) return std::nullopt;
+  for (const IndexCheck& check : boundary->index_checks) {
+    if (!is_repeat || !check.inputs.empty()) check.run(frame, symbols);
+  }
+  if (!is_repeat) accepted = {symbols, guards.size()};
+  if (boundary->seed_symbol >= 0) {
+    symbols[boundary->seed_symbol] = kSymbolRange.min + scrambled(frame.seed) % (kSymbolRange.max - kSymbolRange.min);
+  }
+  return symbols;
+}
+
+Frame Segment::advance(const Frame& frame, std::span<const int64_t> symbols) const {
+  Frame next{.seed = scrambled(frame.seed + 0x9e3779b9U), .position = boundary->end, .finished = boundary->finishes};
+  next.values.reserve(boundary->recipes.size());
+  for (const ValueRecipe& recipe : boundary->recipes) {
+    LiveValue& value = next.values.emplace_back(recipe.from >= 0 ? frame.values[recipe.from] : LiveValue{recipe.form});
+    for (LiveTensor& tensor : value.tensors) tensor.dynamic_axes |= recipe.dynamic_axes;
+    for (const TensorRecipe& tensor : recipe.tensors) value.tensors.push_back(make_tensor(tensor, frame, symbols));
+  }
+  return next;
+}
+
+}  // namespace kiln::onnx
