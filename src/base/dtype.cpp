@@ -107,8 +107,8 @@ uint16_t to_bfloat16_bits(float value) {
 
 float from_float16_bits(uint16_t bits) {
   const uint32_t rest = bits & 0x7fffU;
-  const float magnitude = rest >= 0x7c00 ? std::bit_cast<float>((rest << 13) | 0x7f800000U)
-                                         : std::bit_cast<float>(rest << 13) * 0x1p112F;
+  const float magnitude =
+      rest >= 0x7c00 ? std::bit_cast<float>((rest << 13) | 0x7f800000U) : std::bit_cast<float>(rest << 13) * 0x1p112F;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 

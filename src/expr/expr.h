@@ -150,8 +150,8 @@ struct ExprHash {
 };
 
 constexpr int kMaxVars = 64;
-/// Sizes of 0 and 1 change broadcasting and are always compiled in, so a symbol is at least 2.
-constexpr Range kSymbolRange{2, INT32_MAX};
+/// Sizes of 0 and 1 change broadcasting and are always compiled in. The top leaves sums of symbols within 32 bits.
+constexpr Range kSymbolRange{2, 1 << 28};
 
 Expr constant(Type type, Scalar value);
 Expr symbol(int id);
@@ -165,7 +165,7 @@ Expr binary(Op op, Expr a, Expr b);
 Expr unary(Op op, const Expr& x);
 /// Both arms may be evaluated.
 Expr select(const Expr& condition, Expr if_true, Expr if_false);
-/// Reals truncate and saturate to integers; integers wrap, except to Index, where they saturate at 32 bits.
+/// Reals truncate and saturate to integers; integers wrap, except to Index, which saturates in a kernel.
 Expr cast(Type type, const Expr& x);
 /// Between 32-bit types, or between 64-bit ones.
 Expr bitcast(Type type, const Expr& x);

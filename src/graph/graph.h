@@ -21,7 +21,7 @@ enum class Kind : uint8_t {
   Scan,      // body[0] combined inclusively along `axis`
   Scatter,   // operands[0], with body[0] written at the index body[1...] for each point of `extents`
   Sort,      // the positions that order body[0] along the last axis
-  Suppress,  // greedy selection along the last axis; see Graph::suppress
+  Suppress,  // greedy selection along the last axis; body holds candidate, conflict and limit: see Graph::suppress
 };
 
 /// How one tensor is computed. In `body`, Var i is axis i and Var rank + j runs over extents[j]; a Load's id is that
