@@ -1,0 +1,107 @@
+#include "gpu/buffer_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/blob.h"
+
+namespace kiln::gpu {
+namespace {
+
+constexpr int64_t kSmallestClass = 256;
+constexpr size_t kMaxIdleBuffers = 1024;
+// Idle buffers may take this much, or twice the most that was ever in use at once, so that any steady run fits.
+constexpr int64_t kIdleAllowance = 32 << 20;
+
+}  // namespace
+
+BufferPool::BufferPool(std::shared_ptr<host::Device> device, int64_t max_bytes, bool poisons)
+    : device_(std::move(device)), max_bytes_(max_bytes), poisons_(poisons) {}
+
+BufferRef BufferPool::create(int64_t size, host::Usage usage) {
+  BufferRef buffer = share(allocate(size, usage), &BufferPool::destroy);
+  poison(*buffer);
+  return buffer;
+}
+
+BufferRef BufferPool::acquire(int64_t size) {
+  const int64_t capacity = size_class(size);
+  Buffer buffer;
+  if (const auto found = idle_.lower_bound({capacity, 0}); found != idle_.end() && found->first.first == capacity) {
+    buffer = found->second.buffer;
+    idle_.erase(found);
+    idle_bytes_ -= capacity;
+  } else {
+    buffer = allocate(capacity, host::Usage::Storage);
+  }
+  lent_bytes_ += capacity;
+  most_lent_bytes_ = std::max(most_lent_bytes_, lent_bytes_);
+  BufferRef shared = share(buffer, &BufferPool::release);
+  poison(buffer);
+  return shared;
+}
+
+BufferRef BufferPool::wrap(host::BufferId id, int64_t capacity) {
+  return share({.pool = this, .id = id, .capacity = capacity, .serial = ++clock_, .foreign = true}, nullptr);
+}
+
+BufferRef BufferPool::copy(const Buffer& from, int64_t size) {
+  BufferRef to = acquire(size);
+  if (const int64_t bytes = std::min(from.capacity, size) / 4 * 4; bytes > 0) device_->copy(from.id, to->id, bytes);
+  return to;
+}
+
+int64_t BufferPool::size_class(int64_t size) const {
+  const auto eighth = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))) / 8;
+  return std::max(size, std::min(round_up(size, std::max(eighth, kSmallestClass)), max_bytes_));
+}
+
+void BufferPool::poison(const Buffer& buffer) {
+  // All ones is a NaN in float32, float16 and bfloat16 alike.
+  if (poisons_) device_->write(buffer.id, Bytes(static_cast<size_t>(buffer.capacity), std::byte{0xff}));
+}
+
+void BufferPool::trim() {
+  for (const auto& [key, idle] : idle_) destroy(idle.buffer);
+  idle_.clear();
+  idle_bytes_ = 0;
+  most_lent_bytes_ = lent_bytes_;
+}
+
+Buffer BufferPool::allocate(int64_t size, host::Usage usage) {
+  const host::BufferId id = device_->create_buffer(size, usage);
+  held_ += size;
+  peak_ = std::max(peak_, held_);
+  return {.pool = this, .id = id, .capacity = size, .serial = ++clock_};
+}
+
+void BufferPool::destroy(const Buffer& buffer) {
+  device_->destroy_buffer(buffer.id);
+  held_ -= buffer.capacity;
+}
+
+void BufferPool::release(const Buffer& buffer) {
+  lent_bytes_ -= buffer.capacity;
+  idle_bytes_ += buffer.capacity;
+  idle_[{buffer.capacity, buffer.serial}] = {buffer, ++clock_};
+  while (idle_.size() > kMaxIdleBuffers || idle_bytes_ > std::max(kIdleAllowance, 2 * most_lent_bytes_)) evict_oldest();
+}
+
+void BufferPool::evict_oldest() {
+  const auto oldest = std::min_element(idle_.begin(), idle_.end(), [](const auto& a, const auto& b) {
+    return a.second.released_at < b.second.released_at;
+  });
+  idle_bytes_ -= oldest->second.buffer.capacity;
+  destroy(oldest->second.buffer);
+  idle_.erase(oldest);
+}
+
+BufferRef BufferPool::share(const Buffer& buffer, void (BufferPool::*on_release)(const Buffer&)) {
+  return {new Buffer(buffer), [pool = shared_from_this(), on_release](const Buffer* released) mutable {
+            if (on_release) (*pool.*on_release)(*released);
+            delete released;
+            pool.reset();  // weak references would keep this deleter, and with it the device
+          }};
+}
+
+}  // namespace kiln::gpu

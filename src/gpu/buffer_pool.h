@@ -1,0 +1,85 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "kiln/device.h"
+
+namespace kiln::gpu {
+
+constexpr int64_t round_up(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
+
+/// The size with which a tensor of this many bytes is bound.
+constexpr int64_t padded_size(int64_t bytes) { return bytes == 0 ? 16 : round_up(bytes, 16); }
+
+class BufferPool;
+
+struct Buffer {
+  BufferPool* pool = nullptr;
+  host::BufferId id{};
+  int64_t capacity = 0;
+  /// Never used twice in a pool, unlike the device's ids.
+  uint64_t serial = 0;
+  /// The host's own, which Kiln neither writes nor destroys.
+  bool foreign = false;
+};
+
+/// Keeps its pool, and so its device, alive.
+using BufferRef = std::shared_ptr<const Buffer>;
+
+/// Makes and counts all of a device's buffers, and keeps released ones for reuse. A buffer may be reused while
+/// submitted work still names it, since the device takes calls in order.
+class BufferPool : public std::enable_shared_from_this<BufferPool> {
+ public:
+  BufferPool(std::shared_ptr<host::Device> device, int64_t max_bytes, bool poisons);
+  BufferPool(const BufferPool&) = delete;
+  BufferPool& operator=(const BufferPool&) = delete;
+  ~BufferPool() { trim(); }
+
+  const std::shared_ptr<host::Device>& device() const { return device_; }
+
+  /// Of exactly this size, and destroyed when released.
+  BufferRef create(int64_t size, host::Usage usage = host::Usage::Storage);
+  /// Of at least this size, and returned to the pool when released.
+  BufferRef acquire(int64_t size);
+  BufferRef wrap(host::BufferId id, int64_t capacity);
+  /// A pooled buffer of at least `size` bytes that starts like `from`.
+  BufferRef copy(const Buffer& from, int64_t size);
+
+  /// `size` rounded up by at most an eighth, so that sizes which differ a little share buffers.
+  int64_t size_class(int64_t size) const;
+  /// Fills the buffer with NaN, if the pool was made to.
+  void poison(const Buffer& buffer);
+  /// Destroys the idle buffers.
+  void trim();
+
+  int64_t held_bytes() const { return held_; }
+  int64_t peak_bytes() const { return peak_; }
+
+ private:
+  struct Idle {
+    Buffer buffer;
+    uint64_t released_at = 0;
+  };
+
+  Buffer allocate(int64_t size, host::Usage usage);
+  void destroy(const Buffer& buffer);
+  void release(const Buffer& buffer);
+  void evict_oldest();
+  BufferRef share(const Buffer& buffer, void (BufferPool::*on_release)(const Buffer&));
+
+  std::shared_ptr<host::Device> device_;
+  int64_t max_bytes_;
+  bool poisons_;
+  // By capacity and serial. Taking the lowest serial makes runs meet the same buffers, and so the same bind groups,
+  // whatever the order in which the caller lets go of them.
+  std::map<std::pair<int64_t, uint64_t>, Idle> idle_;
+  uint64_t clock_ = 0;
+  int64_t held_ = 0;
+  int64_t peak_ = 0;
+  int64_t idle_bytes_ = 0;
+  int64_t lent_bytes_ = 0;
+  int64_t most_lent_bytes_ = 0;
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "gpu/kernel_list.h"
+#include "gpu/weight_store.h"
+
+namespace kiln::gpu {
+
+/// What the plans of one session share. Scratch is dead between submits, so one set of slots serves them all.
+struct Workspace {
+  WeightStore weights;
+  std::vector<BufferRef> slots;
+};
+
+/// A plan on a device. A Loader makes it ready.
+class Executable {
+ public:
+  /// The context and the workspace outlive it.
+  Executable(Context& context, Workspace& workspace, plan::Plan plan);
+
+  const plan::Plan& plan() const { return plan_; }
+  const KernelList& kernels() const { return kernels_; }
+  /// Whether a kernel reads the input, or an output is that input.
+  bool needs_input(int position) const { return used_[plan_.inputs[position]]; }
+
+  /// Sizes everything for a run, and refuses a tensor that is too large.
+  void set_symbols(std::span<const int64_t> symbols);
+  /// The size of one of the plan's buffers under those symbols.
+  int64_t bytes(int buffer) const { return bound_[buffer].size; }
+  /// Inputs, outputs and scratch slots together.
+  int64_t activation_bytes() const;
+
+  struct Run {
+    std::vector<BufferRef> outputs;
+    /// One for each kernel that has workgroups. Submit them before anything else is encoded.
+    std::vector<host::Dispatch> dispatches;
+    /// Keeps copies of inputs until then.
+    std::vector<BufferRef> inputs;
+  };
+  /// `inputs` follows plan().inputs, and may be null where one is not needed.
+  Run encode(std::vector<BufferRef> inputs);
+
+ private:
+  friend class Loader;
+
+  void size_slots();
+  void reserve_slots();
+
+  Context& context_;
+  Workspace& workspace_;
+  plan::Plan plan_;
+  KernelList kernels_;
+
+  // These follow the plan's buffers.
+  std::vector<bool> used_;
+  std::vector<BufferRef> weights_;
+  std::vector<ContentsRef> contents_;
+  std::vector<int> size_places_;
+  std::vector<Bound> bound_;
+
+  Tape sizes_;
+  std::optional<std::vector<int64_t>> symbols_;
+  // These follow the plan's slots. The largest takes the workspace's first, so that plans share them well.
+  std::vector<int64_t> slot_bytes_;
+  std::vector<int> workspace_slots_;
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,110 @@
+#include "gpu/kernel_list.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace kiln::gpu {
+namespace {
+
+constexpr int64_t kWordsPerSlice = 64;  // bindings start at multiples of 256 bytes
+
+bool has_symbol(const Exprs& exprs) {
+  return std::any_of(exprs.begin(), exprs.end(), [](const Expr& expr) { return expr->has_symbol; });
+}
+
+}  // namespace
+
+uint32_t uniform_word(const Expr& uniform, Scalar value) {
+  return is_real(uniform.type()) ? std::bit_cast<uint32_t>(static_cast<float>(value.real))
+                                 : static_cast<uint32_t>(value.integer);
+}
+
+KernelList::~KernelList() {
+  for (const Kernel& kernel : kernels_) {
+    for (const Group& group : kernel.groups) context_.device->destroy_group(group.id);
+  }
+}
+
+void KernelList::assign(const std::vector<wgsl::Shader>& shaders) {
+  if (shaders.empty()) return;
+  for (const wgsl::Shader& shader : shaders) {
+    kernels_.push_back({.pipeline = context_.pipelines.request(shader),
+                        .bindings = shader.bindings,
+                        .workgroups = tape_.add(shader.workgroups)});
+  }
+  // Slices that symbols change come first, so that only the buffer's start is written again.
+  for (const bool symbolic : {true, false}) {
+    for (size_t i = 0; i < shaders.size(); ++i) {
+      if (has_symbol(shaders[i].uniforms) == symbolic) append_uniforms(shaders[i].uniforms, kernels_[i]);
+    }
+  }
+  const auto bytes = std::as_bytes(std::span(words_));
+  uniform_buffer_ = context_.buffers->create(std::ssize(bytes), host::Usage::Uniform);
+  context_.device->write(uniform_buffer_->id, bytes);
+  for (Kernel& kernel : kernels_) kernel.uniforms.buffer = uniform_buffer_->id;
+  words_.resize(symbolic_words_.empty() ? 0 : symbolic_words_.back().word + 1);
+}
+
+void KernelList::append_uniforms(const Exprs& uniforms, Kernel& kernel) {
+  const size_t first = words_.size();
+  const auto count = static_cast<size_t>(round_up(std::max<int64_t>(std::ssize(uniforms), 1), kWordsPerSlice));
+  kernel.uniforms = {.offset = static_cast<uint32_t>(4 * first), .size = static_cast<uint32_t>(4 * count)};
+  for (const Expr& uniform : uniforms) {
+    const int place = tape_.add(uniform);
+    if (uniform->has_symbol) symbolic_words_.push_back({uniform, place, words_.size()});
+    words_.push_back(uniform_word(uniform, tape_[place]));
+  }
+  words_.resize(first + count);
+}
+
+bool KernelList::compiled() const {
+  return std::all_of(kernels_.begin(), kernels_.end(), [](const Kernel& kernel) { return kernel.pipeline->compiled; });
+}
+
+void KernelList::mark_compiled() {
+  for (const Kernel& kernel : kernels_) kernel.pipeline->compiled = true;
+}
+
+void KernelList::set_symbols(std::span<const int64_t> symbols) {
+  tape_.evaluate(symbols);
+  if (words_.empty()) return;
+  for (const auto& [uniform, place, word] : symbolic_words_) words_[word] = uniform_word(uniform, tape_[place]);
+  context_.device->write(uniform_buffer_->id, std::as_bytes(std::span(words_)));
+}
+
+void KernelList::encode(int kernel, std::span<const Bound> bound, std::vector<host::Dispatch>& dispatches) {
+  if (workgroups(kernel) <= 0) return;
+  Group& group = group_for(kernels_[kernel], bound);
+  group.used_at = ++clock_;
+  const wgsl::Grid grid = wgsl::grid_of(workgroups(kernel));
+  dispatches.push_back({pipeline(kernel).id, group.id, grid.x, grid.y});
+}
+
+KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> bound) {
+  const auto key_of = [&](const wgsl::Binding& binding) {
+    return std::pair(bound[binding.buffer].buffer->serial, bound[binding.buffer].size);
+  };
+  for (Group& group : kernel.groups) {
+    if (std::equal(kernel.bindings.begin(), kernel.bindings.end(), group.serials_and_sizes.begin(),
+                   [&](const wgsl::Binding& binding, const auto& key) { return key_of(binding) == key; })) {
+      return group;
+    }
+  }
+
+  Group group;
+  std::vector<host::BufferRange> ranges{kernel.uniforms};
+  for (const wgsl::Binding& binding : kernel.bindings) {
+    const auto& [buffer, size] = bound[binding.buffer];
+    ranges.push_back({.buffer = buffer->id, .size = static_cast<uint32_t>(size)});
+    group.serials_and_sizes.push_back(key_of(binding));
+  }
+  group.id = context_.device->create_group(kernel.pipeline->id, ranges);
+  if (kernel.groups.size() < kGroupsPerKernel) return kernel.groups.emplace_back(std::move(group));
+
+  Group& oldest = *std::min_element(kernel.groups.begin(), kernel.groups.end(),
+                                    [](const Group& a, const Group& b) { return a.used_at < b.used_at; });
+  context_.device->destroy_group(oldest.id);
+  return oldest = std::move(group);
+}
+
+}  // namespace kiln::gpu

@@ -1,0 +1,171 @@
+#include "gpu/loader.h"
+
+#include <algorithm>
+
+#include "expr/evaluate.h"
+
+namespace kiln::gpu {
+namespace {
+
+std::vector<wgsl::Shader> generate_all(const plan::Plan& plan, const std::vector<plan::Kernel>& kernels) {
+  std::vector<wgsl::Shader> shaders;
+  shaders.reserve(kernels.size());
+  for (const plan::Kernel& kernel : kernels) shaders.push_back(wgsl::generate(plan, kernel));
+  return shaders;
+}
+
+}  // namespace
+
+Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
+    : executable_(executable),
+      context_(executable.context_),
+      plan_(executable.plan_),
+      batch_bytes_(batch_bytes),
+      load_kernels_(context_),
+      shaders_(std::move(shaders)),
+      bound_(plan_.buffers.size()),
+      last_use_(plan_.buffers.size(), -1) {}
+
+Shaders generate_shaders(const plan::Plan& plan) {
+  return {.load = generate_all(plan, plan.load_kernels), .run = generate_all(plan, plan.kernels)};
+}
+
+bool Loader::step(Waits& waits) {
+  host::Device& device = *context_.device;
+  switch (stage_) {
+    case Stage::Start:
+      start(waits);
+      stage_ = Stage::Prepare;
+      return false;
+    case Stage::Prepare:
+      run_batch();
+      if (batch_end_ < load_kernels_.size()) {
+        // The batch's memory is free only once the GPU is done with it.
+        waits.add({context_.device, device.await_work()});
+        stage_ = Stage::Upload;
+        return false;
+      }
+      if (!executable_.kernels_.compiled()) waits.add({context_.device, device.await_pipelines()});
+      stage_ = Stage::Finish;
+      return false;
+    case Stage::Upload:
+      upload_batch();
+      stage_ = Stage::Prepare;
+      return false;
+    case Stage::Finish: break;
+  }
+  executable_.kernels_.mark_compiled();
+  return true;
+}
+
+void Loader::start(Waits& waits) {
+  for (const int buffer : plan_.outputs) executable_.used_[buffer] = true;
+  for (const wgsl::Shader& shader : shaders_.run) {
+    for (const wgsl::Binding& binding : shader.bindings) executable_.used_[binding.buffer] = true;
+  }
+  executable_.contents_ = executable_.workspace_.weights.identify(plan_, shaders_.load);
+  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+    const ContentsRef& contents = executable_.contents_[i];
+    if (!contents) continue;
+    bound_[i].size = evaluate(plan_.buffers[i].bytes, {}).integer;
+    context_.check_size(plan_.buffers[i].name, bound_[i].size);
+    executable_.weights_[i] = contents->buffer.lock();
+  }
+  drop_needless_kernels();
+
+  // The load kernels come first and have a ticket of their own, so that they need not wait for the others.
+  context_.pipelines.trim();
+  load_kernels_.assign(shaders_.load);
+  if (!load_kernels_.compiled()) waits.add({context_.device, context_.device->await_pipelines()});
+  executable_.kernels_.assign(shaders_.run);
+  shaders_ = {};
+
+  for (int i = 0; i < std::ssize(plan_.buffers); ++i) {
+    if (executable_.used_[i] && executable_.contents_[i] && last_use_[i] < 0) materialise(i);
+  }
+  upload_batch();
+}
+
+void Loader::drop_needless_kernels() {
+  std::vector<BufferRef>& weights = executable_.weights_;
+  std::vector<bool> wanted = executable_.used_;
+  std::vector<bool> runs(shaders_.load.size());
+  const auto is_missing = [&](const wgsl::Binding& binding) {
+    return binding.written && wanted[binding.buffer] && !weights[binding.buffer];
+  };
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (size_t i = runs.size(); i-- > 0;) {
+      const std::vector<wgsl::Binding>& bindings = shaders_.load[i].bindings;
+      if (runs[i] || std::none_of(bindings.begin(), bindings.end(), is_missing)) continue;
+      runs[i] = changed = true;
+      for (const wgsl::Binding& binding : bindings) {
+        wanted[binding.buffer] = true;
+        // A kernel never writes what another plan holds, so all writers of that buffer run again.
+        if (binding.written) weights[binding.buffer].reset();
+      }
+    }
+  }
+
+  std::vector<wgsl::Shader> kept;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (!runs[i]) continue;
+    for (const wgsl::Binding& binding : shaders_.load[i].bindings)
+      last_use_[binding.buffer] = static_cast<int>(kept.size());
+    kept.push_back(std::move(shaders_.load[i]));
+  }
+  shaders_.load = std::move(kept);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (!wanted[i]) weights[i].reset();
+  }
+}
+
+void Loader::materialise(int buffer) {
+  BufferRef& weight = executable_.weights_[buffer];
+  const plan::Buffer& planned = plan_.buffers[buffer];
+  if (!weight && planned.role == plan::Role::Prepared) weight = context_.buffers->create(bound_[buffer].size);
+  if (!weight) weight = executable_.contents_[buffer]->buffer.lock();
+  if (!weight) {
+    weight = context_.buffers->create(bound_[buffer].size);
+    if (const Blob& data = planned.data; data.source()) {
+      context_.device->write(weight->id, *data.source(), data.offset(), data.size());
+    } else if (data.size() > 0) {
+      context_.device->write(weight->id, *data.read());
+    }
+    executable_.contents_[buffer]->buffer = weight;
+  }
+  bound_[buffer].buffer = weight.get();
+}
+
+void Loader::upload_batch() {
+  batch_begin_ = batch_end_;
+  for (int64_t temporary_bytes = 0; batch_end_ < load_kernels_.size() && temporary_bytes < batch_bytes_; ++batch_end_) {
+    for (const wgsl::Binding& binding : load_kernels_.bindings(batch_end_)) {
+      const int buffer = binding.buffer;
+      if (!executable_.weights_[buffer] && !executable_.used_[buffer]) temporary_bytes += bound_[buffer].size;
+      materialise(buffer);
+    }
+  }
+}
+
+void Loader::run_batch() {
+  load_kernels_.mark_compiled();
+  std::vector<host::Dispatch> dispatches;
+  for (int kernel = batch_begin_; kernel < batch_end_; ++kernel) load_kernels_.encode(kernel, bound_, dispatches);
+  if (!dispatches.empty()) context_.device->submit(dispatches);
+
+  for (size_t i = 0; i < last_use_.size(); ++i) {
+    if (last_use_[i] < batch_begin_ || last_use_[i] >= batch_end_) continue;
+    BufferRef& weight = executable_.weights_[i];
+    std::weak_ptr<const Buffer>& shared = executable_.contents_[i]->buffer;
+    if (!executable_.used_[i]) {
+      weight.reset();
+    } else if (shared.expired()) {
+      shared = weight;
+    } else {
+      weight = shared.lock();
+    }
+  }
+}
+
+}  // namespace kiln::gpu

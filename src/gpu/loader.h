@@ -1,0 +1,51 @@
+#pragma once
+
+#include "gpu/executable.h"
+#include "gpu/waits.h"
+
+namespace kiln::gpu {
+
+/// For a plan's load_kernels and kernels.
+struct Shaders {
+  std::vector<wgsl::Shader> load;
+  std::vector<wgsl::Shader> run;
+};
+
+Shaders generate_shaders(const plan::Plan& plan);
+
+/// Makes an Executable ready: requests all its pipelines, and while they compile uploads the weights that the session
+/// does not hold yet. Load kernels run in batches, after each of which the buffers that only they needed are freed.
+class Loader {
+ public:
+  static constexpr int64_t kBatchBytes = 64 << 20;
+
+  Loader(Executable& executable, Shaders shaders, int64_t batch_bytes = kBatchBytes);
+
+  /// Takes a step, and returns whether it was the last. Nothing may be pending in `waits` at the next.
+  bool step(Waits& waits);
+
+ private:
+  enum class Stage : uint8_t { Start, Upload, Prepare, Finish };
+
+  void start(Waits& waits);
+  /// Keeps the load kernels that lead to a buffer which the run needs and the session lacks.
+  void drop_needless_kernels();
+  void materialise(int buffer);
+  void upload_batch();
+  void run_batch();
+
+  Executable& executable_;
+  Context& context_;
+  const plan::Plan& plan_;
+  int64_t batch_bytes_;
+  Stage stage_ = Stage::Start;
+  KernelList load_kernels_;
+  Shaders shaders_;
+  std::vector<Bound> bound_;
+  /// For each buffer, the last load kernel that binds it.
+  std::vector<int> last_use_;
+  int batch_begin_ = 0;
+  int batch_end_ = 0;
+};
+
+}  // namespace kiln::gpu

@@ -1,0 +1,70 @@
+#include "gpu/native/compiler.h"
+
+#include <algorithm>
+
+namespace kiln::gpu::native {
+
+Compiler::~Compiler() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+CompiledPipeline Compiler::start(std::string_view wgsl, std::string_view bindings) {
+  GroupLayoutHandle group_layout = create_layout(bindings);
+  WGPUBindGroupLayout group = group_layout.get();
+  const WGPUPipelineLayoutDescriptor descriptor{.bindGroupLayoutCount = 1, .bindGroupLayouts = &group};
+  PipelineLayoutHandle layout(wgpuDeviceCreatePipelineLayout(connection_.device(), &descriptor));
+  connection_.check("lay out a kernel's bindings");
+
+  const std::lock_guard lock(mutex_);
+  queue_.emplace_back(
+      [this, source = std::string(wgsl), layout = std::move(layout)] { return compile(source, layout.get()); });
+  if (threads_.size() < std::clamp(std::thread::hardware_concurrency(), 1U, 16U))
+    threads_.emplace_back([this] { work(); });
+  wake_.notify_one();
+  return {std::move(group_layout), queue_.back().get_future()};
+}
+
+GroupLayoutHandle Compiler::create_layout(std::string_view bindings) {
+  std::vector<WGPUBindGroupLayoutEntry> entries;
+  const auto add = [&](WGPUBufferBindingType type) {
+    entries.push_back({.binding = static_cast<uint32_t>(entries.size()),
+                       .visibility = WGPUShaderStage_Compute,
+                       .buffer = {.type = type}});
+  };
+  add(WGPUBufferBindingType_Uniform);
+  for (const char access : bindings)
+    add(access == 'w' ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage);
+  const WGPUBindGroupLayoutDescriptor descriptor{.entryCount = entries.size(), .entries = entries.data()};
+  return GroupLayoutHandle(wgpuDeviceCreateBindGroupLayout(connection_.device(), &descriptor));
+}
+
+PipelineHandle Compiler::compile(const std::string& wgsl, WGPUPipelineLayout layout) {
+  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL}, .code = to_view(wgsl)};
+  const WGPUShaderModuleDescriptor module_descriptor{.nextInChain = &source.chain};
+  const ModuleHandle module(wgpuDeviceCreateShaderModule(connection_.device(), &module_descriptor));
+  connection_.check("compile a shader");
+  const WGPUComputePipelineDescriptor descriptor{.layout = layout,
+                                                 .compute = {.module = module.get(), .entryPoint = to_view("main")}};
+  PipelineHandle pipeline(wgpuDeviceCreateComputePipeline(connection_.device(), &descriptor));
+  connection_.check("compile a pipeline");
+  return pipeline;
+}
+
+void Compiler::work() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return closing_ || !queue_.empty(); });
+    if (closing_) return;
+    std::packaged_task<PipelineHandle()> task = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    task();
+  }
+}
+
+}  // namespace kiln::gpu::native

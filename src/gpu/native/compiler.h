@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <thread>
+#include <vector>
+
+#include "gpu/native/connection.h"
+
+namespace kiln::gpu::native {
+
+struct CompiledPipeline {
+  /// Explicit, so that bind groups can be made before the pipeline exists and may hold buffers it never reads.
+  GroupLayoutHandle layout;
+  /// Throws the compiler's message.
+  std::shared_future<PipelineHandle> pipeline;
+};
+
+/// Compiles pipelines on several threads, since wgpu-native has no asynchronous way.
+class Compiler {
+ public:
+  explicit Compiler(Connection& connection) : connection_(connection) {}
+  Compiler(const Compiler&) = delete;
+  Compiler& operator=(const Compiler&) = delete;
+  ~Compiler();
+
+  /// As host::Device::create_pipeline.
+  CompiledPipeline start(std::string_view wgsl, std::string_view bindings);
+
+ private:
+  GroupLayoutHandle create_layout(std::string_view bindings);
+  PipelineHandle compile(const std::string& wgsl, WGPUPipelineLayout layout);
+  void work();
+
+  Connection& connection_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::packaged_task<PipelineHandle()>> queue_;
+  bool closing_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace kiln::gpu::native

@@ -1,0 +1,121 @@
+#include "gpu/native/connection.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+
+namespace kiln::gpu::native {
+namespace {
+
+thread_local std::string first_error;
+
+void record_error(const WGPUDevice* /*device*/, WGPUErrorType type, WGPUStringView message, void*, void*) {
+  if (first_error.empty()) first_error = type == WGPUErrorType_OutOfMemory ? "out of GPU memory" : from_view(message);
+}
+
+}  // namespace
+
+void Signal::settle(void* shared, bool success) {
+  const std::unique_ptr<Shared> status(static_cast<Shared*>(shared));
+  **status = success ? Status::Done : Status::Failed;
+}
+
+WGPUBufferMapCallbackInfo Signal::on_map() const {
+  return {.mode = WGPUCallbackMode_AllowSpontaneous,
+          .callback = [](WGPUMapAsyncStatus status, WGPUStringView, void* shared,
+                         void*) { settle(shared, status == WGPUMapAsyncStatus_Success); },
+          .userdata1 = new Shared(status_)};
+}
+
+WGPUQueueWorkDoneCallbackInfo Signal::on_work_done() const {
+  return {.mode = WGPUCallbackMode_AllowSpontaneous,
+          .callback = [](WGPUQueueWorkDoneStatus status, void* shared,
+                         void*) { settle(shared, status == WGPUQueueWorkDoneStatus_Success); },
+          .userdata1 = new Shared(status_)};
+}
+
+Connection::Connection(bool default_limits)
+    : adapter_(choose_adapter()),
+      has_timestamps_(wgpuAdapterHasFeature(adapter_.handle.get(), WGPUFeatureName_TimestampQuery) != 0) {
+  WGPULimits limits{};
+  wgpuAdapterGetLimits(adapter_.handle.get(), &limits);
+  request_device(default_limits ? nullptr : &limits);
+  queue_.reset(wgpuDeviceGetQueue(device()));
+
+  wgpuDeviceGetLimits(device(), &limits);
+  const auto capped = [](uint64_t limit, uint64_t cap) { return static_cast<int64_t>(std::min(limit, cap)); };
+  info_ = {.adapter = adapter_.name,
+           .software = adapter_.software,
+           .max_binding_bytes = capped(limits.maxStorageBufferBindingSize, INT64_MAX),
+           .max_buffer_bytes = capped(limits.maxBufferSize, INT64_MAX),
+           .max_bindings =
+               static_cast<int>(capped(limits.maxStorageBuffersPerShaderStage, limits.maxBindingsPerBindGroup - 1)),
+           .max_workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize)};
+}
+
+void Connection::request_device(const WGPULimits* limits) {
+  const auto on_lost = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* self, void*) {
+    auto& connection = *static_cast<Connection*>(self);
+    const std::lock_guard lock(connection.loss_mutex_);
+    if (connection.loss_.empty()) connection.loss_ = cat("the GPU device was lost: ", from_view(message));
+  };
+  const auto on_device = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message, void* handle,
+                            void* error) {
+    static_cast<DeviceHandle*>(handle)->reset(device);
+    *static_cast<std::string*>(error) = from_view(message);
+  };
+  const WGPUFeatureName timestamps = WGPUFeatureName_TimestampQuery;
+  const WGPUDeviceDescriptor descriptor{
+      .requiredFeatureCount = has_timestamps_ ? 1U : 0U,
+      .requiredFeatures = &timestamps,
+      .requiredLimits = limits,
+      .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = this},
+      .uncapturedErrorCallbackInfo = {.callback = record_error}};
+  std::string error;
+  wgpuAdapterRequestDevice(
+      adapter_.handle.get(), &descriptor,
+      {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_device, .userdata1 = &device_, .userdata2 = &error});
+  require(device_ != nullptr, "cannot open ", adapter_.name, ": ", error);
+}
+
+void Connection::check(std::string_view action) {
+  const std::string error = std::exchange(first_error, {});
+  const std::lock_guard lock(loss_mutex_);
+  require(loss_.empty(), loss_);
+  require(error.empty(), "cannot ", action, ": ", error);
+}
+
+BufferHandle Connection::create_buffer(int64_t size, WGPUBufferUsage usage, bool mapped) {
+  const WGPUBufferDescriptor descriptor{
+      .usage = usage, .size = static_cast<uint64_t>(size), .mappedAtCreation = mapped ? 1U : 0U};
+  BufferHandle buffer(wgpuDeviceCreateBuffer(device(), &descriptor));
+  check(cat("allocate ", size, " bytes on the GPU"));
+  return buffer;
+}
+
+WGPUSubmissionIndex Connection::submit(const EncoderHandle& encoder) {
+  const CommandsHandle commands(wgpuCommandEncoderFinish(encoder.get(), nullptr));
+  check("submit work to the GPU");
+  WGPUCommandBuffer list = commands.get();
+  return wgpuQueueSubmitForIndex(queue(), 1, &list);
+}
+
+WGPUSubmissionIndex Connection::submit_copy(WGPUBuffer from, WGPUBuffer to, int64_t to_offset, int64_t size) {
+  const EncoderHandle encoder = begin_commands();
+  wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), from, 0, to, to_offset, size);
+  return submit(encoder);
+}
+
+bool Connection::poll(const Signal& signal) {
+  check("wait for the GPU");
+  if (signal.status() == Signal::Status::Pending) wgpuDevicePoll(device(), 0, nullptr);
+  require(signal.status() != Signal::Status::Failed, "the GPU did not finish its work");
+  return signal.status() == Signal::Status::Done;
+}
+
+void Connection::wait(const Signal& signal, WGPUSubmissionIndex submission) const {
+  while (signal.status() == Signal::Status::Pending) wgpuDevicePoll(device(), 1, &submission);
+}
+
+}  // namespace kiln::gpu::native

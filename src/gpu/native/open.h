@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "kiln/device.h"
+
+namespace kiln::gpu::native {
+
+/// The fastest adapter that wgpu-native finds, with all of its limits or with WebGPU's defaults.
+std::shared_ptr<host::Device> open(bool default_limits);
+
+}  // namespace kiln::gpu::native

@@ -1,0 +1,27 @@
+#include "gpu/waits.h"
+
+namespace kiln::gpu {
+
+Waits::~Waits() {
+  for (const Request& request : requests_) request.device->abandon(request.ticket);
+}
+
+std::shared_ptr<const std::byte> Waits::read(const Buffer& buffer, int64_t size) {
+  const auto length = static_cast<size_t>(size);
+  const std::shared_ptr<std::byte> bytes(new std::byte[length], [](const std::byte* data) { delete[] data; });
+  const auto& device = buffer.pool->device();
+  if (size > 0) add({device, device->read(buffer.id, {bytes.get(), length}), bytes});
+  return bytes;
+}
+
+const Waits::Request* Waits::pending() {
+  while (!requests_.empty()) {
+    // Taken out first, since a poll that throws spends the ticket too.
+    Request request = std::move(requests_.back());
+    requests_.pop_back();
+    if (!request.device->poll(request.ticket)) return &requests_.emplace_back(std::move(request));
+  }
+  return nullptr;
+}
+
+}  // namespace kiln::gpu
