@@ -43,11 +43,7 @@ Tensor wrap(const kiln::Device& device, BufferId buffer, std::int64_t capacity, 
 /// A buffer that starts with the tensor's dense data, valid while the tensor lives. A host tensor is uploaded.
 BufferId buffer_of(const kiln::Device& device, const Tensor& tensor);
 
-/// The GPU time in nanoseconds of each of Report::kernels, in a run on these inputs. It is an error where the device
-/// has no timestamps.
+/// As Session::profile.
 std::unique_ptr<Task<std::vector<double>>> start_profile(const Session& session, std::vector<Tensor> inputs);
-
-/// Session::run's way of profiling: blocks until the times are in.
-std::vector<double> profile(const Session& session, const NamedTensors& inputs);
 
 }  // namespace kiln::host

@@ -81,7 +81,7 @@ enum class Backend : std::uint8_t {
 
 struct SessionOptions {
   Backend backend = Backend::Gpu;
-  /// Without one, the GPU back end opens a device of its own.
+  /// Sessions that are given none share a default one.
   std::optional<Device> device;
   /// Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load.
   std::map<std::string, std::int64_t> dimensions;
@@ -105,6 +105,9 @@ class Session {
 
   /// Gives every output. On the GPU it returns once the work is submitted, and the outputs stay there until read.
   NamedTensors run(const NamedTensors& inputs) const;
+  /// Runs the model, and gives the GPU time in nanoseconds of each of report().kernels. It is an error where the device
+  /// has no timestamps.
+  std::vector<double> profile(const NamedTensors& inputs) const;
   /// What ran the latest run, or what was compiled at load.
   Report report(const ReportOptions& options = {}) const;
 

@@ -54,6 +54,8 @@ struct Report {
     /// Kernels with the same number share a pipeline.
     int pipeline = 0;
     std::int64_t workgroups = 0;
+    /// The size of the buffers that it binds.
+    std::int64_t bytes = 0;
     std::string wgsl;
   };
   /// GPU memory in bytes.
@@ -73,7 +75,7 @@ struct Report {
   std::vector<ValueInfo> outputs;
   /// The nodes that the GPU back end computed on the host.
   std::vector<Note> host_nodes;
-  /// The nodes that made a run wait for a value from the GPU.
+  /// The nodes that made the run wait for a value from the GPU.
   std::vector<Note> read_backs;
   /// Fusions that the compiler considered and did not make.
   std::vector<Note> refusals;

@@ -1,0 +1,28 @@
+#include "runtime/job.h"
+
+#include "base/error.h"
+#include "runtime/lock.h"
+
+namespace kiln::runtime {
+
+const gpu::Waits::Request* Job::advance() {
+  const Lock lock;
+  require(!failed_, "the task has already failed");
+  failed_ = true;
+  const gpu::Waits::Request* pending = nullptr;
+  try {
+    for (pending = waits.pending(); !pending && !finished_; pending = waits.pending()) finished_ = step();
+  } catch (const std::bad_alloc&) {
+    fail("out of host memory");
+  } catch (const std::length_error&) {
+    fail("out of host memory");
+  }
+  failed_ = false;
+  return pending;
+}
+
+void Job::finish() {
+  while (const gpu::Waits::Request* pending = advance()) pending->device->wait(pending->ticket);
+}
+
+}  // namespace kiln::runtime

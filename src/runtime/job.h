@@ -1,0 +1,28 @@
+#pragma once
+
+#include "gpu/waits.h"
+
+namespace kiln::runtime {
+
+/// Work in steps, between which it may have to wait for the device.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  /// Takes steps under the lock until the job is finished, or must wait for the returned request.
+  const gpu::Waits::Request* advance();
+  /// Blocks until the job is finished.
+  void finish();
+
+ protected:
+  /// Called when nothing is pending in `waits`. Returns whether it was the last step.
+  virtual bool step() = 0;
+
+  gpu::Waits waits;
+
+ private:
+  bool finished_ = false;
+  bool failed_ = false;
+};
+
+}  // namespace kiln::runtime

@@ -1,0 +1,50 @@
+#include "runtime/loading.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runtime/signature.h"
+
+namespace kiln::runtime {
+
+bool Loading::step() {
+  if (!session_) {
+    require(model_ != nullptr, "no model was given");
+    session_ = Access::make<Session>(
+        onnx::load(model_, {.external_data = options_.external_data, .free_dimensions = options_.dimensions}),
+        options_);
+    if (options_.backend == Backend::Gpu) compile_ahead(Access::state(*session_));
+  }
+  if (!specialisation_) return true;
+  if (!specialisation_->step(waits)) return false;
+  Access::state(*session_).latest = {specialisation_->stage()};
+  specialisation_.reset();
+  return true;
+}
+
+void Loading::compile_ahead(Session::State& session) {
+  onnx::Frame frame;
+  const auto somewhere_on_the_gpu = std::make_shared<gpu::Buffer>();
+  for (const ValueInfo& input : session.inputs) {
+    const std::optional<onnx::Ints> shape = static_shape(input);
+    if (!shape || !input.dtype) return;
+    frame.values.push_back(
+        {onnx::Form::Tensor, {{.dtype = *input.dtype, .dims = *shape, .storage = somewhere_on_the_gpu}}});
+  }
+  onnx::Segment segment = onnx::Tracer(session.tracer).trace(frame);
+  // Where an input's value decides a shape, a run that has it on the host will trace a longer segment than this.
+  const auto is_computed = [&](onnx::Place place) {
+    return std::any_of(segment.outputs.begin(), segment.outputs.end(),
+                       [&](onnx::Place output) { return output.value == place.value && output.item == place.item; });
+  };
+  if (std::all_of(segment.read_back.begin(), segment.read_back.end(), is_computed)) {
+    specialisation_.emplace(session, frame.position, std::move(segment));
+  }
+}
+
+Session Loading::take() {
+  if (!session_ || specialisation_) bug("the session was taken before it had loaded");
+  return *session_;
+}
+
+}  // namespace kiln::runtime

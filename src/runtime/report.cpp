@@ -1,0 +1,60 @@
+#include <algorithm>
+
+#include "runtime/specialisation.h"
+
+namespace kiln {
+namespace {
+
+using PipelineNumbers = std::map<const gpu::Pipeline*, int>;
+
+void add_kernels(Report& report, const gpu::Executable& executable, PipelineNumbers& numbers, bool sources) {
+  const gpu::KernelList& kernels = executable.kernels();
+  for (int i = 0; i < kernels.size(); ++i) {
+    const plan::Kernel& planned = executable.plan().kernels[i];
+    const gpu::Pipeline& pipeline = kernels.pipeline(i);
+    Report::Kernel kernel{.kind = std::string(plan::kind_of(planned)),
+                          .nodes = planned.nodes,
+                          .pipeline = numbers.emplace(&pipeline, numbers.size()).first->second,
+                          .workgroups = kernels.workgroups(i)};
+    for (const wgsl::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
+    if (sources) kernel.wgsl = pipeline.source;
+    report.kernels.push_back(std::move(kernel));
+  }
+}
+
+}  // namespace
+
+Report Session::report(const ReportOptions& options) const {
+  const runtime::Lock lock;
+  const State& session = *state_;
+  Report report{.backend = session.device ? "gpu" : "reference",
+                .inputs = session.inputs,
+                .outputs = session.outputs,
+                .compilations = session.compilations};
+  if (!session.device) return report;
+
+  report.adapter = session.device->adapter();
+  PipelineNumbers numbers;
+  for (const runtime::StageRef& stage : session.latest) {
+    for (const auto& [node, reason] : stage->segment.host_nodes)
+      report.host_nodes.push_back({runtime::name_of(node), reason});
+    if (stage->has_read_back)
+      report.read_backs.push_back(
+          {runtime::name_of(stage->segment.waiting_node), "a value on the GPU decides a shape or a branch"});
+    if (!stage->executable) continue;
+    const plan::Plan& plan = stage->executable->plan();
+    add_kernels(report, *stage->executable, numbers, options.sources);
+    for (const auto& [node, reason] : plan.refusals) report.refusals.push_back({node, reason});
+    report.memory.activations = std::max(report.memory.activations, stage->executable->activation_bytes());
+    if (options.sources) report.plan += plan::describe(plan);
+  }
+  report.pipelines = static_cast<int>(numbers.size());
+
+  const gpu::BufferPool& buffers = *runtime::context_of(*session.device).buffers;
+  report.memory.weights = session.workspace.weights.resident_bytes();
+  report.memory.held = buffers.held_bytes();
+  report.memory.peak = buffers.peak_bytes();
+  return report;
+}
+
+}  // namespace kiln

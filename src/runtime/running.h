@@ -1,0 +1,53 @@
+#pragma once
+
+#include "runtime/job.h"
+#include "runtime/specialisation.h"
+
+namespace kiln::runtime {
+
+/// One run of a session, segment after segment.
+class Running final : public Job {
+ public:
+  Running(Session session, std::vector<Tensor> inputs, bool timed = false)
+      : handle_(std::move(session)), session_(Access::state(handle_)), inputs_(std::move(inputs)), timed_(timed) {}
+
+  std::vector<Tensor> take_outputs() { return std::move(outputs_); }
+  /// In nanoseconds, for each kernel of the report.
+  std::vector<double> take_times();
+
+ private:
+  enum class Phase : uint8_t { Start, Choose, Specialise, Compute };
+
+  struct Timing {
+    const Stage* stage = nullptr;
+    std::vector<int> kernels;
+    std::shared_ptr<std::vector<double>> nanoseconds;
+  };
+
+  bool step() override;
+  void start();
+  void choose_stage();
+  void enter(StageRef stage);
+  void compute();
+  void compute_on_host(onnx::Frame& next);
+  void compute_on_gpu(onnx::Frame& next);
+  void submit_timed(std::span<const host::Dispatch> dispatches);
+  void collect_outputs();
+
+  Session handle_;
+  Session::State& session_;
+  std::vector<Tensor> inputs_;
+  bool timed_;
+
+  Phase phase_ = Phase::Start;
+  onnx::Frame frame_;
+  std::optional<Specialisation> specialisation_;
+  StageRef stage_;
+  onnx::Ints symbols_;
+
+  std::vector<StageRef> visited_;
+  std::vector<Timing> timings_;
+  std::vector<Tensor> outputs_;
+};
+
+}  // namespace kiln::runtime

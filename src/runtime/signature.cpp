@@ -1,0 +1,100 @@
+#include "runtime/signature.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "kiln/host.h"
+
+namespace kiln {
+namespace {
+
+bool fits(const std::vector<Dimension>& expected, const std::vector<int64_t>& given) {
+  return std::equal(expected.begin(), expected.end(), given.begin(), given.end(),
+                    [](const Dimension& dimension, int64_t size) { return dimension.size.value_or(size) == size; });
+}
+
+/// Names the usual mistake that would explain a shape, if one does.
+std::string_view likely_mistake(const std::vector<Dimension>& expected, std::vector<int64_t> given) {
+  const auto is_channel_count = [](int64_t size) { return size <= 4; };
+  if (given.size() == 4) {
+    if (is_channel_count(given[3]) && fits(expected, {given[0], given[3], given[1], given[2]})) {
+      return "; the image looks channels-last";
+    }
+    if (is_channel_count(given[1]) && fits(expected, {given[0], given[2], given[3], given[1]})) {
+      return "; the image looks channels-first";
+    }
+  }
+  given.insert(given.begin(), 1);
+  return fits(expected, given) ? "; the batch axis seems to be missing" : "";
+}
+
+std::string quoted_names(const std::vector<ValueInfo>& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const ValueInfo& value : values) names.push_back(cat('"', value.name, '"'));
+  return names.empty() ? "none" : join(names, ", ");
+}
+
+}  // namespace
+
+std::string to_string(const ValueInfo& value) {
+  const std::string_view type = value.dtype ? name_of(*value.dtype) : "tensor";
+  if (!value.shape) return cat(type, "[...]");
+  std::vector<std::string> sizes;
+  for (const auto& [size, name] : *value.shape) sizes.push_back(size ? cat(*size) : name.empty() ? "?" : name);
+  return cat(type, sizes);
+}
+
+std::vector<ValueInfo> runtime::declared(std::string_view role, const std::vector<onnx::ValueInfo>& values) {
+  std::vector<ValueInfo> result;
+  for (const onnx::ValueInfo& value : values) {
+    require(!value.optional && value.form != onnx::Form::Sequence, role, " \"", value.name, "\" is ",
+            value.optional ? "an optional" : "a sequence", "; a model's inputs and outputs must be tensors");
+    ValueInfo& info = result.emplace_back(value.name, value.dtype);
+    if (!value.shape) continue;
+    info.shape.emplace();
+    for (const auto& [size, name] : *value.shape)
+      info.shape->push_back({size < 0 ? std::nullopt : std::optional(size), name});
+  }
+  return result;
+}
+
+std::optional<std::vector<int64_t>> runtime::static_shape(const ValueInfo& value) {
+  if (!value.shape) return std::nullopt;
+  std::vector<int64_t> sizes;
+  for (const Dimension& dimension : *value.shape) {
+    if (!dimension.size) return std::nullopt;
+    sizes.push_back(*dimension.size);
+  }
+  return sizes;
+}
+
+void runtime::check_input(const ValueInfo& expected, const Tensor& given) {
+  const bool shape_fits = !expected.shape || fits(*expected.shape, given.shape());
+  if (shape_fits && expected.dtype == given.dtype()) return;
+  fail("input \"", expected.name, "\": expected ", to_string(expected), ", got ", given.dtype(), given.shape(),
+       shape_fits ? "" : likely_mistake(*expected.shape, given.shape()));
+}
+
+std::vector<Tensor> host::order_inputs(const Session& session, const NamedTensors& inputs) {
+  const std::vector<ValueInfo>& expected = session.inputs();
+  std::vector<Tensor> ordered;
+  const ValueInfo* missing = nullptr;
+  for (const ValueInfo& input : expected) {
+    if (const auto given = inputs.find(input.name); given != inputs.end()) {
+      ordered.push_back(given->second);
+    } else if (!missing) {
+      missing = &input;
+    }
+  }
+  if (ordered.size() != inputs.size()) {
+    for (const auto& [name, tensor] : inputs) {
+      require(std::any_of(expected.begin(), expected.end(), [&](const ValueInfo& input) { return input.name == name; }),
+              "input \"", name, "\": the model has no such input; it takes ", quoted_names(expected));
+    }
+  }
+  if (missing) fail("input \"", missing->name, "\": expected ", to_string(*missing), ", but it is missing");
+  return ordered;
+}
+
+}  // namespace kiln

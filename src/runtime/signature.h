@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kiln/kiln.h"
+#include "onnx/model.h"
+
+// A model's declared inputs and outputs, and the checks of what a caller gives.
+namespace kiln::runtime {
+
+/// Refuses what is no plain tensor. `role` is "input" or "output".
+std::vector<ValueInfo> declared(std::string_view role, const std::vector<onnx::ValueInfo>& values);
+
+/// Absent unless every size is declared.
+std::optional<std::vector<int64_t>> static_shape(const ValueInfo& value);
+
+/// Dimensions that share a name may differ in size: real exports reuse names.
+void check_input(const ValueInfo& expected, const Tensor& given);
+
+}  // namespace kiln::runtime

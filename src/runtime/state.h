@@ -1,0 +1,48 @@
+#pragma once
+
+#include "gpu/context.h"
+#include "kiln/kiln.h"
+#include "onnx/tracer.h"
+#include "runtime/lock.h"
+
+// What lies behind the public handles. A session's is in session.h.
+namespace kiln {
+
+struct Device::State {
+  State(const std::shared_ptr<host::Device>& device, const DeviceOptions& options);
+
+  gpu::Context context;
+  AdapterInfo adapter;
+};
+
+/// Its `storage` is a gpu::Buffer. Reading or uploading it adds the copy that it lacked.
+struct Tensor::State {
+  onnx::LiveTensor live;
+};
+
+namespace runtime {
+
+struct Access {
+  template <class Handle>
+  static Handle::State& state(const Handle& handle) {
+    return *handle.state_;
+  }
+  template <class Handle>
+  static const std::shared_ptr<typename Handle::State>& shared_state(const Handle& handle) {
+    return handle.state_;
+  }
+  template <class Handle>
+  static Handle handle(std::shared_ptr<typename Handle::State> state) {
+    return Handle(std::move(state));
+  }
+  template <class Handle, class... Args>
+  static Handle make(Args&&... args) {
+    return Handle(make_guarded<typename Handle::State>(std::forward<Args>(args)...));
+  }
+};
+
+inline gpu::Context& context_of(const Device& device) { return Access::state(device).context; }
+inline onnx::LiveTensor& live_of(const Tensor& tensor) { return Access::state(tensor).live; }
+
+}  // namespace runtime
+}  // namespace kiln

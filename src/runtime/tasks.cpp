@@ -1,0 +1,43 @@
+#include "kiln/host.h"
+#include "runtime/loading.h"
+#include "runtime/running.h"
+
+namespace kiln::host {
+namespace {
+
+template <class Job, class Result>
+class JobTask final : public Task<Result> {
+ public:
+  JobTask(std::shared_ptr<Job> job, Result (Job::*take)()) : job_(std::move(job)), take_(take) {}
+
+  std::optional<Ticket> advance() override {
+    const gpu::Waits::Request* pending = job_->advance();
+    return pending ? std::optional(pending->ticket) : std::nullopt;
+  }
+  Result take() override { return (*job_.*take_)(); }
+
+ private:
+  std::shared_ptr<Job> job_;
+  Result (Job::*take_)();
+};
+
+template <class Job, class Result, class... Args>
+std::unique_ptr<Task<Result>> start(Result (Job::*take)(), Args&&... args) {
+  return std::make_unique<JobTask<Job, Result>>(runtime::make_guarded<Job>(std::forward<Args>(args)...), take);
+}
+
+}  // namespace
+
+std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options) {
+  return start(&runtime::Loading::take, std::move(model), options);
+}
+
+std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs) {
+  return start(&runtime::Running::take_outputs, session, std::move(inputs));
+}
+
+std::unique_ptr<Task<std::vector<double>>> start_profile(const Session& session, std::vector<Tensor> inputs) {
+  return start(&runtime::Running::take_times, session, std::move(inputs), /*timed=*/true);
+}
+
+}  // namespace kiln::host

@@ -1,0 +1,123 @@
+#include "base/error.h"
+#include "kiln/host.h"
+#include "runtime/job.h"
+#include "runtime/memory_source.h"
+#include "runtime/state.h"
+#include "runtime/transfer.h"
+
+namespace kiln {
+namespace {
+
+using runtime::Access;
+using runtime::Lock;
+
+/// A tensor without data, of a type and shape that are checked.
+onnx::LiveTensor described(DType dtype, std::vector<int64_t> shape) {
+  require(dtype_from_onnx(static_cast<int>(dtype)).has_value(), "tensor: ", static_cast<int>(dtype),
+          " is no element type");
+  require(std::ssize(shape) <= onnx::kMaxRank, "tensor: expected at most ", onnx::kMaxRank, " axes, got ",
+          shape.size());
+  double count = 1;
+  for (const int64_t size : shape) {
+    require(size >= 0 && size <= INT32_MAX, "tensor: expected sizes from 0 to ", INT32_MAX, ", got the shape ", shape);
+    count *= static_cast<double>(size);
+  }
+  require(count <= static_cast<double>(onnx::kMaxElements), "tensor: the shape ", shape, " has more than ",
+          onnx::kMaxElements, " elements");
+  return {.dtype = dtype, .dims = std::move(shape)};
+}
+
+void check_length(const onnx::LiveTensor& tensor, bool fits, int64_t length) {
+  require(fits, "tensor: ", tensor.dtype, tensor.dims, " takes ", runtime::byte_size(tensor), " bytes, got ", length);
+}
+
+class Reading final : public runtime::Job {
+ public:
+  explicit Reading(onnx::LiveTensor& tensor) : tensor_(tensor), copy_(tensor) { runtime::read_back(waits, copy_); }
+
+ private:
+  bool step() override {
+    if (!tensor_.host) tensor_.host = copy_.host;
+    return true;
+  }
+
+  onnx::LiveTensor& tensor_;
+  onnx::LiveTensor copy_;  // other threads must not see the bytes before they are in
+};
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::vector<std::byte> data)
+    : state_(runtime::make_guarded<State>(described(dtype, std::move(shape)))) {
+  check_length(state_->live, std::ssize(data) == byte_size(), std::ssize(data));
+  state_->live.host = runtime::share_bytes(std::move(data));
+}
+
+Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::span<const std::byte> data)
+    : Tensor(dtype, std::move(shape), Bytes(data.begin(), data.end())) {}
+
+Tensor Tensor::from_proto(std::span<const std::byte> proto) {
+  const onnx::TensorData tensor =
+      onnx::read_tensor(std::make_shared<runtime::MemorySource>(Bytes(proto.begin(), proto.end())));
+  return {tensor.dtype, tensor.dims, *tensor.data.read()};
+}
+
+DType Tensor::dtype() const { return state_->live.dtype; }
+const std::vector<int64_t>& Tensor::shape() const { return state_->live.dims; }
+int64_t Tensor::byte_size() const { return runtime::byte_size(state_->live); }
+
+bool Tensor::on_gpu() const {
+  const Lock lock;
+  return state_->live.storage != nullptr;
+}
+
+std::span<const std::byte> Tensor::data() const {
+  runtime::make_guarded<Reading>(state_->live)->finish();
+  return {state_->live.host.get(), static_cast<size_t>(byte_size())};
+}
+
+std::vector<double> Tensor::to_doubles() const {
+  const std::byte* bytes = data().data();
+  std::vector<double> values(static_cast<size_t>(runtime::element_count(state_->live)));
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Scalar element = read_element(dtype(), bytes, static_cast<int64_t>(i));
+    if (is_float(dtype())) {
+      values[i] = element.real;
+    } else if (dtype() == DType::Uint64) {
+      values[i] = static_cast<double>(static_cast<uint64_t>(element.integer));
+    } else {
+      values[i] = static_cast<double>(element.integer);
+    }
+  }
+  return values;
+}
+
+Tensor host::allocate(const kiln::Device& device, DType dtype, std::vector<int64_t> shape) {
+  const Lock lock;
+  gpu::Context& context = runtime::context_of(device);
+  onnx::LiveTensor tensor = described(dtype, std::move(shape));
+  const int64_t size = gpu::padded_size(runtime::byte_size(tensor));
+  context.check_size(cat(dtype, tensor.dims), size);
+  runtime::set_buffer(tensor, context.buffers->acquire(size));
+  return Access::make<Tensor>(std::move(tensor));
+}
+
+Tensor host::wrap(const kiln::Device& device, BufferId buffer, int64_t capacity, DType dtype,
+                  std::vector<int64_t> shape) {
+  const Lock lock;
+  onnx::LiveTensor tensor = described(dtype, std::move(shape));
+  check_length(tensor, capacity >= gpu::round_up(runtime::byte_size(tensor), 4), capacity);
+  runtime::set_buffer(tensor, runtime::context_of(device).buffers->wrap(buffer, capacity));
+  return Access::make<Tensor>(std::move(tensor));
+}
+
+host::BufferId host::buffer_of(const kiln::Device& device, const Tensor& tensor) {
+  const Lock lock;
+  gpu::Context& context = runtime::context_of(device);
+  context.check_size(cat(tensor.dtype(), tensor.shape()), tensor.byte_size());
+  const gpu::BufferRef buffer = runtime::upload(context, runtime::live_of(tensor));
+  require(buffer->pool == context.buffers.get(), "the tensor is on another device");
+  return buffer->id;
+}
+
+}  // namespace kiln

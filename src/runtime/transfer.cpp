@@ -1,0 +1,40 @@
+#include "runtime/transfer.h"
+
+namespace kiln::runtime {
+
+int64_t element_count(const onnx::LiveTensor& tensor) {
+  uint64_t count = 1;  // unsigned, since the sizes before a zero may multiply to anything
+  for (const int64_t size : tensor.dims) count *= static_cast<uint64_t>(size);
+  return static_cast<int64_t>(count);
+}
+
+int64_t byte_size(const onnx::LiveTensor& tensor) { return kiln::byte_size(tensor.dtype, element_count(tensor)); }
+
+gpu::BufferRef buffer_of(const onnx::LiveTensor& tensor) {
+  return std::static_pointer_cast<const gpu::Buffer>(tensor.storage);
+}
+
+void set_buffer(onnx::LiveTensor& tensor, const gpu::BufferRef& buffer) {
+  tensor.storage = std::const_pointer_cast<gpu::Buffer>(buffer);
+}
+
+std::shared_ptr<const std::byte> share_bytes(Bytes bytes) {
+  bytes.reserve(1);
+  const auto owner = std::make_shared<const Bytes>(std::move(bytes));
+  return {owner, owner->data()};
+}
+
+gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor) {
+  if (tensor.storage) return buffer_of(tensor);
+  const int64_t size = byte_size(tensor);
+  gpu::BufferRef buffer = context.buffers->acquire(gpu::padded_size(size));
+  if (size > 0) context.device->write(buffer->id, {tensor.host.get(), static_cast<size_t>(size)});
+  set_buffer(tensor, buffer);
+  return buffer;
+}
+
+void read_back(gpu::Waits& waits, onnx::LiveTensor& tensor) {
+  if (!tensor.host) tensor.host = tensor.storage ? waits.read(*buffer_of(tensor), byte_size(tensor)) : share_bytes({});
+}
+
+}  // namespace kiln::runtime

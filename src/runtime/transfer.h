@@ -1,0 +1,24 @@
+#pragma once
+
+#include "gpu/context.h"
+#include "gpu/waits.h"
+#include "onnx/tracer.h"
+
+// Moving tensors between the host and the GPU.
+namespace kiln::runtime {
+
+int64_t element_count(const onnx::LiveTensor& tensor);
+int64_t byte_size(const onnx::LiveTensor& tensor);
+
+/// Null where the tensor is only on the host.
+gpu::BufferRef buffer_of(const onnx::LiveTensor& tensor);
+void set_buffer(onnx::LiveTensor& tensor, const gpu::BufferRef& buffer);
+/// The result is never null.
+std::shared_ptr<const std::byte> share_bytes(Bytes bytes);
+
+/// Puts the tensor on the GPU, unless it is there.
+gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor);
+/// Starts filling tensor.host, unless it has one.
+void read_back(gpu::Waits& waits, onnx::LiveTensor& tensor);
+
+}  // namespace kiln::runtime
