@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kiln/kiln.h"
+
+namespace kiln::cli {
+
+/// The command line, as parsed. Each command reads the members that its flags set.
+struct Options {
+  std::string model;
+  std::vector<std::string> folders;
+
+  Backend backend = Backend::Gpu;
+  DeviceOptions device;
+  bool no_host = false;
+  /// Each as NAME=SIZE.
+  std::vector<std::string> dimensions;
+  /// Each as NAME=FILE.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::string output_folder;
+  unsigned seed = 0;
+
+  bool json = false;
+  bool plan = false;
+  std::string wgsl_folder;
+  std::string trace;
+  int runs = 20;
+  bool no_check = false;
+};
+
+// Each returns the exit status, or throws.
+int run(const Options& options);
+int test(const Options& options);
+int inspect(const Options& options);
+int profile(const Options& options);
+int bench(const Options& options);
+
+}  // namespace kiln::cli

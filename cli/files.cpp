@@ -1,0 +1,85 @@
+#include "files.h"
+
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "image.h"
+#include "npy.h"
+
+namespace kiln::cli {
+namespace {
+
+struct Closer {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, Closer>;
+
+[[noreturn]] void fail_to(const std::string& action, const std::string& path, const std::string& cause) {
+  throw Error("cannot " + action + " \"" + path + "\": " + cause);
+}
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+std::string extension_of(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) fail_to("read", path, last_error());
+  std::string contents;
+  std::array<char, 1 << 16> piece{};
+  while (const size_t count = std::fread(piece.data(), 1, piece.size(), file.get()))
+    contents.append(piece.data(), count);
+  if (std::ferror(file.get()) != 0) fail_to("read", path, last_error());
+  return contents;
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  const File file(std::fopen(path.c_str(), "wb"));
+  if (!file || std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
+      std::fflush(file.get()) != 0) {
+    fail_to("write", path, last_error());
+  }
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail_to("make the folder", path, error.message());
+}
+
+Tensor read_tensor(const std::string& path) {
+  const std::string extension = extension_of(path);
+  if (extension != ".npy" && extension != ".pb") fail_to("read", path, "expected a .npy or .pb file");
+  const std::string contents = read_file(path);
+  try {
+    return extension == ".npy" ? decode_npy(contents) : Tensor::from_proto(std::as_bytes(std::span(contents)));
+  } catch (const Error& error) {
+    fail_to("read", path, error.what());
+  }
+}
+
+void check_output_path(const std::string& path) {
+  const std::string extension = extension_of(path);
+  if (extension != ".npy" && extension != ".png") fail_to("write", path, "expected a .npy or .png file");
+}
+
+void write_tensor(const std::string& path, const Tensor& tensor) {
+  std::string contents;
+  try {
+    contents = extension_of(path) == ".png" ? encode_png(tensor) : encode_npy(tensor);
+  } catch (const Error& error) {
+    fail_to("write", path, error.what());
+  }
+  write_file(path, contents);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "kiln/kiln.h"
+
+// Errors name the file.
+namespace kiln::cli {
+
+std::string read_file(const std::string& path);
+void write_file(const std::string& path, std::string_view contents);
+void make_folder(const std::string& path);
+
+/// From .npy or .pb, by the extension.
+Tensor read_tensor(const std::string& path);
+/// Refuses an extension that write_tensor would.
+void check_output_path(const std::string& path);
+/// As .npy or .png, by the extension.
+void write_tensor(const std::string& path, const Tensor& tensor);
+
+}  // namespace kiln::cli

@@ -1,0 +1,105 @@
+#include "terminal.h"
+
+#include <algorithm>
+#include <cstdarg>
+#include <cstdio>
+
+namespace kiln::cli {
+namespace {
+
+/// The length of the UTF-8 character that `text` starts with, or 0 if it is malformed or no printable one.
+size_t printable_length(std::string_view text) {
+  const auto byte = [&](size_t i) -> unsigned { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
+  const unsigned lead = byte(0);
+  if (lead < 0x80) return lead >= ' ' && lead != 0x7f ? 1 : 0;
+  if (lead < 0xc2 || lead > 0xf4) return 0;
+  const size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  unsigned code = lead & (0x7fU >> length);
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xc0) != 0x80) return 0;
+    code = code << 6 | (byte(i) & 0x3f);
+  }
+  const unsigned lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  const bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  const bool surrogate = code >= 0xd800 && code < 0xe000;
+  return code < lowest || code > 0x10ffff || reorders_text || surrogate ? 0 : length;
+}
+
+void write_lines(std::FILE* stream, std::string_view text, std::string_view continuation) {
+  std::string_view indent;
+  do {
+    const size_t end = std::min(text.find('\n'), text.size());
+    std::fprintf(stream, "%s\n", (std::string(indent) + escaped(text.substr(0, end))).c_str());
+    text.remove_prefix(std::min(end + 1, text.size()));
+    indent = continuation;
+  } while (!text.empty());
+  std::fflush(stream);
+}
+
+std::string size_text(int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size < 1e3) return format("%.0f B", size);
+  return size < 1e6 ? format("%.1f kB", size / 1e3) : format("%.1f MB", size / 1e6);
+}
+
+}  // namespace
+
+std::string format(const char* pattern, ...) {
+  std::va_list arguments;
+  va_start(arguments, pattern);
+  std::string text(static_cast<size_t>(std::vsnprintf(nullptr, 0, pattern, arguments)), '\0');
+  va_end(arguments);
+  va_start(arguments, pattern);
+  std::vsnprintf(text.data(), text.size() + 1, pattern, arguments);
+  va_end(arguments);
+  return text;
+}
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = printable_length(text);
+    result += length == 0 ? format("\\x%02x", static_cast<unsigned char>(text.front())) : text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+void print(std::string_view line) { write_lines(stdout, escaped(line), ""); }
+void print_lines(std::string_view text) { write_lines(stdout, text, ""); }
+void print_error(std::string_view message) { write_lines(stderr, "kiln: " + std::string(message), "  "); }
+
+std::string type_text(const Tensor& tensor) { return std::string(name_of(tensor.dtype())) + list_text(tensor.shape()); }
+
+std::string list_text(const std::vector<int64_t>& numbers) {
+  std::string text;
+  for (const int64_t number : numbers) text += (text.empty() ? "" : ",") + std::to_string(number);
+  return '[' + text + ']';
+}
+
+std::string joined(const std::vector<std::string>& parts) {
+  std::string text;
+  for (const std::string& part : parts) text += (text.empty() ? "" : ", ") + part;
+  return text;
+}
+
+std::string backend_line(const std::optional<AdapterInfo>& adapter) {
+  if (!adapter) return "back end: reference, on the host";
+  return "adapter: " + adapter->name + (adapter->software ? ", a software adapter: no GPU is in use" : "");
+}
+
+std::string memory_line(const Report::Memory& memory) {
+  return "GPU memory: weights " + size_text(memory.weights) + "; activations " + size_text(memory.activations) +
+         "; held " + size_text(memory.held) + "; peak " + size_text(memory.peak);
+}
+
+std::string kernel_columns(const Report::Kernel& kernel) {
+  return format("%-12s %8d %10s  ", kernel.kind.c_str(), kernel.pipeline, std::to_string(kernel.workgroups).c_str()) +
+         joined(kernel.nodes);
+}
+
+void print_notes(std::string_view label, const std::vector<Report::Note>& notes) {
+  for (const auto& [node, reason] : notes) print(std::string(label) + ": " + node + ": " + reason);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kiln/kiln.h"
+
+namespace kiln::cli {
+
+/// Like printf, into a string.
+[[gnu::format(printf, 1, 2)]] std::string format(const char* pattern, ...);
+
+/// Writes control characters and malformed UTF-8 as \xNN, so that a name from a model cannot steer the terminal.
+std::string escaped(std::string_view text);
+
+/// Prints one line, escaped.
+void print(std::string_view line);
+/// Prints each line of the text.
+void print_lines(std::string_view text);
+void print_error(std::string_view message);
+
+/// As "float32[1,3]".
+std::string type_text(const Tensor& tensor);
+/// As "[1,3]".
+std::string list_text(const std::vector<std::int64_t>& numbers);
+std::string joined(const std::vector<std::string>& parts);
+
+/// The line that says what runs the model. Without an adapter, that is the reference back end.
+std::string backend_line(const std::optional<AdapterInfo>& adapter);
+std::string memory_line(const Report::Memory& memory);
+/// Under the heading kKernelColumns.
+std::string kernel_columns(const Report::Kernel& kernel);
+inline const std::string kKernelColumns = "kind         pipeline workgroups  nodes";
+/// Prints "label: node: reason" for each.
+void print_notes(std::string_view label, const std::vector<Report::Note>& notes);
+
+}  // namespace kiln::cli
