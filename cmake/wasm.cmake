@@ -1,0 +1,26 @@
+# The core as one standalone WebAssembly module: web/dist/kiln.wasm.
+set(KILN_WASM_OPT -O2 CACHE STRING "How wasm-opt optimises the module; -O0 is quickest to build")
+
+set(features -msimd128 -fwasm-exceptions)
+target_compile_options(kiln PUBLIC ${features})
+
+file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
+add_executable(kiln_wasm ${glue_sources})
+set_target_properties(kiln_wasm PROPERTIES OUTPUT_NAME kiln SUFFIX .wasm)
+target_link_libraries(kiln_wasm PRIVATE kiln)
+# Emscripten's own Binaryen is too old for a link above -O1, so a newer wasm-opt follows. The stack comes first in
+# memory, where an overflow traps instead of overwriting data.
+target_link_options(kiln_wasm PRIVATE ${features} -O1 --no-entry -sSTANDALONE_WASM -sALLOW_MEMORY_GROWTH
+                    -sINITIAL_MEMORY=64MB -sSTACK_SIZE=8MB -Wl,--stack-first -sERROR_ON_UNDEFINED_SYMBOLS=1)
+
+set(module ${CMAKE_CURRENT_SOURCE_DIR}/web/dist/kiln.wasm)
+add_custom_command(
+  OUTPUT ${module}
+  DEPENDS kiln_wasm
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_CURRENT_SOURCE_DIR}/web/dist
+  COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/node_modules/binaryen/bin/wasm-opt $<TARGET_FILE:kiln_wasm> -o ${module}
+          ${KILN_WASM_OPT} --strip-debug --strip-producers --enable-simd --enable-exception-handling
+          --enable-bulk-memory --enable-bulk-memory-opt --enable-nontrapping-float-to-int --enable-sign-ext
+          --enable-mutable-globals --enable-reference-types --enable-multivalue
+  COMMENT "Optimising kiln.wasm")
+add_custom_target(kiln_module ALL DEPENDS ${module})

@@ -1,0 +1,19 @@
+// Bundles web/src into web/dist/index.js and web/dist/ort.js.
+import { build } from "esbuild";
+
+const common = { absWorkingDir: import.meta.dirname, bundle: true, format: "esm", target: "es2022", minify: true };
+
+// ort.js imports index.js, so that a program that uses both has one core and one device.
+const shareIndex = {
+  name: "share-index",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.\/index\.js$/ }, () => ({ path: "./index.js", external: true }));
+  },
+};
+const notice =
+  "/*! Includes onnxruntime-common. Copyright (c) Microsoft Corporation. Licensed under the MIT License. */";
+
+await Promise.all([
+  build({ ...common, entryPoints: ["src/index.ts"], outdir: "dist" }),
+  build({ ...common, entryPoints: ["src/ort.ts"], outdir: "dist", plugins: [shareIndex], banner: { js: notice } }),
+]);

@@ -1,0 +1,156 @@
+import { about, messageOf } from "./errors.js";
+
+/** An address in the module's memory. */
+export type Pointer = number;
+
+/** The functions of web/wasm/exports.cpp, which documents them. */
+interface Exports {
+  scratch(size: number): Pointer;
+  openDevice(
+    nameSize: number,
+    software: boolean,
+    maxBindingBytes: number,
+    maxBufferBytes: number,
+    maxBindings: number,
+    maxWorkgroupBytes: number,
+  ): void;
+  fixDimension(nameSize: number, size: number): void;
+  startLoad(source: number, allowHost: boolean): Pointer;
+  startRun(session: Pointer, count: number): Pointer;
+  advance(job: Pointer): number;
+  takeSession(job: Pointer): Pointer;
+  takeOutputs(job: Pointer): Pointer;
+  report(session: Pointer, sources: boolean): void;
+  hostTensor(dtype: number, rank: number, size: number): Pointer;
+  allocateTensor(dtype: number, rank: number): Pointer;
+  wrapBuffer(dtype: number, rank: number, buffer: number, size: number): Pointer;
+  bufferOf(tensor: Pointer): number;
+  dataOf(tensor: Pointer): Pointer;
+  dropJob(job: Pointer): void;
+  dropSession(session: Pointer): void;
+  dropTensor(tensor: Pointer): void;
+}
+
+interface Instance extends Exports {
+  memory: WebAssembly.Memory;
+  _initialize(): void;
+  raise(messageSize: number): void;
+}
+
+/** Functions of web/wasm/imports.h. */
+export type Imports = Record<string, (...args: number[]) => unknown>;
+
+const decoder = new TextDecoder();
+const encoder = new TextEncoder();
+let compiled: Promise<WebAssembly.Module> | undefined;
+
+async function fetchModule(url: URL): Promise<WebAssembly.Module> {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  return response.headers.get("Content-Type") === "application/wasm"
+    ? WebAssembly.compileStreaming(response)
+    : WebAssembly.compile(await response.arrayBuffer());
+}
+
+/** Fetches and compiles the module once, or again after a failure. */
+export function compileCore(): Promise<WebAssembly.Module> {
+  const url = new URL("kiln.wasm", import.meta.url);
+  return (compiled ??= fetchModule(url).catch((error: unknown) => {
+    compiled = undefined;
+    throw about(`cannot load ${url.href}`, error);
+  }));
+}
+
+/** One instance of the WebAssembly module. */
+export class Core {
+  /** Set by a trap, after which the instance's memory cannot be trusted. */
+  crash: Error | undefined;
+  /** The text that the latest call returned. */
+  reply = "";
+  #rejection: string | undefined;
+  #instance!: Instance;
+
+  async instantiate(imports: Imports): Promise<void> {
+    const kiln: Imports = {
+      reply: (text, size) => (this.reply = this.text(text, size)),
+      reject: (text, size) => (this.#rejection = this.text(text, size)),
+    };
+    for (const [name, body] of Object.entries(imports)) kiln[name] = this.#raising(body);
+    // The C library refers to a system that the core never uses, except to abort.
+    const absent: ProxyHandler<Imports> = {
+      get: (_, name) => () => {
+        throw new Error(`it called ${String(name)}`);
+      },
+    };
+    const instance = await WebAssembly.instantiate(await compileCore(), {
+      kiln,
+      env: { emscripten_notify_memory_growth: () => undefined },
+      wasi_snapshot_preview1: new Proxy({}, absent),
+    });
+    this.#instance = instance.exports as unknown as Instance;
+    this.#instance._initialize();
+  }
+
+  /** Calls an export, and throws its error. */
+  call<Name extends keyof Exports>(name: Name, ...args: Parameters<Exports[Name]>): ReturnType<Exports[Name]> {
+    if (this.crash) throw this.crash;
+    let result;
+    try {
+      result = Reflect.apply(this.#instance[name], undefined, args) as ReturnType<Exports[Name]>;
+    } catch (error) {
+      throw (this.crash = about("Kiln's core stopped, and its sessions must be created again", error));
+    }
+    const rejection = this.#rejection;
+    this.#rejection = undefined;
+    if (rejection !== undefined) throw new Error(rejection);
+    return result;
+  }
+
+  drop(name: "dropJob" | "dropSession" | "dropTensor", object: Pointer): void {
+    if (!this.crash) this.call(name, object);
+  }
+
+  /** Valid, like every view of it, only until the next call: the memory may grow. */
+  get memory(): ArrayBuffer {
+    return this.#instance.memory.buffer;
+  }
+
+  bytes(start: Pointer, size: number): Uint8Array<ArrayBuffer> {
+    return new Uint8Array(this.memory, start, size);
+  }
+
+  text(start: Pointer, size: number): string {
+    return decoder.decode(this.bytes(start, size));
+  }
+
+  /** Puts text in the scratch area, and returns its size. */
+  putText(text: string): number {
+    const bytes = encoder.encode(text);
+    this.bytes(this.call("scratch", bytes.length), bytes.length).set(bytes);
+    return bytes.length;
+  }
+
+  putPointers(pointers: readonly Pointer[]): void {
+    const start = this.call("scratch", 4 * pointers.length);
+    new Uint32Array(this.memory, start, pointers.length).set(pointers);
+  }
+
+  /** Puts a shape in the scratch area, with `data` after it. */
+  putShape(shape: readonly number[], data?: Uint8Array): void {
+    const start = this.call("scratch", 8 * shape.length + (data?.length ?? 0));
+    new Float64Array(this.memory, start, shape.length).set(shape);
+    if (data) this.bytes(start + 8 * shape.length, data.length).set(data);
+  }
+
+  /** Turns what `body` throws into a C++ exception. */
+  #raising(body: Imports[string]): Imports[string] {
+    return (...args) => {
+      try {
+        return body(...args);
+      } catch (error) {
+        this.#instance.raise(this.putText(messageOf(error)));
+        throw error;
+      }
+    };
+  }
+}

@@ -1,0 +1,125 @@
+import { Core, type Pointer } from "./core.js";
+import { passed, type Verdict } from "./errors.js";
+import { describeAdapter } from "./gpu/adapter.js";
+import type { Batch } from "./gpu/commands.js";
+import { Device } from "./gpu/device.js";
+import { Sources } from "./sources.js";
+
+export interface Job<T> {
+  /** Takes the errors of the job's GPU work. */
+  readonly batch: Batch;
+  /** Covers the work that made its inputs. */
+  readonly inputs?: Verdict;
+  readonly signal?: AbortSignal | undefined;
+  start(): Pointer;
+  /** Runs before the job's last commands are submitted, and may add to them. */
+  finish(job: Pointer): T;
+  /** Called after each step, whose errors `batch` then covers. */
+  stepped?(finished: boolean): void;
+}
+
+const engines = new WeakMap<GPUDevice, Promise<Engine>>();
+
+/** An instance of the core on one GPUDevice: the buffers and pipelines that sessions share. */
+export class Engine {
+  readonly core = new Core();
+  readonly sources = new Sources();
+  readonly device: Device;
+  readonly #jobs = new Set<Promise<unknown>>();
+  #sessions = 0;
+  #retired = false;
+
+  private constructor(readonly gpu: GPUDevice) {
+    this.device = new Device(gpu, this.core);
+  }
+
+  /** The engine that new sessions on `gpu` use. */
+  static async on(gpu: GPUDevice): Promise<Engine> {
+    const known = engines.get(gpu) ?? Engine.#start(gpu);
+    engines.set(gpu, known);
+    let usable = false;
+    try {
+      const engine = await known;
+      usable = !engine.#retired && !engine.core.crash;
+      if (usable) return engine;
+    } finally {
+      if (!usable && engines.get(gpu) === known) engines.delete(gpu);
+    }
+    return Engine.on(gpu);
+  }
+
+  static async #start(gpu: GPUDevice): Promise<Engine> {
+    const engine = new Engine(gpu);
+    const { core, device, sources } = engine;
+    await core.instantiate({ ...device.imports(sources), ...sources.imports(core) });
+    const { name, software } = describeAdapter(gpu);
+    core.call(
+      "openDevice",
+      core.putText(name),
+      software,
+      gpu.limits.maxStorageBufferBindingSize,
+      gpu.limits.maxBufferSize,
+      gpu.limits.maxStorageBuffersPerShaderStage,
+      gpu.limits.maxComputeWorkgroupStorageSize,
+    );
+    return engine;
+  }
+
+  /** After a GPU error the pool may hold invalid buffers. Sessions that are sound go on, and new ones start afresh. */
+  retire(): void {
+    this.#retired = true;
+  }
+
+  /** Counts sessions, so that staging memory goes with the last of them. Returns the call that ends one. */
+  enrol(): () => void {
+    this.#sessions++;
+    return () => {
+      if (--this.#sessions > 0) return;
+      this.device.uploads.shelf.shrink(0);
+      this.device.downloads.shelf.shrink(0);
+    };
+  }
+
+  /** A buffer that starts with the dense data of one of the core's tensors. Called within a batch. */
+  bufferOf(tensor: Pointer): GPUBuffer {
+    return this.device.filled(this.core.call("bufferOf", tensor));
+  }
+
+  /** Runs `action` once the jobs that are now under way have ended. */
+  afterJobs(action: () => void): void {
+    void Promise.allSettled(this.#jobs).then(action);
+  }
+
+  /** Takes a job to its end. One that need not wait is done and submitted when this returns its promise. */
+  drive<T>(job: Job<T>): Promise<T> {
+    const driving = this.#drive(job).finally(() => this.#jobs.delete(driving));
+    this.#jobs.add(driving);
+    return driving;
+  }
+
+  async #drive<T>(job: Job<T>): Promise<T> {
+    let pointer = 0;
+    const step = () => {
+      pointer ||= job.start();
+      return this.core.call("advance", pointer) || { result: job.finish(pointer) };
+    };
+    try {
+      for (;;) {
+        let outcome;
+        try {
+          outcome = this.device.commands.batch(job.batch, step);
+        } finally {
+          job.stepped?.(typeof outcome === "object");
+        }
+        if (typeof outcome !== "number") return outcome.result;
+        await this.device.settled(outcome);
+        // The core must not act on what failed work has left behind.
+        if (job.inputs) await passed(job.inputs.check);
+        await passed(job.batch.check);
+        job.signal?.throwIfAborted();
+      }
+    } finally {
+      if (pointer) this.core.drop("dropJob", pointer);
+    }
+  }
+}

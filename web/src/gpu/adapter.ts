@@ -1,0 +1,29 @@
+const FEATURES: readonly GPUFeatureName[] = ["shader-f16", "subgroups", "timestamp-query"];
+const LIMITS = [
+  "maxBufferSize",
+  "maxStorageBufferBindingSize",
+  "maxStorageBuffersPerShaderStage",
+  "maxComputeWorkgroupStorageSize",
+] as const;
+
+export async function requestAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter> {
+  const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;
+  if (!gpu) throw new Error("Kiln needs WebGPU, which is missing: use a browser that has it, on https or localhost");
+  const adapter = await gpu.requestAdapter(options);
+  if (!adapter) throw new Error("Kiln needs WebGPU, but the browser offers no adapter: the GPU is blocked or absent");
+  return adapter;
+}
+
+/** A device with the adapter's best limits. */
+export function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
+  return adapter.requestDevice({
+    requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(LIMITS.map((limit) => [limit, adapter.limits[limit]])),
+  });
+}
+
+export function describeAdapter(device: GPUDevice): { name: string; software: boolean } {
+  const info = (device as Partial<GPUDevice>).adapterInfo;
+  const name = [info?.vendor, info?.architecture, info?.description].filter(Boolean).join(" ") || "unnamed adapter";
+  return { name, software: info?.isFallbackAdapter === true || /swiftshader|llvmpipe|basic render/i.test(name) };
+}

@@ -1,0 +1,153 @@
+import type { Core, Imports, Pointer } from "../core.js";
+import { passed } from "../errors.js";
+import type { Sources } from "../sources.js";
+import { Table } from "../table.js";
+import { Commands } from "./commands.js";
+import { Downloads } from "./downloads.js";
+import { Nudger, Pace } from "./nudger.js";
+import { compiledOf, type Pipeline, Pipelines } from "./pipelines.js";
+import { Uploads } from "./uploads.js";
+
+interface Group {
+  readonly group: GPUBindGroup;
+  readonly buffers: readonly GPUBuffer[];
+}
+
+interface Ticket {
+  readonly settled: Promise<unknown>;
+  /** Once settled: hands the result to the core, or throws. */
+  deliver?: () => void;
+}
+
+/** kiln::host::Device on WebGPU; include/kiln/device.h has the contract. */
+export class Device {
+  readonly commands: Commands;
+  readonly uploads: Uploads;
+  readonly downloads: Downloads;
+  readonly buffers = new Table<GPUBuffer>();
+  readonly #core: Core;
+  readonly #nudger: Nudger;
+  readonly #compiler: Pipelines;
+  readonly #pipelines = new Table<Pipeline>();
+  readonly #groups = new Table<Group>();
+  readonly #tickets = new Table<Ticket>();
+  readonly #readPace = new Pace();
+  readonly #workPace = new Pace();
+
+  constructor(gpu: GPUDevice, core: Core) {
+    this.#core = core;
+    this.#nudger = new Nudger(gpu.queue);
+    this.#compiler = new Pipelines(gpu);
+    this.commands = new Commands(gpu);
+    this.uploads = new Uploads(this.commands, this.#nudger);
+    this.downloads = new Downloads(this.commands, this.#nudger);
+  }
+
+  /** Resolves when the core may poll the ticket. */
+  settled(ticket: number): Promise<unknown> {
+    return this.#tickets.get(ticket).settled;
+  }
+
+  imports(sources: Sources): Imports {
+    const core = this.#core;
+    return {
+      createBuffer: (size, uniform) => this.#createBuffer(size, uniform !== 0),
+      destroyBuffer: (buffer) => this.#destroyBuffer(buffer),
+      write: (buffer, data, size) => this.uploads.write(this.buffers.get(buffer), core.bytes(data, size)),
+      writeSource: (buffer, source, offset, size) =>
+        this.uploads.writeSoon(this.buffers.get(buffer), sources.range(source, offset, size)),
+      copy: (from, to, size) => this.commands.copy(this.filled(from), this.filled(to), 0, size),
+      createPipeline: (wgsl, size, bindings, count) =>
+        this.#pipelines.add(this.#compiler.create(core.text(wgsl, size), core.text(bindings, count))),
+      destroyPipeline: (pipeline) => void this.#pipelines.remove(pipeline),
+      createGroup: (pipeline, ranges, count) => this.#createGroup(pipeline, ranges, count),
+      destroyGroup: (group) => void this.#groups.remove(group),
+      submit: (dispatches, count) => this.#submit(dispatches, count),
+      awaitPipelines: () => this.#issue(passed(this.#compiler.compiled())),
+      awaitWork: () => this.#awaitWork(),
+      read: (buffer, into, size) => this.#read(buffer, into, size),
+      poll: (ticket) => this.#poll(ticket),
+      abandon: (ticket) => void this.#tickets.remove(ticket),
+    };
+  }
+
+  /** The buffer, with any upload to it issued. */
+  filled(id: number): GPUBuffer {
+    const buffer = this.buffers.get(id);
+    this.uploads.complete(buffer);
+    return buffer;
+  }
+
+  #createBuffer(size: number, uniform: boolean): number {
+    const { UNIFORM, STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
+    const usage = COPY_DST | (uniform ? UNIFORM : STORAGE | COPY_SRC);
+    return this.buffers.add(this.commands.createBuffer({ size, usage }));
+  }
+
+  #destroyBuffer(id: number): void {
+    const buffer = this.buffers.remove(id);
+    if (!buffer) return;
+    this.uploads.cancel(buffer);
+    this.commands.afterSubmit(() => buffer.destroy());
+  }
+
+  #createGroup(pipeline: number, ranges: Pointer, count: number): number {
+    const words = new DataView(this.#core.memory, ranges);
+    const entries = Array.from({ length: count }, (_, binding) => {
+      const word = (index: number) => words.getUint32(12 * binding + 4 * index, true);
+      return { binding, resource: { buffer: this.buffers.get(word(0)), offset: word(1), size: word(2) } };
+    });
+    const group = this.commands.device.createBindGroup({ layout: this.#pipelines.get(pipeline).layout, entries });
+    return this.#groups.add({ group, buffers: entries.map(({ resource }) => resource.buffer) });
+  }
+
+  #submit(dispatches: Pointer, count: number): void {
+    const words = new DataView(this.#core.memory, dispatches);
+    const word = (dispatch: number, index: number) => words.getUint32(16 * dispatch + 4 * index, true);
+    for (let i = 0; i < count && !this.uploads.idle; i++) {
+      for (const buffer of this.#groups.get(word(i, 1)).buffers) this.uploads.complete(buffer);
+    }
+    this.commands.pass((pass) => {
+      for (let i = 0; i < count; i++) {
+        if (i === 0 || word(i, 0) !== word(i - 1, 0)) pass.setPipeline(compiledOf(this.#pipelines.get(word(i, 0))));
+        pass.setBindGroup(0, this.#groups.get(word(i, 1)).group);
+        pass.dispatchWorkgroups(word(i, 2), word(i, 3));
+      }
+    });
+  }
+
+  #awaitWork(): number {
+    this.commands.submit();
+    return this.#issue(this.#nudger.wait(this.commands.device.queue.onSubmittedWorkDone(), this.#workPace));
+  }
+
+  #read(buffer: number, into: Pointer, size: number): number {
+    if (size === 0) return this.#awaitWork();
+    const staged = this.downloads.stage(this.filled(buffer), size);
+    this.commands.submit();
+    // The engine waits for the batch's own check before it lets the core see these bytes.
+    const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readPace);
+    return this.#issue(reading, (data) => this.#core.bytes(into, size).set(new Uint8Array(data)));
+  }
+
+  #issue<T>(work: Promise<T>, deliver?: (result: T) => void): number {
+    const ticket: Ticket = {
+      settled: work.then(
+        (result) => (ticket.deliver = () => deliver?.(result)),
+        (error: unknown) =>
+          (ticket.deliver = () => {
+            throw error;
+          }),
+      ),
+    };
+    return this.#tickets.add(ticket);
+  }
+
+  #poll(id: number): boolean {
+    const { deliver } = this.#tickets.get(id);
+    if (!deliver) return false;
+    this.#tickets.remove(id);
+    deliver();
+    return true;
+  }
+}

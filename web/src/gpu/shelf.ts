@@ -1,0 +1,41 @@
+import { roundUp } from "./commands.js";
+
+/** Idle staging buffers, the most recently used last. */
+export class Shelf {
+  readonly #buffers: GPUBuffer[] = [];
+  readonly #capacity: number;
+  #bytes = 0;
+
+  constructor(capacity: number) {
+    this.#capacity = capacity;
+  }
+
+  take(size: number): GPUBuffer | undefined {
+    const index = this.#buffers.findLastIndex((buffer) => buffer.size === size);
+    if (index < 0) return undefined;
+    this.#bytes -= size;
+    return this.#buffers.splice(index, 1)[0];
+  }
+
+  /** The newest buffer stays whatever its size, so that a steady run finds it again. */
+  put(buffer: GPUBuffer): void {
+    this.shrink(this.#capacity);
+    this.#buffers.push(buffer);
+    this.#bytes += buffer.size;
+  }
+
+  shrink(bytes: number): void {
+    while (this.#bytes > bytes) {
+      const oldest = this.#buffers.shift();
+      if (!oldest) return;
+      this.#bytes -= oldest.size;
+      oldest.destroy();
+    }
+  }
+}
+
+/** The size of the staging buffer for `bytes`: coarse, so that sizes that change find a buffer to reuse. */
+export function sizeClass(bytes: number): number {
+  const power = 2 ** Math.ceil(Math.log2(Math.max(bytes, 4096)));
+  return roundUp(bytes, power > 4 << 20 ? power / 8 : power);
+}

@@ -1,0 +1,137 @@
+import { about, type Check } from "../errors.js";
+import { Batch, type Commands, roundUp } from "./commands.js";
+import { type Nudger, Pace } from "./nudger.js";
+import { Shelf, sizeClass } from "./shelf.js";
+
+/** Less is not worth a staging buffer, and goes by writeBuffer. */
+const LEAST_STAGED = 64 << 10;
+/** Small enough that the browser's GPU process moves one piece while the page fills the next. */
+const PIECE = 2 << 20;
+/** How many staged bytes may be on their way. Weights can wait their turn, and so reuse a few buffers many times. */
+const INPUTS_IN_FLIGHT = 64 << 20;
+const WEIGHTS_IN_FLIGHT = 16 << 20;
+
+interface Upload {
+  readonly data: Uint8Array;
+  readonly size: number;
+  sent: number;
+}
+
+/** Sends bytes to GPU buffers, large ones through a ring of staging buffers that are mapped again ahead of need. */
+export class Uploads {
+  readonly shelf = new Shelf(INPUTS_IN_FLIGHT);
+  readonly #commands: Commands;
+  readonly #nudger: Nudger;
+  readonly #pace = new Pace();
+  readonly #waiting = new Map<GPUBuffer, Upload>();
+  #inFlight = 0;
+  #onReturn: (() => void) | undefined;
+  #draining: Check | undefined;
+
+  constructor(commands: Commands, nudger: Nudger) {
+    this.#commands = commands;
+    this.#nudger = nudger;
+  }
+
+  /** `data` may change as soon as this returns. */
+  write(buffer: GPUBuffer, data: Uint8Array): void {
+    this.complete(buffer);
+    this.#sendRest(buffer, { data, size: data.length, sent: 0 });
+  }
+
+  /** Writes in the background, at the latest when `complete` is called. The batch's check waits for it. */
+  writeSoon(buffer: GPUBuffer, data: Uint8Array): void {
+    if (data.length < LEAST_STAGED) return this.write(buffer, data);
+    this.complete(buffer);
+    this.#waiting.set(buffer, { data, size: data.length, sent: 0 });
+    this.#commands.include((this.#draining ??= this.#drain()));
+  }
+
+  complete(buffer: GPUBuffer): void {
+    const upload = this.#waiting.get(buffer);
+    if (upload) this.#sendRest(buffer, upload);
+    this.cancel(buffer);
+  }
+
+  cancel(buffer: GPUBuffer): void {
+    this.#waiting.delete(buffer);
+  }
+
+  get idle(): boolean {
+    return this.#waiting.size === 0;
+  }
+
+  #sendRest(buffer: GPUBuffer, upload: Upload): void {
+    while (upload.sent < upload.size) {
+      // Hands the piece before to the GPU process.
+      if (upload.sent > 0) this.#nudger.nudge();
+      this.#sendPiece(buffer, upload);
+    }
+  }
+
+  #sendPiece(buffer: GPUBuffer, upload: Upload): void {
+    if (upload.data.length !== upload.size) throw new Error("the bytes were transferred during their upload");
+    const piece = upload.data.subarray(upload.sent, upload.sent + PIECE);
+    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) this.#stage(buffer, upload.sent, piece);
+    else this.#commands.write(buffer, upload.sent, padded(piece));
+    upload.sent += piece.length;
+  }
+
+  #stage(buffer: GPUBuffer, offset: number, piece: Uint8Array): void {
+    const size = sizeClass(piece.length);
+    const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
+    const staging = this.shelf.take(size) ?? this.#commands.createBuffer({ size, usage, mappedAtCreation: true });
+    const mapped = new Uint8Array(staging.getMappedRange(0, roundUp(piece.length, 4)));
+    mapped.fill(0, piece.length).set(piece);
+    this.#commands.copy(staging, buffer, offset, mapped.length);
+    staging.unmap();
+    this.#inFlight += size;
+    this.#commands.afterSubmit(() => void this.#recycle(staging));
+  }
+
+  async #recycle(staging: GPUBuffer): Promise<void> {
+    try {
+      await staging.mapAsync(GPUMapMode.WRITE);
+      this.shelf.put(staging);
+    } catch {
+      // The batch that used it reports the cause.
+      staging.destroy();
+    }
+    this.#inFlight -= staging.size;
+    this.#onReturn?.();
+  }
+
+  async #drain(): Check {
+    const batch = new Batch();
+    try {
+      // The batch that asked for this is still open.
+      await Promise.resolve();
+      while (!this.idle) {
+        if (this.#inFlight < WEIGHTS_IN_FLIGHT) this.#commands.batch(batch, () => this.#sendWaiting());
+        else await this.#nudger.wait(new Promise<void>((resolve) => (this.#onReturn = resolve)), this.#pace);
+      }
+    } catch (error) {
+      this.#waiting.clear();
+      batch.add(Promise.resolve(about("cannot upload the weights", error)));
+    }
+    this.#draining = undefined;
+    return batch.check;
+  }
+
+  /** Sends about one piece's worth. */
+  #sendWaiting(): void {
+    const limit = this.#inFlight + PIECE;
+    for (const [buffer, upload] of this.#waiting) {
+      this.#sendPiece(buffer, upload);
+      if (upload.sent === upload.size) this.cancel(buffer);
+      if (this.#inFlight >= limit) return;
+    }
+  }
+}
+
+function padded(data: Uint8Array): Uint8Array {
+  if (data.length % 4 === 0) return data;
+  const copy = new Uint8Array(roundUp(data.length, 4));
+  copy.set(data);
+  return copy;
+}

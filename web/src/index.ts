@@ -1,0 +1,15 @@
+import { compileCore } from "./core.js";
+import { Engine } from "./engine.js";
+import { defaultDevice } from "./gpu/default_device.js";
+
+export type { DataOf, DType } from "./dtype.js";
+export type { Dimension, Note, Report, ValueInfo } from "./report.js";
+export { Session, type SessionOptions } from "./session.js";
+export type { FileSource } from "./sources.js";
+export { Tensor } from "./tensor.js";
+export { defaultDevice };
+
+// Both take long and need no model, so they start with the import. A failure shows again when a session loads.
+if ((globalThis.navigator as Partial<Navigator> | undefined)?.gpu) {
+  Promise.all([compileCore(), defaultDevice().then((gpu) => Engine.on(gpu))]).catch(() => undefined);
+}

@@ -1,0 +1,131 @@
+import type { InferenceSession as Ort, OnnxValue, Tensor as OrtTensor } from "onnxruntime-common";
+
+import { about } from "../errors.js";
+import { type FileSource, type Report, Session, type Tensor, type ValueInfo } from "../index.js";
+import { checkRunOptions, staysOnGpu, translate } from "./options.js";
+import { fill, fromOrt, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";
+
+/** The outputs that a run returns, each with the tensor to fill, if the program gave one. */
+type Wanted = ReadonlyMap<string, OnnxValue | null>;
+
+function metadataOf({ name, dtype, shape }: ValueInfo): Ort.ValueMetadata {
+  if (!dtype) return { name, isTensor: false };
+  return {
+    name,
+    isTensor: true,
+    type: dtype as OrtTensor.Type,
+    shape: (shape ?? []).map((axis) => axis.size ?? axis.name),
+  };
+}
+
+export class InferenceSession implements Ort {
+  readonly inputNames: readonly string[];
+  readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly Ort.ValueMetadata[];
+  readonly outputMetadata: readonly Ort.ValueMetadata[];
+  readonly #session: Session;
+  readonly #onGpu: ReadonlySet<string>;
+  readonly #everything: Wanted;
+
+  private constructor(session: Session, options: Ort.SessionOptions) {
+    this.#session = session;
+    this.inputNames = session.inputs.map(({ name }) => name);
+    this.outputNames = session.outputs.map(({ name }) => name);
+    this.inputMetadata = session.inputs.map(metadataOf);
+    this.outputMetadata = session.outputs.map(metadataOf);
+    this.#onGpu = new Set(this.outputNames.filter((name) => staysOnGpu(options, name)));
+    this.#everything = new Map(this.outputNames.map((name) => [name, null]));
+  }
+
+  static create(model: string | ArrayBufferLike | Uint8Array, options?: Ort.SessionOptions): Promise<InferenceSession>;
+  static create(
+    buffer: ArrayBufferLike,
+    byteOffset: number,
+    byteLength?: number,
+    options?: Ort.SessionOptions,
+  ): Promise<InferenceSession>;
+  static async create(model: FileSource, ...rest: unknown[]): Promise<InferenceSession> {
+    const [offset, length] = rest.filter((argument) => typeof argument === "number");
+    const options: Ort.SessionOptions = rest.find((argument) => typeof argument === "object") ?? {};
+    if (offset !== undefined) model = new Uint8Array(model as ArrayBufferLike, offset, length);
+    return new InferenceSession(await Session.load(model, translate(options)), options);
+  }
+
+  run(feeds: Ort.FeedsType, options?: Ort.RunOptions): Promise<Ort.ReturnType>;
+  run(feeds: Ort.FeedsType, fetches: Ort.FetchesType, options?: Ort.RunOptions): Promise<Ort.ReturnType>;
+  async run(feeds: Ort.FeedsType, second?: object, third?: Ort.RunOptions): Promise<Ort.ReturnType> {
+    const fetches = this.#fetches(second);
+    checkRunOptions((fetches ? third : second) ?? {});
+    const wanted = fetches ?? this.#everything;
+    const inputs = Object.entries(feeds).map(([name, value]): [string, Tensor] => {
+      try {
+        return [name, fromOrt(value)];
+      } catch (error) {
+        throw about(`input "${name}"`, error);
+      }
+    });
+    const outputs = Object.entries(await this.#session.run(Object.fromEntries(inputs)));
+    for (const [name, tensor] of outputs) if (!wanted.has(name)) tensor.dispose();
+    const results = outputs
+      .filter(([name]) => wanted.has(name))
+      .map(async ([name, tensor]) => [name, await this.#deliver(name, tensor, wanted.get(name))] as const);
+    return Object.fromEntries(await Promise.all(results));
+  }
+
+  release(): Promise<void> {
+    this.#session.release();
+    return Promise.resolve();
+  }
+
+  /** Kiln's addition: what ran the latest run. */
+  report(options?: { readonly sources?: boolean }): Report {
+    return this.#session.report(options);
+  }
+
+  startProfiling(): void {
+    throw new Error("Kiln writes no profile in ONNX Runtime's format");
+  }
+
+  endProfiling(): void {
+    // No profile can have started.
+  }
+
+  /** The second argument of `run` is fetches if it is a list or names an output, and else options. */
+  #fetches(second: object | undefined): Wanted | undefined {
+    const list = Array.isArray(second) ? (second as string[]) : undefined;
+    const named = Object.entries((list ? {} : (second ?? {})) as Ort.NullableOnnxValueMapType);
+    if (!list && !named.some(([name]) => this.#everything.has(name))) return undefined;
+    const wanted = new Map(list?.map((name) => [name, null]) ?? named);
+    const unknown = [...wanted.keys()].find((name) => !this.#everything.has(name));
+    if (unknown !== undefined || wanted.size === 0) {
+      const given = unknown === undefined ? "none" : `"${unknown}"`;
+      throw new RangeError(`fetches: expected some of "${this.outputNames.join('", "')}", got ${given}`);
+    }
+    return wanted;
+  }
+
+  async #deliver(name: string, tensor: Tensor, target: OnnxValue | null | undefined): Promise<OnnxValue> {
+    try {
+      if (target) return await fill(target, tensor);
+      return this.#onGpu.has(name) ? toOrtOnGpu(tensor) : await toOrtOnCpu(tensor);
+    } catch (error) {
+      throw about(`output "${name}"`, error);
+    }
+  }
+}
+
+// Programs name ONNX Runtime's types through the class, as in InferenceSession.SessionOptions.
+// eslint-disable-next-line @typescript-eslint/no-namespace
+export declare namespace InferenceSession {
+  type OnnxValueMapType = Ort.OnnxValueMapType;
+  type NullableOnnxValueMapType = Ort.NullableOnnxValueMapType;
+  type FeedsType = Ort.FeedsType;
+  type FetchesType = Ort.FetchesType;
+  type ReturnType = Ort.ReturnType;
+  type SessionOptions = Ort.SessionOptions;
+  type RunOptions = Ort.RunOptions;
+  type ExecutionProviderConfig = Ort.ExecutionProviderConfig;
+  type WebGpuExecutionProviderOption = Ort.WebGpuExecutionProviderOption;
+  type ValueMetadata = Ort.ValueMetadata;
+  type TensorValueMetadata = Ort.TensorValueMetadata;
+}

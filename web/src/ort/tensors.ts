@@ -1,0 +1,73 @@
+import { Tensor as OrtTensor } from "onnxruntime-common";
+
+import { type DataOf, type DType, Tensor } from "../index.js";
+
+/** Kiln's tensor behind each of ONNX Runtime's that is, or has been, on the GPU. */
+const behind = new WeakMap<OrtTensor, Tensor>();
+
+const sameShape = (a: readonly number[], b: readonly number[]) =>
+  a.length === b.length && a.every((size, axis) => size === b[axis]);
+
+/** `value` may come from another copy of onnxruntime-common. */
+export function fromOrt(value: OrtTensor): Tensor {
+  const { location, type, dims } = (value as OrtTensor | undefined) ?? {};
+  if (!type || !dims) throw new TypeError("expected a Tensor");
+  if (type === "string") throw new TypeError("Kiln has no string tensors");
+  if (location === "none") throw new Error("the tensor is disposed");
+  if (location === "texture" || location === "ml-tensor") throw new Error(`Kiln cannot take a tensor in "${location}"`);
+  if (location !== "gpu-buffer") return new Tensor<DType>(type, value.data as DataOf[DType], dims);
+  const known = behind.get(value);
+  // Programs reshape a tensor by assigning to its dims.
+  if (known && sameShape(known.shape, dims)) return known;
+  const wrapped = Tensor.fromGpuBuffer(type, value.gpuBuffer, dims);
+  if (!known) behind.set(value, wrapped);
+  return wrapped;
+}
+
+/** As ONNX Runtime holds them: float16 as Float16Array where that exists, and int4 as Int8Array. */
+async function readAsOrt(tensor: Tensor): Promise<OrtTensor> {
+  const data = await tensor.read();
+  const held = tensor.dtype === "int4" ? new Int8Array(data.buffer) : data;
+  return new OrtTensor(tensor.dtype as OrtTensor.Type, held, [...tensor.shape]);
+}
+
+/** Takes ownership of `tensor`. */
+export function toOrtOnCpu(tensor: Tensor): Promise<OrtTensor> {
+  const reading = readAsOrt(tensor);
+  tensor.dispose();
+  return reading;
+}
+
+/** Takes ownership of `tensor`. */
+export function toOrtOnGpu(tensor: Tensor): OrtTensor {
+  // onnxruntime-common wants the buffer at once and knows few types on the GPU. Asking Kiln for a buffer can cost a
+  // copy, so both are put right afterwards.
+  const value = OrtTensor.fromGpuBuffer(undefined as unknown as GPUBuffer, {
+    dataType: "uint8",
+    dims: [...tensor.shape],
+    download: async () => (await readAsOrt(tensor)).data as Uint8Array,
+    dispose: () => tensor.dispose(),
+  });
+  Object.defineProperties(value, { type: { value: tensor.dtype }, gpuBuffer: { get: () => tensor.gpuBuffer } });
+  behind.set(value, tensor);
+  return value;
+}
+
+/** Fills a tensor that the program has allocated for an output. Takes ownership of `tensor`. */
+export async function fill(target: OrtTensor, tensor: Tensor): Promise<OrtTensor> {
+  try {
+    if (target.type !== tensor.dtype || !sameShape(target.dims, tensor.shape)) {
+      const [made, given] = [`${tensor.dtype}[${tensor.shape.join()}]`, `${target.type}[${target.dims.join()}]`];
+      throw new Error(`the run made ${made}, but the tensor given for it is ${given}`);
+    }
+    if (target.location === "gpu-buffer") {
+      await tensor.copyTo(target.gpuBuffer);
+    } else {
+      const [from, to] = [await tensor.read(), target.data as ArrayBufferView];
+      new Uint8Array(to.buffer, to.byteOffset, to.byteLength).set(new Uint8Array(from.buffer));
+    }
+    return target;
+  } finally {
+    tensor.dispose();
+  }
+}

@@ -1,0 +1,197 @@
+import type { Pointer } from "./core.js";
+import { byteSize, type DType, dtypeOf } from "./dtype.js";
+import { Engine } from "./engine.js";
+import { about, passed, Verdict } from "./errors.js";
+import { Batch } from "./gpu/commands.js";
+import { defaultDevice } from "./gpu/default_device.js";
+import { own } from "./own.js";
+import type { Report, ValueInfo } from "./report.js";
+import { type FileSource, gather } from "./sources.js";
+import { type Borrower, CoreStorage, Habit, type Output } from "./storage.js";
+import { Tensor } from "./tensor.js";
+
+export interface SessionOptions {
+  /** The files that hold a large model's weights, by the locations that the model gives. */
+  readonly externalData?: Readonly<Record<string, FileSource>>;
+  /** Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load. */
+  readonly dimensions?: Readonly<Record<string, number>>;
+  /** With false, a node that would have to be computed on the CPU is an error. */
+  readonly allowHost?: boolean;
+  /** The application's own device, in place of `defaultDevice()`. */
+  readonly device?: GPUDevice | Promise<GPUDevice>;
+  /** Abandons the loading. */
+  readonly signal?: AbortSignal;
+}
+
+interface Made {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: number[];
+  readonly output: Output;
+}
+
+const quoted = (names: readonly string[]) => names.map((name) => `"${name}"`).join(", ") || "none";
+
+/** A loaded model. */
+export class Session {
+  /** Weights that an older export lists among its inputs are left out. */
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  readonly #engine: Engine;
+  readonly #habits: readonly { name: string; habit: Habit }[];
+  /** Covers the GPU work on which later runs depend. */
+  readonly #health = new Verdict();
+  readonly #release: () => void;
+  #pointer: Pointer;
+
+  private constructor(engine: Engine, pointer: Pointer) {
+    this.#engine = engine;
+    this.#pointer = pointer;
+    this.#release = own(this, releaser(engine, pointer));
+    ({ inputs: this.inputs, outputs: this.outputs } = this.report());
+    this.#habits = this.outputs.map(({ name }) => ({ name, habit: new Habit() }));
+  }
+
+  static async load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
+    const { signal, allowHost = true } = options;
+    const dimensions = Object.entries(options.dimensions ?? {});
+    for (const [name, size] of dimensions) {
+      if (!Number.isSafeInteger(size) || size < 0) {
+        throw new RangeError(`dimension "${name}": expected a whole number from 0 up, got ${size}`);
+      }
+    }
+    const [engine, files] = await Promise.all([
+      Promise.resolve(options.device ?? defaultDevice()).then((gpu) => Engine.on(gpu)),
+      gather(model, options.externalData ?? {}, signal ?? null),
+    ]);
+    signal?.throwIfAborted();
+    const { core } = engine;
+    const batch = new Batch();
+    let session: Session | undefined;
+    try {
+      const start = () => {
+        for (const [name, size] of dimensions) core.call("fixDimension", core.putText(name), size);
+        return core.call("startLoad", engine.sources.open(files), allowHost);
+      };
+      const finish = (job: Pointer) => new Session(engine, core.call("takeSession", job));
+      session = await engine.drive({ batch, signal, start, finish });
+      await passed(batch.check);
+      return session;
+    } catch (error) {
+      session?.release();
+      if (await batch.check) engine.retire();
+      throw error;
+    }
+  }
+
+  /**
+   * Resolves once the work is submitted, to every output. They stay on the GPU until read, and may be fed to any
+   * session on the same device. Runs may overlap.
+   */
+  async run(inputs: Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
+    const engine = this.#engine;
+    const session = this.#live();
+    if (this.#health.failure) throw about("the session must be created again after a GPU error", this.#health.failure);
+    const run: Borrower = { engine, temporaries: [], verdict: new Verdict(), foreign: false };
+    const batch = new Batch();
+    batch.add(this.#health.check);
+    const start = () => {
+      try {
+        engine.core.putPointers(this.#lend(inputs, run));
+        return engine.core.call("startRun", session, this.inputs.length);
+      } finally {
+        for (const tensor of run.temporaries) engine.core.drop("dropTensor", tensor);
+      }
+    };
+    const made = await engine.drive({
+      batch,
+      inputs: run.verdict,
+      start,
+      finish: (job) => this.#takeOutputs(job),
+      stepped: (finished) => this.#watch(batch, finished && run.foreign && batch.passes <= 1),
+    });
+    run.verdict.add(batch.check);
+    const entries = made.map(({ name, dtype, shape, output }) => {
+      return [name, new Tensor(dtype, new CoreStorage(dtype, shape, output, run.verdict.check))] as const;
+    });
+    return Object.fromEntries(entries);
+  }
+
+  /** What ran the latest run, or what was compiled at load. `sources` adds the plan and each kernel's WGSL. */
+  report({ sources = false }: { readonly sources?: boolean } = {}): Report {
+    this.#engine.core.call("report", this.#live(), sources);
+    return JSON.parse(this.#engine.core.reply) as Report;
+  }
+
+  /** Frees the weights and the working memory, once the runs under way have ended. */
+  release(): void {
+    this.#pointer = 0;
+    this.#release();
+  }
+
+  #live(): Pointer {
+    if (!this.#pointer) throw new Error("the session is released");
+    return this.#pointer;
+  }
+
+  #lend(inputs: Readonly<Record<string, Tensor>>, run: Borrower): Pointer[] {
+    const given = Object.keys(inputs);
+    if (given.length !== this.inputs.length || !this.inputs.every(({ name }) => Object.hasOwn(inputs, name))) {
+      const expected = this.inputs.map(({ name }) => name);
+      const unknown = given.filter((name) => !expected.includes(name));
+      const missing = expected.filter((name) => !given.includes(name));
+      const fault = unknown.length > 0 ? `unknown input ${quoted(unknown)}` : `missing input ${quoted(missing)}`;
+      throw new Error(`${fault}; the model takes ${quoted(expected)}`);
+    }
+    return this.inputs.map(({ name }) => {
+      try {
+        const tensor = inputs[name];
+        if (!(tensor instanceof Tensor)) throw new TypeError("expected a Tensor");
+        return tensor.storage.lend(run);
+      } catch (error) {
+        throw about(`input "${name}"`, error);
+      }
+    });
+  }
+
+  #takeOutputs(job: Pointer): Made[] {
+    const engine = this.#engine;
+    let at = engine.core.call("takeOutputs", job);
+    const numbers = new DataView(engine.core.memory);
+    const next = () => numbers.getFloat64((at += 8) - 8, true);
+    const made = this.#habits.map(({ name, habit }): Made => {
+      const [tensor, dtype, onGpu] = [next(), dtypeOf(next()), next() !== 0];
+      const shape = Array.from({ length: next() }, next);
+      return { name, dtype, shape, output: { engine, tensor, onGpu, habit, staged: undefined } };
+    });
+    // An output that was read after the run before will likely be read again, so its copy joins this submit.
+    for (const { dtype, shape, output } of made) {
+      const size = output.habit.wasRead && output.onGpu ? byteSize(dtype, shape) : 0;
+      output.habit.wasRead = false;
+      if (size === 0) continue;
+      output.staged = engine.device.downloads.stage(engine.bufferOf(output.tensor), size);
+    }
+    return made;
+  }
+
+  /**
+   * Work that fails may have been preparing weights, after which no later run can be trusted. The exception, `contained`,
+   * is a run's lone pass over the application's buffers, which it may have destroyed: that spoils only its outputs.
+   */
+  #watch(batch: Batch, contained: boolean): void {
+    const lasting = batch.check.then((failure) => {
+      if (!failure || (contained && !batch.outOfMemory)) return undefined;
+      this.#engine.retire();
+      return failure;
+    });
+    this.#health.add(lasting);
+  }
+}
+
+function releaser(engine: Engine, session: Pointer): () => void {
+  const leave = engine.enrol();
+  return () => {
+    engine.core.drop("dropSession", session);
+    leave();
+  };
+}

@@ -1,0 +1,244 @@
+import type { Pointer } from "./core.js";
+import { byteSize, describe, type DType, LAYOUTS } from "./dtype.js";
+import type { Engine } from "./engine.js";
+import { type Check, passed, Verdict } from "./errors.js";
+import { Batch, roundUp } from "./gpu/commands.js";
+import type { Staged } from "./gpu/downloads.js";
+import { Pace } from "./gpu/nudger.js";
+import { own } from "./own.js";
+
+/** An input up to this size may decide a shape, so the core gets its values. */
+const SMALL_BYTES = 4 << 10;
+/** The core checks the range of indices, where it has them. */
+const INDEX_BYTES = 1 << 20;
+const INDEX_TYPES: readonly DType[] = ["int32", "int64", "uint32", "uint64"];
+
+/** One run, as its inputs see it. */
+export interface Borrower {
+  readonly engine: Engine;
+  /** Tensors of the core that exist only to start this run. */
+  readonly temporaries: Pointer[];
+  /** Takes the checks of the work that made the inputs. */
+  readonly verdict: Verdict;
+  /** Whether any input is a buffer that the application controls. */
+  foreign: boolean;
+}
+
+/** Where a tensor's elements are. */
+export abstract class Storage {
+  abstract readonly location: "cpu" | "gpu";
+
+  constructor(
+    readonly dtype: DType,
+    readonly shape: readonly number[],
+  ) {}
+
+  get size(): number {
+    return byteSize(this.dtype, this.shape);
+  }
+
+  /** The tensor of the core that stands for it in a run. Called within a batch. */
+  abstract lend(run: Borrower): Pointer;
+  abstract read(): Promise<ArrayBuffer>;
+  abstract buffer(): GPUBuffer;
+  abstract free(): void;
+}
+
+/** An array of the application's, which each run reads anew. */
+export class HostStorage extends Storage {
+  readonly location = "cpu";
+
+  constructor(
+    dtype: DType,
+    shape: readonly number[],
+    private readonly bytes: Uint8Array,
+  ) {
+    super(dtype, shape);
+  }
+
+  lend({ engine, temporaries }: Borrower): Pointer {
+    const { core } = engine;
+    const { dtype, shape } = this;
+    const bytes = this.#present();
+    const limit = dtype === "float64" ? Infinity : INDEX_TYPES.includes(dtype) ? INDEX_BYTES : SMALL_BYTES;
+    const inCore = bytes.length <= limit;
+    core.putShape(shape, inCore ? bytes : undefined);
+    const tensor = inCore
+      ? core.call("hostTensor", LAYOUTS[dtype].code, shape.length, bytes.length)
+      : core.call("allocateTensor", LAYOUTS[dtype].code, shape.length);
+    temporaries.push(tensor);
+    if (!inCore) engine.device.uploads.write(engine.bufferOf(tensor), bytes);
+    return tensor;
+  }
+
+  read(): Promise<ArrayBuffer> {
+    return Promise.resolve(this.#present().slice().buffer);
+  }
+
+  buffer(): GPUBuffer {
+    throw new Error("the tensor is on the CPU, and has no GPUBuffer");
+  }
+
+  free(): void {
+    // The array is the application's.
+  }
+
+  #present(): Uint8Array {
+    if (this.bytes.length !== this.size) throw new Error("the tensor's array has been transferred");
+    return this.bytes;
+  }
+}
+
+/** A GPUBuffer of the application's, which Kiln never writes or destroys. */
+export class ForeignStorage extends Storage {
+  readonly location = "gpu";
+  readonly #buffer: GPUBuffer;
+  /** Kept between runs, since the core keeps its bind groups by buffer. */
+  #wrapped: { engine: Engine; tensor: Pointer; free: () => void } | undefined;
+
+  constructor(dtype: DType, shape: readonly number[], buffer: GPUBuffer) {
+    super(dtype, shape);
+    this.#buffer = buffer;
+    const what = `the GPUBuffer of ${describe(dtype, shape)}`;
+    const least = roundUp(this.size, 4);
+    if (!(buffer.size >= least)) throw new RangeError(`${what}: expected at least ${least} bytes, got ${buffer.size}`);
+    if (!(buffer.usage & GPUBufferUsage.STORAGE) || !(buffer.usage & GPUBufferUsage.COPY_SRC)) {
+      throw new TypeError(`${what}: expected the usages STORAGE and COPY_SRC`);
+    }
+  }
+
+  lend(run: Borrower): Pointer {
+    if (this.#buffer.mapState !== "unmapped") throw new Error("its GPUBuffer is mapped");
+    run.foreign = true;
+    if (this.#wrapped?.engine === run.engine) return this.#wrapped.tensor;
+    this.free();
+    const { engine } = run;
+    const id = engine.device.buffers.add(this.#buffer);
+    engine.core.putShape(this.shape);
+    const tensor = engine.core.call("wrapBuffer", LAYOUTS[this.dtype].code, this.shape.length, id, this.#buffer.size);
+    this.#wrapped = { engine, tensor, free: own(this, unwrapper(engine, tensor, id)) };
+    return tensor;
+  }
+
+  read(): Promise<ArrayBuffer> {
+    throw new Error("the tensor wraps a GPUBuffer of the application's, which Kiln does not read back");
+  }
+
+  buffer(): GPUBuffer {
+    return this.#buffer;
+  }
+
+  free(): void {
+    this.#wrapped?.free();
+    this.#wrapped = undefined;
+  }
+}
+
+function unwrapper(engine: Engine, tensor: Pointer, buffer: number): () => void {
+  return () => {
+    engine.core.drop("dropTensor", tensor);
+    // A run that is still under way may need the buffer.
+    engine.afterJobs(() => engine.device.buffers.remove(buffer));
+  };
+}
+
+/** What the application has lately done with one output of a session. */
+export class Habit {
+  readonly pace = new Pace();
+  wasRead = false;
+}
+
+/** What a run has made. */
+export interface Output {
+  readonly engine: Engine;
+  readonly tensor: Pointer;
+  readonly onGpu: boolean;
+  readonly habit: Habit;
+  /** A read-back that was submitted with the run. */
+  staged: Staged | undefined;
+}
+
+/** Keeps the collector from recycling a buffer that the application may still use. */
+const exposed = new Set<CoreStorage>();
+
+/** An output that the core holds. */
+export class CoreStorage extends Storage {
+  readonly location = "gpu";
+  readonly #release: () => void;
+  readonly #output: Output;
+  readonly #verdict = new Verdict();
+  #alias: ForeignStorage | undefined;
+
+  constructor(dtype: DType, shape: readonly number[], output: Output, check: Check) {
+    super(dtype, shape);
+    this.#output = output;
+    this.#verdict.add(check);
+    this.#release = own(this, releaser(output));
+  }
+
+  lend(run: Borrower): Pointer {
+    const { engine, tensor } = this.#output;
+    if (run.engine.gpu !== engine.gpu) throw new Error("the tensor is on another GPUDevice than the session");
+    if (run.engine !== engine) this.#alias ??= new ForeignStorage(this.dtype, this.shape, this.#dense());
+    run.verdict.add(this.#verdict.check);
+    return run.engine === engine || !this.#alias ? tensor : this.#alias.lend(run);
+  }
+
+  async read(): Promise<ArrayBuffer> {
+    const { engine, tensor, onGpu, habit } = this.#output;
+    const { size } = this;
+    habit.wasRead = true;
+    if (size === 0 || !onGpu) {
+      const bytes = size > 0 ? engine.core.bytes(engine.core.call("dataOf", tensor), size).slice() : new Uint8Array();
+      await passed(this.#verdict.check);
+      return bytes.buffer;
+    }
+    const staged = this.#output.staged ?? this.#batch((buffer) => engine.device.downloads.stage(buffer, size));
+    this.#output.staged = undefined;
+    return engine.device.downloads.read(staged, this.#verdict.check, habit.pace);
+  }
+
+  buffer(): GPUBuffer {
+    if (this.#verdict.failure) throw this.#verdict.failure;
+    // The application may now write to the buffer, and may keep it longer than the tensor.
+    discardStaged(this.#output);
+    exposed.add(this);
+    return this.#dense();
+  }
+
+  copyTo(target: GPUBuffer): Promise<void> {
+    const { commands } = this.#output.engine.device;
+    this.#batch((buffer) => commands.copy(buffer, target, 0, roundUp(this.size, 4)));
+    return passed(this.#verdict.check);
+  }
+
+  free(): void {
+    exposed.delete(this);
+    this.#alias?.free();
+    this.#release();
+  }
+
+  #dense(): GPUBuffer {
+    return this.#batch((buffer) => buffer);
+  }
+
+  #batch<T>(use: (buffer: GPUBuffer) => T): T {
+    const { engine, tensor } = this.#output;
+    const batch = new Batch();
+    const result = engine.device.commands.batch(batch, () => use(engine.bufferOf(tensor)));
+    this.#verdict.add(batch.check);
+    return result;
+  }
+}
+
+function discardStaged(output: Output): void {
+  if (output.staged) output.engine.device.downloads.discard(output.staged);
+  output.staged = undefined;
+}
+
+function releaser(output: Output): () => void {
+  return () => {
+    discardStaged(output);
+    output.engine.core.drop("dropTensor", output.tensor);
+  };
+}

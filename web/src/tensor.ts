@@ -1,0 +1,61 @@
+import { bytesOf, type DataOf, type DType, LAYOUTS } from "./dtype.js";
+import { CoreStorage, ForeignStorage, HostStorage, Storage } from "./storage.js";
+
+/** A dense, row-major array on the CPU or the GPU. It outlives the session that made it. */
+export class Tensor<T extends DType = DType> {
+  readonly dtype: T;
+  readonly shape: readonly number[];
+  readonly location: "cpu" | "gpu";
+  #storage: Storage | undefined;
+
+  /** `data` is not copied: each run takes it as it then is. The shape defaults to one axis. */
+  constructor(dtype: T, data: DataOf[T], shape?: readonly number[]);
+  /** @internal */
+  constructor(dtype: T, storage: Storage);
+  constructor(dtype: T, data: ArrayBufferView | Storage, shape?: readonly number[]) {
+    if (!(data instanceof Storage)) {
+      const sizes = [...(shape ?? [(data as Uint8Array).length])];
+      data = new HostStorage(dtype, sizes, bytesOf(dtype, data, sizes));
+    }
+    this.dtype = dtype;
+    this.shape = Object.freeze(data.shape);
+    this.location = data.location;
+    this.#storage = data;
+  }
+
+  /**
+   * A tensor over the first bytes of a buffer that has the usages STORAGE and COPY_SRC, and is on the session's device.
+   * Kiln never writes or destroys it. A size that is a multiple of 16 spares each run a copy.
+   */
+  static fromGpuBuffer<T extends DType>(dtype: T, buffer: GPUBuffer, shape: readonly number[]): Tensor<T> {
+    return new Tensor(dtype, new ForeignStorage(dtype, [...shape], buffer));
+  }
+
+  /** A new array with the elements. It waits for the run that made them, and rejects if that failed. */
+  async read(): Promise<DataOf[T]> {
+    return new LAYOUTS[this.dtype].array(await this.storage.read());
+  }
+
+  /** Starts with the elements, and is valid until `dispose`, which the garbage collector then no longer calls. */
+  get gpuBuffer(): GPUBuffer {
+    return this.storage.buffer();
+  }
+
+  /** Frees the memory for later runs. Runs and reads that are under way are not affected. */
+  dispose(): void {
+    this.#storage?.free();
+    this.#storage = undefined;
+  }
+
+  /** @internal Copies an output into a buffer of the application's, and waits to hear that WebGPU accepted it. */
+  async copyTo(buffer: GPUBuffer): Promise<void> {
+    if (!(this.storage instanceof CoreStorage)) throw new TypeError("only an output can be copied on the GPU");
+    await this.storage.copyTo(buffer);
+  }
+
+  /** @internal */
+  get storage(): Storage {
+    if (!this.#storage) throw new Error("the tensor is disposed");
+    return this.#storage;
+  }
+}

@@ -1,0 +1,67 @@
+// One Chromium and one server for each test file, and a fresh page for each test.
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { basename, extname, join } from "node:path";
+import { after, before } from "node:test";
+
+import { chromium } from "playwright-core";
+
+export const REPOSITORY = join(import.meta.dirname, "../..");
+const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm" };
+const FLAGS = [
+  "--enable-unsafe-webgpu",
+  "--js-flags=--expose-gc",
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+];
+const PATIENCE_MS = 120_000;
+
+let browser, server, models;
+
+async function answer(request, response) {
+  const folder = { kiln: join(REPOSITORY, "web/dist"), tests: import.meta.dirname, models }[request.url.split("/")[1]];
+  const body = request.url === "/" ? "" : await readFile(join(folder ?? models, basename(request.url))).catch(() => {});
+  response.writeHead(body === undefined ? 404 : 200, { "Content-Type": TYPES[extname(request.url)] ?? "text/html" });
+  response.end(body);
+}
+
+before(async () => {
+  models = mkdtempSync(join(tmpdir(), "kiln-models-"));
+  execFileSync("python", [join(import.meta.dirname, "models.py"), models]);
+  server = createServer(answer).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const executablePath = execFileSync("tools/find_chromium", { cwd: REPOSITORY, encoding: "utf8" }).trim();
+  browser = await chromium.launch({ executablePath, args: FLAGS });
+});
+
+after(async () => {
+  await browser?.close();
+  server?.close();
+  rmSync(models, { recursive: true });
+});
+
+/**
+ * Returns what `body` returns in a page. It gets the exports of page.js, with both of Kiln's modules as `kiln` and `ort`.
+ * `prepare` runs there first. An error that nobody handles in the page, or a hang, fails the test.
+ */
+export async function inPage(body, { prepare = () => {} } = {}) {
+  const page = await browser.newPage();
+  const unhandled = [];
+  page.on("pageerror", (error) => unhandled.push(error));
+  const timer = setTimeout(() => page.close(), PATIENCE_MS);
+  try {
+    await page.goto(`http://127.0.0.1:${server.address().port}/`);
+    await page.evaluate(prepare);
+    const result = await page.evaluate(`import("/tests/page.js").then(${body})`);
+    if (unhandled.length > 0) throw unhandled[0];
+    return result;
+  } finally {
+    clearTimeout(timer);
+    await page.close();
+  }
+}

@@ -1,0 +1,44 @@
+"""Writes the models of the browser tests: `python models.py OUT`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+
+import onnx
+from onnx import numpy_helper
+
+GRAPHS = {
+    "double": "(float[n] x) => (float[n] y) { y = Add(x, x) }",
+    "sum_and_product": "(float[rows, 2] a, float[rows, 2] b) => (float[rows, 2] sum, float[rows, 2] product)"
+    "{ sum = Add(a, b) product = Mul(a, b) }",
+    "accumulate": "(float[4] x, float[4] state) => (float[4] next) <float half = {0.5}>"
+    "{ decayed = Mul(state, half) next = Add(decayed, x) }",
+    "append": "(float[1, 2] x, float[length, 2] past) => (float[?, 2] present) { present = Concat<axis = 0>(past, x) }",
+    "bytes": "(uint8[n] x) => (uint8[n] y, int8[n] signed) { y = Add(x, x) signed = Cast<to = 3>(x) }",
+    "half": "(float16[n] x) => (float16[n] y) { y = Mul(x, x) }",
+    "reshape": "(float[6] x, int64[2] shape) => (float[?, ?] y, int64[2] dims) { r = Reshape(x, shape) y = Neg(r) dims = Shape(r) }",
+    "non_zero": "(float[n] x) => (int64[1, ?] where) { positive = Relu(x) where = NonZero(positive) }",
+    "float64": "(double[2] x) => (double[2] y) { y = Sqrt(x) }",
+    "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
+    "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
+}
+# More than the upload ring holds at once, and no multiple of its pieces.
+RAMP = np.arange(5_000_003, dtype=np.float32)
+
+
+def main():
+    folder = Path(sys.argv[1])
+    for name, graph in GRAPHS.items():
+        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {name} {graph}')
+        if name == "weighted":
+            model.graph.initializer.append(numpy_helper.from_array(RAMP, "ramp"))
+        onnx.save(model, folder / f"{name}.onnx")
+    onnx.save(
+        onnx.load(folder / "weighted.onnx"), folder / "external.onnx", save_as_external_data=True, location="ramp.bin"
+    )
+
+
+if __name__ == "__main__":
+    main()

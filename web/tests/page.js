@@ -1,0 +1,69 @@
+// What the tests use inside the page.
+import * as kiln from "/kiln/index.js";
+import * as ort from "/kiln/ort.js";
+
+export { kiln, ort };
+
+export const load = (name, options) => kiln.Session.load(`/models/${name}.onnx`, options);
+export const create = (name, options) => ort.InferenceSession.create(`/models/${name}.onnx`, options);
+export const bytes = async (file) => new Uint8Array(await (await fetch(`/models/${file}`)).arrayBuffer());
+export const floats = (values, shape) => new kiln.Tensor("float32", Float32Array.from(values), shape);
+export const ramp = (length, start = 0) => new Float32Array(length).map((_, i) => start + i);
+export const list = async (tensor) => Array.from(await tensor.read(), Number);
+
+/** The message of the error that `action` throws or rejects with. */
+export async function failure(action) {
+  try {
+    await action();
+    return "no error";
+  } catch (error) {
+    return error.message;
+  }
+}
+
+export function gpuBuffer(device, values, usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC) {
+  const buffer = device.createBuffer({ size: 4 * values.length, usage: usage | GPUBufferUsage.COPY_DST });
+  device.queue.writeBuffer(buffer, 0, Float32Array.from(values));
+  return buffer;
+}
+
+export async function readFloats(device, buffer, count) {
+  const staging = device.createBuffer({ size: 4 * count, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+  const encoder = device.createCommandEncoder();
+  encoder.copyBufferToBuffer(buffer, 0, staging, 0, 4 * count);
+  device.queue.submit([encoder.finish()]);
+  await staging.mapAsync(GPUMapMode.READ);
+  return [...new Float32Array(staging.getMappedRange())];
+}
+
+/** Runs `action` with a method replaced by `standIn`, which gets the real one first. */
+export async function replacing(object, name, standIn, action) {
+  const real = object[name];
+  object[name] = function (...args) {
+    return standIn.call(this, real.bind(this), ...args);
+  };
+  try {
+    return await action();
+  } finally {
+    object[name] = real;
+  }
+}
+
+/** How many of each WebGPU object `action` makes, and how often it submits work. */
+export async function counting(action) {
+  const counts = {};
+  const watched = [
+    ["buffers", GPUDevice, "createBuffer"],
+    ["groups", GPUDevice, "createBindGroup"],
+    ["pipelines", GPUDevice, "createComputePipelineAsync"],
+    ["passes", GPUCommandEncoder, "beginComputePass"],
+    ["submits", GPUQueue, "submit"],
+  ];
+  for (const [key, { prototype }, name] of watched) {
+    counts[key] = 0;
+    const count = (real, argument) => ((counts[key] += argument?.length === 0 ? 0 : 1), real(argument));
+    action = replacing.bind(null, prototype, name, count, action);
+  }
+  await action();
+  return counts;
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "imports.h"
+#include "kiln/device.h"
+#include "kiln/source.h"
+
+namespace kiln::web {
+
+/// Bytes that JavaScript holds, outside the WebAssembly heap.
+class BrowserSource final : public Source {
+ public:
+  /// Takes ownership of `id`.
+  explicit BrowserSource(js::SourceId id) : id_(id), size_(static_cast<std::int64_t>(js::source_size(id))) {}
+  BrowserSource(const BrowserSource&) = delete;
+  BrowserSource& operator=(const BrowserSource&) = delete;
+  ~BrowserSource() override { js::close_source(id_); }
+
+  js::SourceId id() const { return id_; }
+  std::int64_t size() const override { return size_; }
+  void read(std::int64_t offset, std::span<std::byte> into) const override {
+    js::read_source(id_, static_cast<double>(offset), into.data(), into.size());
+  }
+
+ private:
+  js::SourceId id_;
+  std::int64_t size_;
+};
+
+/// The GPUDevice that the host has given to this instance of the module.
+std::shared_ptr<host::Device> browser_device(host::DeviceInfo info);
+
+}  // namespace kiln::web

@@ -1,0 +1,170 @@
+// What the TypeScript host calls; web/src/core.ts declares the same. Sessions, tensors and jobs cross as pointers that
+// the host owns. Arrays and text, in either direction, lie at the start of the scratch area.
+
+#include <exception>
+#include <new>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "browser_device.h"
+#include "imports.h"
+#include "kiln/host.h"
+
+#define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
+
+namespace kiln::web {
+
+/// A load or a run under way.
+struct Job {
+  std::unique_ptr<host::Task<Session>> load;
+  std::unique_ptr<host::Task<std::vector<Tensor>>> run;
+};
+
+namespace {
+
+std::optional<Device> device;
+std::vector<double> scratch;
+/// For the next load.
+std::map<std::string, std::int64_t> dimensions;
+
+void reject(std::string_view message) { js::reject(message.data(), message.size()); }
+
+/// Hands an exception to the host, which throws it once the export has returned.
+template <class Body>
+std::invoke_result_t<Body> guarded(Body body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    reject("out of WebAssembly memory");
+  } catch (const std::exception& error) {
+    reject(error.what());
+  }
+  return std::invoke_result_t<Body>();
+}
+
+template <class T>
+T* scratch_for(std::size_t count) {
+  const std::size_t size = (count * sizeof(T) / sizeof(double)) + 1;
+  if (scratch.size() < size) scratch = std::vector<double>(size);
+  return reinterpret_cast<T*>(scratch.data());
+}
+
+std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
+
+std::vector<std::int64_t> scratch_shape(std::size_t rank) { return {scratch.data(), scratch.data() + rank}; }
+
+}  // namespace
+
+KILN_EXPORT(scratch) std::byte* kiln_scratch(std::size_t size) {
+  return guarded([&] { return scratch_for<std::byte>(size); });
+}
+
+/// An import that fails calls this, so that the core unwinds as it does for any error.
+KILN_EXPORT(raise) void kiln_raise(std::size_t message_size) { throw Error(scratch_text(message_size)); }
+
+KILN_EXPORT(openDevice)
+void kiln_open_device(std::size_t name_size, bool software, double max_binding_bytes, double max_buffer_bytes,
+                      int max_bindings, int max_workgroup_bytes) {
+  guarded([&] {
+    device = host::adopt(browser_device({.adapter = scratch_text(name_size),
+                                         .software = software,
+                                         .max_binding_bytes = static_cast<std::int64_t>(max_binding_bytes),
+                                         .max_buffer_bytes = static_cast<std::int64_t>(max_buffer_bytes),
+                                         .max_bindings = max_bindings,
+                                         .max_workgroup_bytes = max_workgroup_bytes}));
+  });
+}
+
+KILN_EXPORT(fixDimension) void kiln_fix_dimension(std::size_t name_size, double size) {
+  guarded([&] { dimensions[scratch_text(name_size)] = static_cast<std::int64_t>(size); });
+}
+
+KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host) {
+  return guarded([&] {
+    const auto model = std::make_shared<BrowserSource>(model_id);
+    SessionOptions options{.device = device, .dimensions = std::exchange(dimensions, {}), .allow_host = allow_host};
+    options.external_data = [model](const std::string& location) {
+      return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
+    };
+    return new Job{.load = host::start_load(model, options)};
+  });
+}
+
+/// The scratch area holds the input tensors.
+KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t count) {
+  return guarded([&] {
+    std::vector<Tensor> inputs;
+    inputs.reserve(count);
+    for (const Tensor* input : std::span(scratch_for<const Tensor*>(count), count)) inputs.push_back(*input);
+    return new Job{.run = host::start_run(*session, std::move(inputs))};
+  });
+}
+
+/// The ticket to wait for, or 0, which the host never issues, when the job is finished.
+KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
+  return guarded([&] { return (job->load ? job->load->advance() : job->run->advance()).value_or(host::Ticket{}); });
+}
+
+KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {
+  return guarded([&] { return new Session(job->load->take()); });
+}
+
+/// For each output: its pointer, type, whether it is on the GPU, rank and sizes.
+KILN_EXPORT(takeOutputs) const double* kiln_take_outputs(Job* job) {
+  return guarded([&] {
+    std::vector<Tensor> outputs = job->run->take();
+    std::size_t count = 0;
+    for (const Tensor& output : outputs) count += 4 + output.shape().size();
+    double* next = scratch_for<double>(count);
+    for (Tensor& output : outputs) {
+      const auto* tensor = new Tensor(std::move(output));
+      *next++ = reinterpret_cast<std::uintptr_t>(tensor);
+      *next++ = static_cast<int>(tensor->dtype());
+      *next++ = tensor->on_gpu();
+      *next++ = tensor->shape().size();
+      for (const std::int64_t size : tensor->shape()) *next++ = static_cast<double>(size);
+    }
+    return scratch.data();
+  });
+}
+
+KILN_EXPORT(report) void kiln_report(const Session* session, bool sources) {
+  guarded([&] {
+    const std::string json = to_json(session->report({.sources = sources}));
+    js::reply(json.data(), json.size());
+  });
+}
+
+/// The scratch area holds the shape, and after it the data.
+KILN_EXPORT(hostTensor) Tensor* kiln_host_tensor(DType dtype, std::size_t rank, std::size_t size) {
+  return guarded([&] {
+    const std::span data(reinterpret_cast<const std::byte*>(scratch.data() + rank), size);
+    return new Tensor(dtype, scratch_shape(rank), data);
+  });
+}
+
+KILN_EXPORT(allocateTensor) Tensor* kiln_allocate_tensor(DType dtype, std::size_t rank) {
+  return guarded([&] { return new Tensor(host::allocate(*device, dtype, scratch_shape(rank))); });
+}
+
+KILN_EXPORT(wrapBuffer) Tensor* kiln_wrap_buffer(DType dtype, std::size_t rank, host::BufferId buffer, double size) {
+  return guarded([&] {
+    return new Tensor(host::wrap(*device, buffer, static_cast<std::int64_t>(size), dtype, scratch_shape(rank)));
+  });
+}
+
+KILN_EXPORT(bufferOf) host::BufferId kiln_buffer_of(const Tensor* tensor) {
+  return guarded([&] { return host::buffer_of(*device, *tensor); });
+}
+
+/// Only for a tensor on the host.
+KILN_EXPORT(dataOf) const std::byte* kiln_data_of(const Tensor* tensor) {
+  return guarded([&] { return tensor->data().data(); });
+}
+
+KILN_EXPORT(dropJob) void kiln_drop_job(Job* job) { delete job; }
+KILN_EXPORT(dropSession) void kiln_drop_session(Session* session) { delete session; }
+KILN_EXPORT(dropTensor) void kiln_drop_tensor(Tensor* tensor) { delete tensor; }
+
+}  // namespace kiln::web
