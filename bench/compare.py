@@ -1,0 +1,200 @@
+"""Times workloads on Kiln and on onnxruntime-web, each in a fresh Chromium, and prints a table of ratios and errors.
+
+    python3 bench/compare.py [WORKLOAD...]
+
+With no name it takes every exported workload. It needs only Python's standard library; browse.py says how to choose
+the browser. It fails if a workload does not run on Kiln or is outside its error bound.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from browse import Json, add_options, browse, chosen_folders
+
+KILN, PEER = "/kiln/ort.js", "/peer/ort.webgpu.bundle.min.mjs"
+# How many times faster than the peer a steady run should be.
+TARGETS = {
+    "shader-720p": 2,
+    "ingest-4k": 8,
+    "face-detector": 5,
+    "depthwise-layout": 2.5,
+    "efficientnet-b5": 2.5,
+    "inception-v4": 2.5,
+    "matting-720p-f16": 3,
+    "matting-1080p-f16": 3,
+    "clip-vit-b16": 2.2,
+    "sam-vit-b-f16": 2.2,
+    "distilbert-384": 3.5,
+    "detr-r50": 2.2,
+    "whisper-encoder": 2.2,
+    "whisper-decoder": 5,
+    "t5-decoder": 5,
+    "llm-1b-q4f16": 3,
+    "sd-vae": 2.4,
+    "sd-vae-f16": 2.2,
+    "sd-unet-f16": 2,
+}
+COLUMNS = {
+    "workload": 18,
+    "steady ms": 9,
+    "peer ms": 8,
+    "ratio": 6,
+    "target": 6,
+    "cold ms": 7,
+    "peer cold": 9,
+    "cold ratio": 10,
+    "error": 7,
+    "bound": 7,
+    "peer error": 10,
+    "notes": 0,
+}
+
+
+@dataclass
+class Measurement:
+    steady_ms: float = math.nan
+    create_ms: float = math.nan
+    first_ms: float = math.nan
+    prefill_ms: float = math.nan
+    error: float = math.nan  # the worse of runs 1 and 13
+    failed: str = ""
+
+    @staticmethod
+    def of(result: Json) -> "Measurement":
+        if "failed" in result:
+            return Measurement(failed=result["failed"])
+        errors = [float(result["error"]), float(result["later_error"])]
+        error = math.inf if any(map(math.isnan, errors)) else max(errors)
+        times = (result.get(key, math.nan) for key in ("steady_ms", "create_ms", "first_ms", "prefill_ms"))
+        steady, create, first, prefill = times
+        return Measurement(steady, create, first, prefill, error)
+
+    @property
+    def cold_ms(self) -> float:
+        return self.create_ms + self.first_ms
+
+
+@dataclass
+class Comparison:
+    workload: str
+    kiln: Measurement
+    plain: Measurement
+    captured: Measurement
+
+    @property
+    def capture_wins(self) -> bool:
+        as_right = self.captured.error <= max(2 * self.plain.error, 1e-3)
+        return as_right and self.captured.steady_ms < self.plain.steady_ms
+
+    @property
+    def peer(self) -> Measurement:
+        return self.captured if self.capture_wins else self.plain
+
+    @property
+    def bound(self) -> float:
+        if self.workload.startswith("llm"):
+            return 0.015
+        if self.workload.endswith("f16"):
+            return 0.005
+        return max(1e-4, 3 * self.peer.error) if math.isfinite(self.peer.error) else 1e-4
+
+    @property
+    def right(self) -> bool:
+        return self.kiln.error <= self.bound
+
+    def ratio(self, figure: str) -> float:
+        """A time counts only when the result is right."""
+        return float(getattr(self.peer, figure) / getattr(self.kiln, figure)) if self.right else math.nan
+
+    def notes(self) -> str:
+        notes = [f"FAILED: {self.kiln.failed}"] if self.kiln.failed else ["WRONG"] * (not self.right)
+        notes += [f"peer failed: {self.plain.failed}"] * bool(self.plain.failed)
+        notes += ["peer captured"] * self.capture_wins
+        if math.isfinite(self.kiln.prefill_ms):
+            notes.append(f"prefill {self.kiln.prefill_ms:.1f} ms, ratio {show(self.ratio('prefill_ms'), '.2f')}")
+        return "; ".join(notes)
+
+
+def show(value: float, form: str) -> str:
+    return "-" if math.isnan(value) else format(value, form)
+
+
+def print_row(cells: dict[str, str]) -> None:
+    padded = (cells.get(name, "").rjust(width) for name, width in list(COLUMNS.items())[1:])
+    print(cells["workload"].ljust(COLUMNS["workload"]), *padded, sep="  ", flush=True)
+
+
+def print_comparison(row: Comparison) -> None:
+    cells = [
+        row.workload,
+        show(row.kiln.steady_ms, ".2f"),
+        show(row.peer.steady_ms, ".2f"),
+        show(row.ratio("steady_ms"), ".2f"),
+        show(TARGETS.get(row.workload, math.nan), "g"),
+        show(row.kiln.cold_ms, ".0f"),
+        show(row.peer.cold_ms, ".0f"),
+        show(row.ratio("cold_ms"), ".2f"),
+        *(show(error, ".1e") for error in (row.kiln.error, row.bound, row.peer.error)),
+        row.notes(),
+    ]
+    print_row(dict(zip(COLUMNS, cells)))
+
+
+def print_means(rows: list[Comparison]) -> None:
+    if counted := [row for row in rows if math.isfinite(row.ratio("steady_ms"))]:
+        means = {
+            column: f"{statistics.geometric_mean(row.ratio(figure) for row in counted):.2f}"
+            for column, figure in (("ratio", "steady_ms"), ("cold ratio", "cold_ms"))
+        }
+        print_row({"workload": "geometric mean", "notes": f"of {len(counted)} in {len(rows)}", **means})
+
+
+def compare(workload: str, options: argparse.Namespace) -> Comparison:
+    def measure(runtime: str, capture: bool = False) -> Measurement:
+        args = {"runtime": runtime, "workload": workload, "capture": capture, "experimental": options.experimental}
+        return Measurement.of(browse(chosen_folders(options), "/bench/measure.js", args, options.patience))
+
+    # The peer's graph capture needs fixed shapes and buffers, which state that is fed back does not have.
+    stateless = not json.loads((options.workloads / workload / "case.json").read_text())["feedback"]
+    kiln = measure(KILN)
+    plain = Measurement() if options.alone else measure(PEER)
+    captured = measure(PEER, capture=True) if stateless and not options.alone else Measurement()
+    return Comparison(workload, kiln, plain, captured)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD")
+    parser.add_argument("--alone", action="store_true", help="leave out the peer")
+    parser.add_argument("--experimental", action="store_true", help="show both runtimes experimental GPU features")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement here")
+    add_options(parser, "kiln", "peer", "workloads")
+    options = parser.parse_intermixed_args()
+    exported = [name for name in TARGETS if (options.workloads / name / "case.json").exists()]
+    names = options.names or exported
+    if missing := [name for name in names or TARGETS if name not in exported]:
+        parser.error(f"{options.workloads} has no {', '.join(missing)}; `make bench` exports the workloads")
+
+    adapter = browse(chosen_folders(options), "/bench/ceilings.js", {"quick": True}, options.patience)
+    if "failed" in adapter:
+        sys.exit(f"found no WebGPU adapter: {adapter['failed']}")
+    software = ", a software adapter: its times say nothing about a GPU" * (adapter["architecture"] == "swiftshader")
+    print(f"adapter: {adapter['vendor']} {adapter['architecture']}{software}")
+    print_row({name: name for name in COLUMNS})
+    rows = []
+    for name in names:
+        rows.append(compare(name, options))
+        print_comparison(rows[-1])
+        if options.json:
+            options.json.write_text(json.dumps([asdict(row) for row in rows], indent=1))
+    print_means(rows)
+    return not all(row.right for row in rows)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
