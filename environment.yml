@@ -29,3 +29,6 @@ dependencies:
   - clang-tools=21.1.8
   - ruff=0.16.9
   - mypy=2.3.0
+  - pip:
+      - onnxruntime==1.31.1
+      - pillow==13.0.0

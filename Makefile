@@ -1,0 +1,90 @@
+# Needs only make and one of micromamba, mamba or conda. The rest is installed into .env and node_modules.
+
+ENV := $(CURDIR)/.env
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))) $(MAMBA_EXE) $(CONDA_EXE))
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export PATH := $(ENV)/bin:$(CURDIR)/node_modules/.bin:$(PATH)
+export PYTHONDONTWRITEBYTECODE := 1
+# Some versions of make look a simple command up in their own PATH, unless the shell is not the default one.
+SHELL := /usr/bin/env sh
+
+CXX_FILES = $(shell find include src cli tests web/wasm -name '*.cpp' -o -name '*.h')
+PYTHON_SOURCES := bench tools
+SCRIPTS := web bench eslint.config.js
+CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
+GZIP_BUDGET := 700000
+
+.PHONY: demo build native web test test-native test-web lint tidy format size bench setup clean
+.NOTPARALLEL:
+
+demo: native
+	python tools/demo_model.py build/demo
+	build/native/kiln run build/demo/shader-720p.onnx --input time=build/demo/time.npy --output image=build/demo/shader.png
+
+build: native web
+
+native: build/native/build.ninja
+	cmake --build --preset native --parallel $(JOBS) --target kiln_cli
+
+web: build/wasm/build.ninja
+	cmake --build --preset wasm --parallel $(JOBS)
+	node web/bundle.js
+	tsc --project web
+
+test: lint test-native test-web size tidy
+
+test-native: build/native/build.ninja
+	cmake --build --preset native --parallel $(JOBS)
+	build/native/kiln_tests --gtest_brief=1
+	pytest -q
+
+test-web: web
+	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*.test.js'
+
+size: web
+	@bytes=$$(for file in web/dist/*.js web/dist/*.wasm; do gzip -9 < $$file; done | wc -c); \
+	echo "web/dist is $$bytes bytes gzipped, of $(GZIP_BUDGET) allowed"; test $$bytes -le $(GZIP_BUDGET)
+
+lint: setup
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	prettier --check --log-level warn $(SCRIPTS)
+	eslint $(SCRIPTS)
+	tsc --project web --noEmit --emitDeclarationOnly false
+	ruff format --check --quiet
+	ruff check --quiet
+	mypy $(PYTHON_SOURCES)
+
+tidy: build/native/build.ninja
+	tools/tidy $(JOBS) $(filter %.cpp,$(CXX_FILES))
+
+format: setup
+	@clang-format -i $(CXX_FILES)
+	prettier --write --log-level warn $(SCRIPTS)
+	ruff check --quiet --select I --fix
+	ruff format --quiet
+
+# make bench WORKLOADS="shader-720p face-detector" runs a subset.
+bench: web build/exporter/requirements.txt
+	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
+	$(CHROMIUM_FOUND) && python bench/compare.py $(WORKLOADS)
+
+build/exporter/requirements.txt: bench/workloads/requirements.txt | setup
+	python -m venv build/exporter
+	build/exporter/bin/pip install --quiet --requirement $<
+	cp $< $@
+
+build/%/build.ninja: CMakePresets.json | setup
+	cmake --preset $*
+
+# Each installation keeps a copy of the file it was made from. One that is a link belongs to another checkout.
+up_to_date = test -L $(1) || cmp -s $(2) $(1)/$(2)
+setup:
+	@$(call up_to_date,.env,environment.yml) || { \
+	  test -n "$(CONDA)" || { echo "Kiln's build needs micromamba, mamba or conda on PATH." >&2; exit 1; }; \
+	  if test -d .env/conda-meta; then verb=update; else verb=create; fi; \
+	  MAMBA_ALWAYS_YES=true CONDA_ALWAYS_YES=true "$(CONDA)" env $$verb --prefix "$(ENV)" --file environment.yml && \
+	  cp environment.yml .env/; }
+	@$(call up_to_date,node_modules,package-lock.json) || { npm ci --ignore-scripts && cp package-lock.json node_modules/; }
+
+clean:
+	rm -rf build/native build/wasm build/demo web/dist
