@@ -1,0 +1,23 @@
+#include "gpu/native/connection.h"
+
+#include "support/expect_error.h"
+
+namespace kiln::gpu::native {
+namespace {
+
+TEST(ConnectionTest, ALostDeviceIsAnErrorAndANewOneWorks) {
+  constexpr WGPUBufferUsage kUsage = WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+  Connection lost(/*default_limits=*/true);
+  const BufferHandle from = lost.create_buffer(16, kUsage);
+  const BufferHandle to = lost.create_buffer(16, kUsage);
+  wgpuDeviceDestroy(lost.device());
+  testing::expect_error([&] { lost.submit_copy(from.get(), to.get(), 0, 16); }, "the GPU device was lost");
+  testing::expect_error([&] { lost.create_buffer(16, kUsage); }, "the GPU device was lost");
+  testing::expect_error([&] { lost.poll(Signal()); }, "the GPU device was lost");
+
+  Connection fresh(/*default_limits=*/true);
+  EXPECT_EQ(wgpuBufferGetSize(fresh.create_buffer(16, kUsage).get()), 16);
+}
+
+}  // namespace
+}  // namespace kiln::gpu::native

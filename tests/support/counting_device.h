@@ -1,0 +1,108 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "gpu/native/open.h"
+#include "kiln/error.h"
+
+namespace kiln::testing {
+
+/// Opened once for all tests.
+inline const std::shared_ptr<host::Device>& native_device() {
+  static const auto* const device = new std::shared_ptr(gpu::native::open(/*default_limits=*/false));
+  return *device;
+}
+
+/// The native device, with its calls counted and with faults on demand.
+class CountingDevice final : public host::Device {
+ public:
+  struct Counts {
+    int buffers = 0;
+    int pipelines = 0;
+    int groups = 0;
+    int writes = 0;
+    int submits = 0;
+    int reads = 0;
+  };
+
+  /// Since the test last reset it.
+  Counts made;
+  /// Objects and tickets.
+  Counts live;
+  int live_tickets = 0;
+  std::vector<host::BufferRange> latest_group;
+  host::DeviceInfo limits = native_device()->info();
+  bool fails_allocation = false;
+  bool fails_polls = false;
+  /// Makes the first poll of each ticket say no, as a browser would.
+  bool is_slow = false;
+
+  const host::DeviceInfo& info() const override { return limits; }
+
+  host::BufferId create_buffer(int64_t size, host::Usage usage) override {
+    if (fails_allocation) throw Error("out of GPU memory");
+    ++made.buffers, ++live.buffers;
+    return inner_.create_buffer(size, usage);
+  }
+  void destroy_buffer(host::BufferId buffer) override { --live.buffers, inner_.destroy_buffer(buffer); }
+  void write(host::BufferId buffer, std::span<const std::byte> data) override {
+    ++made.writes, inner_.write(buffer, data);
+  }
+  void write(host::BufferId buffer, const Source& source, int64_t offset, int64_t size) override {
+    ++made.writes, inner_.write(buffer, source, offset, size);
+  }
+  void copy(host::BufferId from, host::BufferId to, int64_t size) override { inner_.copy(from, to, size); }
+
+  host::PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) override {
+    ++made.pipelines, ++live.pipelines;
+    return inner_.create_pipeline(wgsl, bindings);
+  }
+  void destroy_pipeline(host::PipelineId pipeline) override { --live.pipelines, inner_.destroy_pipeline(pipeline); }
+  host::GroupId create_group(host::PipelineId pipeline, std::span<const host::BufferRange> ranges) override {
+    ++made.groups, ++live.groups;
+    latest_group.assign(ranges.begin(), ranges.end());
+    return inner_.create_group(pipeline, ranges);
+  }
+  void destroy_group(host::GroupId group) override { --live.groups, inner_.destroy_group(group); }
+  void submit(std::span<const host::Dispatch> dispatches) override { ++made.submits, inner_.submit(dispatches); }
+
+  host::Ticket await_pipelines() override { return issued(inner_.await_pipelines()); }
+  host::Ticket await_work() override { return issued(inner_.await_work()); }
+  host::Ticket read(host::BufferId buffer, std::span<std::byte> into) override {
+    ++made.reads;
+    return issued(inner_.read(buffer, into));
+  }
+
+  bool poll(host::Ticket ticket) override {
+    if (is_slow && std::erase(unawaited_, ticket) > 0) return false;
+    if (fails_polls) {
+      abandon(ticket);
+      throw Error("the GPU device was lost");
+    }
+    --live_tickets;
+    if (inner_.poll(ticket)) return true;
+    ++live_tickets;
+    return false;
+  }
+  void abandon(host::Ticket ticket) override { --live_tickets, inner_.abandon(ticket); }
+  void wait(host::Ticket ticket) override { inner_.wait(ticket); }
+
+  void expect_nothing_live() const {
+    EXPECT_EQ(live.buffers, 0);
+    EXPECT_EQ(live.pipelines, 0);
+    EXPECT_EQ(live.groups, 0);
+    EXPECT_EQ(live_tickets, 0);
+  }
+
+ private:
+  host::Ticket issued(host::Ticket ticket) {
+    ++live_tickets;
+    if (is_slow) unawaited_.push_back(ticket);
+    return ticket;
+  }
+
+  host::Device& inner_ = *native_device();
+  std::vector<host::Ticket> unawaited_;
+};
+
+}  // namespace kiln::testing
