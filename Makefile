@@ -9,7 +9,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 SHELL := /usr/bin/env sh
 
 CXX_FILES = $(shell find include src cli tests web/wasm -name '*.cpp' -o -name '*.h')
-PYTHON_SOURCES := bench tools
+PYTHON_SOURCES := bench tools $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 GZIP_BUDGET := 700000

@@ -1,0 +1,35 @@
+from dataclasses import dataclass, replace
+
+from graph_check import Kiln
+from random_graphs import ROOT, check, draw
+
+KILN = (str(ROOT / "build/native/kiln"),)
+
+
+@dataclass(frozen=True)
+class KilnWithAFault(Kiln):
+    """Takes each Relu for an Abs wherever it should run a case on the GPU."""
+
+    def failures(self, cases):
+        def faulty(case):
+            steps = [replace(step, op_type="Abs") if step.op_type == "Relu" else step for step in case.graph.steps]
+            return replace(case, graph=replace(case.graph, steps=steps))
+
+        return super().failures([faulty(case) for case in cases])
+
+
+def test_the_gpu_agrees_with_the_reference(tmp_path):
+    failures = check(Kiln(KILN), tmp_path, range(40))
+    assert not failures, "\n".join(map(str, failures))
+
+
+def test_a_seed_gives_one_graph():
+    assert draw(7).to_onnx() == draw(7).to_onnx() != draw(8).to_onnx()
+
+
+def test_a_fault_is_found_and_shrunk_to_its_node(tmp_path):
+    failures = check(KilnWithAFault(KILN, ("--backend=reference",)), tmp_path, range(30))
+    assert failures
+    for failure in failures:
+        assert failure.cause.startswith("Relu: WRONG")
+        assert (failure.folder / "test_data_set_0/output_0.pb").exists()
