@@ -1,15 +1,39 @@
 #include "compile/compile.h"
 
-#include "base/error.h"
+#include "compile/passes.h"
 
-namespace kiln {
+namespace kiln::compile {
+namespace {
 
-plan::Plan compile::compile(graph::Graph& /*graph*/, const plan::Target& /*target*/) {
-  fail("the compiler is not implemented");
+// An output's buffer is the caller's, so a weight, or flags that are kept a word each, must be copied into it.
+void copy_odd_outputs(Unit& unit) {
+  for (int& output : unit.graph.outputs) {
+    const Kind kind = unit.graph[output].kind;
+    if (kind == Kind::Constant || kind == Kind::Suppress) output = unit.copy_of(output);
+  }
 }
 
-std::string_view plan::kind_of(const Kernel& /*kernel*/) { fail("the compiler is not implemented"); }
+}  // namespace
 
-std::string plan::describe(const Plan& /*plan*/) { fail("the compiler is not implemented"); }
+plan::Plan compile(graph::Graph& graph, const plan::Target& target) {
+  Unit unit{graph, target};
+  copy_odd_outputs(unit);
+  // These two come first, while ids are still in the order that the reference evaluator needs.
+  fold_scales(unit);
+  fold_constants(unit);
+  expand_sorts(unit);
+  unroll_reductions(unit);
+  place_parts(unit);
+  inline_maps(unit);
+  // From here on, a formula shows everything between it and the buffers it reads.
+  split_steps(unit);
+  pack_weights(unit);
+  choose_layouts(unit);
+  plan::Plan plan = assign_buffers(unit, fuse_kernels(unit));
+  schedule_kernels(unit, plan);
+  plan_memory(unit, plan);
+  plan.refusals = std::move(unit.refusals);
+  return plan;
+}
 
-}  // namespace kiln
+}  // namespace kiln::compile

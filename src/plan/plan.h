@@ -23,6 +23,9 @@ struct Buffer {
   int slot = -1;
 };
 
+/// Buffer::bytes for this many elements.
+inline Expr bytes_for(DType dtype, const Expr& count) { return max(ceil_div(count, 128 / bits_of(dtype)), 1) * 16; }
+
 /// A fusion that the compiler considered and did not make.
 struct Refusal {
   std::string node;

@@ -1,0 +1,128 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "compile/passes.h"
+#include "compile/storage.h"
+#include "expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+// Shader compilers slow down on long formulas, and recursion over them must stay shallow.
+constexpr int kMostNodes = 500;
+constexpr size_t kMostNamedOrigins = 64;
+
+struct Bulk {
+  int nodes = 0;
+  int tensors = 0;
+};
+
+Bulk bulk_of(std::span<const Expr> roots) {
+  Bulk bulk;
+  std::vector<int> tensors;
+  visit(roots, [&](const Expr& part) {
+    ++bulk.nodes;
+    if (part.op() != Op::Load || std::find(tensors.begin(), tensors.end(), part->id) != tensors.end()) return;
+    tensors.push_back(part->id);
+    ++bulk.tensors;
+  });
+  return bulk;
+}
+
+class Inliner {
+ public:
+  explicit Inliner(Unit& unit)
+      : unit_(unit),
+        graph_(unit.graph),
+        survey_(graph_),
+        stored_(choose_stored(unit, survey_)),
+        bulks_(graph_.size()) {}
+
+  void run() {
+    for (const int id : survey_.order) {
+      if (graph_[id].body.empty()) continue;
+      Exprs body = inlined_body(id);
+      bulks_[id] = bulk_of(body);
+      while ((bulks_[id].nodes > kMostNodes || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {
+        body = inlined_body(id);
+        bulks_[id] = bulk_of(body);
+      }
+      graph_[id].body = std::move(body);
+      while (bulks_[id].tensors > most_tensors()) spill(id);
+      name_inlined(id);
+    }
+  }
+
+ private:
+  // One binding is for the result.
+  int most_tensors() const { return unit_.target.max_bindings - 1; }
+
+  Exprs inlined_body(int id) const {
+    Exprs body = graph_[id].body;
+    for (Expr& part : body) {
+      part = replace_loads(part, [&](const Expr& read) {
+        if (stored_[read->id]) return read;
+        const Expr& formula = graph_[read->id].body[0];
+        return is_pointwise(graph_, graph_[id], read) ? formula : substitute(formula, read->args);
+      });
+    }
+    return body;
+  }
+
+  bool store_bulkiest_operand(int id) {
+    const bool is_too_long = bulks_[id].nodes > kMostNodes;
+    const auto bulk = [&](int operand) { return is_too_long ? bulks_[operand].nodes : bulks_[operand].tensors; };
+    int bulkiest = -1;
+    for (const int operand : survey_.operands[id]) {
+      const bool would_help = bulk(operand) > (is_too_long ? 16 : 1);
+      if (!stored_[operand] && would_help && (bulkiest < 0 || bulk(operand) > bulk(bulkiest))) bulkiest = operand;
+    }
+    if (bulkiest < 0) return false;
+    stored_[bulkiest] = true;
+    unit_.refuse(bulkiest, is_too_long ? "stored, not inlined: the formula would grow too long"
+                                       : "stored, not inlined: the kernel would run out of bindings");
+    return true;
+  }
+
+  // One operator can read more tensors than a kernel can bind: the part of it that reads most becomes a tensor.
+  void spill(int id) {
+    Definition& tensor = graph_[id];
+    Expr best;
+    int most = 1;
+    visit(tensor.body, [&](const Expr& part) {
+      const int tensors = most < most_tensors() && part->has_load ? bulk_of({&part, 1}).tensors : 0;
+      if (tensors <= most || tensors > most_tensors()) return;
+      best = part;
+      most = tensors;
+    });
+    if (!best.defined()) bug("a formula cannot be split to fit ", unit_.target.max_bindings, " bindings");
+    const Expr read = unit_.extract(best, vars_used(tensor, best), dtype_for(best.type()), tensor.origin);
+    stored_.resize(graph_.size(), true);
+    for (Expr& part : tensor.body) part = rewrite(part, [&](const Expr& old) { return old == best ? read : Expr(); });
+    bulks_[id] = bulk_of(tensor.body);
+  }
+
+  void name_inlined(int id) {
+    std::vector<int>& origins = unit_.notes(id).inlined;
+    for (const int operand : survey_.operands[id]) {
+      if (stored_[operand] || survey_.is_constant[operand] || origins.size() > kMostNamedOrigins) continue;
+      const std::vector<int>& earlier = unit_.notes(operand).inlined;
+      origins.insert(origins.end(), earlier.begin(), earlier.end());
+      origins.push_back(graph_[operand].origin);
+    }
+    std::sort(origins.begin(), origins.end());
+    origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+  }
+
+  Unit& unit_;
+  graph::Graph& graph_;
+  const Survey survey_;
+  std::vector<bool> stored_;
+  std::vector<Bulk> bulks_;
+};
+
+}  // namespace
+
+void inline_maps(Unit& unit) { Inliner(unit).run(); }
+
+}  // namespace kiln::compile

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "compile/unit.h"
+
+// The passes in the order that compile() runs them, each in the file of its name.
+namespace kiln::compile {
+
+/// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights.
+void fold_scales(Unit& unit);
+
+/// Evaluates small constant tensors, and small constant parts of other tensors' formulas, on the host.
+void fold_constants(Unit& unit);
+
+/// Turns each Sort into counting, scattering and merging.
+void expand_sorts(Unit& unit);
+
+/// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
+void unroll_reductions(Unit& unit);
+
+/// Has the parts of a Concat written in place, or makes it a Map. A Scatter's base is always written in place.
+void place_parts(Unit& unit);
+
+/// Substitutes Maps into their consumers where that beats storing them. Whatever is still live is stored.
+void inline_maps(Unit& unit);
+
+/// Splits a reduction's step into the digits that a reshape took it apart in.
+void split_steps(Unit& unit);
+
+/// Copies constant weights into the order in which their contraction reads them.
+void pack_weights(Unit& unit);
+
+/// Chooses each tensor's contiguous axis: the channels, around convolutions.
+void choose_layouts(Unit& unit);
+
+/// Kernels in the order they run, whose loads and targets still name tensors.
+struct Kernels {
+  std::vector<plan::Kernel> at_load;
+  std::vector<plan::Kernel> each_run;
+};
+
+/// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a stage of a row.
+Kernels fuse_kernels(Unit& unit);
+
+/// Gives tensors buffers, and turns their indices into positions.
+plan::Plan assign_buffers(Unit& unit, Kernels kernels);
+
+/// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
+void schedule_kernels(const Unit& unit, plan::Plan& plan);
+
+/// Lets scratch buffers that are never alive together share a slot.
+void plan_memory(const Unit& unit, plan::Plan& plan);
+
+}  // namespace kiln::compile

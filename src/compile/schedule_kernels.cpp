@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "compile/passes.h"
+#include "compile/schedule.h"
+#include "expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+using plan::extents_of;
+using plan::Form;
+using plan::Kernel;
+
+// About what keeps a large GPU busy. A small one loses little by being given as many.
+constexpr double kBusyThreads = 65536;
+constexpr int kMostThreads = 256;
+
+int power_of_two(double wanted, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp<double>(std::ceil(wanted), 1, most))));
+}
+
+bool is_wide(const Expr& value) { return value.type() == Type::I64 || value.type() == Type::U64; }
+
+int width_along(const Exprs& vars) {
+  if (vars.empty()) return 1;
+  return vars.back().arg(0).is(2) ? 2 : 4;
+}
+
+double vectors_in(const Unit& unit, std::span<const Expr> vars, int width) {
+  Exprs extents = extents_of(vars);
+  if (!extents.empty()) extents.back() = ceil_div(extents.back(), width);
+  return unit.count(extents);
+}
+
+// Dense results whose rows are no whole vectors are written as one long row.
+void merge_axes(const plan::Plan& plan, Kernel& kernel) {
+  const Exprs extents = extents_of(kernel.axes);
+  if (extents.empty() || (extents.back() % 4).is(0)) return;
+  const Expr position = flatten_index(kernel.axes, extents);
+  const Expr count = product(extents);
+  for (const plan::Store& store : kernel.stores) {
+    const plan::Buffer& buffer = plan.buffers[store.target->id];
+    const bool is_whole = buffer.role == plan::Role::Output && buffer.bytes == plan::bytes_for(buffer.dtype, count);
+    if (!is_whole || store.target.arg(0) != position || !store.is_sole_writer) return;
+  }
+  const Expr merged = var(plan::kKernelVars - 1, count);
+  const Exprs digits = unflatten_index(merged, extents);
+  Exprs values(kMaxVars);
+  for (size_t axis = 0; axis < digits.size(); ++axis) values[kernel.axes[axis]->id] = digits[axis];
+  transform(kernel, [&](const Expr& value) { return substitute(value, values); });
+  kernel.axes = {merged};
+  for (plan::Store& store : kernel.stores) store.padded_var = merged->id;
+}
+
+void spread_elementwise(const plan::Plan& plan, Kernel& kernel) {
+  const plan::Store& first = kernel.stores[0];
+  kernel.spread.serial = first.reducer && is_wide(first.value);
+  kernel.spread.threads = kernel.spread.serial ? 1 : 128;
+  if (is_wide(first.value) || first.reducer || first.target.arg(0)->has_load) return;
+  merge_axes(plan, kernel);
+  kernel.spread.width = width_along(kernel.axes);
+}
+
+// Returns how many ways to split the reduction.
+int spread_rows(const Unit& unit, Kernel& kernel) {
+  plan::Spread& spread = kernel.spread;
+  const Exprs& steps = kernel.stages[0].steps;
+  spread.width = width_along(kernel.along_steps ? steps : kernel.axes);
+  for (const plan::Stage& stage : kernel.stages) {
+    if (stage.result.defined() && is_wide(stage.result)) spread.width = 1;
+  }
+  const double rows = std::max(vectors_in(unit, kernel.axes, kernel.along_steps ? 1 : spread.width), 1.0);
+  const double terms = vectors_in(unit, steps, kernel.along_steps ? spread.width : 1);
+  if (kernel.along_steps) {
+    spread.lanes =
+        terms <= 4 ? 1 : power_of_two(std::max(std::min(kBusyThreads / rows, terms), terms / 4), kMostThreads);
+  } else if (terms > 49 || (terms > 25 && rows < 1024)) {
+    // Neighbouring threads should still read neighbouring vectors.
+    spread.lanes = power_of_two(std::min(kBusyThreads / rows, terms / 4), kMostThreads / power_of_two(rows, 4));
+  }
+  spread.threads = spread.lanes == 1 ? 64 : std::max(spread.lanes, kernel.along_steps ? 128 : kMostThreads);
+  const bool is_window = spread.lanes == 1 && !kernel.along_steps && kernel.stages.size() == 1 && steps.size() >= 2;
+  if (is_window && kernel.axes.size() >= 2) {
+    const double neighbours = unit.count({kernel.axes[kernel.axes.size() - 2].arg(0)});
+    spread.outputs = rows >= 2 * kBusyThreads && neighbours >= 8   ? 4
+                     : rows >= kBusyThreads / 2 && neighbours >= 4 ? 2
+                                                                   : 1;
+  }
+  const double turns = terms / spread.lanes;
+  if (kernel.stages.size() > 1 || spread.lanes == 1 || turns < 32) return 1;
+  const double splits = std::min(turns / 4, 2 * kBusyThreads / (rows * spread.lanes));
+  return splits >= 4 ? static_cast<int>(splits) : 1;
+}
+
+int spread_kernel(const Unit& unit, const plan::Plan& plan, Kernel& kernel) {
+  switch (kernel.form) {
+    case Form::Elementwise: spread_elementwise(plan, kernel); return 1;
+    case Form::Rows: return spread_rows(unit, kernel);
+    case Form::Gemm: {
+      const GemmSchedule schedule = choose_tile(gemm_size(unit, kernel));
+      kernel.tile = schedule.tile;
+      return schedule.splits;
+    }
+    default:
+      kernel.spread.threads = kMostThreads;
+      kernel.spread.lanes = power_of_two(unit.count(extents_of(kernel.stages[0].steps)) / 8, kMostThreads);
+      return 1;
+  }
+}
+
+}  // namespace
+
+GemmSize gemm_size(const Unit& unit, const Kernel& kernel) {
+  const std::span<const Expr> axes = kernel.axes;
+  const size_t batch_axes = axes.size() - kernel.row_axes - kernel.column_axes;
+  return {vectors_in(unit, axes.first(batch_axes), 1), vectors_in(unit, axes.subspan(batch_axes, kernel.row_axes), 1),
+          vectors_in(unit, axes.last(kernel.column_axes), 4), vectors_in(unit, kernel.stages[0].steps, 4)};
+}
+
+Kernel split_reduction(const Unit& unit, plan::Plan& plan, Kernel& kernel, int splits) {
+  const Expr part = var(plan::kKernelVars - 1, splits);
+  Kernel rest{.form = Form::Rows, .axes = kernel.axes, .stores = std::move(kernel.stores), .nodes = kernel.nodes};
+  kernel.axes.insert(kernel.axes.begin(), part);
+  kernel.splits = splits;
+  Exprs extents = extents_of(kernel.axes);
+  if (!rest.axes.empty()) extents.back() = ceil_div(extents.back(), 4) * 4;
+
+  plan::Stage& stage = kernel.stages[0];
+  const DType dtype = stage.result->dtype;
+  const Expr partial = load(static_cast<int>(plan.buffers.size()), dtype, {flatten_index(kernel.axes, extents)});
+  plan.buffers.push_back(
+      {plan::Role::Scratch, dtype, "parts of " + kernel.nodes[0], plan::bytes_for(dtype, product(extents))});
+  rest.stages = {{{part}, stage.reducer, {partial}, stage.result}};
+  rest.along_steps = rest.axes.empty();
+  stage.result = load(stage.result->id, dtype, kernel.axes);
+  kernel.stores = {
+      {.target = partial, .value = stage.result, .padded_var = rest.axes.empty() ? -1 : rest.axes.back()->id}};
+  spread_rows(unit, rest);
+  return rest;
+}
+
+void schedule_kernels(const Unit& unit, plan::Plan& plan) {
+  // Load kernels have no scratch memory to split into.
+  for (Kernel& kernel : plan.load_kernels) spread_kernel(unit, plan, kernel);
+  for (Kernel& kernel : std::exchange(plan.kernels, {})) {
+    const int splits = spread_kernel(unit, plan, kernel);
+    Kernel rest = splits > 1 ? split_reduction(unit, plan, kernel, splits) : Kernel{};
+    plan.kernels.push_back(std::move(kernel));
+    if (splits > 1) plan.kernels.push_back(std::move(rest));
+  }
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,175 @@
+#include "compile/storage.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+// Costs count simple arithmetic operations.
+constexpr double kDispatchCost = 4e6;
+constexpr double kRoundTripCost = 40;  // storing an element and loading it again
+constexpr double kLoadCost = 4;
+constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
+constexpr size_t kMostUses = 16;
+
+// One way in which a stored tensor's kernel gets to evaluate a Map.
+struct Use {
+  int root = 0;
+  uint64_t path = 0;  // equal paths reach equal indices, which a kernel computes once
+  double evaluations = 0;
+  bool is_weight = false;
+};
+
+// Whether a Map could be computed by the last kernel that it depends on.
+enum class Attachment : uint8_t { None, Epilogue, RowStage };
+
+// Moving data and padding it are free.
+double cost_of(const Expr& body) {
+  double cost = -kLoadCost;
+  visit({&body, 1}, [&](const Expr& part) {
+    const bool is_index = part.type() == Type::Index || !part->has_load;
+    if (part.op() == Op::Load) {
+      cost += kLoadCost;
+    } else if (part.op() == Op::Pow || (part.op() >= Op::Sqrt && part.op() <= Op::Erf)) {
+      cost += 12;
+    } else if (!is_index && !(part.op() == Op::Select && !part.arg(0)->has_load)) {
+      cost += part.op() == Op::Div ? 4 : 1;
+    }
+  });
+  return std::max(cost, 0.0);
+}
+
+bool is_broadcast(const Expr& read) {
+  const auto is_plain = [](const Expr& position) { return position.op() == Op::Var || position.is(0); };
+  return std::all_of(read->args.begin(), read->args.end(), is_plain);
+}
+
+class Chooser {
+ public:
+  Chooser(Unit& unit, const Survey& survey)
+      : unit_(unit), graph_(unit.graph), survey_(survey), attachments_(graph_.size()), uses_(graph_.size()) {}
+
+  std::vector<bool> run() {
+    find_attachments();
+    std::vector<bool> stored(graph_.size());
+    for (auto id = survey_.order.rbegin(); id != survey_.order.rend(); ++id) {
+      const bool is_forced = survey_.is_output[*id] || unit_.notes(*id).home.tensor >= 0;
+      stored[*id] = graph_[*id].kind != Kind::Map || is_forced || is_worth_storing(*id);
+      pass_uses_on(*id, stored[*id]);
+    }
+    return stored;
+  }
+
+ private:
+  void find_attachments() {
+    // The position, in the order, of the last kernel that each tensor waits for.
+    std::vector<int> anchors(graph_.size(), -1);
+    for (int position = 0; position < survey_.order.size(); ++position) {
+      const int id = survey_.order[position];
+      const Definition& tensor = graph_[id];
+      if (tensor.kind == Kind::Input || survey_.is_constant[id]) continue;
+      if (tensor.kind != Kind::Map) {
+        anchors[id] = position;
+        if (tensor.kind == Kind::Contract || tensor.kind == Kind::Reduce) attachments_[id] = Attachment::Epilogue;
+        continue;
+      }
+      for (const int operand : survey_.operands[id]) anchors[id] = std::max(anchors[id], anchors[operand]);
+      if (anchors[id] < 0) continue;
+      const bool follows_rows = graph_[survey_.order[anchors[id]]].kind == Kind::Reduce;
+      Attachment attachment = Attachment::Epilogue;
+      for (const Expr& read : loads_in(tensor.body)) {
+        if (anchors[read->id] != anchors[id]) continue;
+        const bool is_same_point = is_broadcast(read) && unit_.size(read->id) == unit_.size(id);
+        if (attachments_[read->id] == Attachment::None || !(is_same_point || (follows_rows && is_broadcast(read)))) {
+          attachment = Attachment::None;
+          break;
+        }
+        if (!is_same_point || attachments_[read->id] == Attachment::RowStage) attachment = Attachment::RowStage;
+      }
+      attachments_[id] = attachment;
+    }
+  }
+
+  bool is_worth_storing(int id) {
+    const std::vector<Use>& uses = uses_[id];
+    const double cost = cost_of(graph_[id].body[0]);
+    if (cost == 0) return false;
+    if (survey_.is_constant[id]) return is_worth_preparing(id);
+    double evaluations = 0;
+    bool has_one_root = true;
+    bool feeds_contraction = false;
+    for (const Use& use : uses) {
+      evaluations += use.evaluations;
+      has_one_root = has_one_root && use.root == uses[0].root;
+      feeds_contraction = feeds_contraction || graph_[use.root].kind == Kind::Contract;
+    }
+    const double size = unit_.size(id);
+    if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
+    if (attachments_[id] == Attachment::RowStage && (feeds_contraction || evaluations > 3 * size)) return true;
+    // A broadcast over the few lanes of a vector is computed once.
+    if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
+    if (size == 1 && cost <= 2) return false;
+    if ((evaluations - size) * cost < kDispatchCost + kRoundTripCost * size) return false;
+    unit_.refuse(id,
+                 cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
+    return true;
+  }
+
+  // A broadcast or a dequantisation would grow, and weights are prepared when they are packed.
+  bool is_worth_preparing(int id) const {
+    if (survey_.is_dequantised[id]) return false;
+    double source_size = 0;
+    for (const int operand : survey_.operands[id]) source_size += unit_.size(operand);
+    const auto is_needed_each_run = [&](const Use& use) { return !use.is_weight && !survey_.is_constant[use.root]; };
+    return unit_.size(id) <= source_size && std::any_of(uses_[id].begin(), uses_[id].end(), is_needed_each_run);
+  }
+
+  Use own_use(int id, size_t part) const {
+    const Definition& tensor = graph_[id];
+    const double points = unit_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : unit_.size(id));
+    if (tensor.kind != Kind::Contract) return {id, 0, points};
+    const double distinct = unit_.count(plan::extents_of(vars_used(tensor, tensor.body[part])));
+    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / kTileReuse), part == 1};
+  }
+
+  void pass_uses_on(int id, bool is_stored) {
+    const Definition& tensor = graph_[id];
+    for (size_t part = 0; part < tensor.body.size(); ++part) {
+      if (is_stored) uses_[id] = {own_use(id, part)};
+      for (const Expr& read : loads_in(tensor.body[part])) {
+        if (graph_[read->id].kind != Kind::Map) continue;
+        uint64_t step = 0;
+        for (const Expr& position : read->args) step = step * 31 + position->hash;
+        for (Use use : uses_[id]) {
+          if (!is_pointwise(graph_, tensor, read)) use.path = use.path * 1000003 + step;
+          if (unit_.notes(id).is_concat) use.evaluations *= unit_.size(read->id) / std::max(unit_.size(id), 1.0);
+          add_use(uses_[read->id], use);
+        }
+      }
+    }
+    uses_[id] = {};
+  }
+
+  static void add_use(std::vector<Use>& uses, const Use& use) {
+    const auto is_same = [&](const Use& other) { return other.root == use.root && other.path == use.path; };
+    if (std::any_of(uses.begin(), uses.end(), is_same)) return;
+    if (uses.size() < kMostUses) return uses.push_back(use);
+    uses.back().evaluations += use.evaluations;
+  }
+
+  Unit& unit_;
+  const graph::Graph& graph_;
+  const Survey& survey_;
+  std::vector<Attachment> attachments_;
+  std::vector<std::vector<Use>> uses_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_stored(Unit& unit, const Survey& survey) { return Chooser(unit, survey).run(); }
+
+}  // namespace kiln::compile

@@ -1,0 +1,44 @@
+#include <array>
+
+#include "base/text.h"
+#include "plan/plan.h"
+
+namespace kiln::plan {
+namespace {
+
+std::string describe_schedule(const Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  const Spread& spread = kernel.spread;
+  if (kernel.form != Form::Gemm) {
+    return cat("width ", spread.width, ", lanes ", spread.lanes, ", outputs ", spread.outputs);
+  }
+  return cat("tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
+             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth);
+}
+
+std::string describe_kernel(const Kernel& kernel) {
+  std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), " (",
+                         describe_schedule(kernel), "): ", join(kernel.nodes, ", "), '\n');
+  for (const Stage& stage : kernel.stages) {
+    text += cat("  over ", stage.steps, " < ", extents_of(stage.steps), ": ", join(stage.terms, " ; "), '\n');
+  }
+  for (const Store* store : stores_of(kernel)) text += cat("  ", store->target, " = ", store->value, '\n');
+  return text;
+}
+
+}  // namespace
+
+std::string describe(const Plan& plan) {
+  constexpr std::array<std::string_view, 5> kRoles{"input", "output", "weight", "prepared", "scratch"};
+  std::string text;
+  for (size_t id = 0; id < plan.buffers.size(); ++id) {
+    const Buffer& buffer = plan.buffers[id];
+    text += cat('t', id, ": ", kRoles.at(static_cast<size_t>(buffer.role)), ' ', buffer.dtype, ", ", buffer.bytes,
+                " bytes", buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", buffer.name, '\n');
+  }
+  for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
+  for (const Kernel& kernel : plan.kernels) text += describe_kernel(kernel);
+  return text;
+}
+
+}  // namespace kiln::plan

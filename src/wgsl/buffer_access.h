@@ -1,0 +1,41 @@
+#pragma once
+
+#include "wgsl/library.h"
+
+namespace kiln::wgsl {
+
+/// How one shader uses one buffer, from which follow its declaration and the functions that read and write it.
+/// Every buffer is bound as words, so no element type needs an optional feature.
+class BufferAccess {
+ public:
+  BufferAccess(int binding, DType dtype) : binding_(binding), dtype_(dtype) {}
+
+  // Each returns a function's name. Positions count aligned vectors of `width` elements.
+  std::string reader(int width);
+  std::string writer(int width);
+  /// Atomically combines one element of at most 32 bits with what is there.
+  std::string updater(Reducer reducer);
+
+  bool is_written() const { return write_widths_ != 0 || reducer_.has_value(); }
+  std::string declarations(Library& library) const;
+
+ private:
+  std::string name() const;
+  int bits(int width) const { return bits_of(dtype_) * width; }
+  int words(int width) const { return bits(width) < 32 ? 1 : bits(width) / 32; }
+  bool is_atomic() const;
+  int unit_words() const;
+  std::string fetch(int width) const;
+  std::string decoded(int width) const;
+  std::string encoded(Library& library, int width, const std::string& value) const;
+  std::string write_body(Library& library, int width) const;
+  std::string update_body(Library& library, Reducer reducer) const;
+
+  int binding_;
+  DType dtype_;
+  int read_widths_ = 0;  // widths are powers of two, and serve as bits
+  int write_widths_ = 0;
+  std::optional<Reducer> reducer_;
+};
+
+}  // namespace kiln::wgsl

@@ -1,0 +1,28 @@
+#include "wgsl/hook.h"
+
+namespace kiln::wgsl {
+
+Expr Hook::parameter(std::string_view name, const Expr& extent) {
+  parameters_.push_back(cat(name, ": i32"));
+  Expr counter = var(kLaneVar + static_cast<int>(parameters_.size()), extent);
+  block.bind(counter, std::string(name));
+  return counter;
+}
+
+void Hook::result_parameter(const Expr& result, int width) {
+  parameters_.push_back("result: " + type_name(result.type(), width));
+  block.bind(point(result), "result");
+}
+
+std::string Hook::returning(const Expr& value, int width) {
+  block.line("return ", block.vector(value), ';');
+  return cat("fn ", name_, '(', join(parameters_, ", "), ") -> ", type_name(value.type(), width), " {\n", block.text(),
+             "}\n\n");
+}
+
+std::string Hook::storing(const std::vector<plan::Store>& stores, const Expr& along) {
+  point.store(block, stores, along);
+  return cat("fn ", name_, '(', join(parameters_, ", "), ") {\n", block.text(), "}\n\n");
+}
+
+}  // namespace kiln::wgsl

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace kiln::wgsl {
+
+using Fields = std::vector<std::pair<std::string_view, std::string>>;
+
+/// Fills in a template. `${name}` stands for a field. Lines between `//#for i COUNT` and `//#end` repeat with `${i}`
+/// counting from 0; those between `//#if VALUE`, `//#else` and `//#end` depend on whether the value is 0.
+/// Lines that start with `///` describe the template and are dropped.
+std::string expand_template(std::string_view text, Fields fields);
+
+}  // namespace kiln::wgsl

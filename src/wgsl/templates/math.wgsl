@@ -1,0 +1,191 @@
+// Scalar functions for the arguments at which WGSL's own are inexact or undefined. A shader gets those it calls.
+
+// Tests bits, because compilers may assume that x != x is false.
+fn is_nan(x: f32) -> bool {
+  return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
+}
+
+fn is_finite(x: f32) -> bool {
+  return (bitcast<u32>(x) & 0x7fffffffu) < 0x7f800000u;
+}
+
+fn with_sign(magnitude: f32, source: f32) -> f32 {
+  return bitcast<f32>((bitcast<u32>(magnitude) & 0x7fffffffu) | (bitcast<u32>(source) & 0x80000000u));
+}
+
+// A constant expression may not be NaN, so one is made from an argument.
+fn nan_from(x: f32) -> f32 {
+  return bitcast<f32>(bitcast<u32>(x) | 0x7fc00000u);
+}
+
+fn infinity_like(x: f32) -> f32 {
+  return bitcast<f32>((bitcast<u32>(x) & 0x80000000u) | 0x7f800000u);
+}
+
+fn min_f32(a: f32, b: f32) -> f32 {
+  return select(b, a, (a < b) | is_nan(a));
+}
+
+fn max_f32(a: f32, b: f32) -> f32 {
+  return select(b, a, (a > b) | is_nan(a));
+}
+
+// One Newton step makes exact quotients exact, which matters once they are truncated.
+fn div_f32(a: f32, b: f32) -> f32 {
+  let rough = a / b;
+  let refined = rough + fma(-rough, b, a) / b;
+  return select(rough, refined, is_finite(refined) & (rough != 0));
+}
+
+fn sqrt_f32(x: f32) -> f32 {
+  let rough = sqrt(x);
+  let refined = rough + fma(-rough, rough, x) / (2 * rough);
+  return select(rough, refined, is_finite(refined));
+}
+
+// Long division of the mantissas, as a - b * trunc(a / b) loses all precision for large quotients.
+fn mod_f32(a: f32, b: f32) -> f32 {
+  if (!is_finite(a) || is_nan(b) || b == 0) { return nan_from(a); }
+  if (abs(a) < abs(b)) { return a; }
+  let top = frexp(abs(a));
+  let bottom = frexp(abs(b));
+  let divisor = u32(bottom.fract * 16777216);
+  var rest = u32(top.fract * 16777216) % divisor;
+  for (var left = top.exp - bottom.exp; left > 0; left -= 8) {
+    rest = (rest << u32(min(left, 8))) % divisor;
+  }
+  return with_sign(ldexp(f32(rest) * 0x1p-23f, bottom.exp - 1), a);
+}
+
+// The built-in has only an absolute error bound near 1.
+fn log1p_small(x: f32) -> f32 {
+  let s = x / (2 + x);
+  let z = s * s;
+  return 2 * s * (1 + z * (0.33333333 + z * (0.2 + z * (0.14285714 + z * (0.11111111 + z * 0.09090909)))));
+}
+
+fn log_f32(x: f32) -> f32 {
+  return select(log(x), log1p_small(x - 1), abs(x - 1) < 0.35);
+}
+
+fn log1p_f32(x: f32) -> f32 {
+  return select(log(1 + x), log1p_small(x), abs(x) < 0.35);
+}
+
+fn expm1_f32(x: f32) -> f32 {
+  let series = x * (1 + x * (0.5 + x * (0.16666667 + x * (0.041666667 + x * (0.0083333333 + x * 0.0013888889)))));
+  return select(exp(x) - 1, series, abs(x) < 0.25);
+}
+
+fn pow_f32(base: f32, exponent: f32) -> f32 {
+  if (is_nan(base) || is_nan(exponent)) {
+    return select(nan_from(base), 1, bitcast<u32>(base) == 0x3f800000u || (bitcast<u32>(exponent) << 1) == 0);
+  }
+  let is_whole = floor(exponent) == exponent;
+  if (is_whole && abs(exponent) <= 64) {
+    var result = 1f;
+    var square = base;
+    for (var bits = u32(abs(exponent)); bits != 0; bits >>= 1u) {
+      if ((bits & 1) != 0) { result *= square; }
+      square *= square;
+    }
+    return select(result, div_f32(1, result), exponent < 0);
+  }
+  if (base < 0 && !is_whole && is_finite(base)) { return nan_from(base); }
+  if (exponent == 0.5) { return sqrt_f32(abs(base)); }
+  let magnitude = select(exp(exponent * log_f32(abs(base))), 1, abs(base) == 1);
+  return select(magnitude, with_sign(magnitude, base), is_whole && fract(exponent / 2) == 0.5);
+}
+
+fn sigmoid_f32(x: f32) -> f32 {
+  let small = exp(-abs(x));
+  return select(1f, small, x < 0) / (1 + small);
+}
+
+fn tanh_f32(x: f32) -> f32 {
+  let below_zero = expm1_f32(-2 * abs(x));
+  return with_sign(below_zero / (2 + below_zero), x);
+}
+
+// A Taylor series near 0, and formula 7.1.26 of Abramowitz and Stegun beyond.
+fn erf_f32(x: f32) -> f32 {
+  let z = x * x;
+  let high_terms = 0.11283792 + z * (-0.026866171 + z * (0.0052239776 - z * 0.00085483270));
+  let series = x * (1.1283792 + z * (-0.37612639 + z * high_terms));
+  let t = 1 / (1 + 0.3275911 * abs(x));
+  let tail = t * (0.25482959 + t * (-0.28449674 + t * (1.4214137 + t * (-1.4531520 + t * 1.0614054)))) * exp(-z);
+  return select(with_sign(1 - tail, x), series, z < 0.25);
+}
+
+fn atan_f32(x: f32) -> f32 {
+  let a = abs(x);
+  let is_steep = a > 2.4142136;
+  let is_middle = a > 0.41421356;
+  let t = select(select(a, (a - 1) / (a + 1), is_middle), -1 / a, is_steep);
+  let z = t * t;
+  let high_terms = 0.11111111 + z * (-0.090909091 + z * (0.076923077 - z * 0.058));
+  let series = t * (1 + z * (-0.33333333 + z * (0.2 + z * (-0.14285714 + z * high_terms))));
+  return with_sign(series + select(select(0f, 0.78539816, is_middle), 1.5707963, is_steep), x);
+}
+
+// The 32 bits of 2 / pi that start `skip - 32` places after the point.
+fn two_over_pi(skip: u32) -> u32 {
+  var digits = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u);
+  return shift_left_u64(vec2u(digits[skip / 32 + 1], digits[skip / 32]), vec2u(skip % 32, 0)).y;
+}
+
+// A non-negative angle as a number of quarter turns, and what is left within pi / 4.
+fn quarter_turns(x: f32) -> vec2f {
+  if (!is_finite(x)) { return vec2f(0, nan_from(x)); }
+  if (x < 4096) {
+    let turns = round(x * 0.63661977);
+    return vec2f(turns, fma(turns, -7.5497901e-8, fma(turns, -4.8375129699707031e-4, fma(turns, -1.5703125, x))));
+  }
+  // Payne and Hanek: only those bits of 2 / pi matter that make less than a full turn of the mantissa.
+  let skip = (bitcast<u32>(x) >> 23) - 120;
+  let mantissa = vec2u((bitcast<u32>(x) & 0x7fffffu) | 0x800000u, 0);
+  let phase = mul_u64(mantissa, vec2u(two_over_pi(skip + 32), two_over_pi(skip)));
+  let rest = f32(bitcast<i32>(phase.y << 2)) + f32(phase.x >> 8) * 0x1p-22f;
+  return vec2f(f32((phase.y + 0x20000000u) >> 30), rest * 3.6572952e-10);
+}
+
+// The built-ins are specified only within pi, and loosely there.
+fn shifted_sine(x: f32, quarters: u32) -> f32 {
+  let angle = quarter_turns(x);
+  let quadrant = u32(angle.x) + quarters;
+  let z = angle.y * angle.y;
+  let sine = angle.y * (1 + z * (-0.16666667 + z * (0.0083333333 + z * (-0.00019841270 + z * 2.7557319e-6))));
+  let cosine = 1 + z * (-0.5 + z * (0.041666667 + z * (-0.0013888889 + z * 2.4801587e-5)));
+  let value = select(sine, cosine, (quadrant & 1) != 0);
+  return select(value, -value, (quadrant & 2) != 0);
+}
+
+fn sin_f32(x: f32) -> f32 {
+  return shifted_sine(abs(x), (bitcast<u32>(x) >> 31) * 2);
+}
+
+fn cos_f32(x: f32) -> f32 {
+  return shifted_sine(abs(x), 1);
+}
+
+// WGSL leaves the direction of rounding open, so it is done in bits.
+fn round_to_float16(x: f32) -> f32 {
+  let bits = bitcast<u32>(x);
+  let normal = bitcast<f32>((bits + 0xfffu + ((bits >> 13) & 1)) & 0xffffe000u);
+  let rounded = select(normal, with_sign(round(x * 0x1p24f) * 0x1p-24f, x), abs(x) < 0x1p-14f);
+  return select(select(rounded, infinity_like(x), abs(x) >= 65520), x, is_nan(x));
+}
+
+fn round_to_bfloat16(x: f32) -> f32 {
+  let bits = bitcast<u32>(x);
+  return bitcast<f32>(select(bits + 0x7fffu + ((bits >> 16) & 1), 0x7fc00000u, is_nan(x)) & 0xffff0000u);
+}
+
+// pack2x16float is indeterminate past 65504. The codes of infinity and of a NaN come just after that number's.
+fn pack_float16(x: vec2f) -> u32 {
+  let bits = bitcast<vec2u>(x);
+  let magnitude = bits & vec2u(0x7fffffffu);
+  let held = bitcast<vec2f>(min(magnitude, vec2u(0x477fe000u)) | (bits & vec2u(0x80000000u)));
+  let beyond = vec2u(magnitude >= vec2u(0x477ff000u)) + vec2u(magnitude > vec2u(0x7f800000u)) * 0x200u;
+  return pack2x16float(held) + beyond.x + (beyond.y << 16);
+}
