@@ -50,7 +50,9 @@ struct ValueRecipe {
 struct IndexCheck {
   std::shared_ptr<graph::Graph> graph;
   std::vector<Place> inputs;
-  Expr extent;
+  std::string_view what;
+  Expr low;
+  Expr high;
   std::string node;
 
   /// Throws for an index out of range. Does nothing where an input is not on the host.
@@ -77,6 +79,6 @@ inline int64_t count_of(const Ints& dims) {
   return count;
 }
 
-void require_index_within(int64_t index, int64_t extent, std::string_view prefix = {});
+void require_within(int64_t value, std::string_view what, int64_t low, int64_t high, std::string_view prefix = {});
 
 }  // namespace kiln::onnx

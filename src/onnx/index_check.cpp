@@ -34,21 +34,22 @@ IndexCheck extract(const Workspace& workspace, const std::vector<int>& cone) {
 
 }  // namespace
 
-void Node::check_indices(const Tensor& indices, const Expr& extent) const {
+void Node::check_range(const Tensor& indices, std::string_view what, const Expr& low, const Expr& high) const {
   require(is_integer(indices.dtype()), "expected integer indices, got ", indices.dtype());
   Workspace& workspace = state_->workspace;
-  if (std::exchange(workspace.checked_indices[indices.id()], extent) == extent) return;
+  const Exprs bounds{low, high};
+  if (std::exchange(workspace.checked_indices[indices.id()], bounds) == bounds) return;
   if (const std::optional<Exprs> known = known_elements(indices)) {
     for (const Expr& element : *known) {
       const Expr index = cast(Type::Index, element);
-      require_index_within(symbols().hint(index), symbols().hint(extent));
-      symbols().decide(index >= -extent && index < extent);
+      require_within(symbols().hint(index), what, symbols().hint(low), symbols().hint(high));
+      symbols().decide(index >= low && index <= high);
     }
     return;
   }
 
   const Folder::Facts facts = workspace.folder.facts(indices.id());
-  const bool is_checked_once = facts.is_fixed() && extent.is_constant();
+  const bool is_checked_once = facts.is_fixed() && low.is_constant() && high.is_constant();
   const bool is_input = indices.definition().kind == graph::Kind::Input;
   if (facts.random || (!is_input && facts.work > (is_checked_once ? kMaxWorkOnce : kMaxWorkEachRun))) return;
   // Indices that come from reals may round differently on the GPU.
@@ -61,7 +62,9 @@ void Node::check_indices(const Tensor& indices, const Expr& extent) const {
   });
   if (!is_suitable) return;
   IndexCheck check = extract(workspace, cone);
-  check.extent = extent;
+  check.what = what;
+  check.low = low;
+  check.high = high;
   if (is_checked_once) {
     check.run({}, {});
     return;

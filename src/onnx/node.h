@@ -68,7 +68,11 @@ class Node {
 
   /// Makes it an error for an element of `indices` to lie outside [-extent, extent), wherever that can be seen
   /// without a read-back: in constants, shape arithmetic and host inputs. The operator must still clamp.
-  void check_indices(const Tensor& indices, const Expr& extent) const;
+  void check_indices(const Tensor& indices, const Expr& extent) const {
+    check_range(indices, "indices", -extent, extent - 1);
+  }
+  /// The same for any inclusive bounds. `what` is a literal that names the values in the error.
+  void check_range(const Tensor& indices, std::string_view what, const Expr& low, const Expr& high) const;
   /// A U32 that differs from run to run and from node to node, and is never guarded.
   Expr run_seed() const;
 

@@ -16,7 +16,7 @@ struct Workspace {
   Entry entry;
   uint32_t seeds_drawn = 0;
   /// The extent that each tensor of indices was last checked against.
-  std::unordered_map<int, Expr> checked_indices;
+  std::unordered_map<int, Exprs> checked_indices;
 };
 
 /// Thrown where a node asks for the elements of an input that the trace does not know.

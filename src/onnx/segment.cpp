@@ -65,9 +65,8 @@ LiveTensor make_tensor(const TensorRecipe& recipe, const Frame& frame, std::span
 
 }  // namespace
 
-void require_index_within(int64_t index, int64_t extent, std::string_view prefix) {
-  require(index >= -extent && index < extent, prefix, "expected indices from ", -extent, " to ", extent - 1, ", got ",
-          index);
+void require_within(int64_t value, std::string_view what, int64_t low, int64_t high, std::string_view prefix) {
+  require(value >= low && value <= high, prefix, "expected ", what, " from ", low, " to ", high, ", got ", value);
 }
 
 void IndexCheck::run(const Frame& frame, std::span<const int64_t> symbols) const {
@@ -79,10 +78,11 @@ void IndexCheck::run(const Frame& frame, std::span<const int64_t> symbols) const
   const int last = graph->size() - 1;
   const graph::Definition& indices = (*graph)[last];
   const Bytes bytes = std::move(reference::evaluate(*graph, {&last, 1}, data, symbols)[0]);
-  const int64_t limit = evaluate(extent, symbols).integer;
+  const int64_t least = evaluate(low, symbols).integer;
+  const int64_t most = evaluate(high, symbols).integer;
   const int64_t count = std::ssize(bytes) * 8 / bits_of(indices.dtype);
   for (int64_t i = 0; i < count; ++i)
-    require_index_within(read_element(indices.dtype, bytes.data(), i).integer, limit, node);
+    require_within(read_element(indices.dtype, bytes.data(), i).integer, what, least, most, node);
 }
 
 std::optional<Ints> Segment::bind(const Frame& frame) const {
