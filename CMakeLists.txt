@@ -15,6 +15,9 @@ list(FILTER core_sources EXCLUDE REGEX "/native/")
 add_library(kiln STATIC ${core_sources})
 target_include_directories(kiln PUBLIC include PRIVATE src)
 target_include_directories(kiln SYSTEM PRIVATE node_modules/protozero/include)
+# Operators run once a compilation and are much of the code, so they are built for size.
+file(GLOB operator_sources CONFIGURE_DEPENDS src/onnx/operators/*.cpp src/graph/tensor_*.cpp)
+set_source_files_properties(${operator_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 embed_wgsl(kiln ${CMAKE_CURRENT_SOURCE_DIR}/src/wgsl/templates)
 
 if(EMSCRIPTEN)

@@ -248,6 +248,21 @@ Tensor slice(const Tensor& x, int axis, const Expr& start, const Expr& length) {
                [&](const Index& at) { return replaced(at, axis, at[axis] + start); });
 }
 
+Tensors split(const Tensor& x, int axis, const Exprs& lengths) {
+  Symbols& symbols = x.graph().symbols;
+  Tensors parts;
+  Expr start = 0;
+  for (const Expr& length : lengths) {
+    if (!symbols.decide(length >= 0 && length <= x.dim(axis))) break;
+    parts.push_back(slice(x, axis, start, length));
+    start = start + length;
+  }
+  if (parts.size() != lengths.size() || !symbols.equal(start, x.dim(axis))) {
+    fail("expected lengths that sum to ", symbols.hint(x.dim(axis)), ", got ", sizes_now(symbols, lengths));
+  }
+  return parts;
+}
+
 Tensor take(const Tensor& x, int axis, const Expr& position) {
   return moved(x, removed(x.shape(), axis), [&](const Index& at) { return inserted(at, axis, position); });
 }

@@ -67,6 +67,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape);
 Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor transpose(const Tensor& x, const Axes& order);
 Tensor slice(const Tensor& x, int axis, const Expr& start, const Expr& length);
+Tensors split(const Tensor& x, int axis, const Exprs& lengths);
 /// The slice at one position, without that axis.
 Tensor take(const Tensor& x, int axis, const Expr& position);
 Tensor unsqueeze(const Tensor& x, int axis);

@@ -122,7 +122,7 @@ Tensor tensor_scatter(const Node& node) {
   }
   const Tensor starts = optional_shaped_input(node, 2, Types::Indices, {cache.dim(0)});
   const bool circular = choice_attr(node, "mode", {"linear", "circular"}) == 1;
-  if (starts && !circular) node.check_indices(starts, cache.dim(axis) - length + 1);
+  if (starts && !circular) node.check_range(starts, "write indices", 0, cache.dim(axis) - length);
   const auto target = [&](const Index& at) {
     const Expr position = starts ? cast(Type::Index, starts({at[0]})) + at[axis] : at[axis];
     return replaced(at, axis, circular ? position % cache.dim(axis) : position);
@@ -151,13 +151,19 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
+Shape gathered_shape(const Tensor& x, const Tensor& indices, int axis) {
+  return joined(joined(head(x.shape(), axis), indices.shape()), tail(x.shape(), axis + 1));
+}
+
+Index gathered_index(const Tensor& x, const Tensor& indices, int axis, const Index& at) {
+  const Expr position = safe_position(indices(head(tail(at, axis), indices.rank())), x.dim(axis));
+  return joined(joined(head(at, axis), {position}), tail(at, axis + indices.rank()));
+}
+
 Tensor gather(const Node& node, const Tensor& x, const Tensor& indices, int axis) {
   check_positions(node, indices, x.dim(axis));
-  const Shape shape = joined(joined(head(x.shape(), axis), indices.shape()), tail(x.shape(), axis + 1));
-  return moved(x, shape, [&](const Index& at) {
-    const Expr position = safe_position(indices(head(tail(at, axis), indices.rank())), x.dim(axis));
-    return joined(joined(head(at, axis), {position}), tail(at, axis + indices.rank()));
-  });
+  return moved(x, gathered_shape(x, indices, axis),
+               [&](const Index& at) { return gathered_index(x, indices, axis, at); });
 }
 
 Family indexing_operators() { return kOperators; }

@@ -134,7 +134,7 @@ Tensor reverse_sequence(const Node& node) {
   const Axes axes = resolve_axes({node.int_attr("batch_axis", 1), node.int_attr("time_axis", 0)}, 2);
   const int time = axes[1];
   const Tensor lengths = shaped_input(node, 1, Types::Indices, {x.dim(axes[0])});
-  node.check_indices(lengths, x.dim(time) + 1);
+  node.check_range(lengths, "lengths", 0, x.dim(time));
   return moved(x, x.shape(), [&](const Index& at) {
     const Expr length = clamp(cast(Type::Index, lengths({at[axes[0]]})), 0, x.dim(time));
     return replaced(at, time, select(at[time] < length, length - 1 - at[time], at[time]));

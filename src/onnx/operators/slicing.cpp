@@ -56,7 +56,7 @@ Tensor slice_op(const Node& node) {
   });
 }
 
-Tensors split(const Node& node) {
+Tensors split_op(const Node& node) {
   const Tensor x = node.input(0);
   Symbols& symbols = node.symbols();
   const int axis = axis_attr(node, x.rank(), 0);
@@ -70,17 +70,8 @@ Tensors split(const Node& node) {
     lengths = Exprs(count, part);
     if (!symbols.equal(part * count, x.dim(axis))) lengths.back() = x.dim(axis) - part * (count - 1);
   }
-  Tensors parts;
-  Expr start = 0;
-  for (const Expr& length : lengths) {
-    if (!symbols.decide(length >= 0 && length <= x.dim(axis))) break;
-    parts.push_back(slice(x, axis, start, length));
-    start = start + length;
-  }
-  if (parts.size() != lengths.size() || std::ssize(parts) != count || !symbols.equal(start, x.dim(axis))) {
-    fail("expected ", count, " lengths that sum to ", symbols.hint(x.dim(axis)), ", got ", sizes_now(symbols, lengths));
-  }
-  return parts;
+  require(std::ssize(lengths) == count, "expected a length for each of ", count, " outputs, got ", lengths.size());
+  return split(x, axis, lengths);
 }
 
 enum class PadMode : uint8_t { Constant, Reflect, Edge, Wrap };
@@ -172,7 +163,7 @@ constexpr Operator kOperators[] = {
     {"CenterCropPad", op<center_crop_pad>},
     {"Pad", op<pad>},
     {"Slice", op<slice_op>},
-    {"Split", op<split>},
+    {"Split", op<split_op>},
     {"Trilu", op<trilu>},
 };
 
