@@ -14,9 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from browse import Json, add_options, browse, chosen_folders
-
 import onnx
+from browse import Json, add_options, browse, chosen_folders
 from onnx import numpy_helper
 
 # Those of ONNX's own runner.

@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx.parser
 from numpy.typing import NDArray
-
-import onnx
 from onnx import numpy_helper
 
 HEIGHT, WIDTH, OCTAVES = 720, 1280, 4

@@ -21,12 +21,11 @@ from pathlib import Path
 import llm
 import networks
 import numpy as np
+import onnx
 import skimage.data
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-import onnx
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 LATER_RUNS = 12
