@@ -63,12 +63,13 @@ void print_totals(const std::string& heading, const std::vector<Profile::Total>&
 
 void print_profile(const Profile& profile) {
   print(backend_line(profile.report.adapter));
-  print("kernel        ms  share     GB/s  " + kKernelColumns);
+  print("kernel        ms  share     GB/s  GFLOP/s  " + kKernelColumns);
   for (size_t i = 0; i < profile.kernel_ms.size(); ++i) {
     const Report::Kernel& kernel = profile.report.kernels[i];
     const double ms = profile.kernel_ms[i];
-    print(format("%6zu %9.4f %5.1f%% %8.1f  ", i, ms, 100 * ratio(ms, profile.total_ms),
-                 ratio(static_cast<double>(kernel.bytes) / 1e6, ms)) +
+    print(format("%6zu %9.4f %5.1f%% %8.1f %8.1f  ", i, ms, 100 * ratio(ms, profile.total_ms),
+                 ratio(static_cast<double>(kernel.bytes) / 1e6, ms),
+                 ratio(static_cast<double>(kernel.flops) / 1e6, ms)) +
           kernel_columns(kernel));
   }
   print_totals("operators", profile.by_operators, profile.total_ms);

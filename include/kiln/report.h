@@ -56,6 +56,8 @@ struct Report {
     std::int64_t workgroups = 0;
     /// The size of the buffers that it binds.
     std::int64_t bytes = 0;
+    /// Two for each term of its sums. Elementwise arithmetic is not counted.
+    std::int64_t flops = 0;
     std::string wgsl;
   };
   /// GPU memory in bytes.

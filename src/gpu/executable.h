@@ -24,6 +24,8 @@ class Executable {
 
   /// Sizes everything for a run, and refuses a tensor that is too large.
   void set_symbols(std::span<const int64_t> symbols);
+  /// Empty until they are set.
+  const std::optional<std::vector<int64_t>>& symbols() const { return symbols_; }
   /// The size of one of the plan's buffers under those symbols.
   int64_t bytes(int buffer) const { return bound_[buffer].size; }
   /// Inputs, outputs and scratch slots together.

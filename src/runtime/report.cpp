@@ -1,11 +1,21 @@
 #include <algorithm>
 
+#include "expr/evaluate.h"
 #include "runtime/specialisation.h"
 
 namespace kiln {
 namespace {
 
 using PipelineNumbers = std::map<const gpu::Pipeline*, int>;
+
+int64_t flops_of(const plan::Kernel& kernel, std::span<const int64_t> symbols) {
+  const auto points = [&](const Exprs& vars) { return evaluate(product(plan::extents_of(vars)), symbols).integer; };
+  int64_t terms = 0;
+  for (const plan::Stage& stage : kernel.stages) {
+    if (stage.reducer == Reducer::Sum) terms += points(stage.steps);
+  }
+  return 2 * terms * (points(kernel.axes) / kernel.splits);
+}
 
 void add_kernels(Report& report, const gpu::Executable& executable, PipelineNumbers& numbers, bool sources) {
   const gpu::KernelList& kernels = executable.kernels();
@@ -17,6 +27,7 @@ void add_kernels(Report& report, const gpu::Executable& executable, PipelineNumb
                           .pipeline = numbers.emplace(&pipeline, numbers.size()).first->second,
                           .workgroups = kernels.workgroups(i)};
     for (const wgsl::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
+    if (executable.symbols()) kernel.flops = flops_of(planned, *executable.symbols());
     if (sources) kernel.wgsl = pipeline.source;
     report.kernels.push_back(std::move(kernel));
   }

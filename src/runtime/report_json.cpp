@@ -93,6 +93,7 @@ std::string json(const Report::Kernel& kernel) {
                  {"pipeline", json(kernel.pipeline)},
                  {"workgroups", json(kernel.workgroups)},
                  {"bytes", json(kernel.bytes)},
+                 {"flops", json(kernel.flops)},
                  {"wgsl", json(kernel.wgsl)}});
 }
 
