@@ -1,14 +1,11 @@
-#include "support/expect_error.h"
-#include "support/small_models.h"
+#include "support/sessions.h"
 
 namespace kiln::testing {
 namespace {
 
-using Bytes = std::vector<std::byte>;
-
 TEST(TensorTest, HoldsItsData) {
   const Tensor tensor = floats({2, 1}, {1.5, -2});
-  EXPECT_EQ(tensor.shape(), (Sizes{2, 1}));
+  EXPECT_EQ(tensor.shape(), (Dims{2, 1}));
   EXPECT_EQ(tensor.byte_size(), 8);
   EXPECT_FALSE(tensor.on_gpu());
   EXPECT_EQ(tensor.to_doubles(), (Doubles{1.5, -2}));
@@ -21,7 +18,7 @@ TEST(TensorTest, RefusesWhatCannotBe) {
   expect_error([] { floats({2, 3}, {1}); }, "float32[2,3] takes 24 bytes, got 4");
   expect_error([] { floats({-1}, {}); }, "got the shape [-1]");
   expect_error([] { floats({1 << 30, 1 << 30, 1 << 30}, {}); }, "has more than");
-  expect_error([] { floats(Sizes(33, 1), {1}); }, "at most 32 axes");
+  expect_error([] { floats(Dims(33, 1), {1}); }, "at most 32 axes");
   expect_error([] { Tensor(static_cast<DType>(8), {}, Bytes(4)); }, "no element type");
 }
 

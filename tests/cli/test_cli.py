@@ -1,0 +1,242 @@
+import json
+import os
+import struct
+import subprocess
+import zlib
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnx_cases import KILN, parse, write_data
+
+DOUBLING = "g (float[n] x) => (float[n] y) { [twice] y = Add(x, x) }"
+ONES = np.ones(3, np.float32)
+
+
+def kiln(*arguments, status=0, env=None):
+    result = subprocess.run([KILN, *map(str, arguments)], capture_output=True, text=True, env=env)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout if status == 0 else result.stdout + result.stderr
+
+
+def write_model(folder, model):
+    folder.mkdir(exist_ok=True)
+    onnx.save(parse(model) if isinstance(model, str) else model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def identity(dtype):
+    model = parse("g (float x) => (float y) { y = Identity(x) }")
+    for value in (model.graph.input[0], model.graph.output[0]):
+        value.type.CopyFrom(onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(dtype), None))
+    return model
+
+
+def write_case(folder, model, *data_sets):
+    write_model(folder, model)
+    write_data(folder, [arrays[:1] for arrays in data_sets], [arrays[1:] for arrays in data_sets])
+    (folder / "data.json").unlink()
+    return folder
+
+
+def run_identity(folder, array, output):
+    np.save(folder / "x.npy", array)
+    model = write_model(folder, identity(array.dtype.newbyteorder("=")))
+    kiln("run", model, "--backend", "reference", "--input", f"x={folder}/x.npy", "--output", f"y={folder}/{output}")
+    return folder / output
+
+
+def read_png(path):
+    """The pixels of an 8-bit PNG, as [H, W, C]."""
+    data, chunks = path.read_bytes()[8:], {}
+    while data:
+        length, kind = struct.unpack(">I4s", data[:8])
+        chunks[kind] = chunks.get(kind, b"") + data[8 : 8 + length]
+        data = data[12 + length :]
+    width, height, _, colour = struct.unpack(">IIBB", chunks[b"IHDR"][:10])
+    rows = np.frombuffer(zlib.decompress(chunks[b"IDAT"]), np.uint8).reshape(height, -1)
+    pixels = np.zeros((height + 1, width + 1, {0: 1, 2: 3, 6: 4}[colour]), int)
+    for y, x, c in np.ndindex(pixels[1:, 1:].shape):
+        left, up, corner = pixels[y + 1, x, c], pixels[y, x + 1, c], pixels[y, x, c]
+        paeth = (left, up, corner)[np.argmin(np.abs(left + up - corner - np.array([left, up, corner])))]
+        prediction = (0, left, up, (left + up) // 2, paeth)[rows[y, 0]]
+        pixels[y + 1, x + 1, c] = (int(rows[y, 1 + x * pixels.shape[2] + c]) + prediction) % 256
+    return pixels[1:, 1:]
+
+
+def test_run_names_the_adapter_and_writes_outputs(tmp_path):
+    onnx.save_tensor(numpy_helper.from_array(ONES), tmp_path / "x.pb")
+    text = kiln("run", "--input", tmp_path / "x.pb", write_model(tmp_path, DOUBLING), "--output-dir", tmp_path / "out")
+    assert text.startswith("adapter: ")
+    assert 'output "y": float32[3]: 2, 2, 2' in text
+    np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy"), 2 * ONES, strict=True)
+
+
+def test_without_a_gpu_it_takes_lavapipe_and_says_so(tmp_path):
+    no_drivers = os.environ | {"VK_DRIVER_FILES": str(tmp_path / "none.json")}
+    text = kiln("test", write_case(tmp_path / "case", DOUBLING, (ONES, 2 * ONES)), env=no_drivers)
+    assert "llvmpipe" in text and "software adapter" in text
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "u2", "i4", ">u4", ">i8", "u8", "f2", ">f4", "f8"])
+def test_npy_comes_back_in_any_order(tmp_path, dtype):
+    values = np.random.default_rng(1).integers(0, 100, (2, 3, 4)).astype(dtype)
+    for array in (values, np.asfortranarray(values), values[0, 0, 0:1].reshape(()), values[:, :0], values[0, 0]):
+        result = np.load(run_identity(tmp_path, array, "y.npy"))
+        np.testing.assert_array_equal(result, array.astype(array.dtype.newbyteorder("=")), strict=True)
+
+
+def test_a_damaged_npy_is_an_error_or_still_sound(tmp_path):
+    model = write_model(tmp_path, identity(ONES.dtype))
+    np.save(tmp_path / "x.npy", ONES)
+    sound = (tmp_path / "x.npy").read_bytes()
+    random = np.random.default_rng(1)
+    for position in range(0, len(sound), 2):
+        for damaged in (sound[:position], sound[:position] + random.bytes(1) + sound[position + 1 :]):
+            (tmp_path / "x.npy").write_bytes(damaged)
+            command = [KILN, "run", model, "--backend", "reference", "-i", tmp_path / "x.npy"]
+            assert subprocess.run(command, capture_output=True).returncode in (
+                (0, 1) if len(damaged) == len(sound) else (1,)
+            )
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_png_in_either_layout(tmp_path, channels):
+    pixels = np.random.default_rng(1).integers(0, 256, (5, 6, channels), np.uint8)
+    np.testing.assert_array_equal(read_png(run_identity(tmp_path, pixels, "y.png")), pixels)
+    planes = pixels.transpose(2, 0, 1)[None] / np.float32(255)
+    np.testing.assert_array_equal(read_png(run_identity(tmp_path, planes, "y.PNG")), pixels)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], 'input "x": expected float32[n], but it is missing'),
+        (["-i", "z=x.npy"], 'input "z": the model has no such input'),
+        (["-i", "x=missing.npy"], 'cannot read "missing.npy": No such file'),
+        (["-i", "x=model.onnx"], "expected a .npy or .pb file"),
+        (["-i", "x=x.npy", "-i", "x=x.npy"], '"x" is given twice'),
+        (["-i", "x=x.npy", "-o", "z=z.npy"], 'output "z": the model has no such output; it gives y'),
+        (["-i", "x=x.npy", "-o", "y=y.jpg"], "expected a .npy or .png file"),
+        (["-i", "x=x.npy", "-o", "y=y.png"], "expected an image"),
+        (["-i", "x=x.npy", "--dim", "n=4"], "expected float32[4], got float32[3]"),
+        (["--dim", "n=four"], "expected NAME=SIZE"),
+    ],
+)
+def test_run_refuses(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", ONES)
+    assert message in kiln("run", write_model(tmp_path, DOUBLING), "--backend", "reference", *arguments, status=1)
+
+
+def test_bad_usage_and_bad_models(tmp_path):
+    assert "--backend" in kiln("run", "model.onnx", "--backend", "tpu", status=2)
+    assert "No such file" in kiln("inspect", tmp_path / "missing.onnx", "--backend", "reference", status=1)
+    assert "not a regular file" in kiln("inspect", tmp_path, "--backend", "reference", status=1)
+    sequence = write_model(tmp_path, "g (seq(float[1]) s) => (seq(float[1]) t) { t = Identity(s) }")
+    assert 'input "s" is a sequence' in kiln("inspect", sequence, "--backend", "reference", status=1)
+
+
+def test_external_data_is_found_beside_the_model_and_nowhere_else(tmp_path):
+    model = parse("g (float[3] x) => (float[3] y) { y = Add(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(ONES, "w"))
+    onnx.external_data_helper.convert_model_to_external_data(model, location="weights.bin", size_threshold=0)
+    case = write_case(tmp_path / "case", model, (ONES, 2 * ONES))
+    assert "1 passed" in kiln("test", case, "--backend", "reference")
+    (case / "weights.bin").rename(tmp_path / "elsewhere.bin")
+    assert '"weights.bin": No such file' in kiln("test", case, "--backend", "reference", status=1)
+    (case / "weights.bin").symlink_to(tmp_path / "elsewhere.bin")
+    assert "leads out of the model's folder" in kiln("test", case, "--backend", "reference", status=1)
+
+
+def test_test_tells_its_outcomes_apart(tmp_path):
+    write_case(tmp_path / "a", DOUBLING, (ONES, 2 * ONES), (ONES[:2], 2 * ONES[:2]))
+    write_case(tmp_path / "b", DOUBLING, (ONES, 2 * ONES), (ONES, np.float32([2, 5, 2])))
+    write_case(tmp_path / "c", DOUBLING.replace("Add", "Unheard"), (ONES, ONES))
+    write_case(tmp_path / "d", DOUBLING.replace("float", "double"), (np.ones(1), np.full(1, 2.0)))
+    write_case(tmp_path / "e", DOUBLING)
+    write_case(tmp_path / "f", DOUBLING, (ONES,))
+    lines = kiln("test", tmp_path, tmp_path / "missing", "--poison", status=1).splitlines()[1:]
+    assert [line.split()[0] for line in lines[:-1]] == ["ok", "WRONG", "REFUSED", "ok", *["REFUSED"] * 3]
+    assert 'test_data_set_1: output "y": 1 of 3 values differ, first at [1]: expected 5, got 2' in lines[1]
+    assert "Unheard" in lines[2]
+    assert lines[3].endswith("d (on the host: Add twice)")
+    assert lines[-1] == "2 passed, 5 failed"
+    assert "would run on the host" in kiln("test", tmp_path / "d", "--no-host", status=1)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "tolerances", "passes"),
+    [
+        (np.float32([1000.9, 9e-8]), np.float32([1000, 0]), None, True),
+        (np.float32([1001.1]), np.float32([1000]), None, False),
+        (np.float32([2e-7]), np.float32([0]), None, False),
+        (np.float32([1009, 0.4]), np.float32([1000, 0]), {"rtol": 0.01, "atol": 0.5}, True),
+        (np.float32([np.nan, np.inf]), np.float32([np.nan, np.inf]), None, True),
+        (np.float32([np.nan]), np.float32([1]), None, False),
+        (np.float32([1]), np.float32([np.nan]), None, False),
+        (np.float32([1]), np.float32([np.inf]), None, False),
+        (np.int32([100001]), np.int32([100000]), {"atol": 5}, False),
+        (np.int64([2**60 + 1]), np.int64([2**60]), None, False),
+        (np.float32([1]), np.float32([[1]]), None, False),
+        (np.float32([1]), np.float16([1]), None, False),
+    ],
+)
+def test_comparison(tmp_path, actual, expected, tolerances, passes):
+    write_case(tmp_path, identity(actual.dtype), (actual, expected))
+    if tolerances:
+        (tmp_path / "data.json").write_text(json.dumps(tolerances))
+    text = kiln("test", tmp_path, "--backend", "reference", status=0 if passes else 1)
+    assert ("WRONG" in text) != passes
+
+
+def test_inspect(tmp_path):
+    model = write_model(tmp_path, "g (float[n] x) => (float[n] y) { [a] t = Exp(x) [b] y = Neg(t) }")
+    report = json.loads(kiln("inspect", model, "--dim", "n=64", "--json", "--plan", "--wgsl", tmp_path / "shaders"))
+    [kernel] = report["kernels"]
+    assert sorted(kernel["nodes"]) == ["Exp a", "Neg b"]
+    assert report["inputs"] == [{"name": "x", "dtype": "float32", "shape": [{"size": 64, "name": ""}]}]
+    assert report["memory"]["activations"] == 512
+    assert report["plan"]
+    [shader] = (tmp_path / "shaders").iterdir()
+    assert "fn main" in shader.read_text() and shader.read_text() == kernel["wgsl"]
+    assert "kernels: 1; pipelines: 1; read-backs: 0; nodes on the host: 0" in kiln("inspect", model)
+
+
+def test_profile(tmp_path):
+    model = write_model(tmp_path, DOUBLING)
+    profile = json.loads(
+        kiln("profile", model, "--dim", "n=4096", "--json", "--runs", 3, "--trace", tmp_path / "t.json")
+    )
+    assert profile["by_operators"] == [{"name": "Add", "calls": 1, "ms": profile["total_ms"]}]
+    [event] = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    assert event["name"] == "Add twice" and event["dur"] == pytest.approx(1000 * profile["total_ms"])
+    assert "Add twice" in kiln("profile", model)
+    assert "only the GPU back end" in kiln("profile", model, "--backend", "reference", status=1)
+
+
+def test_bench_gives_times_only_for_right_outputs(tmp_path):
+    result = json.loads(kiln("bench", write_model(tmp_path, DOUBLING), "--dim", "n=64", "--json", "--runs", 5))
+    assert result["error"] == 0
+    assert result["submit_ms"] <= result["median_ms"] <= result["p95_ms"]
+    noise = write_model(tmp_path, "g (float[64] x) => (float[64] y) { y = RandomNormalLike(x) }")
+    refusal = kiln("bench", noise, status=1)
+    assert "no times are given" in refusal and " ms" not in refusal
+    assert "outputs: not checked" in kiln("bench", noise, "--no-check")
+
+
+def test_names_from_a_model_stay_text(tmp_path):
+    name = '../é"\\\x1b[2J\n\x9b\u202e'
+    model = parse(DOUBLING)
+    model.graph.node[0].name = model.graph.node[0].output[0] = model.graph.output[0].name = name
+    path = write_model(tmp_path, model)
+    np.save(tmp_path / "x.npy", ONES)
+    for command in (["inspect", "--plan"], ["profile"], ["run", "--output-dir", tmp_path / "out"]):
+        text = kiln(*command, path, "-i", tmp_path / "x.npy")
+        assert 'é"\\\\x1b[2J\\x0a\\xc2\\x9b' in text
+        assert not set(text) & set("\x1b\x9b\u202e")
+    assert len(list((tmp_path / "out").iterdir())) == 1
+    assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == name
+    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xc3"))
+    assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == name.replace("é", "\ufffd" * 2)

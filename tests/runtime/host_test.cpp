@@ -1,0 +1,68 @@
+#include "support/sessions.h"
+
+namespace kiln::testing {
+namespace {
+
+class HostTest : public SessionFixture {
+ protected:
+  HostTest() { calls->is_slow = true; }
+
+  template <class Result>
+  Result finish(const std::unique_ptr<host::Task<Result>>& task) {
+    while (const std::optional<host::Ticket> ticket = task->advance()) calls->wait(*ticket);
+    return task->take();
+  }
+
+  void fill(host::BufferId buffer, const Floats& values) { calls->write(buffer, std::as_bytes(std::span(values))); }
+};
+
+TEST_F(HostTest, RunsInterleaveOnOneSession) {
+  const Session session = finish(host::start_load(source_of(doubling({"n"})), options));
+  const auto first = host::start_run(session, {floats({2}, {1, 2})});
+  const auto second = host::start_run(session, {floats({3}, {3, 4, 5})});
+  EXPECT_TRUE(first->advance());
+  EXPECT_TRUE(second->advance());
+  const Tensor second_output = finish(second).at(0);
+  EXPECT_EQ(finish(first).at(0).to_doubles(), (Doubles{2, 4}));
+  EXPECT_EQ(second_output.to_doubles(), (Doubles{6, 8, 10}));
+  EXPECT_FALSE(host::start_run(session, {floats({3}, {3, 4, 5})})->advance());
+}
+
+TEST_F(HostTest, AnAbandonedTaskLeavesNothing) {
+  EXPECT_TRUE(host::start_load(source_of(doubling({"4"})), options)->advance());
+  EXPECT_EQ(calls->live_tickets, 0);
+  EXPECT_EQ(calls->live.buffers, 0);
+}
+
+TEST_F(HostTest, MisuseIsAnError) {
+  const auto run = host::start_run(open(doubling({"4"})), {});
+  expect_error([&] { run->advance(); }, "expected 1 inputs, got 0");
+  expect_error([&] { run->advance(); }, "already failed");
+  expect_error([&] { host::start_load(source_of(doubling({"4"})), {})->advance(); }, "needs a device");
+  expect_error([&] { finish(host::start_profile(open(doubling({"1"})), {floats({1}, {1})})); }, "no timestamp queries");
+}
+
+TEST_F(HostTest, TheHostFillsATensorItself) {
+  const Tensor x = host::allocate(device(), DType::Float32, {3});
+  fill(host::buffer_of(device(), x), {1, 2, 3});
+  EXPECT_EQ(finish(host::start_run(open(doubling({"3"})), {x})).at(0).to_doubles(), (Doubles{2, 4, 6}));
+}
+
+TEST_F(HostTest, AForeignBufferIsReadAtEachRunAndSharedWithNoOutput) {
+  const Session session = open(doubling({"3"}) + node("Identity", {"x"}, {"same"}) + output("same"));
+  for (const int64_t capacity : {12, 16}) {
+    const host::BufferId buffer = calls->create_buffer(capacity, host::Usage::Storage);
+    const Tensor x = host::wrap(device(), buffer, capacity, DType::Float32, {3});
+    fill(buffer, {1, 2, 3});
+    const std::vector<Tensor> first = finish(host::start_run(session, {x}));
+    fill(buffer, {4, 5, 6});
+    const std::vector<Tensor> second = finish(host::start_run(session, {x}));
+    calls->destroy_buffer(buffer);
+    EXPECT_EQ(first.at(1).to_doubles(), (Doubles{1, 2, 3}));
+    EXPECT_EQ(second.at(0).to_doubles(), (Doubles{8, 10, 12}));
+  }
+  expect_error([&] { host::wrap(device(), {}, 8, DType::Float32, {3}); }, "takes 12 bytes, got 8");
+}
+
+}  // namespace
+}  // namespace kiln::testing
