@@ -15,6 +15,9 @@ constexpr double kRoundTripCost = 40;  // storing an element and loading it agai
 constexpr double kLoadCost = 4;
 constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
 constexpr size_t kMostUses = 16;
+// Each kernel that repeats a formula takes longer to compile, and along a recurrence the formulas pile up.
+constexpr double kMostRepeatedCost = 40;
+constexpr size_t kMostRepeatingKernels = 6;
 
 // One way in which a stored tensor's kernel gets to evaluate a Map.
 struct Use {
@@ -100,20 +103,22 @@ class Chooser {
     if (cost == 0) return false;
     if (survey_.is_constant[id]) return is_worth_preparing(id);
     double evaluations = 0;
-    bool has_one_root = true;
+    std::vector<int> roots;
     bool feeds_contraction = false;
     for (const Use& use : uses) {
       evaluations += use.evaluations;
-      has_one_root = has_one_root && use.root == uses[0].root;
+      if (std::find(roots.begin(), roots.end(), use.root) == roots.end()) roots.push_back(use.root);
       feeds_contraction = feeds_contraction || graph_[use.root].kind == Kind::Contract;
     }
+    const bool has_one_root = roots.size() <= 1;
     const double size = unit_.size(id);
     if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
     if (attachments_[id] == Attachment::RowStage && (feeds_contraction || evaluations > 3 * size)) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;
-    if ((evaluations - size) * cost < kDispatchCost + kRoundTripCost * size) return false;
+    const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
+    if (!is_repeated && (evaluations - size) * cost < kDispatchCost + kRoundTripCost * size) return false;
     unit_.refuse(id,
                  cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
     return true;
