@@ -19,7 +19,7 @@ constexpr double kMaxCheapWork = 1 << 16;
 constexpr double kMaxFoldingWork = 1 << 28;
 constexpr int64_t kMaxSymbolicSteps = 256;
 /// Each run evaluates a symbolic element as a tree.
-constexpr int kMaxElementNodes = 200;
+constexpr int kMaxElementNodes = 2000;
 
 bool is_within_budget(const Expr& expr, int& budget) {
   return --budget >= 0 && std::all_of(expr->args.begin(), expr->args.end(),

@@ -84,6 +84,14 @@ TEST(Tracer, ShapeArithmeticStaysOnTheHost) {
   EXPECT_EQ(graph[graph.outputs[0]].shape, (Exprs{symbol(0) * 3, 2}));
 }
 
+TEST(Tracer, ASizeThatHasBeenThroughManyOperatorsIsStillKnown) {
+  Fields graph = input("0", Float32, {kDynamic}) + weight("scale", Float32, {1}, Floats{1.1F});
+  for (int i = 0; i < 60; ++i) graph += node("Resize", {std::to_string(i), "", "scale"}, {std::to_string(i + 1)});
+  TracedModel model(graph + node("Shape", {"60"}, {"s"}) + node("Reshape", {"60", "s"}, {"y"}) + output("y"));
+  model.run({ramp({12})});
+  EXPECT_EQ(model.segments_run, 1);
+}
+
 const Fields kPrefix = input("x", Float32, {20}) + input("n", Int64, {1}) + int_weight("zero", {0}) +
                        int_weight("one", {1}) + node("Add", {"n", "one"}, {"end"}) +
                        node("Slice", {"x", "zero", "end"}, {"y"}) + output("y");
