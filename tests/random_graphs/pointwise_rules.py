@@ -5,7 +5,7 @@ import math
 import numpy as np
 from drawn_graph import Value
 from graph_builder import ALL_TYPES, BOOL, INT64, REALS, Builder, need, static
-from onnx import helper
+from onnx import helper, parser
 
 SATURATING = ["Tanh", "Sigmoid", "Erf", "Softsign", "HardSigmoid", "Atan", "Sin", "Cos"]
 UNBOUNDED = ["LeakyRelu", "Elu", "Selu", "Celu", "Gelu", "HardSwish", "Mish", "Softplus", "Asinh"]
@@ -132,7 +132,21 @@ def size_as_data(g: Builder) -> None:
     g.apply("Add", x, size, bound=x.bound + size.bound, grid=min(x.grid, 1))
 
 
+def loop(g: Builder) -> None:
+    """Unrolled, replayed or cut at a branch on data, with whatever else is alive handed from segment to segment."""
+    x = g.pick("fi", empty=True)
+    nodes = "w = Neg(v)"
+    if x.grid and not x.is_empty and g.chance(0.5):
+        nodes = """top = ReduceMax<keepdims = 0>(v) bottom = ReduceMin<keepdims = 0>(v) depth = Neg(bottom)
+            high = Greater(top, depth)
+            w = If(high) <then_branch = t () => (a) { a = Neg(v) }, else_branch = e () => (b) { b = Abs(v) }>"""
+    body = parser.parse_graph(f"body (int64 i, bool go, v) => (bool more, w) {{ more = Identity(go) {nodes} }}")
+    count = g.feed(INT64, (), (0, 5)) if g.chance(0.5) else g.number(INT64, g.choice([0, 1, 3, 33]))
+    g.apply("Loop", count, None, x, shape=x.shape, dtype=x.dtype, bound=x.bound, grid=x.grid, body=body)
+
+
 WEIGHTS = {
+    loop: 1,
     smooth: 5,
     guarded: 2,
     piecewise_linear: 5,

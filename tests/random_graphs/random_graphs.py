@@ -93,10 +93,12 @@ def main() -> int:
     check_batch = partial(check, Kiln((options.kiln,), tuple(test_flags)), options.out, shrinks=not options.no_shrink)
     failed = 0
     with ProcessPoolExecutor(options.jobs) as processes:
-        for failures in processes.map(check_batch, batches):
+        for number, failures in enumerate(processes.map(check_batch, batches), 1):
             failed += len(failures)
             for failure in failures:
                 print(failure, flush=True)
+            if number % 10 == 0:
+                print(f"{min(number * BATCH, len(seeds))} of {len(seeds)} checked", file=sys.stderr)
     print(f"{len(seeds) - failed} passed, {failed} failed")
     return 1 if failed else 0
 

@@ -103,6 +103,20 @@ def normalize(g: Builder) -> None:
     )
 
 
+def normalize_by_hand(g: Builder) -> None:
+    """As exporters decompose it, over any axis."""
+    x = g.pick("f", WITH_AXES)
+    axis = g.choice([x.rank - 1, g.axis(x)])
+
+    def mean(value: Value) -> Value:
+        return g.apply("ReduceMean", value, g.ints(axis), shape=with_dim(x.shape, axis, g.dim(1)), grid=0)
+
+    centred = g.apply("Sub", x, mean(x), bound=2 * x.bound, grid=0) if g.chance(0.6) else x
+    squares = g.apply("Mul", centred, centred, bound=centred.bound**2, grid=0, bilinear=True)
+    spread = g.apply("Sqrt", g.apply("Add", mean(squares), g.number(x.dtype, 1), bound=squares.bound + 1))
+    g.apply("Div", centred, spread, grid=0, gain=min(max(centred.bound, 1), math.sqrt(max(x.shape[axis]))))
+
+
 def _sum_of_products(
     g: Builder, op_type: str, x: Value, y: Value, bias: Value | None, terms: int, shape: Shape, **attributes: Any
 ) -> Value:
@@ -238,6 +252,7 @@ WEIGHTS = {
     cumulative_sum: 1,
     softmax: 2,
     normalize: 4,
+    normalize_by_hand: 1,
     matmul: 6,
     gemm: 2,
     integer_matmul: 2,
