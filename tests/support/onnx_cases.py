@@ -27,11 +27,11 @@ def kiln(*arguments):
     return done.stdout + done.stderr
 
 
-def write_data(folder, runs, results):
-    (folder / "data.json").write_text(json.dumps({"rtol": 1e-5, "atol": 1e-5}))
+def write_data(folder, runs, results, rtol=1e-5, atol=1e-5):
+    (folder / "data.json").write_text(json.dumps({"rtol": rtol, "atol": atol}))
     for number, (inputs, outputs) in enumerate(zip(runs, results)):
         data = folder / f"test_data_set_{number}"
-        data.mkdir()
+        data.mkdir(exist_ok=True)
         for role, arrays in (("input", inputs), ("output", outputs)):
             for position, array in enumerate(arrays):
                 onnx.save_tensor(numpy_helper.from_array(np.asarray(array)), data / f"{role}_{position}.pb")

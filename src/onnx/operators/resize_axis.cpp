@@ -104,7 +104,8 @@ std::vector<float> ResizeAxis::host_positions() const {
     const float centred = (place + 0.5F) / scale - 0.5F;
     switch (geometry_.transform) {
       case Transform::HalfPixel: return centred;
-      case Transform::HalfPixelSymmetric: return inputs / 2 * (1 - outputs / (scale * inputs)) + centred;
+      case Transform::HalfPixelSymmetric:
+        return static_cast<float>(inputs / 2 * (1 - outputs / (scale * inputs)) + (place + 0.5) / scale - 0.5);
       case Transform::PytorchHalfPixel: return count > 1 ? centred : 0;
       case Transform::AlignCorners: return count > 1 ? place * (inputs - 1) / (length - 1) : 0;
       case Transform::Asymmetric: return place / scale;

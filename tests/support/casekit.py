@@ -1,9 +1,9 @@
 """Small test cases from ONNX's text syntax, written in the layout of its backend tests and run by `kiln test`."""
 
 import json
-import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,14 +17,12 @@ import pytest
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx_cases import KILN, write_data
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 
-KILN = Path(os.environ.get("KILN", Path(__file__).parents[1] / "build/native/kiln"))
 BACKENDS = {"reference": ["--backend", "reference"], "gpu": ["--backend", "gpu", "--poison"]}
-
-onnxruntime.set_default_logger_severity(4)
 
 
 class Draw:
@@ -138,23 +136,12 @@ class Case:
         for output, array in zip(model.graph.output, [] if self.error else results[0]):
             element = helper.np_dtype_to_tensor_dtype(array.dtype)
             output.type.CopyFrom(helper.make_tensor_type_proto(element, [None] * array.ndim))
-        save(folder, model, self.runs, results, 1e-2 if self.half else 2e-4)
-
-
-def save(
-    folder: Path, model: onnx.ModelProto, runs: Sequence[Arrays], results: Sequence[Sequence[Array]], tolerance: float
-) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, folder / "model.onnx")
-    reals = [a for result in results for a in result if a.dtype.kind == "f"]
-    scale = max((float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in reals), default=0)
-    (folder / "data.json").write_text(json.dumps({"rtol": tolerance, "atol": tolerance * min(scale, 1.0)}))
-    for index, (run, result) in enumerate(zip(runs, results)):
-        data = folder / f"test_data_set_{index}"
-        data.mkdir(exist_ok=True)
-        for kind, tensors in (("input", run.items()), ("output", zip((o.name for o in model.graph.output), result))):
-            for position, (name, array) in enumerate(tensors):
-                onnx.save_tensor(numpy_helper.from_array(array, name), str(data / f"{kind}_{position}.pb"))
+        folder.mkdir(parents=True, exist_ok=True)
+        onnx.save(model, folder / "model.onnx")
+        reals = [a for result in results for a in result if a.dtype.kind == "f"]
+        scale = max((float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in reals), default=0)
+        tolerance = 1e-2 if self.half else 2e-4
+        write_data(folder, [run.values() for run in self.runs], results, tolerance, tolerance * min(scale, 1.0))
 
 
 @dataclass
@@ -175,8 +162,8 @@ def check_cases(cases: Mapping[str, Case]) -> Callable[..., None]:
     """A test of each case on each back end, with static and with dynamic sizes. One command runs them all."""
 
     @cache
-    def written(factory: pytest.TempPathFactory) -> tuple[Path, dict[str, Exception]]:
-        root, failures = factory.mktemp("cases"), {}
+    def written(base: Path) -> tuple[Path, dict[str, Exception]]:
+        root, failures = Path(tempfile.mkdtemp(dir=base)), {}
         for name, case in cases.items():
             try:
                 case.save(root / name)
@@ -192,7 +179,7 @@ def check_cases(cases: Mapping[str, Case]) -> Callable[..., None]:
     @pytest.mark.parametrize("name", cases)
     @pytest.mark.parametrize("backend", BACKENDS)
     def test(backend: str, name: str, tmp_path_factory: pytest.TempPathFactory) -> None:
-        (root, failures), error = written(tmp_path_factory), cases[name].error
+        (root, failures), error = written(tmp_path_factory.getbasetemp()), cases[name].error
         assert name not in failures, f"{name} has no expected values: {failures[name]}"
         for folder in (name, f"{name}.dynamic"):
             outcome = outcomes(root, backend)[folder]

@@ -1,4 +1,4 @@
-"""Small models of the kinds that GPU runtimes have been reported to get wrong: `python tests/fault_cases.py OUT`."""
+"""Small models of the kinds that GPU runtimes get wrong: `python tests/support/fault_cases.py OUT`."""
 
 import sys
 from pathlib import Path

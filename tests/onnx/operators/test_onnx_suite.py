@@ -1,0 +1,132 @@
+"""ONNX's own backend tests. Every case passes, or is listed here with the reason why not."""
+
+import re
+from pathlib import Path
+
+import onnx
+import pytest
+from casekit import BACKENDS, kiln_test, onnx_runtime
+from onnx import numpy_helper
+from onnx_cases import write_data
+
+DATA = Path(onnx.__file__).parent / "backend/test/data"
+FOLDERS = [
+    f for part in ("node", "pytorch-converted", "pytorch-operator", "simple") for f in sorted((DATA / part).iterdir())
+]
+
+# The cases that are refused, and what the error must say.
+REFUSED = {
+    r"ai_onnx_ml_label_encoder_.*|equal_string.*": "real numbers, integers (or|and) bools",
+    r"(image_decoder|regex_full_match|string_concat|string_split|strnorm|gradient_of).*": "unsupported operators",
+    r"identity_(opt|sequence)|if_(opt|seq)|loop13_seq|loop16_seq_none|(sequence_(insert|map)|split_to_sequence)_.*"
+    r"|optional_get_element_(optional_.*|sequence)|optional_has_element_(empty_optional|optional|tensor)_input": (
+        "inputs and outputs must be tensors"
+    ),
+}
+# These hold NumPy's random numbers. test_random.py checks the distributions.
+RANDOM = r"bernoulli.*|training_dropout(_default)?(_mask)?"
+# The stored results of these are at fault, so each has a test of its own below.
+SATURATING = [f"test_qlinearmatmul_{rank}_int8_{scale}" for rank in ("2D", "3D") for scale in ("float16", "float32")]
+NOISY = ["test_dft_inverse", "test_dft_inverse_opset19"]
+MISSING_EPSILON = "test_adam_multiple"
+
+
+def matches(pattern, folder):
+    return re.fullmatch(f"test_({pattern})", folder.name)
+
+
+def problems(outcomes, folders, backend):
+    for folder in folders:
+        outcome = outcomes[folder.name]
+        error = next((error for pattern, error in REFUSED.items() if matches(pattern, folder)), None)
+        if error:
+            is_right = outcome.verdict == "REFUSED" and re.search(error, outcome.detail)
+        elif matches(RANDOM, folder) or folder.name in [*SATURATING, *NOISY, MISSING_EPSILON]:
+            is_right = outcome.verdict != "REFUSED"
+        else:
+            is_right = outcome.verdict == "ok" and (
+                backend != "gpu" or "host" not in outcome.detail or needs_host(folder)
+            )
+        if not is_right:
+            yield f"{outcome.verdict} {folder.name}{outcome.detail}"
+
+
+def needs_host(folder):
+    """Only float64 arithmetic may leave the GPU."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load(folder / "model.onnx")).graph
+    values = [*graph.input, *graph.value_info, *graph.output]
+    return any(value.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for value in values)
+
+
+def tensors(folder, role):
+    return [
+        numpy_helper.to_array(onnx.load_tensor(path)) for path in sorted(folder.glob(f"*_0/{role}_*.pb"), key=number)
+    ]
+
+
+def number(path):
+    return int(path.stem.split("_")[1])
+
+
+def assert_passes(folder, model, inputs, outputs, backend, atol=1e-7):
+    onnx.save(model, folder / "model.onnx")
+    write_data(folder, [inputs], [outputs], 1e-3, atol)
+    outcome = kiln_test([folder], backend)[folder.name]
+    assert outcome.verdict == "ok", outcome.detail
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_suite(backend):
+    assert len(FOLDERS) > 1800
+    found = list(problems(kiln_test(FOLDERS, backend), FOLDERS, backend))
+    assert not found, "\n".join(found)
+
+
+def test_suite_with_every_size_dynamic(tmp_path):
+    for folder in FOLDERS:
+        model = onnx.load(folder / "model.onnx")
+        weights = {weight.name for weight in model.graph.initializer}
+        for value in model.graph.input:
+            for size in [] if value.name in weights else value.type.tensor_type.shape.dim:
+                size.Clear()
+        (tmp_path / folder.name).mkdir()
+        onnx.save(model, tmp_path / folder.name / "model.onnx")
+        for data in folder.glob("test_data_set_*"):
+            (tmp_path / folder.name / data.name).symlink_to(data)
+    found = list(problems(kiln_test([tmp_path], "reference"), FOLDERS, "reference"))
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", SATURATING)
+def test_qlinear_matmul_saturates_where_the_stored_result_wraps(name, backend, tmp_path):
+    folder = DATA / "node" / name
+    inputs = tensors(folder, "input")
+    # ONNX Runtime takes only float32 scales.
+    wide = onnx.load(DATA / "node" / name.replace("float16", "float32") / "model.onnx")
+    run = {value.name: a.astype("float32") if a.dtype.kind == "f" else a for value, a in zip(wide.graph.input, inputs)}
+    assert_passes(tmp_path, onnx.load(folder / "model.onnx"), inputs, onnx_runtime(wide, [run])[0], backend)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", NOISY)
+def test_inverse_dft_is_zero_where_the_stored_result_is_rounding_noise(name, backend, tmp_path):
+    folder = DATA / "node" / name
+    (stored,) = tensors(folder, "output")
+    assert_passes(
+        tmp_path, onnx.load(folder / "model.onnx"), tensors(folder, "input"), [stored * (abs(stored) > 1e-6)], backend
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_adam_with_the_epsilon_that_the_stored_result_used(backend, tmp_path):
+    folder = DATA / "node" / MISSING_EPSILON
+    model = onnx.load(folder / "model.onnx")
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("epsilon", 1e-2))
+    assert_passes(tmp_path, model, tensors(folder, "input"), tensors(folder, "output"), backend)
+
+
+def test_the_operator_page_names_every_standard_operator():
+    page = (Path(__file__).parents[3] / "docs/operators.md").read_text()
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    assert standard <= set(re.findall(r"`(\w+)`", page))

@@ -1,0 +1,69 @@
+"""Resize and GridSample with drawn attributes, against ONNX Runtime."""
+
+import itertools
+
+import numpy as np
+from casekit import Case, Draw, attributes, check_cases, f32, i64
+
+draw = Draw()
+normal = draw.normal
+CASES = {}
+TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
+FILTERS = {
+    **{name: {"nearest_mode": name} for name in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")},
+    "linear": {"mode": "linear"},
+    "cubic": {"mode": "cubic"},
+    "cubic-inside": {"mode": "cubic", "exclude_outside": 1, "cubic_coeff_a": -0.5},
+    "linear-antialias": {"mode": "linear", "antialias": 1},
+    "cubic-antialias": {"mode": "cubic", "antialias": 1, "exclude_outside": 1},
+}
+
+for transform, (name, given) in itertools.product(TRANSFORMS, FILTERS.items()):
+    resize = f"y = Resize{attributes(coordinate_transformation_mode=transform, **given)}"
+    x = {"x": normal(1, 2, *draw.sizes(5, 12, 2))}
+    opset = 19 if transform == "half_pixel_symmetric" else 18
+    scales = f32(1, 1, draw.pick(0.25, 0.5, 0.6, 0.75, 1 / 3), draw.pick(0.5, 1, 1.5, 1.7, 2, 3))
+    CASES[f"{transform}-{name}-scales"] = Case(f'{resize}(x, "", s)', x, weights={"s": scales}, opset=opset)
+    sizes = i64(1, 2, *draw.sizes(1, 20, 2))
+    CASES[f"{transform}-{name}-sizes"] = Case(f'{resize}(x, "", "", s)', x, weights={"s": sizes}, opset=opset)
+
+x = {"x": normal(1, 2, 5, 8)}
+for mode in ("nearest", "linear"):
+    up, down = {"s": f32(1, 1, 2, 1.5)}, {"s": f32(1, 1, 0.6, 0.75)}
+    CASES[f"Upsample-7-{mode}"] = Case(f'y = Upsample<mode="{mode}", scales=[1.0,1.0,2.0,1.5]>(x)', x, opset=7)
+    CASES[f"Upsample-9-{mode}"] = Case(f'y = Upsample<mode="{mode}">(x, s)', x, weights=up, opset=9)
+    CASES[f"Resize-10-{mode}"] = Case(f'y = Resize<mode="{mode}">(x, s)', x, weights=down, opset=10)
+    CASES[f"crop-{mode}"] = Case(
+        f'y = Resize<mode="{mode}", coordinate_transformation_mode="tf_crop_and_resize", extrapolation_value=9.0>(x, r, "", s)',
+        x,
+        weights={"r": f32(0, 0, -0.2, 0.3, 1, 1, 0.7, 1.3), "s": i64(1, 2, 6, 5)},
+    )
+    CASES[f"volume-{mode}"] = Case(
+        f'y = Resize<mode="{mode}">(x, "", s)', {"x": normal(1, 2, 3, 4, 5)}, weights={"s": f32(1, 1, 2, 0.5, 2)}
+    )
+    CASES[f"like-another-{mode}"] = Case(
+        f's = Shape(like) y = Resize<mode="{mode}">(x, "", "", s)',
+        *({"x": normal(1, 2, n, n + 1), "like": normal(1, 2, 2 * n + 1, 2 * n + 2)} for n in (3, 4, 7)),
+    )
+CASES["tf_half_pixel_for_nn"] = Case(
+    'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, r, s)',
+    x,
+    weights={"r": f32(), "s": f32(1, 1, 1.5, 0.5)},
+    opset=11,
+)
+CASES["uint8-nearest"] = Case(
+    'y = Resize(x, "", s)', {"x": draw.integers(0, 256, 1, 5, 7, 3, dtype=np.uint8)}, weights={"s": f32(1, 2, 2, 1)}
+)
+
+for mode, padding, corners in itertools.product(
+    ("nearest", "linear", "cubic"), ("zeros", "border", "reflection"), (0, 1)
+):
+    body = f"y = GridSample{attributes(mode=mode, padding_mode=padding, align_corners=corners)}(x, g)"
+    CASES[f"GridSample-{mode}-{padding}-{corners}"] = Case(
+        body, {"x": normal(2, 3, 4, 5), "g": normal(2, 6, 3, 2) * 1.5}
+    )
+CASES["GridSample-16"] = Case(
+    'y = GridSample<mode="bicubic">(x, g)', {"x": normal(1, 2, 4, 5), "g": normal(1, 3, 3, 2)}, opset=16
+)
+
+test_case = check_cases(CASES)
