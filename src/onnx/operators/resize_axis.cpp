@@ -17,13 +17,19 @@ std::optional<std::pair<int64_t, int64_t>> as_ratio(float scale) {
   return std::nullopt;
 }
 
+// ONNX Runtime takes a position this close to a half for a tie.
+constexpr float kTieWidth = 1e-6F;
+
 float rounded(float position, Rounding rounding) {
   const float below = std::floor(position);
-  const float fraction = position - below;
-  const bool up = rounding == Rounding::Ceil          ? fraction > 0
-                  : rounding == Rounding::PreferFloor ? fraction > 0.5F
-                                                      : rounding == Rounding::PreferCeil && fraction >= 0.5F;
-  return up ? below + 1 : below;
+  const float past_half = position - below - 0.5F;
+  switch (rounding) {
+    case Rounding::PreferFloor: return past_half > kTieWidth ? below + 1 : below;
+    case Rounding::PreferCeil: return past_half >= -kTieWidth ? below + 1 : below;
+    case Rounding::Ceil: return std::ceil(position);
+    case Rounding::Floor: break;
+  }
+  return below;
 }
 
 }  // namespace
@@ -87,8 +93,8 @@ void ResizeAxis::find_fraction() {
       break;
     default: set(inputs * 2, inputs - outputs, outputs * 2);
   }
-  // A kernel's indices have 32 bits, and rounding to the nearest doubles the numerator.
-  if (!symbols.decide(numerator(output()) + denominator_ < (1 << 30))) step_ = {};
+  // A kernel's indices have 32 bits, and rounding multiplies the numerator by 4.
+  if (!symbols.decide(numerator(output()) + denominator_ < (1 << 29))) step_ = {};
 }
 
 /// The same float32 operations as ONNX Runtime, so that positions near a tie fall on the same side.
@@ -142,26 +148,48 @@ Position ResizeAxis::position(const Expr& place) const {
           real_table(*graph_, DType::Float32, fractions)({place})};
 }
 
-Expr ResizeAxis::exact_nearest(const Expr& place, Rounding rounding) const {
-  if (rounding == Rounding::Floor) return numerator(place) / denominator_;
-  if (rounding == Rounding::Ceil) return ceil_div(numerator(place), denominator_);
-  return (numerator(place) * 2 + denominator_ - (rounding == Rounding::PreferFloor ? 1 : 0)) / (denominator_ * 2);
+/// In float32 the scale output / input is rounded, which can push a position that is exactly on a tie to one side.
+/// This gives that side, as -1, 0 or 1, without a table: the quotient moves if its error is over half its last place.
+Expr ResizeAxis::tie_nudge(const Expr& place, Rounding rounding) const {
+  if (geometry_.scale || geometry_.transform == Transform::AlignCorners) return 0;
+  const Expr error = cast(Type::F32, cast(Type::F64, scale()) * input() / output() - 1);
+  const Expr doubled = geometry_.transform == Transform::Asymmetric ? place * 2 : place * 2 + 1;
+  // At a tie this division leaves no remainder, and doubling does not change a mantissa.
+  const Expr halves = doubled * input() / output();
+  const Expr bits = bitcast(Type::U32, cast(Type::F32, halves)) & 0x7fffff;
+  const Expr mantissa = bitcast(Type::F32, bits | 0x3f800000);
+  // Below 16, a last place is within kTieWidth.
+  const int least = rounding == Rounding::Floor || rounding == Rounding::Ceil ? 0 : 32;
+  const Expr falls = halves > least && select(eq(bits, 0), 2, mantissa) * error > 0x1p-24;
+  const Expr rises = halves >= std::max(least, 1) && mantissa * error < -0x1p-24;
+  return select(falls, -1, select(rises, 1, 0));
+}
+
+Expr ResizeAxis::rounded_position(const Expr& place, Rounding rounding, const Expr& nudge) const {
+  const Expr top = numerator(place) * 4 + nudge;
+  const Expr bottom = denominator_ * 4;
+  const Expr bias = rounding == Rounding::Floor  ? 0
+                    : rounding == Rounding::Ceil ? bottom - 1
+                                                 : denominator_ * 2 - (rounding == Rounding::PreferFloor ? 1 : 0);
+  return clamp((top + bias) / bottom, 0, input() - 1);
 }
 
 Expr ResizeAxis::nearest(const Expr& place, Rounding rounding) const {
   if (is_identity()) return place;
-  const auto clamped = [&](const Expr& index) { return clamp(index, 0, input() - 1); };
-  bool is_exact = step_.defined();
-  if (is_exact && !(input().is_constant() && output().is_constant())) return clamped(exact_nearest(place, rounding));
+  const bool is_dynamic = !input().is_constant() || !output().is_constant();
+  if (step_.defined() && is_dynamic && geometry_.transform != Transform::HalfPixelSymmetric) {
+    return rounded_position(place, rounding, tie_nudge(place, rounding));
+  }
   Ints indices;
+  bool is_exact = step_.defined() && !is_dynamic;
   const int64_t last = graph_->symbols.hint(input()) - 1;
   for (const float value : host_positions()) {
     const int64_t index = std::clamp<int64_t>(static_cast<int64_t>(rounded(value, rounding)), 0, last);
-    is_exact = is_exact && clamped(exact_nearest(indices.size(), rounding)).integer() == index;
+    is_exact = is_exact && rounded_position(indices.size(), rounding, 0).integer() == index;
     indices.push_back(index);
   }
-  if (is_exact) return clamped(exact_nearest(place, rounding));
-  return clamped(cast(Type::Index, integer_table(*graph_, DType::Int32, indices)({place})));
+  if (is_exact) return rounded_position(place, rounding, 0);
+  return clamp(cast(Type::Index, integer_table(*graph_, DType::Int32, indices)({place})), 0, last);
 }
 
 Expr ResizeAxis::is_covered(const Expr& place) const {

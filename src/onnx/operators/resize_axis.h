@@ -48,7 +48,8 @@ class ResizeAxis {
 
  private:
   Expr numerator(const Expr& place) const { return place * step_ + offset_; }
-  Expr exact_nearest(const Expr& place, Rounding rounding) const;
+  Expr tie_nudge(const Expr& place, Rounding rounding) const;
+  Expr rounded_position(const Expr& place, Rounding rounding, const Expr& nudge) const;
   void find_fraction();
   std::vector<float> host_positions() const;
 

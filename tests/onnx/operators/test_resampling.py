@@ -45,6 +45,14 @@ for mode in ("nearest", "linear"):
         f's = Shape(like) y = Resize<mode="{mode}">(x, "", "", s)',
         *({"x": normal(1, 2, n, n + 1), "like": normal(1, 2, 2 * n + 1, 2 * n + 2)} for n in (3, 4, 7)),
     )
+# Sizes with a common factor put positions exactly on ties, where the rounding of a float32 scale decides.
+ties = [
+    {"x": np.arange(factor * a, dtype=np.float32), "like": np.zeros(factor * b, np.float32)}
+    for factor, a, b in itertools.product((2, 12), range(1, 14, 3), (1, 3, 9, 11, 23, 41))
+]
+for transform, rounding in itertools.product(("asymmetric", "half_pixel"), list(FILTERS)[:4]):
+    given = attributes(coordinate_transformation_mode=transform, nearest_mode=rounding)
+    CASES[f"ties-{transform}-{rounding}"] = Case(f's = Shape(like) y = Resize{given}(x, "", "", s)', *ties)
 CASES["tf_half_pixel_for_nn"] = Case(
     'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, r, s)',
     x,
