@@ -144,6 +144,16 @@ for (name, gates), direction in itertools.product(
     body = f"{outputs} = {name}{attributes(hidden_size=3, direction=direction, clip=1.5, **special)}(x, w, r, b, n, h{rest})"
     CASES[f"{name}-{direction}-full"] = Case(body, *runs, weights=weights, outputs=outputs)
 
+CASES["LSTM-batch-first"] = Case(
+    'y, z = LSTM<hidden_size=3, direction="bidirectional", layout=1>(x, w, r, b, "", h)',
+    {"x": normal(3, 4, 5), "h": normal(3, 2, 3)},
+    weights=weights,
+    outputs="y, z",
+    same_as="""t = Transpose<perm=[1,0,2]>(x) g = Transpose<perm=[1,0,2]>(h)
+               u, v = LSTM<hidden_size=3, direction="bidirectional">(t, w, r, b, "", g)
+               y = Transpose<perm=[2,0,1,3]>(u) z = Transpose<perm=[1,0,2]>(v)""",
+)
+
 for parts, inverse, one_sided, length in [(1, 0, 1, 9), (2, 0, 0, 5), (2, 1, 0, 12), (2, 1, 1, 13), (2, 1, 1, 6)]:
     CASES[f"DFT-{parts}-{inverse}-{one_sided}-{length}"] = Case(
         f"y = DFT<inverse={inverse}, onesided={one_sided}>(x, n, a)",

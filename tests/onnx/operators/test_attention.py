@@ -47,6 +47,23 @@ grouped(
     inputs=f"{ROTATED}, p, bias",
     do_rotary=1,
 )
+GROUPED = "com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2"
+for stage in (1, 2):
+    body = f"y, nk, nv, qk = {GROUPED}, qk_output={stage}>(q, k, v, pk, pv, last, total)"
+    CASES[f"GroupQueryAttention-scores-{stage}"] = Case(body, *decoding, outputs="y, nk, nv, qk")
+CASES["GroupQueryAttention-head-norms"] = Case(
+    f'y, nk, nv = {GROUPED}, do_rotary=1>({ROTATED}, "", "", "", "", "", qw, kw)',
+    *decoding,
+    weights={**TABLES, "qw": normal(16), "kw": normal(16), "heads": i64(0, 0, -1, 16), "flat": i64(0, 0, -1)},
+    outputs="y, nk, nv",
+    same_as=" ".join(
+        f"{x}1 = Reshape({x}, heads) {x}2 = SimplifiedLayerNormalization<epsilon=0.000001>({x}1, {x}w) {x}3 = Reshape({x}2, flat)"
+        for x in "qk"
+    )
+    + f" y, nk, nv = {GROUPED}, do_rotary=1>(q3, k3, v, pk, pv, last, total, cos, sin)",
+)
+halves = [{name: a.astype(np.float16) if a.dtype == np.float32 else a for name, a in run.items()} for run in decoding]
+grouped("f16", *halves, inputs=ROTATED, weights={name: np.float16(a) for name, a in TABLES.items()}, do_rotary=1)
 
 MASKS = {
     "lengths": lambda keys: i32(keys - 2, keys),
@@ -69,6 +86,9 @@ CASES["MultiHeadAttention-cache"] = Case(
     ),
     weights={"b": normal(24)},
     outputs="y, nk, nv",
+)
+CASES["MultiHeadAttention-scores"] = Case(
+    f"y, nk, nv, qk = {MULTI_HEAD}>(q, k, v)", operands, outputs="y, nk, nv, float[?,?,?,?] qk"
 )
 CASES["MultiHeadAttention-cross"] = Case(
     f"y = {MULTI_HEAD}>(q, k, v, b)",

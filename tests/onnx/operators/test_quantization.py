@@ -48,6 +48,13 @@ for kind in (0, 1):
     body = f"y = com.microsoft.MatMulBnb4<K=21, N=5, block_size=16, quant_type={kind}>(x, w, s)"
     CASES[f"MatMulBnb4-{kind}"] = Case(body, {"x": normal(3, 21)}, weights={"w": u8(53), "s": normal(7)})
 
+CASES["MatMulBnb4-untransposed"] = Case(
+    "y = com.microsoft.MatMulBnb4<K=21, N=5, block_size=16, quant_type=1, transB=0>(x, w, s)",
+    {"x": normal(3, 5)},
+    weights={"w": u8(53), "s": normal(7), "eye": np.eye(21, dtype=np.float32)},
+    same_as="t = com.microsoft.MatMulBnb4<K=21, N=5, block_size=16, quant_type=1>(eye, w, s) y = Gemm<transB=1>(x, t)",
+)
+
 rows = {"i": i64(4, 0, -1, 2).reshape(2, 2)}
 for bits, inputs in itertools.product((2, 4, 8), ("w, i, s", "w, i, s, z")):
     weights = {"w": u8(5, 6 * bits), "s": normal(5, 3), "z": u8(5, -(-3 * bits // 8))}
