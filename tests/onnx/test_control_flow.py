@@ -110,6 +110,31 @@ for count in (4, 45):
         [normal(64, 2)],
     )
 case(
+    "host-integers-that-outgrow-32-bits",
+    """g (int64 n, int64 seed, int64[3] x) => (int64[] last, int64[] all) <int64 a = {48271}, int64 m = {2147483647}> {
+        last, all = Loop(n, "", seed) <body = b (int64 i, bool c, int64 k) => (bool d, int64 next, int64[3] row) {
+            d = Identity(c)
+            wide = Mul(k, a)
+            next = Mod(wide, m)
+            row = Add(x, wide)
+        }>
+    }""",
+    [9, 7, np.int64([1, -2, 2**40])],
+    [3, -100000, np.int64([1, 2, 3])],
+)
+case(
+    "a-host-count-that-is-also-data",
+    """g (int64[2] n, int64[2] x) => (int64[] y, int64[] z, float[] f) <int64[2] m = {7, 7}> {
+        square = Mul(n, n)
+        cube = Mul(square, n)
+        shape = Mod(cube, m)
+        y = ConstantOfShape<value = int64[1] {3}>(shape)
+        z = Add(cube, x)
+        f = Cast<to = 1>(cube)
+    }""",
+    *([np.int64(n), np.int64([1, 2])] for n in ([2, 3], [100001, 5], [-70001, 2000000])),
+)
+case(
     "sequence-built-in-a-loop",
     """g (int64 n, float[9] x) => (float[] y) <int64[1] first = {0}> {
         empty = SequenceEmpty()
