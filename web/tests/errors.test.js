@@ -176,18 +176,14 @@ test("a lost device rejects reads and runs, and a new session gets a new device"
   assertMatches(messages, [/device was lost/, /device was lost/, /device was lost/, /^2$/]);
 });
 
-test("model bytes that are transferred away are noticed", async () => {
-  const message = await inPage(async ({ kiln, bytes, floats, failure }) => {
+test("model bytes that are transferred away during the load are noticed", async () => {
+  const message = await inPage(async ({ kiln, bytes, failure, replacing }) => {
     const model = await bytes("weighted.onnx");
-    const loading = kiln.Session.load(model).then((session) => session.run({ x: floats([1]) }));
-    await new Promise((resolve) => {
-      const { createBuffer } = GPUDevice.prototype;
-      GPUDevice.prototype.createBuffer = function (wish) {
-        return (wish.size > 1e7 && resolve(), createBuffer.call(this, wish));
-      };
-    });
-    model.buffer.transfer();
-    return failure(() => loading);
+    const transferSoon = (create, wish) => {
+      if (wish.mappedAtCreation) queueMicrotask(() => model.length > 0 && model.buffer.transfer());
+      return create(wish);
+    };
+    return replacing(GPUDevice.prototype, "createBuffer", transferSoon, () => failure(() => kiln.Session.load(model)));
   });
   assert.match(message, /transferred/);
 });
