@@ -36,6 +36,7 @@ export interface Report {
     readonly pipeline: number;
     readonly workgroups: number;
     readonly bytes: number;
+    readonly flops: number;
     readonly wgsl: string;
   }[];
   readonly pipelines: number;
