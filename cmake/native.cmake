@@ -42,3 +42,7 @@ if(test_sources)
   target_precompile_headers(kiln_tests PRIVATE <gtest/gtest.h>)
   target_link_libraries(kiln_tests PRIVATE kiln GTest::gtest_main)
 endif()
+
+add_executable(kernel_sweep EXCLUDE_FROM_ALL bench/kernel_sweep.cpp)
+target_include_directories(kernel_sweep PRIVATE src)
+target_link_libraries(kernel_sweep PRIVATE kiln nlohmann_json::nlohmann_json)

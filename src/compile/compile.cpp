@@ -15,8 +15,7 @@ void copy_odd_outputs(Unit& unit) {
 
 }  // namespace
 
-plan::Plan compile(graph::Graph& graph, const plan::Target& target) {
-  Unit unit{graph, target};
+plan::Plan lower(Unit& unit) {
   copy_odd_outputs(unit);
   // These two come first, while ids are still in the order that the reference evaluator needs.
   fold_scales(unit);
@@ -29,7 +28,12 @@ plan::Plan compile(graph::Graph& graph, const plan::Target& target) {
   split_steps(unit);
   pack_weights(unit);
   choose_layouts(unit);
-  plan::Plan plan = assign_buffers(unit, fuse_kernels(unit));
+  return assign_buffers(unit, fuse_kernels(unit));
+}
+
+plan::Plan compile(graph::Graph& graph, const plan::Target& target) {
+  Unit unit{graph, target};
+  plan::Plan plan = lower(unit);
   schedule_kernels(unit, plan);
   plan_memory(unit, plan);
   plan.refusals = std::move(unit.refusals);

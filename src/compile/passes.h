@@ -44,6 +44,9 @@ Kernels fuse_kernels(Unit& unit);
 /// Gives tensors buffers, and turns their indices into positions.
 plan::Plan assign_buffers(Unit& unit, Kernels kernels);
 
+/// All of the above.
+plan::Plan lower(Unit& unit);
+
 /// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
 void schedule_kernels(const Unit& unit, plan::Plan& plan);
 

@@ -44,8 +44,10 @@ struct Tile {
   int threads_across = 1;
   /// Groups of threads in a workgroup that each take a part of the sum.
   int slices = 1;
-  /// How far each slice gets between barriers, with operands staged in workgroup memory. At 0 they are read directly.
-  int depth = 0;
+  /// How far each slice gets in one turn of its loop.
+  int depth = 1;
+  /// Whether operands pass through workgroup memory.
+  bool staged = false;
 
   int threads() const { return threads_down * threads_across * slices; }
 };
@@ -59,6 +61,8 @@ struct Spread {
   int width = 1;
   /// Neighbouring outputs of one thread along the last axis but one; their windows share loads.
   int outputs = 1;
+  /// The most steps to unroll.
+  int taps = 9;
   /// One thread does everything, for updates that cannot be atomic.
   bool serial = false;
 };

@@ -60,8 +60,9 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
   const plan::Tile& tile = kernel.tile;
   const int height = tile.rows * tile.threads_down;
   const int width = tile.columns * tile.threads_across;
-  const int left_size = height * tile.depth * tile.slices;
-  const int right_size = 4 * width * tile.depth * tile.slices;
+  const int span = tile.staged ? tile.depth * tile.slices : 0;
+  const int left_size = height * span;
+  const int right_size = 4 * width * span;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
   const Expr tiles_across = ceil_div(walks.columns.count(), width);
   const Expr tiles = ceil_div(walks.rows.count(), height) * tiles_across;
@@ -79,6 +80,8 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
       {"slices", cat(tile.slices)},
       {"is_sliced", cat(tile.slices - 1)},
       {"depth", cat(tile.depth)},
+      {"is_staged", cat(span)},
+      {"is_unrolled", cat(tile.depth - 1)},
       {"left_turns", turns(left_size)},
       {"right_turns", turns(right_size)},
       {"shared_size", cat(std::max(left_size + right_size, partial_size))},

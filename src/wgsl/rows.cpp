@@ -11,8 +11,6 @@ namespace {
 
 constexpr int kRowVar = kLaneVar + 1;
 constexpr int kFirstStepVar = kRowVar + 1;
-// Unrolled taps differ by a constant offset, and neighbouring outputs share their loads.
-constexpr int64_t kMostUnrolledTaps = 9;
 
 class RowWriter {
  public:
@@ -93,9 +91,10 @@ class RowWriter {
       emit(unflatten_index(counter, steps.extents()));
       return block_.close();
     }
+    // Unrolled taps differ by a constant offset, and neighbouring outputs share their loads.
     const std::span<const Expr> extents = steps.extents();
     size_t looped = extents.size();
-    while (looped > 0 && product(extents.subspan(looped - 1)).integer().value_or(INT64_MAX) <= kMostUnrolledTaps)
+    while (looped > 0 && product(extents.subspan(looped - 1)).integer().value_or(INT64_MAX) <= spread_.taps)
       --looped;
     Exprs outer;
     int opened = 0;

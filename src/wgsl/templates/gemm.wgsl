@@ -13,6 +13,10 @@ const WIDTH = ${columns} * ACROSS;
 var<workgroup> staged: array<${vector}, ${shared_size}>;
 //#end
 
+fn multiply_add(sum: ${vector}, a: ${vector}, b0: ${vector}, b1: ${vector}, b2: ${vector}, b3: ${vector}) -> ${vector} {
+  return sum + a.x * b0 + a.y * b1 + a.z * b2 + a.w * b3;
+}
+
 ${entry}  if (group >= ${workgroups}) { return; }
   let m = ${m};
   let n = ${n};
@@ -31,7 +35,7 @@ ${entry}  if (group >= ${workgroups}) { return; }
   //#end
   //#end
 
-  //#if ${depth}
+  //#if ${is_staged}
   const SPAN = ${depth} * SLICES;
   const RIGHT = HEIGHT * SPAN;
   // Each turn fetches one tile while it multiplies the one before.
@@ -64,7 +68,7 @@ ${entry}  if (group >= ${workgroups}) { return; }
         //#for i ${rows}
         let a${i} = staged[(${i} * DOWN + y) * SPAN + k];
         //#for j ${columns}
-        sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
+        sum${i}_${j} = multiply_add(sum${i}_${j}, a${i}, b${j}_0, b${j}_1, b${j}_2, b${j}_3);
         //#end
         //#end
       }
@@ -81,7 +85,27 @@ ${entry}  if (group >= ${workgroups}) { return; }
     workgroupBarrier();
   }
   //#else
-  for (var k = split * SLICES + slice; k < depth; k += ${splits} * SLICES) {
+  let stride = ${splits} * SLICES;
+  var k = split * SLICES + slice;
+  //#if ${is_unrolled}
+  // Several steps a turn keep more loads in flight.
+  for (; k + (${depth} - 1) * stride < depth; k += ${depth} * stride) {
+    //#for d ${depth}
+    //#for j ${columns}
+    //#for q 4
+    let b${d}_${j}_${q} = load_right(batch, min(left + ${j} * ACROSS + x, n - 1), k + ${d} * stride, ${q});
+    //#end
+    //#end
+    //#for i ${rows}
+    let a${d}_${i} = load_left(batch, min(top + ${i} * DOWN + y, m - 1), k + ${d} * stride);
+    //#for j ${columns}
+    sum${i}_${j} = multiply_add(sum${i}_${j}, a${d}_${i}, b${d}_${j}_0, b${d}_${j}_1, b${d}_${j}_2, b${d}_${j}_3);
+    //#end
+    //#end
+    //#end
+  }
+  //#end
+  for (; k < depth; k += stride) {
     //#for j ${columns}
     //#for q 4
     let b${j}_${q} = load_right(batch, min(left + ${j} * ACROSS + x, n - 1), k, ${q});
@@ -90,7 +114,7 @@ ${entry}  if (group >= ${workgroups}) { return; }
     //#for i ${rows}
     let a${i} = load_left(batch, min(top + ${i} * DOWN + y, m - 1), k);
     //#for j ${columns}
-    sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
+    sum${i}_${j} = multiply_add(sum${i}_${j}, a${i}, b${j}_0, b${j}_1, b${j}_2, b${j}_3);
     //#end
     //#end
   }

@@ -1,0 +1,194 @@
+// Prints, as JSON, the shaders of typical layers under many schedules. kernel_sweep.js times them.
+#include <array>
+#include <cmath>
+#include <iostream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "compile/passes.h"
+#include "compile/schedule.h"
+#include "expr/evaluate.h"
+#include "wgsl/shader.h"
+
+namespace {
+
+using namespace kiln;
+using graph::Index;
+using nlohmann::json;
+
+// A channels-last convolution, or with no filter a global pool. Depthwise where `outputs` is 0.
+struct Layer {
+  int height;
+  int width;
+  int inputs;
+  int outputs;
+  int filter = 1;
+  DType dtype = DType::Float32;
+};
+
+constexpr DType kHalf = DType::Float16;
+const std::vector<Layer> kLayers{
+    // Matrix products, from one row up.
+    {1, 1, 384, 384}, {1, 1, 384, 1536}, {1, 1, 2048, 512}, {1, 1, 1824, 76}, {1, 1, 76, 1824}, {1, 1, 512, 32128},
+    {1, 1, 4096, 4096}, {8, 1, 768, 768}, {8, 8, 96, 96}, {100, 1, 256, 256}, {100, 1, 2048, 256}, {8, 8, 1536, 384},
+    {197, 1, 768, 768}, {197, 1, 768, 3072}, {197, 1, 3072, 768}, {384, 1, 768, 768}, {384, 1, 768, 3072},
+    {384, 1, 3072, 768}, {1500, 1, 384, 384}, {1500, 1, 384, 1536}, {1500, 1, 1536, 384}, {2048, 1, 2048, 2048},
+    {64, 64, 768, 3072, 1, kHalf}, {64, 128, 320, 320, 1, kHalf},
+    // Pointwise convolutions.
+    {15, 15, 1824, 304}, {15, 15, 304, 1824}, {17, 17, 1024, 192}, {29, 29, 1056, 176}, {29, 29, 176, 1056},
+    {18, 32, 200, 80}, {35, 35, 384, 96}, {57, 57, 384, 64}, {57, 57, 64, 384}, {64, 64, 24, 24}, {50, 38, 256, 256},
+    {114, 114, 240, 40}, {114, 114, 40, 240}, {228, 228, 24, 144}, {400, 304, 16, 32}, {200, 200, 64, 256},
+    // Dense convolutions.
+    {8, 8, 384, 256, 3}, {17, 17, 192, 224, 3}, {35, 35, 96, 96, 3}, {36, 64, 172, 80, 3}, {25, 25, 512, 512, 3},
+    {50, 50, 256, 256, 3}, {73, 73, 64, 96, 3}, {72, 128, 40, 20, 3}, {147, 147, 32, 64, 3}, {228, 228, 4, 48, 3},
+    {144, 256, 60, 32, 3, kHalf}, {288, 512, 36, 16, 3, kHalf}, {8, 16, 1280, 1280, 3, kHalf},
+    {32, 64, 640, 640, 3, kHalf}, {256, 256, 128, 128, 3},
+    // Depthwise convolutions.
+    {16, 16, 64, 0, 3}, {15, 15, 1824, 0, 5}, {29, 29, 768, 0, 3}, {29, 29, 1056, 0, 5}, {36, 64, 120, 0, 5},
+    {57, 57, 384, 0, 5}, {114, 114, 240, 0, 3}, {400, 304, 16, 0, 3}, {25, 19, 512, 0, 5},
+    // Global pools.
+    {15, 15, 1824, 0, 0}, {29, 29, 1056, 0, 0}, {36, 64, 120, 0, 0}, {57, 57, 384, 0, 0}, {114, 114, 240, 0, 0},
+    {228, 228, 48, 0, 0}};
+
+void define(graph::Graph& graph, const Layer& layer) {
+  graph.begin_origin({"Layer", ""});
+  const graph::Tensor x = graph.input(layer.dtype, {layer.height, layer.width, layer.inputs});
+  if (layer.filter == 0) {
+    const auto pixel = [&](const Index& i, const Index& s) { return x({s[0], s[1], i[0]}); };
+    graph.outputs = {graph.reduce(Reducer::Sum, layer.dtype, {layer.inputs}, {layer.height, layer.width}, pixel).id()};
+    return;
+  }
+  const int terms = layer.outputs == 0 ? 1 : layer.inputs;
+  const int outputs = layer.outputs == 0 ? layer.inputs : layer.outputs;
+  const graph::Tensor w = graph.input(layer.dtype, {layer.filter, layer.filter, terms, outputs});
+  const auto padded = [&](const Index& i, const Index& s) {
+    const Expr row = i[0] + s[0] - layer.filter / 2;
+    const Expr column = i[1] + s[1] - layer.filter / 2;
+    const Expr inside = row >= 0 && row < layer.height && column >= 0 && column < layer.width;
+    return select(inside, x({row, column, layer.outputs == 0 ? i[2] : s[2]}), 0);
+  };
+  const auto weight = [&](const Index& i, const Index& s) { return w({s[0], s[1], s[2], i[2]}); };
+  const graph::Shape shape{layer.height, layer.width, outputs};
+  graph.outputs = {graph.contract(layer.dtype, shape, {layer.filter, layer.filter, terms}, padded, weight).id()};
+}
+
+std::vector<plan::Tile> tiles() {
+  std::vector<plan::Tile> all;
+  for (const int depth : {1, 2, 4}) {
+    for (const auto [across, slices] : {std::array{1, 128}, {2, 64}, {2, 128}, {4, 32}, {4, 64}, {8, 8}, {8, 32}, {16, 16}, {32, 8}}) {
+      all.push_back({1, 1, 1, across, slices, depth});
+    }
+  }
+  using Shape = std::array<int, 5>;
+  for (const int depth : {1, 2}) {
+    for (const Shape s : {Shape{1, 1, 16, 8, 1}, {2, 1, 16, 8, 1}, {4, 1, 16, 8, 1}, {4, 1, 32, 4, 1}, {4, 2, 32, 4, 1},
+                          {4, 2, 16, 8, 1}, {8, 1, 16, 8, 1}, {4, 2, 64, 2, 1}, {2, 1, 8, 4, 8}, {2, 1, 4, 8, 8}, {2, 1, 4, 4, 16},
+                          {4, 1, 8, 8, 2}, {4, 1, 8, 8, 4}, {4, 1, 4, 8, 8}, {4, 1, 4, 4, 16}, {4, 1, 2, 8, 16},
+                          {4, 2, 8, 4, 8}, {4, 2, 4, 4, 16}, {8, 1, 4, 8, 4}}) {
+      all.push_back({s[0], s[1], s[2], s[3], s[4], depth});
+    }
+  }
+  for (const int depth : {1, 2, 4, 8}) {
+    for (const Shape s : {Shape{8, 2, 16, 16, 1}, {8, 2, 16, 8, 1}, {8, 2, 8, 16, 1}, {8, 2, 8, 8, 1}, {8, 2, 8, 8, 2},
+                          {8, 1, 16, 16, 1}, {8, 1, 8, 16, 1}, {4, 2, 16, 16, 1}, {4, 2, 16, 8, 1}, {4, 2, 16, 8, 2}, {4, 2, 8, 8, 4},
+                          {4, 2, 8, 4, 8}, {4, 1, 16, 16, 1}, {4, 1, 16, 8, 1}, {4, 1, 16, 8, 2}, {4, 1, 8, 16, 2},
+                          {4, 1, 8, 8, 2}, {4, 1, 8, 8, 4}, {4, 1, 32, 8, 1}, {8, 1, 16, 8, 1}, {4, 1, 32, 4, 1}, {8, 1, 32, 4, 1},
+                          {4, 1, 4, 8, 8}, {2, 1, 8, 8, 4}}) {
+      const int span = depth * s[4];
+      const int staged_vectors = span * (s[0] * s[2] + 4 * s[1] * s[3]);
+      if (span >= 2 && staged_vectors <= 1024) all.push_back({s[0], s[1], s[2], s[3], s[4], depth, true});
+    }
+  }
+  return all;
+}
+
+class Sweep {
+ public:
+  void add(const Layer& layer) {
+    graph::Graph graph;
+    define(graph, layer);
+    compile::Unit unit{graph, {}};
+    const plan::Plan plain = compile::lower(unit);
+    plan::Plan chosen = plain;
+    compile::schedule_kernels(unit, chosen);
+    json variants = json::array({variant("chosen", chosen)});
+    const auto attempt = [&](const std::string& name, int splits, FunctionRef<void(plan::Kernel&)> schedule) {
+      plan::Plan plan = plain;
+      schedule(plan.kernels[0]);
+      if (splits > 1) plan.kernels.push_back(compile::split_reduction(unit, plan, plan.kernels[0], splits));
+      variants.push_back(variant(cat(name, " /", splits), plan));
+    };
+    if (layer.outputs > 0) {
+      const compile::GemmSize size = compile::gemm_size(unit, plain.kernels[0]);
+      for (const plan::Tile& t : tiles()) {
+        const double height = t.rows * t.threads_down;
+        const double groups = std::ceil(size.rows / height) * std::ceil(size.columns / (t.columns * t.threads_across));
+        const double work = size.rows * size.columns * size.depth;
+        if ((height == 1) != (size.rows == 1) || (work > 2e8 && height < 64)) continue;
+        for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24}) {
+          if (splits > 1 && (groups * splits > 1100 || splits * t.slices * t.depth * 2 > size.depth)) continue;
+          const std::vector<int> numbers{t.rows, t.columns, t.threads_down, t.threads_across, t.slices, t.depth};
+          attempt(cat(t.staged ? "staged " : "direct ", numbers), splits, [&](plan::Kernel& kernel) { kernel.tile = t; });
+        }
+      }
+    } else if (layer.filter > 0) {
+      for (const int taps : {5, 25}) {
+        for (const int outputs : {1, 2, 4, 8}) {
+          for (const int threads : {64, 256}) {
+            attempt(cat("taps ", taps, " outputs ", outputs, " threads ", threads), 1,
+                    [&](plan::Kernel& kernel) { kernel.spread = {threads, 1, 4, outputs, taps}; });
+          }
+        }
+      }
+    } else {
+      for (const int lanes : {8, 16, 32, 64, 128, 256}) {
+        for (const int splits : {1, 4, 8, 16, 32, 64}) {
+          attempt(cat("lanes ", lanes), splits, [&](plan::Kernel& kernel) { kernel.spread = {256, lanes, 4}; });
+        }
+      }
+    }
+    const std::vector<int> sizes{layer.height, layer.width, layer.inputs, layer.outputs, layer.filter};
+    layers_.push_back({{"name", cat(layer.dtype, sizes)}, {"variants", variants}});
+  }
+
+  json result() const { return {{"sources", sources_}, {"layers", layers_}}; }
+
+ private:
+  json variant(const std::string& name, const plan::Plan& plan) {
+    json kernels;
+    for (const plan::Kernel& kernel : plan.kernels) {
+      const wgsl::Shader shader = wgsl::generate(plan, kernel);
+      const auto [place, is_new] = source_ids_.try_emplace(shader.source, sources_.size());
+      if (is_new) sources_.push_back(shader.source);
+      json words;
+      for (const Expr& word : shader.uniforms) {
+        words.push_back(evaluate(bitcast(Type::U32, word), {}).integer);
+      }
+      json bindings;
+      for (const wgsl::Binding& binding : shader.bindings) {
+        bindings.push_back({binding.buffer, evaluate(plan.buffers[binding.buffer].bytes, {}).integer});
+      }
+      const wgsl::Grid grid = wgsl::grid_of(evaluate(shader.workgroups, {}).integer);
+      kernels.push_back({{"source", place->second}, {"words", words}, {"bindings", bindings}, {"grid", {grid.x, grid.y}}});
+    }
+    return {{"name", name}, {"kernels", kernels}};
+  }
+
+  std::map<std::string, size_t> source_ids_;
+  json sources_;
+  json layers_;
+};
+
+}  // namespace
+
+int main() {
+  try {
+    Sweep sweep;
+    for (const Layer& layer : kLayers) sweep.add(layer);
+    std::cout << sweep.result() << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}
