@@ -1,4 +1,6 @@
 // Linear quantisation, and the operators that compute on quantised integers.
+#include "onnx/operators/quantization.h"
+
 #include "onnx/operators/families.h"
 #include "onnx/operators/minifloat.h"
 #include "onnx/operators/window.h"
@@ -72,19 +74,10 @@ Tensor dequantize_linear(const Node& node) {
 }
 
 /// The quantised values, their scale and their zero point.
-Tensors quantize_dynamically(const Node& node) {
-  Graph& graph = node.graph();
+Tensors dynamic_quantize_linear(const Node& node) {
   const Tensor x = retyped(typed_input(node, 0, Types::Floats), DType::Float32);
-  const auto extreme = [&](Reducer reducer) {
-    return combine(reducer, reduce(reducer, x.dtype(), x, axes_between(0, x.rank()), false, x)({}), 0);
-  };
-  const Expr low = extreme(Reducer::Min);
-  const Expr span = extreme(Reducer::Max) - low;
-  const Tensor scale = filled(graph, x.dtype(), {}, select(span > 0, span / 255, 1));
-  const Tensor zero = filled(graph, DType::Uint8, {}, to_integer(DType::Uint8, -low / scale({}), 0));
-  return {elementwise(DType::Uint8, x,
-                      [&](const Expr& value) { return to_integer(DType::Uint8, value / scale({}), zero({})); }),
-          scale, zero};
+  const Quantized y = quantize_dynamically(x, axes_between(0, x.rank()));
+  return {y.values, reshape(y.scale, {}), reshape(y.zero, {})};
 }
 
 /// The int32 distance of `x` from a zero point, which may be absent.
@@ -161,7 +154,7 @@ Tensor matmul_integer_to_float(const Node& node) {
 }
 
 Tensor dynamic_quantize_matmul(const Node& node) {
-  const Tensors a = quantize_dynamically(node);
+  const Tensors a = dynamic_quantize_linear(node);
   return scaled_product(node, centred(a[0], a[2]), a[1], 2, 3, 4);
 }
 
@@ -236,7 +229,7 @@ Tensor qlinear_concat(const Node& node) {
 constexpr Operator kOperators[] = {
     {"ConvInteger", op<conv_integer>},
     {"DequantizeLinear", op<dequantize_linear>},
-    {"DynamicQuantizeLinear", op<quantize_dynamically>},
+    {"DynamicQuantizeLinear", op<dynamic_quantize_linear>},
     {"MatMulInteger", op<matmul_integer>},
     {"QLinearConv", op<qlinear_conv>},
     {"QLinearMatMul", op<qlinear_matmul>},
@@ -253,6 +246,25 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Quantized quantize_dynamically(const Tensor& x, const Axes& axes) {
+  const Tensor low = reduce(Reducer::Min, x, axes);
+  const Tensor scale = elementwise(DType::Float32, {low, reduce(Reducer::Max, x, axes)}, [](const Exprs& v) {
+    const Expr span = max(v[1], 0) - min(v[0], 0);
+    return select(span > 0, span / 255, 1);
+  });
+  const Tensor zero = elementwise(DType::Uint8, {low, scale},
+                                  [](const Exprs& v) { return to_integer(DType::Uint8, -min(v[0], 0) / v[1], 0); });
+  return {elementwise(DType::Uint8, {x, scale, zero},
+                      [](const Exprs& v) { return to_integer(DType::Uint8, v[0] / v[1], v[2]); }),
+          scale, zero};
+}
+
+Tensor dequantize(const Quantized& x) {
+  return elementwise(DType::Float32, {x.values, x.scale, x.zero}, [](const Exprs& v) {
+    return (cast(Type::F32, v[0]) - cast(Type::F32, v[2])) * cast(Type::F32, v[1]);
+  });
+}
 
 Family quantization_operators() { return kOperators; }
 

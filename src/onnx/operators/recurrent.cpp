@@ -1,6 +1,7 @@
 // Recurrent layers. Both directions advance together, so a step is one product and one map.
 #include "onnx/operators/activation.h"
 #include "onnx/operators/families.h"
+#include "onnx/operators/quantization.h"
 
 namespace kiln::onnx::ops {
 namespace {
@@ -13,15 +14,20 @@ class Layer {
   Layer(const Node& node, int gates, const std::vector<std::string>& default_activations)
       : node_(node),
         x_(typed_input(node, 0, Types::Floats, 3)),
+        is_quantized_(node.op_type().ends_with("DynamicQuantizeLSTM")),
         batch_first_(flag_attr(node, "layout")),
         direction_(enum_attr<Direction>(node, "direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == Direction::Both ? 2 : 1) {
     if (batch_first_) x_ = transpose(x_, {1, 0, 2});
     steps_ = node.symbols().pin(x_.dim(0));
-    hidden_ = node.int_attr("hidden_size", node.symbols().pin(input_like(node, 2, x_, 3).dim(2)));
-    const Tensor weights = parameter(1, {directions_, hidden_ * gates, x_.dim(2)});
-    require(static_cast<bool>(weights), "expected input weights, got none");
-    recurrence_ = parameter(2, {directions_, hidden_ * gates, hidden_});
+    const Expr width = typed_input(node, 2, Types::Numbers, 3).dim(is_quantized_ ? 1 : 2);
+    hidden_ = node.int_attr("hidden_size", node.symbols().pin(width));
+    const Tensor weights = matrices(1, {directions_, hidden_ * gates, x_.dim(2)});
+    recurrence_ = matrices(2, {directions_, hidden_ * gates, hidden_});
+    if (is_quantized_) {
+      require(x_.dtype() == DType::Float32, "input 0: expected float32, got ", x_.dtype());
+      x_ = dequantize(quantize_dynamically(x_, {0, 1, 2}));
+    }
     bias_ = parameter(3, {directions_, hidden_ * gates * 2});
     lengths_ = optional_shaped_input(node, 4, Types::Indices, {x_.dim(1)});
     if (lengths_) node.check_range(lengths_, "lengths", 0, steps_);
@@ -54,6 +60,11 @@ class Layer {
         projected_.dtype(), {directions_, x_.dim(1), hidden_ * count}, {hidden_},
         [&](const Index& at, const Index& step) { return values({at[0], at[1], step[0], 0}); },
         [&](const Index& at, const Index& step) { return recurrence_({at[0], hidden_ * first + at[2], step[0]}); });
+  }
+
+  /// The state as the recurrent weights see it.
+  Tensor as_operand(const Tensor& state) const {
+    return is_quantized_ ? dequantize(quantize_dynamically(slice(state, 3, 0, 1), {1, 2})) : state;
   }
 
   /// What the state adds to a gate, from products that begin at gate `first`.
@@ -107,6 +118,21 @@ class Layer {
   }
 
  private:
+  /// Input 1 or 2. Quantised ones are stored transposed, with a scale and a zero point for each direction or gate row.
+  Tensor matrices(int position, const Shape& shape) const {
+    if (!is_quantized_) {
+      input_like(node_, position, x_);
+      return shaped_input(node_, position, Types::Any, shape);
+    }
+    const auto per_row = [&](int input, Types types) {
+      if (node_.input(input).rank() == 2) return unsqueeze(shaped_input(node_, input, types, head(shape, 2)), 2);
+      return reshape(shaped_input(node_, input, types, {directions_}), {directions_, 1, 1});
+    };
+    const Tensor stored = shaped_input(node_, position, Types::Bytes, picked(shape, {0, 2, 1}));
+    return dequantize({transpose(stored, {0, 2, 1}), per_row(6 + position * 2, Types::Floats),
+                       per_row(7 + position * 2, Types::Bytes)});
+  }
+
   Expr length_of(const Expr& batch) const {
     return lengths_ ? clamp(cast(Type::Index, lengths_({batch})), 0, steps_) : steps_;
   }
@@ -136,6 +162,7 @@ class Layer {
 
   const Node& node_;
   Tensor x_;
+  bool is_quantized_;
   bool batch_first_;
   Direction direction_;
   int directions_;
@@ -184,7 +211,7 @@ Tensors lstm(const Node& node) {
   const Tensor peepholes = layer.parameter(7, {layer.directions(), layer.hidden() * 3});
   const bool couples_gates = flag_attr(node, "input_forget");
   return layer.run(2, [&](const Tensor& state, int64_t step) {
-    const Tensor products = layer.recur(0, 4, state);
+    const Tensor products = layer.recur(0, 4, layer.as_operand(state));
     return layer.advance(state, step, [&](const Index& at) {
       const auto sum = [&](Gate which) {
         return layer.from_input(step, at, which) + layer.from_state(products, at, which);
@@ -208,6 +235,7 @@ constexpr Operator kOperators[] = {
     {"GRU", op<gru>, kUnrolled},
     {"LSTM", op<lstm>, kUnrolled},
     {"RNN", op<rnn>, kUnrolled},
+    {"com.microsoft.DynamicQuantizeLSTM", op<lstm>, kUnrolled},
 };
 
 }  // namespace

@@ -120,6 +120,20 @@ CASES["QuantizeLinear-last-block-short"] = Case(
     weights={"s": uniform(0.01, 0.1, 3, 3), "z": s8(3, 3)},
 )
 
+for name, scales in {"per-direction": (2,), "per-row": (2, 12)}.items():
+    CASES[f"DynamicQuantizeLSTM-{name}"] = Case(
+        'y, h, c = com.microsoft.DynamicQuantizeLSTM<hidden_size=3, direction="bidirectional">(x, w, r, b, "", "", "", "", ws, z, rs, z)',
+        {"x": normal(4, 1, 5)},
+        weights={
+            "w": s8(2, 5, 12),
+            "r": s8(2, 3, 12),
+            "b": normal(2, 24),
+            "z": np.zeros(scales, np.int8),
+            **{name: uniform(0.01, 0.03, *scales) for name in ("ws", "rs")},
+        },
+        outputs="y, h, c",
+    )
+
 for name in ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn"):
     dtype = np.dtype(getattr(ml_dtypes, name))
     codes = np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8).view(dtype)
