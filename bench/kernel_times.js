@@ -2,7 +2,7 @@
 //
 //   python3 bench/browse.py /bench/kernel_times.js workload=face-detector [top=20] [wgsl=INDEX] [runtime=URL]
 //
-// The workload runs twice: as it is for the phases, then with a timed pass for each dispatch.
+// The workload runs twice: as it is for the phases and the stages of the cold start, then with a timed pass for each dispatch.
 
 import measure, { hideExperimentalFeatures } from "./measure.js";
 
@@ -27,13 +27,36 @@ function watchRuns(ort, before) {
   });
 }
 
+/** Fills `moments` with when each stage of loading and of the first run ended, from the call that creates the session. */
+function watchColdStart(ort, moments) {
+  let start;
+  const mark = (name) => (moments[name] = performance.now() - start);
+  return [
+    wrap(ort.InferenceSession, "create", (create) => ((start = performance.now()), create())),
+    wrap(GPUDevice.prototype, "createComputePipelineAsync", (create) => {
+      if (start === undefined || "cold_read_at_ms" in moments) return create();
+      moments.cold_first_pipeline_at_ms ??= performance.now() - start;
+      moments.cold_pipelines = (moments.cold_pipelines ?? 0) + 1;
+      mark("cold_last_pipeline_at_ms");
+      return create().finally(() => mark("cold_compiled_at_ms"));
+    }),
+    wrap(GPUBuffer.prototype, "unmap", function (unmap) {
+      unmap();
+      if ("cold_read_at_ms" in moments) return;
+      mark(this.usage & GPUBufferUsage.MAP_READ ? "cold_read_at_ms" : "cold_uploaded_at_ms");
+    }),
+  ];
+}
+
 /** The moments of each run at which WebGPU is called, as times between them. */
 async function cpuPhases(ort, args) {
   const runs = [];
   const mark = (name) => runs.length > 0 && (runs.at(-1)[name] = performance.now());
   const count = (name) => runs.length > 0 && runs.at(-1)[name]++;
   const reading = (buffer) => buffer.usage & GPUBufferUsage.MAP_READ;
+  const cold = {};
   const undo = [
+    ...watchColdStart(ort, cold),
     watchRuns(ort, () => runs.push({ start: performance.now(), submits: 0, nudges: 0, buffers: 0, groups: 0 })),
     wrap(GPUDevice.prototype, "createBuffer", (call) => (count("buffers"), call())),
     wrap(GPUDevice.prototype, "createBindGroup", (call) => (count("groups"), call())),
@@ -53,10 +76,11 @@ async function cpuPhases(ort, args) {
     }),
   ];
   const result = await measure(args);
-  for (const restore of undo) restore();
+  for (const restore of undo.toReversed()) restore();
   const steady = (figure) => median(runs.slice(4).map(figure));
   return {
     ...result,
+    ...cold,
     upload_ms: steady((run) => run.pass - run.start),
     encode_ms: steady((run) => run.submitted - run.pass),
     wait_ms: steady((run) => run.mapped - run.submitted),
@@ -139,6 +163,7 @@ export default async function kernelTimes({ runtime = "/kiln/ort.js", top, wgsl,
   if (!rest.experimental) hideExperimentalFeatures();
   const ort = await import(runtime);
   const args = { runtime, ...rest };
+  await ort.env.webgpu.device;
   const phases = await cpuPhases(ort, args);
   const dispatches = await gpuTimes(ort, args);
   const sum = (list) => list.reduce((total, { us }) => total + us, 0);
