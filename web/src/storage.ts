@@ -96,7 +96,12 @@ export class ForeignStorage extends Storage {
   /** Kept between runs, since the core keeps its bind groups by buffer. */
   #wrapped: { engine: Engine; tensor: Pointer; free: () => void } | undefined;
 
-  constructor(dtype: DType, shape: readonly number[], buffer: GPUBuffer) {
+  constructor(
+    dtype: DType,
+    shape: readonly number[],
+    buffer: GPUBuffer,
+    private readonly onLend?: (run: Borrower) => void,
+  ) {
     super(dtype, shape);
     this.#buffer = buffer;
     const what = `the GPUBuffer of ${describe(dtype, shape)}`;
@@ -109,6 +114,7 @@ export class ForeignStorage extends Storage {
 
   lend(run: Borrower): Pointer {
     if (this.#buffer.mapState !== "unmapped") throw new Error("its GPUBuffer is mapped");
+    this.onLend?.(run);
     run.foreign = true;
     if (this.#wrapped?.engine === run.engine) return this.#wrapped.tensor;
     this.free();
@@ -167,7 +173,7 @@ export class CoreStorage extends Storage {
   readonly #release: () => void;
   readonly #output: Output;
   readonly #verdict = new Verdict();
-  #alias: ForeignStorage | undefined;
+  #viewedBy: Engine | undefined;
 
   constructor(dtype: DType, shape: readonly number[], output: Output, check: Check) {
     super(dtype, shape);
@@ -178,10 +184,22 @@ export class CoreStorage extends Storage {
 
   lend(run: Borrower): Pointer {
     const { engine, tensor } = this.#output;
-    if (run.engine.gpu !== engine.gpu) throw new Error("the tensor is on another GPUDevice than the session");
-    if (run.engine !== engine) this.#alias ??= new ForeignStorage(this.dtype, this.shape, this.#dense());
+    if (run.engine !== engine) return this.view(this.shape).lend(run);
     run.verdict.add(this.#verdict.check);
-    return run.engine === engine || !this.#alias ? tensor : this.#alias.lend(run);
+    return tensor;
+  }
+
+  /** The same buffer as an input of another shape, or for another engine. */
+  view(shape: readonly number[]): ForeignStorage {
+    if (byteSize(this.dtype, shape) !== this.size) {
+      throw new RangeError(`${describe(this.dtype, this.shape)} cannot take the shape [${shape.join()}]`);
+    }
+    return new ForeignStorage(this.dtype, shape, this.#dense(), (run) => {
+      if (run.engine.gpu !== this.#output.engine.gpu)
+        throw new Error("the tensor is on another GPUDevice than the session");
+      run.verdict.add(this.#verdict.check);
+      this.#viewedBy = run.engine;
+    });
   }
 
   async read(): Promise<ArrayBuffer> {
@@ -214,8 +232,9 @@ export class CoreStorage extends Storage {
 
   free(): void {
     exposed.delete(this);
-    this.#alias?.free();
-    this.#release();
+    // A run holds on to the core's tensor, but not to the buffer behind a view.
+    if (this.#viewedBy) this.#viewedBy.afterJobs(this.#release);
+    else this.#release();
   }
 
   #dense(): GPUBuffer {

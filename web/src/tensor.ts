@@ -53,6 +53,12 @@ export class Tensor<T extends DType = DType> {
     await this.storage.copyTo(buffer);
   }
 
+  /** @internal An input with this GPU tensor's elements in another shape, valid while this one is. */
+  reshaped(shape: readonly number[]): Tensor<T> {
+    if (this.storage instanceof CoreStorage) return new Tensor(this.dtype, this.storage.view([...shape]));
+    return Tensor.fromGpuBuffer(this.dtype, this.gpuBuffer, shape);
+  }
+
   /** @internal */
   get storage(): Storage {
     if (!this.#storage) throw new Error("the tensor is disposed");

@@ -118,6 +118,19 @@ test("a destroyed input buffer spoils what is computed from it, and nothing else
   assertMatches(messages, [/^2,4,6,8$/, /refused.*destroyed/s, /refused.*destroyed/s, /^10,12,14,16$/]);
 });
 
+test("a spoilt output stays spoilt under new dims", async () => {
+  const message = await inPage(async ({ ort, create, failure, gpuBuffer }) => {
+    const options = { preferredOutputLocation: "gpu-buffer", freeDimensionOverrides: { n: 4, rows: 2 } };
+    const [double, pairs] = await Promise.all([create("double", options), create("sum_and_product", options)]);
+    const buffer = gpuBuffer(await ort.env.webgpu.device, [1, 2, 3, 4]);
+    buffer.destroy();
+    const { y } = await double.run({ x: ort.Tensor.fromGpuBuffer(buffer, { dataType: "float32", dims: [4] }) });
+    y.dims = [2, 2];
+    return failure(async () => (await pairs.run({ a: y, b: y })).sum.getData());
+  });
+  assert.match(message, /refused.*destroyed/s);
+});
+
 test("a validation error in Kiln's own work ends that session, and others go on", async () => {
   const messages = await inPage(async ({ load, floats, list, failure, replacing }) => {
     const [session, neighbour] = await Promise.all([load("double"), load("double")]);

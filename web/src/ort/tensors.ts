@@ -18,9 +18,9 @@ export function fromOrt(value: OrtTensor): Tensor {
   if (location !== "gpu-buffer") return new Tensor<DType>(type, value.data as DataOf[DType], dims);
   const known = behind.get(value);
   // Programs reshape a tensor by assigning to its dims.
-  if (known && sameShape(known.shape, dims)) return known;
+  if (known) return sameShape(known.shape, dims) ? known : known.reshaped(dims);
   const wrapped = Tensor.fromGpuBuffer(type, value.gpuBuffer, dims);
-  if (!known) behind.set(value, wrapped);
+  behind.set(value, wrapped);
   return wrapped;
 }
 
