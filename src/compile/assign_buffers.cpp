@@ -23,7 +23,10 @@ class Assigner {
   explicit Assigner(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(graph_), layouts_(graph_.size()) {}
 
   plan::Plan run(Kernels kernels) {
-    for (const int id : graph_.inputs) plan_.inputs.push_back(layout_of(id).buffer);
+    for (const int id : graph_.inputs) {
+      const int cache = unit_.notes(id).home.tensor;
+      plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
+    }
     for (plan::Kernel& kernel : kernels.at_load) lower(kernel, plan_.load_kernels);
     for (plan::Kernel& kernel : kernels.each_run) lower(kernel, plan_.kernels);
     for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
@@ -34,7 +37,7 @@ class Assigner {
   Role role_of(int id) const {
     if (graph_[id].kind == Kind::Input) return Role::Input;
     if (graph_[id].kind == Kind::Constant) return Role::Weight;
-    if (survey_.is_output[id]) return Role::Output;
+    if (survey_.is_output[id]) return unit_.notes(id).cache ? Role::Cache : Role::Output;
     return survey_.is_constant[id] ? Role::Prepared : Role::Scratch;
   }
 
@@ -52,6 +55,7 @@ class Assigner {
     const Role role = role_of(id);
     const bool is_dense = role != Role::Scratch && role != Role::Prepared;
     const int inner = is_dense ? -1 : unit_.notes(id).inner;
+    const std::optional<plan::Cache>& cache = unit_.notes(id).cache;
     layout.strides.assign(tensor.shape.size(), 1);
     layout.is_padded = inner >= 0;
     // Padding the contiguous axis lets every channel count use whole vectors, and gives each thread whole words.
@@ -59,12 +63,13 @@ class Assigner {
     for (int axis = static_cast<int>(tensor.shape.size()) - 1; axis >= 0; --axis) {
       if (axis == inner) continue;
       layout.strides[axis] = stride;
-      stride = stride * tensor.shape[axis];
+      stride = stride * (cache && axis == tensor.axis ? cache->steps * plan::Cache::kStep : tensor.shape[axis]);
     }
-    require_addressable(stride, unit_.name(tensor.origin));
+    if (!cache) require_addressable(stride, unit_.name(tensor.origin));
     const DType dtype = stored_dtype(id, role);
     layout.buffer = static_cast<int>(plan_.buffers.size());
     plan_.buffers.push_back({role, dtype, unit_.name(tensor.origin), plan::bytes_for(dtype, stride), tensor.data});
+    if (cache) plan_.caches.emplace_back(*cache).buffer = layout.buffer;
     return layout;
   }
 

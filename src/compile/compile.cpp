@@ -22,6 +22,7 @@ plan::Plan lower(Unit& unit) {
   fold_constants(unit);
   expand_sorts(unit);
   unroll_reductions(unit);
+  grow_caches(unit);
   place_parts(unit);
   inline_maps(unit);
   // From here on, a formula shows everything between it and the buffers it reads.

@@ -20,7 +20,9 @@ class Fuser {
     for (const int id : survey_.order) {
       const Kind kind = graph_[id].kind;
       if (kind == Kind::Input || kind == Kind::Constant) continue;
-      for (const int part : graph_[id].operands) writers_[id].push_back(writers_[part][0]);
+      for (const int part : graph_[id].operands) {
+        if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
+      }
       if (kind == Kind::Concat) continue;
       const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
       if (group == groups_.size()) groups_.push_back({start_group(unit_, id), ++clock_, is_at_load(id)});

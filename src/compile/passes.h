@@ -17,8 +17,13 @@ void expand_sorts(Unit& unit);
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
 void unroll_reductions(Unit& unit);
 
+/// Lets an output that appends to an input of dynamic length, as a key/value cache does, share that input's buffer.
+void grow_caches(Unit& unit);
+
 /// Has the parts of a Concat written in place, or makes it a Map. A Scatter's base is always written in place.
 void place_parts(Unit& unit);
+/// Gives a Home to each part from the `first` on.
+void write_in_place(Unit& unit, int id, size_t first = 0);
 
 /// Substitutes Maps into their consumers where that beats storing them. Whatever is still live is stored.
 void inline_maps(Unit& unit);

@@ -57,18 +57,21 @@ bool is_worth_placing(Unit& unit, int id, const std::vector<bool>& is_result) {
   return owns_words;
 }
 
-void write_in_place(Unit& unit, int id) {
+}  // namespace
+
+void write_in_place(Unit& unit, int id, size_t first) {
   Definition& whole = unit.graph[id];
   Expr offset = 0;
-  for (int& part : whole.operands) {
-    part = unit.copy_of(part);
-    unit.graph[part].origin = whole.origin;
-    unit.notes(part).home = {id, offset};
+  for (size_t position = 0; position < whole.operands.size(); ++position) {
+    int& part = whole.operands[position];
+    if (position >= first) {
+      part = unit.copy_of(part);
+      unit.graph[part].origin = whole.origin;
+      unit.notes(part).home = {id, offset};
+    }
     if (whole.kind == Kind::Concat) offset = offset + unit.graph[part].shape[whole.axis];
   }
 }
-
-}  // namespace
 
 void place_parts(Unit& unit) {
   graph::Graph& graph = unit.graph;
@@ -85,6 +88,7 @@ void place_parts(Unit& unit) {
   const Survey survey(graph);
   const std::vector<bool> is_result = find_results_of_kernels(unit, survey);
   for (const int id : survey.order) {
+    if (unit.notes(id).cache) continue;
     const Kind kind = graph[id].kind;
     if (kind == Kind::Scatter || (kind == Kind::Concat && is_worth_placing(unit, id, is_result))) {
       write_in_place(unit, id);

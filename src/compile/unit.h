@@ -20,6 +20,8 @@ struct Home {
 /// What the passes know of a tensor beyond its definition.
 struct Notes {
   Home home;
+  /// Of a Concat whose first part is an input that is in its place already.
+  std::optional<plan::Cache> cache;
   /// A Map that was a Concat, and so reads each part only over that part's share of it.
   bool is_concat = false;
   /// The axis that is contiguous in memory; the others keep their order. -1 until chosen, or if every axis is 1.

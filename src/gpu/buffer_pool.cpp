@@ -9,11 +9,17 @@ namespace kiln::gpu {
 namespace {
 
 constexpr int64_t kSmallestClass = 256;
+constexpr int64_t kSmallBytes = 64 << 10;
 constexpr size_t kMaxIdleBuffers = 1024;
 // Idle buffers may take this much, or twice the most that was ever in use at once, so that any steady run fits.
 constexpr int64_t kIdleAllowance = 32 << 20;
 
 }  // namespace
+
+host::BufferRange range_of(const Buffer& buffer) {
+  const int64_t size = std::min(buffer.capacity / 4 * 4, buffer.pool->max_binding_bytes());
+  return {.buffer = buffer.id, .size = static_cast<uint32_t>(size)};
+}
 
 BufferPool::BufferPool(std::shared_ptr<host::Device> device, int64_t max_bytes, bool poisons)
     : device_(std::move(device)), max_bytes_(max_bytes), poisons_(poisons) {}
@@ -52,8 +58,9 @@ BufferRef BufferPool::copy(const Buffer& from, int64_t size) {
 }
 
 int64_t BufferPool::size_class(int64_t size) const {
-  const auto eighth = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size))) / 8;
-  return std::max(size, std::min(round_up(size, std::max(eighth, kSmallestClass)), max_bytes_));
+  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)));
+  const int64_t step = std::max(size < kSmallBytes ? power : power / 8, kSmallestClass);
+  return std::max(size, std::min(round_up(size, step), max_bytes_));
 }
 
 void BufferPool::poison(const Buffer& buffer) {

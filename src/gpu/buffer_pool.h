@@ -13,6 +13,7 @@ constexpr int64_t round_up(int64_t value, int64_t step) { return (value + step -
 constexpr int64_t padded_size(int64_t bytes) { return bytes == 0 ? 16 : round_up(bytes, 16); }
 
 class BufferPool;
+struct View;
 
 struct Buffer {
   BufferPool* pool = nullptr;
@@ -22,7 +23,12 @@ struct Buffer {
   uint64_t serial = 0;
   /// The host's own, which Kiln neither writes nor destroys.
   bool foreign = false;
+  /// Set where the tensor is not dense but lies in a cache's buffer: see cache.h.
+  std::shared_ptr<const View> view;
 };
+
+/// As much as a kernel can bind, which keeps its bind group valid while a tensor in the buffer changes size.
+host::BufferRange range_of(const Buffer& buffer);
 
 /// Keeps its pool, and so its device, alive.
 using BufferRef = std::shared_ptr<const Buffer>;
@@ -38,6 +44,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   const std::shared_ptr<host::Device>& device() const { return device_; }
 
+  int64_t max_binding_bytes() const { return max_bytes_; }
+
   /// Of exactly this size, and destroyed when released.
   BufferRef create(int64_t size, host::Usage usage = host::Usage::Storage);
   /// Of at least this size, and returned to the pool when released.
@@ -46,7 +54,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   /// A pooled buffer of at least `size` bytes that starts like `from`.
   BufferRef copy(const Buffer& from, int64_t size);
 
-  /// `size` rounded up by at most an eighth, so that sizes which differ a little share buffers.
+  /// `size` rounded up by at most an eighth, or if small to a power of two, so that sizes which differ a little share
+  /// buffers.
   int64_t size_class(int64_t size) const;
   /// Fills the buffer with NaN, if the pool was made to.
   void poison(const Buffer& buffer);

@@ -5,7 +5,14 @@
 
 namespace kiln::gpu {
 
+namespace {
+
 using plan::Role;
+
+// Beside a cache, small slots start at this size and double, since they may grow with each run.
+constexpr int64_t kFirstGrowingSlot = 128 << 10;
+
+}  // namespace
 
 Executable::Executable(Context& context, Workspace& workspace, plan::Plan plan)
     : context_(context),
@@ -16,6 +23,10 @@ Executable::Executable(Context& context, Workspace& workspace, plan::Plan plan)
       weights_(plan_.buffers.size()),
       bound_(plan_.buffers.size()) {
   for (const plan::Buffer& buffer : plan_.buffers) size_places_.push_back(sizes_.add(buffer.bytes));
+  for (const plan::Cache& cache : plan_.caches) {
+    cache_places_.push_back({cache_sizes_.add(cache.rows), cache_sizes_.add(cache.entry_bytes),
+                             cache_sizes_.add(cache.past), cache_sizes_.add(cache.length)});
+  }
 }
 
 void Executable::set_symbols(std::span<const int64_t> symbols) {
@@ -69,19 +80,38 @@ void Executable::reserve_slots() {
       continue;
     }
     // A slot that has had to grow will likely grow again.
-    if (slot) size = std::min(pool.size_class(round_up(size + (size / 16), 16)), context_.target.max_binding_bytes);
+    if (slot) size = pool.size_class(round_up(size + (size / 16), 16));
+    if (!plan_.caches.empty() && size < 8 * kFirstGrowingSlot) size = std::max(2 * size, kFirstGrowingSlot);
+    size = std::min(size, context_.target.max_binding_bytes);
     slot.reset();
     slot = pool.create(size);
   }
 }
 
-Executable::Run Executable::encode(std::vector<BufferRef> inputs) {
+void Executable::extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors) {
+  cache_sizes_.evaluate(symbols);
+  RowCopier copier(copy_rows_);
+  for (size_t i = 0; i < plan_.caches.size(); ++i) {
+    const auto [rows, entry_bytes, past, length] = cache_places_[i];
+    const CacheShape shape{cache_sizes_[rows].integer, cache_sizes_[entry_bytes].integer, cache_sizes_[past].integer};
+    BufferRef& tensor = tensors[plan_.caches[i].buffer];
+    tensor = extend(context_, copier, tensor, shape, cache_sizes_[length].integer);
+    symbols[plan_.caches[i].steps->id] = capacity_of(*tensor) / plan::Cache::kStep;
+  }
+  copier.submit();
+}
+
+Executable::Run Executable::encode(std::vector<int64_t> symbols, std::vector<BufferRef> inputs) {
   BufferPool& pool = *context_.buffers;
-  reserve_slots();
   std::vector<BufferRef> tensors(bound_.size());
+  for (size_t i = 0; i < inputs.size(); ++i) tensors[plan_.inputs[i]] = inputs[i];
+  extend_caches(symbols, tensors);
+  set_symbols(symbols);
+  reserve_slots();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int buffer = plan_.inputs[i];
-    if (!used_[buffer]) continue;
+    if (!used_[buffer] || plan_.buffers[buffer].role == Role::Cache) continue;
+    inputs[i] = dense(inputs[i]);
     if (inputs[i]->capacity < bytes(buffer)) inputs[i] = pool.copy(*inputs[i], bytes(buffer));
     tensors[buffer] = inputs[i];
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpu/cache.h"
 #include "gpu/kernel_list.h"
 #include "gpu/weight_store.h"
 
@@ -38,12 +39,21 @@ class Executable {
     /// Keeps copies of inputs until then.
     std::vector<BufferRef> inputs;
   };
-  /// `inputs` follows plan().inputs, and may be null where one is not needed.
-  Run encode(std::vector<BufferRef> inputs);
+  /// `inputs` follows plan().inputs, and may be null where one is not needed. The caches' symbols are filled in here.
+  Run encode(std::vector<int64_t> symbols, std::vector<BufferRef> inputs);
 
  private:
   friend class Loader;
 
+  /// The places of a plan::Cache's sizes in cache_sizes_.
+  struct CachePlaces {
+    int rows = 0;
+    int entry_bytes = 0;
+    int past = 0;
+    int length = 0;
+  };
+
+  void extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors);
   void size_slots();
   void reserve_slots();
 
@@ -58,6 +68,11 @@ class Executable {
   std::vector<ContentsRef> contents_;
   std::vector<int> size_places_;
   std::vector<Bound> bound_;
+
+  Tape cache_sizes_;
+  std::vector<CachePlaces> cache_places_;
+  /// Null without caches.
+  std::shared_ptr<Pipeline> copy_rows_;
 
   Tape sizes_;
   std::optional<std::vector<int64_t>> symbols_;

@@ -81,11 +81,9 @@ void KernelList::encode(int kernel, std::span<const Bound> bound, std::vector<ho
 }
 
 KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> bound) {
-  const auto key_of = [&](const wgsl::Binding& binding) {
-    return std::pair(bound[binding.buffer].buffer->serial, bound[binding.buffer].size);
-  };
+  const auto key_of = [&](const wgsl::Binding& binding) { return bound[binding.buffer].buffer->serial; };
   for (Group& group : kernel.groups) {
-    if (std::equal(kernel.bindings.begin(), kernel.bindings.end(), group.serials_and_sizes.begin(),
+    if (std::equal(kernel.bindings.begin(), kernel.bindings.end(), group.serials.begin(),
                    [&](const wgsl::Binding& binding, const auto& key) { return key_of(binding) == key; })) {
       return group;
     }
@@ -94,9 +92,8 @@ KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> 
   Group group;
   std::vector<host::BufferRange> ranges{kernel.uniforms};
   for (const wgsl::Binding& binding : kernel.bindings) {
-    const auto& [buffer, size] = bound[binding.buffer];
-    ranges.push_back({.buffer = buffer->id, .size = static_cast<uint32_t>(size)});
-    group.serials_and_sizes.push_back(key_of(binding));
+    ranges.push_back(range_of(*bound[binding.buffer].buffer));
+    group.serials.push_back(key_of(binding));
   }
   group.id = context_.device->create_group(kernel.pipeline->id, ranges);
   if (kernel.groups.size() < kGroupsPerKernel) return kernel.groups.emplace_back(std::move(group));

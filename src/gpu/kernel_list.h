@@ -41,7 +41,7 @@ class KernelList {
  private:
   struct Group {
     host::GroupId id{};
-    std::vector<std::pair<uint64_t, int64_t>> serials_and_sizes;
+    std::vector<uint64_t> serials;
     uint64_t used_at = 0;
   };
   struct Kernel {

@@ -32,6 +32,7 @@ Shaders generate_shaders(const plan::Plan& plan) {
 
 bool Loader::step(Waits& waits) {
   host::Device& device = *context_.device;
+  Pipeline* const copy_rows = executable_.copy_rows_.get();
   switch (stage_) {
     case Stage::Start:
       start(waits);
@@ -45,7 +46,9 @@ bool Loader::step(Waits& waits) {
         stage_ = Stage::Upload;
         return false;
       }
-      if (!executable_.kernels_.compiled()) waits.add({context_.device, device.await_pipelines()});
+      if (!executable_.kernels_.compiled() || (copy_rows && !copy_rows->compiled)) {
+        waits.add({context_.device, device.await_pipelines()});
+      }
       stage_ = Stage::Finish;
       return false;
     case Stage::Upload:
@@ -55,6 +58,7 @@ bool Loader::step(Waits& waits) {
     case Stage::Finish: break;
   }
   executable_.kernels_.mark_compiled();
+  if (copy_rows) copy_rows->compiled = true;
   return true;
 }
 
@@ -78,6 +82,7 @@ void Loader::start(Waits& waits) {
   load_kernels_.assign(shaders_.load);
   if (!load_kernels_.compiled()) waits.add({context_.device, context_.device->await_pipelines()});
   executable_.kernels_.assign(shaders_.run);
+  if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_.pipelines);
   shaders_ = {};
 
   for (int i = 0; i < std::ssize(plan_.buffers); ++i) {

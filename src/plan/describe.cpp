@@ -29,7 +29,7 @@ std::string describe_kernel(const Kernel& kernel) {
 }  // namespace
 
 std::string describe(const Plan& plan) {
-  constexpr std::array<std::string_view, 5> kRoles{"input", "output", "weight", "prepared", "scratch"};
+  constexpr std::array<std::string_view, 6> kRoles{"input", "output", "weight", "prepared", "scratch", "cache"};
   std::string text;
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];

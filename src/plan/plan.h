@@ -11,6 +11,7 @@ enum class Role : uint8_t {
   Weight,    // uploaded once from `data`
   Prepared,  // written once, by kernels that run at load
   Scratch,   // lives in a slot that it shares with other buffers
+  Cache,     // an input, and the output that it grows into
 };
 
 struct Buffer {
@@ -26,6 +27,21 @@ struct Buffer {
 /// Buffer::bytes for this many elements.
 inline Expr bytes_for(DType dtype, const Expr& count) { return max(ceil_div(count, 128 / bits_of(dtype)), 1) * 16; }
 
+/// An input that grows in place into an output. Its buffer is `rows` rows, each with room for `steps * kStep` entries.
+struct Cache {
+  /// Keeps every row aligned for vectors.
+  static constexpr int64_t kStep = 4;
+
+  int buffer = -1;
+  Expr rows;
+  Expr entry_bytes;
+  /// The entries in use before the run, and after it.
+  Expr past;
+  Expr length;
+  /// A symbol that no guard uses, and that the executor supplies.
+  Expr steps;
+};
+
 /// A fusion that the compiler considered and did not make.
 struct Refusal {
   std::string node;
@@ -39,6 +55,7 @@ struct Plan {
   /// two outputs may name one buffer.
   std::vector<int> inputs;
   std::vector<int> outputs;
+  std::vector<Cache> caches;
   /// Run once, in order. They read only Weight and Prepared buffers, and use no symbols.
   std::vector<Kernel> load_kernels;
   std::vector<Kernel> kernels;

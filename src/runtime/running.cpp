@@ -90,8 +90,7 @@ void Running::enter(StageRef stage) {
 void Running::compute() {
   const onnx::Segment& segment = stage_->segment;
   if (stage_->executable) {
-    gpu::Executable& executable = *stage_->executable;
-    executable.set_symbols(symbols_);
+    const gpu::Executable& executable = *stage_->executable;
     // Before the frame advances, so that a tensor which later segments need is uploaded only once.
     for (int i = 0; i < std::ssize(segment.inputs); ++i) {
       if (executable.needs_input(i)) upload(context_of(*session_.device), frame_[segment.inputs[i]]);
@@ -122,7 +121,7 @@ void Running::compute_on_gpu(onnx::Frame& next) {
   std::vector<gpu::BufferRef> inputs;
   inputs.reserve(segment.inputs.size());
   for (const onnx::Place place : segment.inputs) inputs.push_back(buffer_of(frame_[place]));
-  const gpu::Executable::Run run = stage_->executable->encode(std::move(inputs));
+  const gpu::Executable::Run run = stage_->executable->encode(symbols_, std::move(inputs));
   for (size_t i = 0; i < run.outputs.size(); ++i) set_buffer(next[segment.outputs[i]], run.outputs[i]);
   if (run.dispatches.empty()) return;
   if (timed_) {

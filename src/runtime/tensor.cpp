@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "gpu/cache.h"
 #include "kiln/host.h"
 #include "runtime/job.h"
 #include "runtime/memory_source.h"
@@ -114,9 +115,10 @@ Tensor host::wrap(const kiln::Device& device, BufferId buffer, int64_t capacity,
 host::BufferId host::buffer_of(const kiln::Device& device, const Tensor& tensor) {
   const Lock lock;
   gpu::Context& context = runtime::context_of(device);
-  context.check_size(cat(tensor.dtype(), tensor.shape()), tensor.byte_size());
-  const gpu::BufferRef buffer = runtime::upload(context, runtime::live_of(tensor));
+  onnx::LiveTensor& live = runtime::live_of(tensor);
+  const gpu::BufferRef buffer = gpu::dense(runtime::upload(context, live));
   require(buffer->pool == context.buffers.get(), "the tensor is on another device");
+  runtime::set_buffer(live, buffer);
   return buffer->id;
 }
 

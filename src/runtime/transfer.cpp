@@ -1,5 +1,8 @@
 #include "runtime/transfer.h"
 
+#include "base/text.h"
+#include "gpu/cache.h"
+
 namespace kiln::runtime {
 
 int64_t element_count(const onnx::LiveTensor& tensor) {
@@ -27,6 +30,7 @@ std::shared_ptr<const std::byte> share_bytes(Bytes bytes) {
 gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor) {
   if (tensor.storage) return buffer_of(tensor);
   const int64_t size = byte_size(tensor);
+  context.check_size(cat(tensor.dtype, tensor.dims), size);
   gpu::BufferRef buffer = context.buffers->acquire(gpu::padded_size(size));
   if (size > 0) context.device->write(buffer->id, {tensor.host.get(), static_cast<size_t>(size)});
   set_buffer(tensor, buffer);
@@ -34,7 +38,8 @@ gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor) {
 }
 
 void read_back(gpu::Waits& waits, onnx::LiveTensor& tensor) {
-  if (!tensor.host) tensor.host = tensor.storage ? waits.read(*buffer_of(tensor), byte_size(tensor)) : share_bytes({});
+  if (tensor.host) return;
+  tensor.host = tensor.storage ? waits.read(*gpu::dense(buffer_of(tensor)), byte_size(tensor)) : share_bytes({});
 }
 
 }  // namespace kiln::runtime

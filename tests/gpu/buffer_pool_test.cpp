@@ -35,7 +35,7 @@ TEST_F(BufferPoolTest, SizeClassesWasteLittleAndStayWithinTheLimit) {
     const int64_t size = padded_size((random() % 100'000'000) >> (random() % 24));
     const int64_t capacity = pool->size_class(size);
     EXPECT_GE(capacity, size);
-    EXPECT_LE(capacity, std::min<int64_t>(size + size / 8 + 256, 100'000'000));
+    EXPECT_LE(capacity, std::min<int64_t>(size + (size < 65536 ? size : size / 8) + 256, 100'000'000));
     EXPECT_EQ(pool->size_class(capacity), capacity);
   }
 }

@@ -67,8 +67,7 @@ class ExecutableTest : public ::testing::Test {
   }
 
   BufferRef run(Executable& executable, const BufferRef& input, int64_t count) {
-    executable.set_symbols({&count, 1});
-    const Executable::Run encoded = executable.encode({input});
+    const Executable::Run encoded = executable.encode({count}, {input});
     device->submit(encoded.dispatches);
     return encoded.outputs.front();
   }
@@ -114,18 +113,16 @@ TEST_F(ExecutableTest, ASteadyRunIsOneSubmitAndNothingElse) {
   EXPECT_EQ(read(state, 5), (Floats{40, 80, 120, 160, 40}));
 }
 
-TEST_F(ExecutableTest, GrowingSizesAllocateRarelyAndBindExactly) {
+TEST_F(ExecutableTest, GrowingSizesAllocateAndBindRarely) {
   const auto executable = load(biased(0));
   const BufferRef input = upload(Floats(3000, 1));
   device->made = {};
   for (int count = 2000; count < 3000; count += 5) {
     EXPECT_EQ(read(run(*executable, input, count), count).back(), 1 + 2 * ((count - 1) % 4 + 1));
-    EXPECT_EQ(device->latest_group[1].size, padded_size(4 * count));
-    EXPECT_EQ(device->latest_group[2].size, padded_size(4 * count));
   }
   EXPECT_LE(device->made.buffers, 12);
   EXPECT_EQ(device->made.pipelines, 0);
-  EXPECT_LE(device->live.groups, 2 * KernelList::kGroupsPerKernel);
+  EXPECT_LE(device->made.groups, 12);
 }
 
 TEST_F(ExecutableTest, PlansShareWeightsOnlyWhereTheyWereMadeAlike) {
@@ -164,7 +161,7 @@ TEST_F(ExecutableTest, ABufferWithSeveralWritersIsKnownByAllOfThem) {
   EXPECT_EQ(read(run(*one, input, 2), 4), (Floats{1, 1, 7, 8}));
   EXPECT_EQ(read(run(*two, input, 2), 4), (Floats{2, 2, 7, 8}));
   EXPECT_EQ(run(*one_again, input, 2), run(*one, input, 2));
-  EXPECT_EQ(one->encode({input}).outputs[1], input);
+  EXPECT_EQ(one->encode({2}, {input}).outputs[1], input);
 }
 
 TEST_F(ExecutableTest, RawWeightsAreFreedBatchByBatch) {
@@ -181,8 +178,7 @@ TEST_F(ExecutableTest, RawWeightsAreFreedBatchByBatch) {
   EXPECT_EQ(context.buffers->held_bytes(), kLayers * 4 * kCount);
   EXPECT_LE(context.buffers->peak_bytes(), (kLayers + 2) * 4 * kCount + kLayers * 256);
 
-  executable->set_symbols({});
-  const std::vector<BufferRef> outputs = executable->encode({}).outputs;
+  const std::vector<BufferRef> outputs = executable->encode({}, {}).outputs;
   for (int layer = 0; layer < kLayers; ++layer) EXPECT_EQ(read(outputs[layer], kCount).back(), 3 * layer);
 }
 

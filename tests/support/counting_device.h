@@ -30,7 +30,6 @@ class CountingDevice final : public host::Device {
   /// Objects and tickets.
   Counts live;
   int live_tickets = 0;
-  std::vector<host::BufferRange> latest_group;
   host::DeviceInfo limits = native_device()->info();
   bool fails_allocation = false;
   bool fails_polls = false;
@@ -60,7 +59,6 @@ class CountingDevice final : public host::Device {
   void destroy_pipeline(host::PipelineId pipeline) override { --live.pipelines, inner_.destroy_pipeline(pipeline); }
   host::GroupId create_group(host::PipelineId pipeline, std::span<const host::BufferRange> ranges) override {
     ++made.groups, ++live.groups;
-    latest_group.assign(ranges.begin(), ranges.end());
     return inner_.create_group(pipeline, ranges);
   }
   void destroy_group(host::GroupId group) override { --live.groups, inner_.destroy_group(group); }
