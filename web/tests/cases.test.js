@@ -21,7 +21,7 @@ function assertAllPass(least, ...args) {
 }
 
 test("the cases of known GPU faults pass, at WebGPU's default limits", () => {
-  python("tests/fault_cases.py", join(scratch, "faults"));
+  python("tests/support/fault_cases.py", join(scratch, "faults"));
   assertAllPass(23, join(scratch, "faults"), "--default-limits");
 });
 
