@@ -8,13 +8,13 @@ export PYTHONDONTWRITEBYTECODE := 1
 # Some versions of make look a simple command up in their own PATH, unless the shell is not the default one.
 SHELL := /usr/bin/env sh
 
-CXX_FILES = $(shell find include src cli tests web/wasm -name '*.cpp' -o -name '*.h')
-PYTHON_SOURCES := bench tools $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
+CXX_FILES = $(shell find include src cli fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
+PYTHON_SOURCES := bench fuzz tools $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 GZIP_BUDGET := 700000
 
-.PHONY: demo build native web test test-native test-web lint tidy format size bench setup clean
+.PHONY: demo build native web test test-native test-web fuzz lint tidy format size bench setup clean
 .NOTPARALLEL:
 
 demo: native
@@ -31,7 +31,7 @@ web: build/wasm/build.ninja
 	node web/bundle.js
 	tsc --project web
 
-test: lint test-native test-web size tidy
+test: lint test-native test-web fuzz size tidy
 
 test-native: build/native/build.ninja
 	cmake --build --preset native --parallel $(JOBS)
@@ -40,6 +40,10 @@ test-native: build/native/build.ninja
 
 test-web: web
 	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*.test.js'
+
+fuzz: build/native/build.ninja
+	cmake --build --preset native --parallel $(JOBS) --target fuzz_model fuzz_npy
+	python fuzz/run.py $(FUZZ)
 
 size: web
 	@bytes=$$(for file in web/dist/*.js web/dist/*.wasm; do gzip -9 < $$file; done | wc -c); \

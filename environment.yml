@@ -18,6 +18,8 @@ dependencies:
   - cli11=2.7.2
   - nlohmann_json=3.12.0
   - libpng=1.6.59
+  - libjpeg-turbo=3.2.0
+  - libexif=0.6.26
   - zlib=1.3
   - gtest=1.18.0
   # Test data, expected values and linters

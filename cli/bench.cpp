@@ -1,84 +1,70 @@
-#include <algorithm>
+#include <cstdlib>
+#include <utility>
 
+#include "files.h"
 #include "json.h"
 #include "setup.h"
 #include "terminal.h"
-#include "timing.h"
 
 namespace kiln::cli {
 namespace {
 
-constexpr int kWarmUpRuns = 3;
-// Loose enough for a deep float16 network; a wrong kernel is off by far more.
-constexpr double kLargestError = 0.02;
-
-/// The largest error of any output. Throws where that is too large for a time to mean anything.
-double checked_error(const NamedTensors& expected, const NamedTensors& outputs, const std::string& run) {
-  double largest = 0;
-  for (const auto& [name, output] : outputs) {
-    const double error = relative_error(expected.at(name), output);
-    if (error > kLargestError) {
-      throw Error("output \"" + name + "\" of the " + run + format(" run is off by a relative error of %.2g", error) +
-                  " from the reference back end, so no times are given; --no-check skips this check");
-    }
-    largest = std::max(largest, error);
-  }
-  return largest;
+std::string history_folder() {
+  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != '\0')
+    return std::string(cache) + "/kiln/benchmarked";
+  const char* home = std::getenv("HOME");
+  return home == nullptr ? "" : std::string(home) + "/.cache/kiln/benchmarked";
 }
 
 Benchmark measure(const Options& options) {
-  Benchmark result{.runs = options.runs};
-  Stopwatch stopwatch;
-  const SessionOptions settings = session_options(options);
-  result.device_ms = stopwatch.lap();
-  const Session session = Session::from_file(options.model, settings);
-  result.create_ms = stopwatch.lap();
-  const NamedTensors inputs = given_or_seeded_inputs(options, session);
-  stopwatch.lap();
-  const NamedTensors first = run_and_read(session, inputs);
-  result.first_run_ms = stopwatch.lap();
-
-  std::vector<double> submits;
-  std::vector<double> wholes;
-  NamedTensors last;
-  for (int run = -kWarmUpRuns; run < options.runs; ++run) {
-    last.clear();
-    stopwatch.lap();
-    last = session.run(inputs);
-    const double submit_ms = stopwatch.lap();
-    for (const auto& [name, output] : last) output.data();
-    if (run < 0) continue;
-    wholes.push_back(submit_ms + stopwatch.lap());
-    submits.push_back(submit_ms);
+  BenchmarkOptions settings{.session = settings_without_device(options),
+                            .device = options.device,
+                            .trial = trial_without_inputs(options),
+                            .check = !options.no_check,
+                            .history = history_folder()};
+  std::vector<ValueInfo> outputs;
+  bool is_first = true;
+  settings.preprocess = [&](const Session& session) {
+    outputs = session.outputs();
+    NamedTensors inputs = given_inputs(options, session);
+    if (std::exchange(is_first, false)) note_made_up_sizes(session, inputs);
+    return inputs;
+  };
+  if (!options.outputs.empty()) {
+    settings.postprocess = [&](const NamedTensors& results) {
+      for (const auto& [name, path] : named_outputs(options, outputs)) write_tensor(path, results.at(name));
+    };
   }
-  result.median_ms = percentile(wholes, 0.5);
-  result.p95_ms = percentile(wholes, 0.95);
-  result.submit_ms = percentile(submits, 0.5);
-  result.report = session.report();
-
-  if (!options.no_check && options.backend != Backend::Reference) {
-    const NamedTensors expected =
-        Session::from_file(options.model, {.backend = Backend::Reference, .dimensions = settings.dimensions})
-            .run(inputs);
-    result.error = checked_error(expected, first, "first");
-    result.error = std::max(*result.error, checked_error(expected, last, "last"));
-  }
+  Benchmark result = benchmark(options.model, settings);
+  if (result.times && options.inputs.empty()) result.times->preprocess_ms.reset();
   return result;
 }
 
 void print_benchmark(const Benchmark& result) {
   print(backend_line(result.report.adapter));
   print_notes("on the host", result.report.host_nodes);
-  print(result.error ? format("outputs: within a relative error of %.2g of the reference back end", *result.error)
-                     : "outputs: not checked");
+  print("outputs: " + (result.check ? result.check->summary : "not checked"));
+  if (result.check) print_oddities(*result.check);
+  if (!result.times) {
+    print("no times are given for wrong outputs; `kiln verify` looks for the cause");
+    return;
+  }
+  const Benchmark::Times& times = *result.times;
   const auto print_time = [](const char* label, double ms) { print(format("%-24s %10.3f ms", label, ms)); };
-  print_time("open the device", result.device_ms);
-  print_time("create the session", result.create_ms);
-  print_time("first run", result.first_run_ms);
-  print_time("cold start", result.cold_start_ms());
-  print_time("steady median", result.median_ms);
-  print_time("  upload and submit", result.submit_ms);
-  print_time("steady 95th percentile", result.p95_ms);
+  print_time("open the device", times.device_ms);
+  print_time("create the session", times.create_ms);
+  print_time("first run", times.first_run_ms);
+  print_time("cold start", times.cold_start_ms);
+  if (result.first_ever) {
+    print(*result.first_ever
+              ? "  first ever benchmark of these shaders on this adapter: the driver's cache was likely cold"
+              : "  these shaders were benchmarked here before: the driver may have cached them");
+  }
+  print_time("steady median", times.median_ms);
+  print_time("  upload and submit", times.submit_ms);
+  print_time("steady 95th percentile", times.p95_ms);
+  if (times.preprocess_ms) print_time("apart: read input files", *times.preprocess_ms);
+  if (times.postprocess_ms) print_time("apart: write outputs", *times.postprocess_ms);
   if (result.report.adapter) print(memory_line(result.report.memory));
 }
 
@@ -87,11 +73,11 @@ void print_benchmark(const Benchmark& result) {
 int bench(const Options& options) {
   const Benchmark result = measure(options);
   if (options.json) {
-    print_lines(json_of(result));
+    print_json(to_json(result));
   } else {
     print_benchmark(result);
   }
-  return 0;
+  return result.times ? 0 : 1;
 }
 
 }  // namespace kiln::cli

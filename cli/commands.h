@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "kiln/kiln.h"
+#include "preprocess.h"
 
 namespace kiln::cli {
 
@@ -13,6 +13,7 @@ struct Options {
   std::vector<std::string> folders;
 
   Backend backend = Backend::Gpu;
+  std::vector<Backend> fallbacks;
   DeviceOptions device;
   bool no_host = false;
   /// Each as NAME=SIZE.
@@ -21,13 +22,17 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::string output_folder;
+  ImageOptions image;
+  /// Each as OUTPUT=INPUT.
+  std::vector<std::string> state;
   unsigned seed = 0;
+  std::optional<double> tolerance;
 
   bool json = false;
   bool plan = false;
   std::string wgsl_folder;
   std::string trace;
-  int runs = 20;
+  std::optional<int> runs;
   bool no_check = false;
 };
 
@@ -35,6 +40,7 @@ struct Options {
 int run(const Options& options);
 int test(const Options& options);
 int inspect(const Options& options);
+int verify(const Options& options);
 int profile(const Options& options);
 int bench(const Options& options);
 

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "decode_image.h"
 #include "image.h"
 #include "npy.h"
 
@@ -56,15 +57,17 @@ void make_folder(const std::string& path) {
   if (error) fail_to("make the folder", path, error.message());
 }
 
-Tensor read_tensor(const std::string& path) {
+TensorFile read_tensor_or_image(const std::string& path) {
   const std::string extension = extension_of(path);
-  if (extension != ".npy" && extension != ".pb") fail_to("read", path, "expected a .npy or .pb file");
   const std::string contents = read_file(path);
   try {
-    return extension == ".npy" ? decode_npy(contents) : Tensor::from_proto(std::as_bytes(std::span(contents)));
+    if (extension == ".npy") return {decode_npy(contents)};
+    if (extension == ".pb") return {Tensor::from_proto(std::as_bytes(std::span(contents)))};
+    if (is_image(contents)) return {decode_image(contents), true};
   } catch (const Error& error) {
     fail_to("read", path, error.what());
   }
+  fail_to("read", path, "expected a .npy or .pb file, a PNG or a JPEG");
 }
 
 void check_output_path(const std::string& path) {

@@ -11,8 +11,14 @@ std::string read_file(const std::string& path);
 void write_file(const std::string& path, std::string_view contents);
 void make_folder(const std::string& path);
 
-/// From .npy or .pb, by the extension.
-Tensor read_tensor(const std::string& path);
+struct TensorFile {
+  Tensor tensor;
+  /// Whether it is the result of decode_image.
+  bool is_image = false;
+};
+
+/// A .npy or .pb file by its extension, or an image by its contents.
+TensorFile read_tensor_or_image(const std::string& path);
 /// Refuses an extension that write_tensor would.
 void check_output_path(const std::string& path);
 /// As .npy or .png, by the extension.

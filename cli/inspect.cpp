@@ -8,6 +8,10 @@ namespace {
 
 void print_report(const Report& report) {
   print(backend_line(report.adapter));
+  for (const auto& [backend, reason] : report.fallbacks) print("fell back from " + backend + ": " + reason);
+  const bool has_features = report.adapter && !report.adapter->features.empty();
+  print("features: " + (has_features ? joined(report.adapter->features) : "none") +
+        format("; host threads: %d", report.threads));
   for (const ValueInfo& input : report.inputs) print("input \"" + input.name + "\": " + to_string(input));
   for (const ValueInfo& output : report.outputs) print("output \"" + output.name + "\": " + to_string(output));
   if (!report.adapter) return;
@@ -27,7 +31,13 @@ void print_report(const Report& report) {
 int inspect(const Options& options) {
   const Session session = Session::from_file(options.model, session_options(options));
   // Only a run shows what dynamic sizes and data lead to.
-  if (options.backend == Backend::Gpu) session.run(given_or_seeded_inputs(options, session));
+  if (session.report().adapter) {
+    NamedTensors inputs = trial_of(options, session).frames.front();
+    for (const ValueInfo& input : session.inputs()) {
+      if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, options.seed));
+    }
+    session.run(inputs);
+  }
   const Report report = session.report({.sources = options.plan || !options.wgsl_folder.empty()});
 
   if (!options.wgsl_folder.empty()) {
@@ -37,7 +47,7 @@ int inspect(const Options& options) {
     }
   }
   if (options.json) {
-    print_lines(json_of(report));
+    print_json(to_json(report));
   } else {
     print_report(report);
     if (options.plan) print_lines(report.plan);

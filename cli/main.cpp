@@ -10,11 +10,17 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
 void add_session_flags(CLI::App& command, Options& options) {
+  const auto choose = [&](const std::vector<std::string>& names) {
+    for (const std::string& name : names)
+      options.fallbacks.push_back(name == "gpu" ? Backend::Gpu : Backend::Reference);
+    options.backend = options.fallbacks.front();
+    options.fallbacks.erase(options.fallbacks.begin());
+  };
   command
-      .add_option_function<std::string>(
-          "--backend",
-          [&](const std::string& name) { options.backend = name == "gpu" ? Backend::Gpu : Backend::Reference; },
-          "What runs the model; gpu by default")
+      .add_option_function<std::vector<std::string>>(
+          "--backend", choose, "What runs the model; gpu by default. In a list, each is the fallback of the one before")
+      ->delimiter(',')
+      ->allow_extra_args(false)
       ->check(CLI::IsMember({"gpu", "reference"}));
   command.add_flag("--no-host", options.no_host, "Refuse a node that would have to run on the host");
   command.add_flag("--default-limits", options.device.default_limits, "Work within WebGPU's default limits");
@@ -25,12 +31,31 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& flag, std::vector<s
   return command.add_option(flag, pairs, help)->type_name(form)->allow_extra_args(false);
 }
 
+void add_image_flags(CLI::App& command, ImageOptions& image) {
+  const auto add_choice = [&](const std::string& flag, std::string& value, const std::vector<std::string>& choices,
+                              const std::string& help) {
+    command.add_option(flag, value, help)->check(CLI::IsMember(choices))->group("Images");
+  };
+  const auto add_numbers = [&](const std::string& flag, std::vector<double>& values, const std::string& help) {
+    command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false)->group("Images");
+  };
+  add_choice("--resize", image.resize, {"stretch", "crop", "letterbox"}, "How an image gets the input's size");
+  add_choice("--channels", image.channels, {"rgb", "bgr", "rgba", "bgra", "grey"}, "The order of the input's channels");
+  add_choice("--layout", image.layout, {"nchw", "nhwc"},
+             "The order of the input's axes, where its shape does not tell");
+  command.add_option("--scale", image.scale, "Multiplies values of 0 to 255; 1/255 by default for floats")
+      ->group("Images");
+  add_numbers("--mean", image.mean, "Then subtracted: one number, or one for each channel");
+  add_numbers("--deviation", image.deviation, "Then divided by: one number, or one for each channel");
+}
+
 CLI::App& add_model_command(CLI::App& app, Options& options, const std::string& name, const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("MODEL", options.model, "An .onnx file")->required();
-  add_pairs(command, "-i,--input", options.inputs, "NAME=FILE", "An input, from a .npy or .pb file");
+  add_pairs(command, "-i,--input", options.inputs, "NAME=FILE", "An input, from a .npy, .pb, PNG or JPEG file");
   add_pairs(command, "--dim", options.dimensions, "NAME=SIZE", "The size of a named dynamic dimension");
   add_session_flags(command, options);
+  add_image_flags(command, options.image);
   return command;
 }
 
@@ -41,10 +66,14 @@ CLI::App& add_analysis_command(CLI::App& app, Options& options, const std::strin
   return command;
 }
 
-void add_runs(CLI::App& command, Options& options) {
-  command.add_option("--runs", options.runs, "How many runs to time")
-      ->check(CLI::Range(1, 1'000'000))
-      ->capture_default_str();
+void add_trial_flags(CLI::App& command, Options& options, const std::string& runs_help) {
+  command.add_option("--runs", options.runs, runs_help)->check(CLI::Range(1, 1'000'000));
+  add_pairs(command, "--state", options.state, "OUTPUT=INPUT", "An output that is fed back to the next run");
+}
+
+void add_tolerance(CLI::App& command, Options& options) {
+  command.add_option("--tolerance", options.tolerance, "The largest relative error that passes")
+      ->check(CLI::NonNegativeNumber);
 }
 
 int dispatch(int argc, char** argv) {
@@ -66,13 +95,19 @@ int dispatch(int argc, char** argv) {
   inspect_command.add_flag("--plan", options.plan, "Also print the plan");
   inspect_command.add_option("--wgsl", options.wgsl_folder, "Write each pipeline's shader to this folder");
 
+  CLI::App& verify_command = add_analysis_command(app, options, "verify", "Compare the GPU's outputs with the CPU's");
+  add_trial_flags(verify_command, options, "How many frames to compare; 3 by default");
+  add_tolerance(verify_command, options);
+
   CLI::App& profile_command = add_analysis_command(app, options, "profile", "Measure each kernel's time on the GPU");
-  add_runs(profile_command, options);
+  add_trial_flags(profile_command, options, "How many runs to time; 20 by default");
   profile_command.add_option("--trace", options.trace, "Write a Chrome trace, for Perfetto, to this file");
 
   CLI::App& bench_command = add_analysis_command(app, options, "bench", "Time loading, the first run and steady runs");
-  add_runs(bench_command, options);
-  bench_command.add_flag("--no-check", options.no_check, "Do not compare the outputs with the reference back end");
+  add_trial_flags(bench_command, options, "How many steady runs to time; 20 by default");
+  add_tolerance(bench_command, options);
+  add_pairs(bench_command, "-o,--output", options.outputs, "NAME=FILE", "Also time writing an output to this file");
+  bench_command.add_flag("--no-check", options.no_check, "Do not compare the outputs with the CPU's");
 
   try {
     app.parse(argc, argv);
@@ -82,6 +117,7 @@ int dispatch(int argc, char** argv) {
   if (run_command) return run(options);
   if (test_command) return test(options);
   if (inspect_command) return inspect(options);
+  if (verify_command) return verify(options);
   if (profile_command) return profile(options);
   return bench(options);
 }

@@ -21,20 +21,14 @@ std::string file_name_for(std::string name, std::set<std::string>& taken) {
 }
 
 std::multimap<std::string, std::string> output_files(const Options& options, const Session& session) {
-  std::vector<std::string> names;
-  for (const ValueInfo& output : session.outputs()) names.push_back(output.name);
   std::multimap<std::string, std::string> files;
-  for (const auto& [name, path] : named_files(options.outputs, session.outputs())) {
-    if (std::find(names.begin(), names.end(), name) == names.end()) {
-      throw Error("output \"" + name + "\": the model has no such output; it gives " + joined(names));
-    }
-    check_output_path(path);
-    files.emplace(name, path);
-  }
+  files.merge(named_outputs(options, session.outputs()));
   if (!options.output_folder.empty()) {
     make_folder(options.output_folder);
     std::set<std::string> taken;
-    for (const std::string& name : names) files.emplace(name, options.output_folder + '/' + file_name_for(name, taken));
+    for (const ValueInfo& output : session.outputs()) {
+      files.emplace(output.name, options.output_folder + '/' + file_name_for(output.name, taken));
+    }
   }
   return files;
 }
@@ -60,10 +54,10 @@ std::string summary_of(const Tensor& tensor) {
 
 int run(const Options& options) {
   const SessionOptions settings = session_options(options);
-  print(backend_line(adapter_of(settings)));
   Stopwatch stopwatch;
   const Session session = Session::from_file(options.model, settings);
   const double load_ms = stopwatch.lap();
+  print(backend_line(session.report().adapter));
 
   const auto files = output_files(options, session);
   const NamedTensors inputs = given_inputs(options, session);

@@ -1,11 +1,9 @@
 #include "setup.h"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
-#include <cstring>
-#include <random>
 
+#include "convert.h"
 #include "files.h"
 #include "terminal.h"
 
@@ -34,59 +32,7 @@ std::pair<std::string, std::string> split_name(const std::string& argument, cons
   return {values.front().name, argument};
 }
 
-/// An element's bits. Floats are multiples of 1/128 from 0 to 1, which every float type holds exactly. Bytes take any
-/// value, as in an image; wider integers may be indices or masks, and so are 0 or 1.
-uint64_t random_element(DType dtype, std::mt19937& random) {
-  const float fraction = static_cast<float>(random() % 128 + 1) / 128;
-  const auto bits = std::bit_cast<uint32_t>(fraction);
-  switch (dtype) {
-    case DType::Float32: return bits;
-    case DType::Float64: return std::bit_cast<uint64_t>(static_cast<double>(fraction));
-    case DType::Bfloat16: return bits >> 16;
-    case DType::Float16: return (bits - ((127U - 15U) << 23)) >> 13;
-    case DType::Uint8:
-    case DType::Int8: return random() % 256;
-    default: return random() % 2;
-  }
-}
-
-Tensor seeded_tensor(const ValueInfo& input, std::mt19937& random) {
-  if (!input.dtype || !input.shape)
-    throw Error("input \"" + input.name + "\": the model gives no shape for it, so pass it with --input");
-  std::vector<int64_t> shape;
-  double count = 1;
-  for (const Dimension& dimension : *input.shape)
-    count *= static_cast<double>(shape.emplace_back(dimension.size.value_or(1)));
-  if (count > INT32_MAX) throw Error("input \"" + input.name + "\": " + to_string(input) + " is too large to make up");
-  if (std::any_of(input.shape->begin(), input.shape->end(),
-                  [](const Dimension& dimension) { return !dimension.size; })) {
-    print_error("input \"" + input.name + "\" is " + to_string(input) + " and taken as " + list_text(shape) +
-                "; see --dim and --input");
-  }
-
-  const auto bits = static_cast<size_t>(bits_of(*input.dtype));
-  const size_t width = (bits + 7) / 8;
-  std::vector<std::byte> data((static_cast<size_t>(count) * bits + 7) / 8);
-  for (size_t offset = 0; offset < data.size(); offset += width) {
-    const uint64_t element = random_element(*input.dtype, random);
-    std::memcpy(&data[offset], &element, width);
-  }
-  return {*input.dtype, std::move(shape), std::move(data)};
-}
-
-}  // namespace
-
-SessionOptions session_options(const Options& options) {
-  SessionOptions session{.backend = options.backend, .allow_host = !options.no_host};
-  for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
-  if (options.backend == Backend::Gpu) session.device = Device::open(options.device);
-  return session;
-}
-
-std::optional<AdapterInfo> adapter_of(const SessionOptions& options) {
-  return options.device ? std::optional(options.device->adapter()) : std::nullopt;
-}
-
+/// Files by name, from NAME=FILE arguments. Where there is only one of `values`, FILE alone will do.
 std::map<std::string, std::string> named_files(const std::vector<std::string>& arguments,
                                                const std::vector<ValueInfo>& values) {
   std::map<std::string, std::string> files;
@@ -97,20 +43,101 @@ std::map<std::string, std::string> named_files(const std::vector<std::string>& a
   return files;
 }
 
+Tensor read_input(const std::string& path, const ValueInfo& input, const ImageOptions& options) {
+  const auto [tensor, is_image] = read_tensor_or_image(path);
+  try {
+    return is_image ? preprocess(tensor, input, options) : converted(tensor, input.dtype.value_or(tensor.dtype()));
+  } catch (const Error& error) {
+    throw Error("input \"" + input.name + "\", from \"" + path + "\": " + error.what());
+  }
+}
+
+const ValueInfo* find_value(const std::vector<ValueInfo>& values, const std::string& name) {
+  const auto found =
+      std::find_if(values.begin(), values.end(), [&](const ValueInfo& value) { return value.name == name; });
+  return found == values.end() ? nullptr : &*found;
+}
+
+std::string names_of(const std::vector<ValueInfo>& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const ValueInfo& value : values) names.push_back(value.name);
+  return joined(names);
+}
+
+}  // namespace
+
+SessionOptions settings_without_device(const Options& options) {
+  SessionOptions session{.backend = options.backend,
+                         .fallbacks = options.fallbacks,
+                         .on_warning = print_error,
+                         .allow_host = !options.no_host};
+  for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
+  return session;
+}
+
+SessionOptions session_options(const Options& options) {
+  SessionOptions session = settings_without_device(options);
+  try {
+    if (options.backend == Backend::Gpu) session.device = Device::open(options.device);
+  } catch (const Error&) {
+    // The session meets the same error, and falls back.
+    if (options.fallbacks.empty()) throw;
+  }
+  return session;
+}
+
+std::optional<AdapterInfo> adapter_of(const SessionOptions& options) {
+  return options.device ? std::optional(options.device->adapter()) : std::nullopt;
+}
+
+std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs) {
+  std::map<std::string, std::string> files = named_files(options.outputs, outputs);
+  for (const auto& [name, path] : files) {
+    if (find_value(outputs, name) == nullptr) {
+      throw Error("output \"" + name + "\": the model has no such output; it gives " + names_of(outputs));
+    }
+    check_output_path(path);
+  }
+  return files;
+}
+
 NamedTensors given_inputs(const Options& options, const Session& session) {
   NamedTensors inputs;
-  for (const auto& [name, path] : named_files(options.inputs, session.inputs()))
-    inputs.emplace(name, read_tensor(path));
+  for (const auto& [name, path] : named_files(options.inputs, session.inputs())) {
+    const ValueInfo* input = find_value(session.inputs(), name);
+    if (input == nullptr)
+      throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(session.inputs()));
+    inputs.emplace(name, read_input(path, *input, options.image));
+  }
   return inputs;
 }
 
-NamedTensors given_or_seeded_inputs(const Options& options, const Session& session) {
-  NamedTensors inputs = given_inputs(options, session);
-  std::mt19937 random(options.seed);
+void note_made_up_sizes(const Session& session, const NamedTensors& given) {
+  const auto is_dynamic = [](const Dimension& dimension) { return !dimension.size; };
   for (const ValueInfo& input : session.inputs()) {
-    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, random));
+    if (given.contains(input.name) || !input.shape ||
+        std::none_of(input.shape->begin(), input.shape->end(), is_dynamic))
+      continue;
+    print_error("input \"" + input.name + "\" is " + to_string(input) +
+                ", and each dynamic size is taken as 1; see --dim and --input");
   }
-  return inputs;
+}
+
+Trial trial_without_inputs(const Options& options) {
+  Trial trial{.seed = options.seed, .runs = options.runs, .tolerance = options.tolerance};
+  for (const std::string& argument : options.state) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos) throw Error("--state: expected OUTPUT=INPUT, got \"" + argument + '"');
+    trial.state.emplace(argument.substr(0, equals), argument.substr(equals + 1));
+  }
+  return trial;
+}
+
+Trial trial_of(const Options& options, const Session& session) {
+  Trial trial = trial_without_inputs(options);
+  note_made_up_sizes(session, trial.frames.emplace_back(given_inputs(options, session)));
+  return trial;
 }
 
 NamedTensors run_and_read(const Session& session, const NamedTensors& inputs) {

@@ -5,17 +5,21 @@
 // From the command line to a session and its inputs.
 namespace kiln::cli {
 
+SessionOptions settings_without_device(const Options& options);
 /// Opens the device, if the back end has one.
 SessionOptions session_options(const Options& options);
 std::optional<AdapterInfo> adapter_of(const SessionOptions& options);
 
-/// Files by name, from NAME=FILE arguments. Where there is only one of `values`, FILE alone will do.
-std::map<std::string, std::string> named_files(const std::vector<std::string>& arguments,
-                                               const std::vector<ValueInfo>& values);
+/// The files of --output, by the output's name.
+std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs);
 
+/// Read from their files, and converted to the types that the model takes.
 NamedTensors given_inputs(const Options& options, const Session& session);
-/// The given inputs, and seeded random ones for the rest. Says on standard error which sizes it took to be 1.
-NamedTensors given_or_seeded_inputs(const Options& options, const Session& session);
+/// Says on standard error which of the other inputs will be seeded with a size of 1.
+void note_made_up_sizes(const Session& session, const NamedTensors& given);
+
+Trial trial_without_inputs(const Options& options);
+Trial trial_of(const Options& options, const Session& session);
 
 /// Runs the session, and reads every output back.
 NamedTensors run_and_read(const Session& session, const NamedTensors& inputs);

@@ -36,12 +36,6 @@ void write_lines(std::FILE* stream, std::string_view text, std::string_view cont
   std::fflush(stream);
 }
 
-std::string size_text(int64_t bytes) {
-  const auto size = static_cast<double>(bytes);
-  if (size < 1e3) return format("%.0f B", size);
-  return size < 1e6 ? format("%.1f kB", size / 1e3) : format("%.1f MB", size / 1e6);
-}
-
 }  // namespace
 
 std::string format(const char* pattern, ...) {
@@ -88,6 +82,12 @@ std::string backend_line(const std::optional<AdapterInfo>& adapter) {
   return "adapter: " + adapter->name + (adapter->software ? ", a software adapter: no GPU is in use" : "");
 }
 
+std::string size_text(int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size < 1e3) return format("%.0f B", size);
+  return size < 1e6 ? format("%.1f kB", size / 1e3) : format("%.1f MB", size / 1e6);
+}
+
 std::string memory_line(const Report::Memory& memory) {
   return "GPU memory: weights " + size_text(memory.weights) + "; activations " + size_text(memory.activations) +
          "; held " + size_text(memory.held) + "; peak " + size_text(memory.peak);
@@ -100,6 +100,15 @@ std::string kernel_columns(const Report::Kernel& kernel) {
 
 void print_notes(std::string_view label, const std::vector<Report::Note>& notes) {
   for (const auto& [node, reason] : notes) print(std::string(label) + ": " + node + ": " + reason);
+}
+
+void print_oddities(const Verification& verification) {
+  for (const Verification::Output& output : verification.outputs) {
+    const std::string start = "warning: output \"" + output.name + "\" ";
+    if (output.nans > 0) print(start + "has NaN in " + std::to_string(output.nans) + " elements");
+    if (output.infinities > 0) print(start + "is infinite in " + std::to_string(output.infinities) + " elements");
+    if (output.constant) print(start + "is constant");
+  }
 }
 
 }  // namespace kiln::cli

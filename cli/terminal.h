@@ -27,11 +27,15 @@ std::string joined(const std::vector<std::string>& parts);
 
 /// The line that says what runs the model. Without an adapter, that is the reference back end.
 std::string backend_line(const std::optional<AdapterInfo>& adapter);
+/// As "1.5 MB".
+std::string size_text(std::int64_t bytes);
 std::string memory_line(const Report::Memory& memory);
 /// Under the heading kKernelColumns.
 std::string kernel_columns(const Report::Kernel& kernel);
 inline const std::string kKernelColumns = "kind         pipeline workgroups  nodes";
 /// Prints "label: node: reason" for each.
 void print_notes(std::string_view label, const std::vector<Report::Note>& notes);
+/// Warns of outputs that have NaNs or infinities, or are constant.
+void print_oddities(const Verification& verification);
 
 }  // namespace kiln::cli

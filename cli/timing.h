@@ -1,10 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <utility>
-#include <vector>
 
 namespace kiln::cli {
 
@@ -20,11 +17,5 @@ class Stopwatch {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
 };
-
-/// The smallest sample that this fraction of them do not exceed.
-inline double percentile(std::vector<double> samples, double fraction) {
-  std::sort(samples.begin(), samples.end());
-  return samples.at(static_cast<size_t>(std::ceil(fraction * static_cast<double>(samples.size()))) - 1);
-}
 
 }  // namespace kiln::cli

@@ -39,7 +39,14 @@ def main() -> None:
         corpus.mkdir(parents=True, exist_ok=True)
         {"model": seed_model, "npy": seed_npy}[target](corpus)
         length = f"-max_total_time={arguments.seconds}" if arguments.seconds else f"-runs={SHORT_RUNS[target]}"
-        flags = ["-seed=1", f"-max_len={MAX_BYTES}", "-timeout=60", "-verbosity=0", "-print_final_stats=1"]
+        flags = [
+            "-seed=1",
+            f"-max_len={MAX_BYTES}",
+            "-timeout=60",
+            "-verbosity=0",
+            "-print_funcs=0",
+            "-print_final_stats=1",
+        ]
         subprocess.run([ROOT / f"build/native/fuzz/fuzz_{target}", corpus, length, *flags], cwd=WORK, check=True)
 
 

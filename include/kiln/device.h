@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kiln/source.h"
 
@@ -24,6 +25,8 @@ struct DeviceInfo {
   std::int64_t max_buffer_bytes = 0;
   int max_bindings = 0;
   int max_workgroup_bytes = 0;
+  /// By their names in WebGPU, such as "timestamp-query".
+  std::vector<std::string> features;
 };
 
 enum class Usage : std::uint8_t { Storage, Uniform };
@@ -58,6 +61,8 @@ class Device {
   /// Starts compiling `main`. Binding 0 is a uniform buffer; `bindings` has an 'r' or a 'w' for each storage buffer.
   virtual PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) = 0;
   virtual void destroy_pipeline(PipelineId pipeline) = 0;
+  /// How long a pipeline that has compiled took to.
+  virtual double compile_ms(PipelineId pipeline) = 0;
   /// May be called while the pipeline still compiles.
   virtual GroupId create_group(PipelineId pipeline, std::span<const BufferRange> ranges) = 0;
   virtual void destroy_group(GroupId group) = 0;

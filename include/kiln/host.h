@@ -43,7 +43,14 @@ Tensor wrap(const kiln::Device& device, BufferId buffer, std::int64_t capacity, 
 /// A buffer that starts with the tensor's dense data, valid while the tensor lives. A host tensor is uploaded.
 BufferId buffer_of(const kiln::Device& device, const Tensor& tensor);
 
-/// As Session::profile.
-std::unique_ptr<Task<std::vector<double>>> start_profile(const Session& session, std::vector<Tensor> inputs);
+/// Milliseconds since any fixed moment.
+using Clock = double (*)();
+
+// As Session::verify, Session::profile and benchmark. The last takes a session that has not run yet, with the times
+// that it and its device took.
+std::unique_ptr<Task<Verification>> start_verify(const Session& session, Trial trial);
+std::unique_ptr<Task<Profile>> start_profile(const Session& session, Trial trial, Clock now);
+std::unique_ptr<Task<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
+                                                 Benchmark::Times loading, Clock now);
 
 }  // namespace kiln::host

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "kiln/checks.h"
 #include "kiln/dtype.h"
 #include "kiln/error.h"
 #include "kiln/report.h"
@@ -79,8 +80,31 @@ enum class Backend : std::uint8_t {
   Reference,  // plain loops over the unfused graph: slow, and a second opinion
 };
 
+/// What a model is verified, profiled or benchmarked on.
+struct Trial {
+  /// The inputs of successive runs, over and over. Those left out are seeded, and change from run to run.
+  std::vector<NamedTensors> frames;
+  /// For each output that is fed back, the input that it becomes.
+  std::map<std::string, std::string> state;
+  std::uint32_t seed = 0;
+  /// By default 3 to verify, or one for each frame if that is more; and 20 to time.
+  std::optional<int> runs;
+  /// The largest error that passes. By default 0.003, or 0.02 where the GPU holds results in 16 bits or fewer.
+  std::optional<double> tolerance;
+};
+
+/// A tensor for an input, with 1 for each dynamic size. Floats lie above 0 and up to 1, bytes take any value, and wider
+/// integers and bools are 0 or 1.
+Tensor seeded_tensor(const ValueInfo& input, std::uint32_t seed);
+
 struct SessionOptions {
   Backend backend = Backend::Gpu;
+  /// Tried in turn where `backend` cannot be opened, cannot load the model or fails `verify`.
+  std::vector<Backend> fallbacks;
+  /// A trial that the GPU back end must pass at load.
+  std::optional<Trial> verify;
+  /// Told once that the session has fallen back. By default that goes to standard error.
+  std::function<void(const std::string& message)> on_warning;
   /// Sessions that are given none share a default one.
   std::optional<Device> device;
   /// Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load.
@@ -105,9 +129,10 @@ class Session {
 
   /// Gives every output. On the GPU it returns once the work is submitted, and the outputs stay there until read.
   NamedTensors run(const NamedTensors& inputs) const;
-  /// Runs the model, and gives the GPU time in nanoseconds of each of report().kernels. It is an error where the device
-  /// has no timestamps.
-  std::vector<double> profile(const NamedTensors& inputs) const;
+  /// Compares runs with the CPU, and looks for the cause where they differ.
+  Verification verify(const Trial& trial = {}) const;
+  /// Only for the GPU back end.
+  Profile profile(const Trial& trial = {}) const;
   /// What ran the latest run, or what was compiled at load.
   Report report(const ReportOptions& options = {}) const;
 
@@ -118,5 +143,22 @@ class Session {
   explicit Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
   std::shared_ptr<State> state_;
 };
+
+struct BenchmarkOptions {
+  SessionOptions session;
+  /// For the device that is opened where `session` has none.
+  DeviceOptions device;
+  Trial trial;
+  /// With false, outputs are not compared with the CPU.
+  bool check = true;
+  /// The caller's own steps, which are timed apart. What `preprocess` gives takes the place of the trial's frames.
+  std::function<NamedTensors(const Session& session)> preprocess;
+  std::function<void(const NamedTensors& outputs)> postprocess;
+  /// A folder in which to record fingerprints, for Benchmark::first_ever.
+  std::string history;
+};
+
+/// Loads the model at `path`, and times that and its runs.
+Benchmark benchmark(const std::string& path, const BenchmarkOptions& options = {});
 
 }  // namespace kiln

@@ -15,6 +15,8 @@ struct AdapterInfo {
   bool software = false;
   /// The size of the largest tensor.
   std::int64_t max_binding_bytes = 0;
+  /// The optional WebGPU features that the device was opened with.
+  std::vector<std::string> features;
 };
 
 struct Dimension {
@@ -47,6 +49,10 @@ struct Report {
     std::string node;
     std::string reason;
   };
+  struct Fallback {
+    std::string backend;
+    std::string reason;
+  };
   struct Kernel {
     std::string kind;
     /// The model's nodes that were fused into it, as "Conv stem/conv1".
@@ -71,6 +77,10 @@ struct Report {
   };
 
   std::string backend;
+  /// The back ends that were tried before it.
+  std::vector<Fallback> fallbacks;
+  /// How many threads of the host work on one run.
+  int threads = 1;
   /// Absent on the reference back end.
   std::optional<AdapterInfo> adapter;
   std::vector<ValueInfo> inputs;

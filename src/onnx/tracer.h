@@ -89,6 +89,7 @@ class Tracer {
  public:
   explicit Tracer(Program program) : program_(std::move(program)) {}
 
+  const Program& program() const { return program_; }
   Segment trace(const Frame& frame);
 
  private:

@@ -7,7 +7,8 @@ Device::State::State(const std::shared_ptr<host::Device>& device, const DeviceOp
     : context(device, options.default_limits, options.poison_buffers),
       adapter{.name = device->info().adapter,
               .software = device->info().software,
-              .max_binding_bytes = context.target.max_binding_bytes} {}
+              .max_binding_bytes = context.target.max_binding_bytes,
+              .features = device->info().features} {}
 
 const AdapterInfo& Device::adapter() const { return state_->adapter; }
 

@@ -11,7 +11,7 @@ const gpu::Waits::Request* Job::advance() {
   failed_ = true;
   const gpu::Waits::Request* pending = nullptr;
   try {
-    for (pending = waits.pending(); !pending && !finished_; pending = waits.pending()) finished_ = step();
+    for (pending = awaited(); !pending && !finished_; pending = awaited()) finished_ = step();
   } catch (const std::bad_alloc&) {
     fail("out of host memory");
   } catch (const std::length_error&) {

@@ -18,6 +18,9 @@ class Job {
   /// Called when nothing is pending in `waits`. Returns whether it was the last step.
   virtual bool step() = 0;
 
+  /// What the next step must wait for, if anything.
+  virtual const gpu::Waits::Request* awaited() { return waits.pending(); }
+
   gpu::Waits waits;
 
  private:

@@ -39,6 +39,7 @@ Report Session::report(const ReportOptions& options) const {
   const runtime::Lock lock;
   const State& session = *state_;
   Report report{.backend = session.device ? "gpu" : "reference",
+                .fallbacks = session.fallbacks,
                 .inputs = session.inputs,
                 .outputs = session.outputs,
                 .compilations = session.compilations};

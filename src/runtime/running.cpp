@@ -49,8 +49,7 @@ bool Running::step() {
 void Running::start() {
   require(inputs_.size() == session_.inputs.size(), "expected ", session_.inputs.size(), " inputs, got ",
           inputs_.size());
-  require(session_.device || !timed_, "only the GPU back end can be profiled");
-  frame_.seed = next_seed();
+  frame_.seed = seed_.value_or(next_seed());
   for (size_t i = 0; i < inputs_.size(); ++i) {
     check_input(session_.inputs[i], inputs_[i]);
     frame_.values.push_back({onnx::Form::Tensor, {live_of(inputs_[i])}});

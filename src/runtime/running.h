@@ -11,6 +11,8 @@ class Running final : public Job {
   Running(Session session, std::vector<Tensor> inputs, bool timed = false)
       : handle_(std::move(session)), session_(Access::state(handle_)), inputs_(std::move(inputs)), timed_(timed) {}
 
+  /// Runs with the same seed draw the same random numbers.
+  void set_seed(uint32_t seed) { seed_ = seed; }
   std::vector<Tensor> take_outputs() { return std::move(outputs_); }
   /// In nanoseconds, for each kernel of the report.
   std::vector<double> take_times();
@@ -38,6 +40,7 @@ class Running final : public Job {
   Session::State& session_;
   std::vector<Tensor> inputs_;
   bool timed_;
+  std::optional<uint32_t> seed_;
 
   Phase phase_ = Phase::Start;
   onnx::Frame frame_;

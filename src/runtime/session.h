@@ -45,6 +45,7 @@ struct Session::State {
   // For the report.
   std::vector<runtime::StageRef> latest;
   int compilations = 0;
+  std::vector<Report::Fallback> fallbacks;
 };
 
 }  // namespace kiln

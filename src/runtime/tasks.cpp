@@ -1,4 +1,7 @@
 #include "kiln/host.h"
+#include "runtime/checks/benchmarking.h"
+#include "runtime/checks/profiling.h"
+#include "runtime/checks/verifying.h"
 #include "runtime/loading.h"
 #include "runtime/running.h"
 
@@ -36,8 +39,17 @@ std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std
   return start(&runtime::Running::take_outputs, session, std::move(inputs));
 }
 
-std::unique_ptr<Task<std::vector<double>>> start_profile(const Session& session, std::vector<Tensor> inputs) {
-  return start(&runtime::Running::take_times, session, std::move(inputs), /*timed=*/true);
+std::unique_ptr<Task<Verification>> start_verify(const Session& session, Trial trial) {
+  return start(&runtime::Verifying::take, session, std::move(trial));
+}
+
+std::unique_ptr<Task<Profile>> start_profile(const Session& session, Trial trial, Clock now) {
+  return start(&runtime::Profiling::take, session, std::move(trial), now);
+}
+
+std::unique_ptr<Task<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
+                                                 Benchmark::Times loading, Clock now) {
+  return start(&runtime::Benchmarking::take, session, std::move(trial), check, loading, now);
 }
 
 }  // namespace kiln::host

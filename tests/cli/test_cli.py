@@ -11,7 +11,17 @@ from onnx import numpy_helper
 from onnx_cases import KILN, parse, write_data
 
 DOUBLING = "g (float[n] x) => (float[n] y) { [twice] y = Add(x, x) }"
+# The product must be stored for the next, and float16 cannot hold it.
+OVERFLOWING = """g (float16[160, 160] x) => (float16[160, 160] y) <float large = {10000}, float small = {0.0001}> {
+    up = CastLike(large, x) down = CastLike(small, x) a = Add(x, up) b = Mul(x, down)
+    [large] c = MatMul(a, x) y = MatMul(c, b)
+}"""
 ONES = np.ones(3, np.float32)
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 def kiln(*arguments, status=0, env=None):
@@ -209,21 +219,77 @@ def test_profile(tmp_path):
     profile = json.loads(
         kiln("profile", model, "--dim", "n=4096", "--json", "--runs", 3, "--trace", tmp_path / "t.json")
     )
-    assert profile["by_operators"] == [{"name": "Add", "calls": 1, "ms": profile["total_ms"]}]
-    [event] = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
-    assert event["name"] == "Add twice" and event["dur"] == pytest.approx(1000 * profile["total_ms"])
-    assert "Add twice" in kiln("profile", model)
+    assert profile["by_operators"] == [{"name": "Add", "calls": 1, "ms": profile["total_ms"], "share": 1}]
+    assert len(profile["compile_ms"]) == 1 and profile["compile_ms"][0] > 0
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    assert [(event["name"], event["cat"]) for event in events[::2]] == [("x", "upload"), ("y", "read-back")]
+    assert events[1]["name"] == "Add twice" and events[1]["dur"] == pytest.approx(1000 * profile["total_ms"])
+    assert all(part in kiln("profile", model) for part in ("Add twice", "compile ms", "read-back"))
     assert "only the GPU back end" in kiln("profile", model, "--backend", "reference", status=1)
 
 
+def test_verify(tmp_path):
+    model = write_model(
+        tmp_path, "g (float[8] x) => (float[8] y, float[8] z) { y = RandomNormalLike(x) z = Sub(x, x) }"
+    )
+    text = kiln("verify", model, "--state", "y=x", "--runs", 4)
+    assert 'warning: output "z" is constant' in text and "passed: " in text and "4 frames" in text
+    assert 'output "w": the model has no such output' in kiln("verify", model, "--state", "w=x", status=1)
+    result = json.loads(kiln("verify", write_model(tmp_path, OVERFLOWING), "--json", status=1))
+    assert (result["divergence"]["cause"], result["divergence"]["node"]) == ("float16-overflow", "MatMul large")
+
+
 def test_bench_gives_times_only_for_right_outputs(tmp_path):
-    result = json.loads(kiln("bench", write_model(tmp_path, DOUBLING), "--dim", "n=64", "--json", "--runs", 5))
-    assert result["error"] == 0
-    assert result["submit_ms"] <= result["median_ms"] <= result["p95_ms"]
-    noise = write_model(tmp_path, "g (float[64] x) => (float[64] y) { y = RandomNormalLike(x) }")
-    refusal = kiln("bench", noise, status=1)
+    np.save(tmp_path / "x.npy", ONES)
+    command = ["bench", write_model(tmp_path, DOUBLING), "--json", "-i", tmp_path / "x.npy", "-o", tmp_path / "y.npy"]
+    first, second = (json.loads(kiln(*command)) for _ in range(2))
+    assert (first["first_ever"], second["first_ever"]) == (True, False)
+    assert first["check"]["frames"] == 2 and first["check"]["outputs"][0]["error"] == 0
+    times = first["times"]
+    assert times["submit_ms"] <= times["median_ms"] <= times["p95_ms"]
+    assert times["preprocess_ms"] > 0 and times["postprocess_ms"] > 0
+    wrong = write_model(tmp_path, OVERFLOWING)
+    refusal = kiln("bench", wrong, status=1)
     assert "no times are given" in refusal and " ms" not in refusal
-    assert "outputs: not checked" in kiln("bench", noise, "--no-check")
+    assert "outputs: not checked" in kiln("bench", wrong, "--no-check")
+
+
+def test_it_falls_back_only_to_a_listed_back_end(tmp_path):
+    model = write_model(tmp_path, DOUBLING.replace("float[n]", "double[2]"))
+    assert "would run on the host" in kiln("inspect", model, "--no-host", status=1)
+    done = subprocess.run([KILN, "inspect", model, "--no-host", "--backend", "gpu,reference"], capture_output=True)
+    assert done.stderr.count(b"falling back to the reference back end") == 1
+    assert b"fell back from gpu: Add twice would run on the host" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted", "converts"),
+    [
+        (np.float64([0.1, np.inf, np.nan]), "f4", True),
+        (np.float32([0.1, 65504]), "f2", True),
+        (np.int32([-(2**31), 7]), "i8", True),
+        (np.int64([0, 1]), "?", True),
+        (np.uint8([0, 255]), "f4", True),
+        (np.float64([3, -4]), "i4", True),
+        (np.uint64([2**63 - 1]), "i8", True),
+        (np.float64([1e39]), "f4", False),
+        (np.float32([70000]), "f2", False),
+        (np.int64([2**31]), "i4", False),
+        (np.int64([2**24 + 1]), "f4", False),
+        (np.int8([-1]), "u8", False),
+        (np.float32([0.5]), "i8", False),
+        (np.float32([np.nan]), "i4", False),
+    ],
+)
+def test_npy_is_converted_where_nothing_that_matters_is_lost(tmp_path, given, wanted, converts):
+    np.save(tmp_path / "x.npy", given)
+    model = write_model(tmp_path, identity(np.dtype(wanted)))
+    files = ["-i", tmp_path / "x.npy", "-o", tmp_path / "y.npy"]
+    text = kiln("run", model, "--backend", "reference", *files, status=0 if converts else 1)
+    if converts:
+        np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), given.astype(wanted), strict=True)
+    else:
+        assert 'input "x"' in text and "element 0" in text
 
 
 def test_names_from_a_model_stay_text(tmp_path):
@@ -232,7 +298,7 @@ def test_names_from_a_model_stay_text(tmp_path):
     model.graph.node[0].name = model.graph.node[0].output[0] = model.graph.output[0].name = name
     path = write_model(tmp_path, model)
     np.save(tmp_path / "x.npy", ONES)
-    for command in (["inspect", "--plan"], ["profile"], ["run", "--output-dir", tmp_path / "out"]):
+    for command in (["inspect", "--plan"], ["profile"], ["verify"], ["run", "--output-dir", tmp_path / "out"]):
         text = kiln(*command, path, "-i", tmp_path / "x.npy")
         assert 'é"\\\\x1b[2J\\x0a\\xc2\\x9b' in text
         assert not set(text) & set("\x1b\x9b\u202e")

@@ -39,7 +39,6 @@ TEST_F(HostTest, MisuseIsAnError) {
   expect_error([&] { run->advance(); }, "expected 1 inputs, got 0");
   expect_error([&] { run->advance(); }, "already failed");
   expect_error([&] { host::start_load(source_of(doubling({"4"})), {})->advance(); }, "needs a device");
-  expect_error([&] { finish(host::start_profile(open(doubling({"1"})), {floats({1}, {1})})); }, "no timestamp queries");
 }
 
 TEST_F(HostTest, TheHostFillsATensorItself) {

@@ -35,6 +35,12 @@ class CountingDevice final : public host::Device {
   bool fails_polls = false;
   /// Makes the first poll of each ticket say no, as a browser would.
   bool is_slow = false;
+  /// Replaces the first text by the second in each shader, as a faulty driver might.
+  std::pair<std::string, std::string> miscompiles;
+  /// The nanoseconds of each timed dispatch in turn.
+  std::function<double()> next_timestamp = [] { return 1000; };
+  /// Whether a submit is lost.
+  std::function<bool()> drops_submit = [] { return false; };
 
   const host::DeviceInfo& info() const override { return limits; }
 
@@ -54,15 +60,30 @@ class CountingDevice final : public host::Device {
 
   host::PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) override {
     ++made.pipelines, ++live.pipelines;
-    return inner_.create_pipeline(wgsl, bindings);
+    std::string source(wgsl);
+    const auto& [right, wrong] = miscompiles;
+    for (size_t at = 0; !right.empty() && (at = source.find(right, at)) != std::string::npos; at += wrong.size()) {
+      source.replace(at, right.size(), wrong);
+    }
+    return inner_.create_pipeline(source, bindings);
   }
+  double compile_ms(host::PipelineId pipeline) override { return inner_.compile_ms(pipeline); }
   void destroy_pipeline(host::PipelineId pipeline) override { --live.pipelines, inner_.destroy_pipeline(pipeline); }
   host::GroupId create_group(host::PipelineId pipeline, std::span<const host::BufferRange> ranges) override {
     ++made.groups, ++live.groups;
     return inner_.create_group(pipeline, ranges);
   }
   void destroy_group(host::GroupId group) override { --live.groups, inner_.destroy_group(group); }
-  void submit(std::span<const host::Dispatch> dispatches) override { ++made.submits, inner_.submit(dispatches); }
+  void submit(std::span<const host::Dispatch> dispatches) override {
+    ++made.submits;
+    if (!drops_submit()) inner_.submit(dispatches);
+  }
+  std::optional<host::Ticket> submit_timed(std::span<const host::Dispatch> dispatches,
+                                           std::span<double> nanoseconds) override {
+    inner_.submit(dispatches);
+    for (double& time : nanoseconds) time = next_timestamp();
+    return await_work();
+  }
 
   host::Ticket await_pipelines() override { return issued(inner_.await_pipelines()); }
   host::Ticket await_work() override { return issued(inner_.await_work()); }

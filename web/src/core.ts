@@ -3,9 +3,10 @@ import { about, messageOf } from "./errors.js";
 /** An address in the module's memory. */
 export type Pointer = number;
 
-/** The functions of web/wasm/exports.cpp, which documents them. */
+/** The functions of web/wasm/exports.cpp and checks.cpp, which document them. */
 interface Exports {
   scratch(size: number): Pointer;
+  addFeature(nameSize: number): void;
   openDevice(
     nameSize: number,
     software: boolean,
@@ -15,7 +16,7 @@ interface Exports {
     maxWorkgroupBytes: number,
   ): void;
   fixDimension(nameSize: number, size: number): void;
-  startLoad(source: number, allowHost: boolean): Pointer;
+  startLoad(source: number, allowHost: boolean, onGpu: boolean): Pointer;
   startRun(session: Pointer, count: number): Pointer;
   advance(job: Pointer): number;
   takeSession(job: Pointer): Pointer;
@@ -26,6 +27,13 @@ interface Exports {
   wrapBuffer(dtype: number, rank: number, buffer: number, size: number): Pointer;
   bufferOf(tensor: Pointer): number;
   dataOf(tensor: Pointer): Pointer;
+  newTrial(frames: number, seed: number, runs: number, tolerance: number): void;
+  addTrialInput(frame: number, nameSize: number, tensor: Pointer): void;
+  addTrialState(size: number): void;
+  startVerify(session: Pointer): Pointer;
+  startProfile(session: Pointer): Pointer;
+  startBenchmark(session: Pointer, check: boolean, deviceMs: number, createMs: number): Pointer;
+  takeCheck(job: Pointer): void;
   dropJob(job: Pointer): void;
   dropSession(session: Pointer): void;
   dropTensor(tensor: Pointer): void;

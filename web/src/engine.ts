@@ -53,6 +53,7 @@ export class Engine {
     const { core, device, sources } = engine;
     await core.instantiate({ ...device.imports(sources), ...sources.imports(core) });
     const { name, software } = describeAdapter(gpu);
+    for (const feature of gpu.features) core.call("addFeature", core.putText(feature));
     core.call(
       "openDevice",
       core.putText(name),

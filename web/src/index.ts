@@ -2,7 +2,10 @@ import { compileCore } from "./core.js";
 import { Engine } from "./engine.js";
 import { defaultDevice } from "./gpu/default_device.js";
 
+export { type Benchmark, benchmark, type BenchmarkOptions } from "./benchmark.js";
+export type { Profile, Trial, Verification } from "./checks.js";
 export type { DataOf, DType } from "./dtype.js";
+export type { Backend } from "./fallback.js";
 export type { Dimension, Note, Report, ValueInfo } from "./report.js";
 export { Session, type SessionOptions } from "./session.js";
 export type { FileSource } from "./sources.js";

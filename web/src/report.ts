@@ -21,10 +21,22 @@ export interface Note {
   readonly reason: string;
 }
 
+export interface Fallback {
+  readonly backend: string;
+  readonly reason: string;
+}
+
 /** What a session did, and on what: kiln::Report, whose header documents each member. */
 export interface Report {
   readonly backend: string;
-  readonly adapter: { readonly name: string; readonly software: boolean; readonly max_binding_bytes: number };
+  readonly fallbacks: readonly Fallback[];
+  readonly threads: number;
+  readonly adapter: {
+    readonly name: string;
+    readonly software: boolean;
+    readonly max_binding_bytes: number;
+    readonly features: readonly string[];
+  } | null;
   readonly inputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly host_nodes: readonly Note[];

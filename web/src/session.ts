@@ -1,16 +1,18 @@
+import { check, type Profile, type Trial, type Verification } from "./checks.js";
 import type { Pointer } from "./core.js";
 import { byteSize, type DType, dtypeOf } from "./dtype.js";
 import { Engine } from "./engine.js";
 import { about, passed, Verdict } from "./errors.js";
+import { type Backend, type BackendOptions, loadOnFirst, NO_GPU } from "./fallback.js";
 import { Batch } from "./gpu/commands.js";
 import { defaultDevice } from "./gpu/default_device.js";
 import { own } from "./own.js";
-import type { Report, ValueInfo } from "./report.js";
+import type { Fallback, Report, ValueInfo } from "./report.js";
 import { type FileSource, gather } from "./sources.js";
 import { type Borrower, CoreStorage, Habit, type Output } from "./storage.js";
 import { Tensor } from "./tensor.js";
 
-export interface SessionOptions {
+export interface SessionOptions extends BackendOptions {
   /** The files that hold a large model's weights, by the locations that the model gives. */
   readonly externalData?: Readonly<Record<string, FileSource>>;
   /** Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load. */
@@ -19,8 +21,8 @@ export interface SessionOptions {
   readonly allowHost?: boolean;
   /** The application's own device, in place of `defaultDevice()`. */
   readonly device?: GPUDevice | Promise<GPUDevice>;
-  /** Abandons the loading. */
-  readonly signal?: AbortSignal;
+  /** A trial that the GPU back end must pass at load. */
+  readonly verify?: Trial;
 }
 
 interface Made {
@@ -42,17 +44,36 @@ export class Session {
   /** Covers the GPU work on which later runs depend. */
   readonly #health = new Verdict();
   readonly #release: () => void;
+  readonly #onGpu: boolean;
   #pointer: Pointer;
+  #fallbacks: readonly Fallback[] = [];
 
   private constructor(engine: Engine, pointer: Pointer) {
     this.#engine = engine;
     this.#pointer = pointer;
     this.#release = own(this, releaser(engine, pointer));
-    ({ inputs: this.inputs, outputs: this.outputs } = this.report());
+    const report = this.report();
+    ({ inputs: this.inputs, outputs: this.outputs } = report);
+    this.#onGpu = report.adapter !== null;
     this.#habits = this.outputs.map(({ name }) => ({ name, habit: new Habit() }));
   }
 
-  static async load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
+  static load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
+    let files: ReturnType<typeof gather> | undefined;
+    const gatherOnce = () => (files ??= gather(model, options.externalData ?? {}, options.signal ?? null));
+    return loadOnFirst(options, async (backend, failures) => {
+      const session = await Session.#loadOn(backend, gatherOnce, options);
+      session.#fallbacks = failures;
+      return session;
+    });
+  }
+
+  static async #loadOn(
+    backend: Backend,
+    gatherFiles: () => ReturnType<typeof gather>,
+    options: SessionOptions,
+  ): Promise<Session> {
+    const onGpu = backend === "gpu";
     const { signal, allowHost = true } = options;
     const dimensions = Object.entries(options.dimensions ?? {});
     for (const [name, size] of dimensions) {
@@ -60,9 +81,10 @@ export class Session {
         throw new RangeError(`dimension "${name}": expected a whole number from 0 up, got ${size}`);
       }
     }
+    const device = Promise.resolve(options.device ?? defaultDevice());
     const [engine, files] = await Promise.all([
-      Promise.resolve(options.device ?? defaultDevice()).then((gpu) => Engine.on(gpu)),
-      gather(model, options.externalData ?? {}, signal ?? null),
+      (onGpu ? device : device.catch(() => NO_GPU)).then((gpu) => Engine.on(gpu)),
+      gatherFiles(),
     ]);
     signal?.throwIfAborted();
     const { core } = engine;
@@ -71,11 +93,15 @@ export class Session {
     try {
       const start = () => {
         for (const [name, size] of dimensions) core.call("fixDimension", core.putText(name), size);
-        return core.call("startLoad", engine.sources.open(files), allowHost);
+        return core.call("startLoad", engine.sources.open(files), allowHost, onGpu);
       };
       const finish = (job: Pointer) => new Session(engine, core.call("takeSession", job));
       session = await engine.drive({ batch, signal, start, finish });
       await passed(batch.check);
+      const verification =
+        onGpu && options.verify && (await session.verify({ ...(signal && { signal }), ...options.verify }));
+      if (verification && !verification.passed)
+        throw new Error(`the model failed verification: ${verification.summary}`);
       return session;
     } catch (error) {
       session?.release();
@@ -92,7 +118,13 @@ export class Session {
     const engine = this.#engine;
     const session = this.#live();
     if (this.#health.failure) throw about("the session must be created again after a GPU error", this.#health.failure);
-    const run: Borrower = { engine, temporaries: [], verdict: new Verdict(), foreign: false };
+    const run: Borrower = {
+      engine,
+      temporaries: [],
+      verdict: new Verdict(),
+      foreign: false,
+      keepsOnHost: !this.#onGpu,
+    };
     const batch = new Batch();
     batch.add(this.#health.check);
     const start = () => {
@@ -120,7 +152,28 @@ export class Session {
   /** What ran the latest run, or what was compiled at load. `sources` adds the plan and each kernel's WGSL. */
   report({ sources = false }: { readonly sources?: boolean } = {}): Report {
     this.#engine.core.call("report", this.#live(), sources);
-    return JSON.parse(this.#engine.core.reply) as Report;
+    return { ...(JSON.parse(this.#engine.core.reply) as Report), fallbacks: this.#fallbacks };
+  }
+
+  /** Compares runs with the CPU, and looks for the cause where they differ. */
+  async verify(trial: Trial = {}): Promise<Verification> {
+    return (await check(this.#engine, trial, () =>
+      this.#engine.core.call("startVerify", this.#live()),
+    )) as Verification;
+  }
+
+  /** Times each kernel, transfer and pipeline. */
+  async profile(trial: Trial = {}): Promise<Profile> {
+    const begin = () => this.#engine.core.call("startProfile", this.#live());
+    const [profile, trace] = (await check(this.#engine, trial, begin)) as [Profile, object];
+    return { ...profile, trace };
+  }
+
+  /** @internal The core's part of `benchmark`. */
+  time(trial: Trial, checks: boolean, deviceMs: number, createMs: number): Promise<unknown> {
+    return check(this.#engine, trial, () =>
+      this.#engine.core.call("startBenchmark", this.#live(), checks, deviceMs, createMs),
+    );
   }
 
   /** Frees the weights and the working memory, once the runs under way have ended. */

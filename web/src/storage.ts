@@ -22,6 +22,8 @@ export interface Borrower {
   readonly verdict: Verdict;
   /** Whether any input is a buffer that the application controls. */
   foreign: boolean;
+  /** Whether the core needs arrays of any size in its own memory. */
+  readonly keepsOnHost: boolean;
 }
 
 /** Where a tensor's elements are. */
@@ -56,12 +58,12 @@ export class HostStorage extends Storage {
     super(dtype, shape);
   }
 
-  lend({ engine, temporaries }: Borrower): Pointer {
+  lend({ engine, temporaries, keepsOnHost }: Borrower): Pointer {
     const { core } = engine;
     const { dtype, shape } = this;
     const bytes = this.#present();
     const limit = dtype === "float64" ? Infinity : INDEX_TYPES.includes(dtype) ? INDEX_BYTES : SMALL_BYTES;
-    const inCore = bytes.length <= limit;
+    const inCore = keepsOnHost || bytes.length <= limit;
     core.putShape(shape, inCore ? bytes : undefined);
     const tensor = inCore
       ? core.call("hostTensor", LAYOUTS[dtype].code, shape.length, bytes.length)

@@ -20,6 +20,7 @@ GRAPHS = {
     "reshape": "(float[6] x, int64[2] shape) => (float[?, ?] y, int64[2] dims) { r = Reshape(x, shape) y = Neg(r) dims = Shape(r) }",
     "non_zero": "(float[n] x) => (int64[1, ?] where) { positive = Relu(x) where = NonZero(positive) }",
     "float64": "(double[2] x) => (double[2] y) { y = Sqrt(x) }",
+    "recurrent": "(float[4] x, float[4] state) => (float[4] next) { [root] r = Sqrt(state) next = Add(r, x) }",
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
 }

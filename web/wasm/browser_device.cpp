@@ -43,6 +43,11 @@ class BrowserDevice final : public host::Device {
   }
   void destroy_group(GroupId group) override { js::destroy_group(group); }
   void submit(std::span<const host::Dispatch> dispatches) override { js::submit(dispatches.data(), dispatches.size()); }
+  std::optional<Ticket> submit_timed(std::span<const host::Dispatch> dispatches,
+                                     std::span<double> nanoseconds) override {
+    return js::submit_timed(dispatches.data(), dispatches.size(), nanoseconds.data());
+  }
+  double compile_ms(PipelineId pipeline) override { return js::compile_ms(pipeline); }
 
   Ticket await_pipelines() override { return js::await_pipelines(); }
   Ticket await_work() override { return js::await_work(); }

@@ -1,47 +1,21 @@
 // What the TypeScript host calls; web/src/core.ts declares the same. Sessions, tensors and jobs cross as pointers that
 // the host owns. Arrays and text, in either direction, lie at the start of the scratch area.
 
-#include <exception>
-#include <new>
-#include <string_view>
-#include <type_traits>
+#include "exports.h"
+
 #include <utility>
 
 #include "browser_device.h"
-#include "imports.h"
-#include "kiln/host.h"
-
-#define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
 
 namespace kiln::web {
-
-/// A load or a run under way.
-struct Job {
-  std::unique_ptr<host::Task<Session>> load;
-  std::unique_ptr<host::Task<std::vector<Tensor>>> run;
-};
-
 namespace {
 
 std::optional<Device> device;
 std::vector<double> scratch;
+/// For openDevice.
+std::vector<std::string> features;
 /// For the next load.
 std::map<std::string, std::int64_t> dimensions;
-
-void reject(std::string_view message) { js::reject(message.data(), message.size()); }
-
-/// Hands an exception to the host, which throws it once the export has returned.
-template <class Body>
-std::invoke_result_t<Body> guarded(Body body) {
-  try {
-    return body();
-  } catch (const std::bad_alloc&) {
-    reject("out of WebAssembly memory");
-  } catch (const std::exception& error) {
-    reject(error.what());
-  }
-  return std::invoke_result_t<Body>();
-}
 
 template <class T>
 T* scratch_for(std::size_t count) {
@@ -50,11 +24,11 @@ T* scratch_for(std::size_t count) {
   return reinterpret_cast<T*>(scratch.data());
 }
 
-std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
-
 std::vector<std::int64_t> scratch_shape(std::size_t rank) { return {scratch.data(), scratch.data() + rank}; }
 
 }  // namespace
+
+std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
 
 KILN_EXPORT(scratch) std::byte* kiln_scratch(std::size_t size) {
   return guarded([&] { return scratch_for<std::byte>(size); });
@@ -62,6 +36,10 @@ KILN_EXPORT(scratch) std::byte* kiln_scratch(std::size_t size) {
 
 /// An import that fails calls this, so that the core unwinds as it does for any error.
 KILN_EXPORT(raise) void kiln_raise(std::size_t message_size) { throw Error(scratch_text(message_size)); }
+
+KILN_EXPORT(addFeature) void kiln_add_feature(std::size_t name_size) {
+  guarded([&] { features.push_back(scratch_text(name_size)); });
+}
 
 KILN_EXPORT(openDevice)
 void kiln_open_device(std::size_t name_size, bool software, double max_binding_bytes, double max_buffer_bytes,
@@ -72,7 +50,8 @@ void kiln_open_device(std::size_t name_size, bool software, double max_binding_b
                                          .max_binding_bytes = static_cast<std::int64_t>(max_binding_bytes),
                                          .max_buffer_bytes = static_cast<std::int64_t>(max_buffer_bytes),
                                          .max_bindings = max_bindings,
-                                         .max_workgroup_bytes = max_workgroup_bytes}));
+                                         .max_workgroup_bytes = max_workgroup_bytes,
+                                         .features = features}));
   });
 }
 
@@ -80,10 +59,13 @@ KILN_EXPORT(fixDimension) void kiln_fix_dimension(std::size_t name_size, double 
   guarded([&] { dimensions[scratch_text(name_size)] = static_cast<std::int64_t>(size); });
 }
 
-KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host) {
+KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host, bool on_gpu) {
   return guarded([&] {
     const auto model = std::make_shared<BrowserSource>(model_id);
-    SessionOptions options{.device = device, .dimensions = std::exchange(dimensions, {}), .allow_host = allow_host};
+    SessionOptions options{.backend = on_gpu ? Backend::Gpu : Backend::Reference,
+                           .device = device,
+                           .dimensions = std::exchange(dimensions, {}),
+                           .allow_host = allow_host};
     options.external_data = [model](const std::string& location) {
       return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
     };
@@ -103,7 +85,10 @@ KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t co
 
 /// The ticket to wait for, or 0, which the host never issues, when the job is finished.
 KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
-  return guarded([&] { return (job->load ? job->load->advance() : job->run->advance()).value_or(host::Ticket{}); });
+  return guarded([&] {
+    if (job->check) return job->check->advance().value_or(host::Ticket{});
+    return (job->load ? job->load->advance() : job->run->advance()).value_or(host::Ticket{});
+  });
 }
 
 KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {

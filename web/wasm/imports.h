@@ -25,6 +25,9 @@ KILN_IMPORT(createGroup)
 host::GroupId create_group(host::PipelineId pipeline, const host::BufferRange* ranges, std::size_t count);
 KILN_IMPORT(destroyGroup) void destroy_group(host::GroupId group);
 KILN_IMPORT(submit) void submit(const host::Dispatch* dispatches, std::size_t count);
+KILN_IMPORT(submitTimed) host::Ticket submit_timed(const host::Dispatch* dispatches, std::size_t count, double* into);
+KILN_IMPORT(compileMs) double compile_ms(host::PipelineId pipeline);
+KILN_IMPORT(now) double now();
 KILN_IMPORT(awaitPipelines) host::Ticket await_pipelines();
 KILN_IMPORT(awaitWork) host::Ticket await_work();
 KILN_IMPORT(read) host::Ticket read(host::BufferId buffer, std::byte* into, std::size_t size);

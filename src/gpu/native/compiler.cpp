@@ -21,12 +21,17 @@ CompiledPipeline Compiler::start(std::string_view wgsl, std::string_view binding
   connection_.check("lay out a kernel's bindings");
 
   const std::lock_guard lock(mutex_);
-  queue_.emplace_back(
-      [this, source = std::string(wgsl), layout = std::move(layout)] { return compile(source, layout.get()); });
+  const auto ms = std::make_shared<double>();
+  queue_.emplace_back([this, ms, source = std::string(wgsl), layout = std::move(layout)] {
+    const auto start = std::chrono::steady_clock::now();
+    PipelineHandle pipeline = compile(source, layout.get());
+    *ms = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    return pipeline;
+  });
   if (threads_.size() < std::clamp(std::thread::hardware_concurrency(), 1U, 16U))
     threads_.emplace_back([this] { work(); });
   wake_.notify_one();
-  return {std::move(group_layout), queue_.back().get_future()};
+  return {std::move(group_layout), queue_.back().get_future(), ms};
 }
 
 GroupLayoutHandle Compiler::create_layout(std::string_view bindings) {

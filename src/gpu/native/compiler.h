@@ -15,6 +15,8 @@ struct CompiledPipeline {
   GroupLayoutHandle layout;
   /// Throws the compiler's message.
   std::shared_future<PipelineHandle> pipeline;
+  /// Set once it has compiled.
+  std::shared_ptr<const double> compile_ms;
 };
 
 /// Compiles pipelines on several threads, since wgpu-native has no asynchronous way.

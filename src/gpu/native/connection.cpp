@@ -52,6 +52,7 @@ Connection::Connection(bool default_limits)
            .max_bindings =
                static_cast<int>(capped(limits.maxStorageBuffersPerShaderStage, limits.maxBindingsPerBindGroup - 1)),
            .max_workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize)};
+  if (has_timestamps_) info_.features.emplace_back("timestamp-query");
 }
 
 void Connection::request_device(const WGPULimits* limits) {

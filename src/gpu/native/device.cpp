@@ -75,6 +75,7 @@ class Device final : public host::Device {
     return pipelines_.add(compiler_.start(wgsl, bindings));
   }
   void destroy_pipeline(PipelineId pipeline) override { pipelines_.remove(pipeline); }
+  double compile_ms(PipelineId pipeline) override { return *pipelines_[pipeline].compile_ms; }
 
   GroupId create_group(PipelineId pipeline, std::span<const host::BufferRange> ranges) override {
     std::vector<WGPUBindGroupEntry> entries;

@@ -1,4 +1,8 @@
 // The parts of the API that block or need an operating system.
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
 #include "gpu/native/open.h"
 #include "kiln/host.h"
 #include "runtime/loading.h"
@@ -21,11 +25,51 @@ Device default_device() {
   return device;
 }
 
-Session load(std::shared_ptr<const Source> model, SessionOptions options) {
+Session load_on_backend(std::shared_ptr<const Source> model, SessionOptions options) {
   if (options.backend == Backend::Gpu && !options.device) options.device = default_device();
   const auto loading = make_guarded<runtime::Loading>(std::move(model), std::move(options));
   loading->finish();
   return loading->take();
+}
+
+std::string name_of(Backend backend) { return backend == Backend::Gpu ? "gpu" : "reference"; }
+
+Session load_verified(const std::shared_ptr<const Source>& model, const SessionOptions& options) {
+  Session session = load_on_backend(model, options);
+  if (options.verify && options.backend == Backend::Gpu) {
+    const Verification verification = session.verify(*options.verify);
+    require(verification.passed, "the model failed verification: ", verification.summary);
+  }
+  return session;
+}
+
+void warn_of(const std::vector<Report::Fallback>& failures, const SessionOptions& options) {
+  std::string message = cat("falling back to the ", name_of(options.backend), " back end");
+  for (const auto& [backend, reason] : failures) message += cat("; ", backend, ": ", reason);
+  if (options.on_warning) {
+    options.on_warning(message);
+    return;
+  }
+  // A reason may hold names from the model.
+  std::replace_if(message.begin(), message.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  std::fprintf(stderr, "kiln: %s\n", message.c_str());
+}
+
+Session load(const std::shared_ptr<const Source>& model, SessionOptions options) {
+  std::vector<Report::Fallback> failures;
+  std::optional<Session> session;
+  while (!session) {
+    try {
+      session = load_verified(model, options);
+    } catch (const Error& error) {
+      if (failures.size() == options.fallbacks.size()) throw;
+      failures.push_back({name_of(options.backend), error.what()});
+      options.backend = options.fallbacks[failures.size() - 1];
+    }
+  }
+  if (!failures.empty()) warn_of(failures, options);
+  runtime::Access::state(*session).fallbacks = std::move(failures);
+  return *session;
 }
 
 }  // namespace
@@ -34,8 +78,7 @@ Device Device::open(const DeviceOptions& options) {
   return host::adopt(gpu::native::open(options.default_limits), options);
 }
 
-Session::Session(std::shared_ptr<const Source> model, const SessionOptions& options)
-    : Session(load(std::move(model), options)) {}
+Session::Session(std::shared_ptr<const Source> model, const SessionOptions& options) : Session(load(model, options)) {}
 
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
   SessionOptions with_files = options;
@@ -56,12 +99,6 @@ NamedTensors Session::run(const NamedTensors& inputs) const {
   NamedTensors named;
   for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs()[i].name, results[i]);
   return named;
-}
-
-std::vector<double> Session::profile(const NamedTensors& inputs) const {
-  const auto running = make_guarded<runtime::Running>(*this, host::order_inputs(*this, inputs), /*timed=*/true);
-  running->finish();
-  return running->take_times();
 }
 
 }  // namespace kiln

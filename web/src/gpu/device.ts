@@ -6,6 +6,7 @@ import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
 import { Nudger, Pace } from "./nudger.js";
 import { compiledOf, type Pipeline, Pipelines } from "./pipelines.js";
+import { timePasses } from "./timestamps.js";
 import { Uploads } from "./uploads.js";
 
 interface Group {
@@ -63,6 +64,9 @@ export class Device {
       createGroup: (pipeline, ranges, count) => this.#createGroup(pipeline, ranges, count),
       destroyGroup: (group) => void this.#groups.remove(group),
       submit: (dispatches, count) => this.#submit(dispatches, count),
+      submitTimed: (dispatches, count, into) => this.#submitTimed(dispatches, count, into),
+      compileMs: (pipeline) => this.#pipelines.get(pipeline).ms,
+      now: () => performance.now(),
       awaitPipelines: () => this.#issue(passed(this.#compiler.compiled())),
       awaitWork: () => this.#awaitWork(),
       read: (buffer, into, size) => this.#read(buffer, into, size),
@@ -101,19 +105,30 @@ export class Device {
     return this.#groups.add({ group, buffers: entries.map(({ resource }) => resource.buffer) });
   }
 
-  #submit(dispatches: Pointer, count: number): void {
+  /** Issues the uploads that the dispatches need, and returns what encodes each. */
+  #prepare(dispatches: Pointer, count: number): (pass: GPUComputePassEncoder, i: number, isFirst?: boolean) => void {
     const words = new DataView(this.#core.memory, dispatches);
     const word = (dispatch: number, index: number) => words.getUint32(16 * dispatch + 4 * index, true);
     for (let i = 0; i < count && !this.uploads.idle; i++) {
       for (const buffer of this.#groups.get(word(i, 1)).buffers) this.uploads.complete(buffer);
     }
+    return (pass, i, isFirst = true) => {
+      if (isFirst || word(i, 0) !== word(i - 1, 0)) pass.setPipeline(compiledOf(this.#pipelines.get(word(i, 0))));
+      pass.setBindGroup(0, this.#groups.get(word(i, 1)).group);
+      pass.dispatchWorkgroups(word(i, 2), word(i, 3));
+    };
+  }
+
+  #submit(dispatches: Pointer, count: number): void {
+    const encode = this.#prepare(dispatches, count);
     this.commands.pass((pass) => {
-      for (let i = 0; i < count; i++) {
-        if (i === 0 || word(i, 0) !== word(i - 1, 0)) pass.setPipeline(compiledOf(this.#pipelines.get(word(i, 0))));
-        pass.setBindGroup(0, this.#groups.get(word(i, 1)).group);
-        pass.dispatchWorkgroups(word(i, 2), word(i, 3));
-      }
+      for (let i = 0; i < count; i++) encode(pass, i, i === 0);
     });
+  }
+
+  #submitTimed(dispatches: Pointer, count: number, into: Pointer): number {
+    const timing = timePasses(this.commands, this.downloads, count, this.#prepare(dispatches, count));
+    return this.#issue(timing, (times) => new Float64Array(this.#core.memory, into, count).set(times));
   }
 
   #awaitWork(): number {

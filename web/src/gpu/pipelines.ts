@@ -4,6 +4,8 @@ export interface Pipeline {
   readonly layout: GPUBindGroupLayout;
   /** Absent while it compiles. */
   result?: GPUComputePipeline | Error;
+  /** From its request to its result. */
+  ms?: number;
 }
 
 interface Layouts {
@@ -23,6 +25,7 @@ export class Pipelines {
 
   /** `bindings` has an "r" or a "w" for each storage buffer, which follow one uniform buffer. */
   create(code: string, bindings: string): Pipeline {
+    const start = performance.now();
     const layouts = this.#layoutsFor(bindings);
     const pipeline: Pipeline = { layout: layouts.group };
     // A fault in the shader is reported through the pipeline, and must not fail the batch as well.
@@ -34,6 +37,7 @@ export class Pipelines {
       .catch(async (error: unknown) => about("a shader did not compile", (await shaderFault)?.message ?? error))
       .then((result) => {
         pipeline.result = result;
+        pipeline.ms = performance.now() - start;
         this.#compiling.delete(compiling);
         return result instanceof Error ? result : undefined;
       });

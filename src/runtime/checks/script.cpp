@@ -1,0 +1,66 @@
+#include "runtime/checks/script.h"
+
+#include "runtime/running.h"
+#include "runtime/transfer.h"
+
+namespace kiln::runtime {
+
+void Script::repeat(const std::function<bool(int)>& goes_on, const std::function<void(int)>& body, int from) {
+  then([=, this] {
+    if (!goes_on(from)) return;
+    body(from);
+    repeat(goes_on, body, from + 1);
+  });
+}
+
+void Script::finish_job(const std::shared_ptr<Job>& job, const Step& done) {
+  then([this, job] { inner_ = job; });
+  then(done);
+}
+
+void Script::run(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done) {
+  const auto running = std::make_shared<Running>(session, inputs);
+  running->set_seed(seed);
+  finish_job(running, [running, done] { done(running->take_outputs()); });
+}
+
+void Script::read(const Tensors& tensors, const Receiver& done) {
+  then([=, this] {
+    Tensors copies;
+    for (const Tensor& tensor : tensors) {
+      onnx::LiveTensor copy = live_of(tensor);
+      read_back(waits, copy);
+      copy.storage.reset();
+      copies.push_back(Access::make<Tensor>(std::move(copy)));
+    }
+    then([copies, done] { done(copies); });
+  });
+}
+
+void Script::run_and_read(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done) {
+  run(session, inputs, seed, [this, done](const Tensors& outputs) { read(outputs, done); });
+}
+
+void Script::await_gpu(const Device& device) {
+  then([this, gpu = context_of(device).device] { waits.add({gpu, gpu->await_work()}); });
+}
+
+bool Script::step() {
+  agenda_.insert(agenda_.end(), std::make_move_iterator(asked_.rbegin()), std::make_move_iterator(asked_.rend()));
+  asked_.clear();
+  if (agenda_.empty()) return true;
+  const Step next = std::move(agenda_.back());
+  agenda_.pop_back();
+  next();
+  return false;
+}
+
+const gpu::Waits::Request* Script::awaited() {
+  if (inner_) {
+    if (const gpu::Waits::Request* pending = inner_->advance()) return pending;
+    inner_.reset();
+  }
+  return waits.pending();
+}
+
+}  // namespace kiln::runtime

@@ -1,0 +1,115 @@
+import type { Pointer } from "./core.js";
+import type { Engine } from "./engine.js";
+import { about, passed, Verdict } from "./errors.js";
+import { Batch } from "./gpu/commands.js";
+import type { Report } from "./report.js";
+import type { Borrower } from "./storage.js";
+import { Tensor } from "./tensor.js";
+
+/** What a model is verified, profiled or benchmarked on. */
+export interface Trial {
+  /** The inputs of successive runs, over and over. Those left out are seeded, and change from run to run. */
+  readonly frames?: readonly Readonly<Record<string, Tensor>>[];
+  /** For each output that is fed back, the input that it becomes. */
+  readonly state?: Readonly<Record<string, string>>;
+  readonly seed?: number;
+  /** By default 3 to verify, or one for each frame if that is more; and 20 to time. */
+  readonly runs?: number;
+  /** The largest error that passes. By default 0.003, or 0.02 where the GPU holds results in 16 bits or fewer. */
+  readonly tolerance?: number;
+  readonly signal?: AbortSignal;
+}
+
+/** kiln::Verification, whose header documents each member. An infinite error is null. */
+export interface Verification {
+  readonly passed: boolean;
+  readonly frames: number;
+  readonly tolerance: number;
+  readonly outputs: readonly {
+    readonly name: string;
+    readonly type: string;
+    readonly frame: number;
+    readonly error: number | null;
+    readonly nans: number;
+    readonly infinities: number;
+    readonly constant: boolean;
+  }[];
+  readonly divergence: {
+    readonly cause: "wrong-kernel" | "float16-overflow" | "not-reproduced";
+    readonly frame: number;
+    readonly node: string;
+    readonly inputs: readonly string[];
+    readonly outputs: readonly string[];
+  } | null;
+  readonly summary: string;
+}
+
+type Total = { readonly name: string } & Readonly<Record<"calls" | "ms" | "share", number>>;
+
+/** kiln::Profile, whose header documents each member. */
+export interface Profile {
+  readonly report: Report;
+  readonly timestamps: boolean;
+  readonly coarse: boolean;
+  readonly kernels: readonly Readonly<Record<"ms" | "gflop_per_s" | "gb_per_s", number>>[];
+  readonly total_ms: number;
+  readonly by_operators: readonly Total[];
+  readonly by_kind: readonly Total[];
+  readonly compile_ms: readonly number[];
+  readonly transfers: readonly {
+    readonly name: string;
+    readonly upload: boolean;
+    readonly bytes: number;
+    readonly ms: number;
+  }[];
+  /** As JSON, a file that Perfetto opens. */
+  readonly trace: object;
+}
+
+function describe(trial: Trial, run: Borrower): void {
+  const { core } = run.engine;
+  const { frames = [], state = {}, seed = 0, runs, tolerance } = trial;
+  for (const [name, value] of Object.entries({ seed, runs, tolerance })) {
+    if (value !== undefined && !(value >= 0))
+      throw new RangeError(`${name}: expected a number from 0 up, got ${value}`);
+  }
+  core.call("newTrial", frames.length, seed, runs ?? -1, tolerance ?? -1);
+  for (const [output, input] of Object.entries(state)) core.call("addTrialState", core.putText(`${output}\0${input}`));
+  frames.forEach((inputs, frame) => {
+    for (const [name, tensor] of Object.entries(inputs)) {
+      try {
+        if (!(tensor instanceof Tensor)) throw new TypeError("expected a Tensor");
+        const pointer = tensor.storage.lend(run);
+        core.call("addTrialInput", frame, core.putText(name), pointer);
+      } catch (error) {
+        throw about(`input "${name}"`, error);
+      }
+    }
+  });
+}
+
+/** Takes one of the core's checks to its end, and gives its JSON, parsed. */
+export async function check(engine: Engine, trial: Trial, begin: () => Pointer): Promise<unknown> {
+  const { core } = engine;
+  const run: Borrower = { engine, temporaries: [], verdict: new Verdict(), foreign: false, keepsOnHost: true };
+  const batch = new Batch();
+  const start = () => {
+    try {
+      describe(trial, run);
+      return begin();
+    } finally {
+      for (const tensor of run.temporaries) core.drop("dropTensor", tensor);
+    }
+  };
+  const finish = (job: Pointer) => {
+    core.call("takeCheck", job);
+    return core.reply;
+  };
+  try {
+    const json = await engine.drive({ batch, inputs: run.verdict, signal: trial.signal, start, finish });
+    await passed(batch.check);
+    return JSON.parse(json);
+  } finally {
+    if (await batch.check) engine.retire();
+  }
+}

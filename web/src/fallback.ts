@@ -1,0 +1,55 @@
+import { messageOf } from "./errors.js";
+import type { Fallback } from "./report.js";
+
+/** "reference" is plain loops on the CPU: right, and slow. */
+export type Backend = "gpu" | "reference";
+
+export interface BackendOptions {
+  /** "gpu" by default. */
+  readonly backend?: Backend;
+  /** Tried in turn where `backend` cannot be opened, cannot load the model or fails `verify`. */
+  readonly fallbacks?: readonly Backend[];
+  /** Told once that the session has fallen back. By default that goes to the console. */
+  readonly onWarning?: (message: string) => void;
+  /** Abandons the loading. */
+  readonly signal?: AbortSignal;
+}
+
+const BACKENDS: readonly string[] = ["gpu", "reference"] satisfies Backend[];
+
+/** Takes a GPUDevice's place for the reference back end in a browser without WebGPU. No work ever reaches it. */
+export const NO_GPU = {
+  features: new Set(),
+  limits: {},
+  lost: new Promise(() => undefined),
+  pushErrorScope: () => undefined,
+  popErrorScope: () => Promise.resolve(null),
+} as unknown as GPUDevice;
+
+/** What `load` gives on the first listed back end on which it succeeds. */
+export async function loadOnFirst<T>(
+  options: BackendOptions,
+  load: (backend: Backend, failures: readonly Fallback[]) => Promise<T>,
+): Promise<T> {
+  const { backend: first = "gpu", fallbacks = [], onWarning = console.warn, signal } = options;
+  for (const backend of [first, ...fallbacks]) {
+    if (!BACKENDS.includes(backend))
+      throw new TypeError(`expected the back end "gpu" or "reference", got "${backend}"`);
+  }
+  const failures: Fallback[] = [];
+  let backend = first;
+  let loaded;
+  while (!loaded) {
+    try {
+      loaded = await load(backend, failures);
+    } catch (error) {
+      const next = fallbacks[failures.length];
+      if (!next || signal?.aborted) throw error;
+      failures.push({ backend, reason: messageOf(error) });
+      backend = next;
+    }
+  }
+  const reasons = failures.map((failure) => `; ${failure.backend}: ${failure.reason}`).join("");
+  if (reasons) onWarning(`Kiln is falling back to the ${backend} back end${reasons}`);
+  return loaded;
+}

@@ -1,0 +1,83 @@
+// The exports behind web/src/checks.ts. A trial is put together call by call, and the next start takes it.
+#include <utility>
+
+#include "exports.h"
+
+namespace kiln::web {
+namespace {
+
+Trial trial;
+
+template <class Result>
+std::string text_of(const Result& result) {
+  return to_json(result);
+}
+
+/// The profile, then its trace.
+std::string text_of(const Profile& profile) { return '[' + to_json(profile) + ',' + to_trace(profile) + ']'; }
+
+template <class Result>
+class JsonTask final : public host::Task<std::string> {
+ public:
+  explicit JsonTask(std::unique_ptr<host::Task<Result>> task) : task_(std::move(task)) {}
+  std::optional<host::Ticket> advance() override { return task_->advance(); }
+  std::string take() override { return text_of(task_->take()); }
+
+ private:
+  std::unique_ptr<host::Task<Result>> task_;
+};
+
+template <class Result>
+Job* job_of(std::unique_ptr<host::Task<Result>> task) {
+  return new Job{.check = std::make_unique<JsonTask<Result>>(std::move(task))};
+}
+
+}  // namespace
+
+/// A negative number asks for the default.
+KILN_EXPORT(newTrial) void kiln_new_trial(std::size_t frames, std::uint32_t seed, int runs, double tolerance) {
+  guarded([&] {
+    trial = {.frames = std::vector<NamedTensors>(frames), .seed = seed};
+    if (runs >= 0) trial.runs = runs;
+    if (tolerance >= 0) trial.tolerance = tolerance;
+  });
+}
+
+KILN_EXPORT(addTrialInput) void kiln_add_trial_input(std::size_t frame, std::size_t name_size, const Tensor* tensor) {
+  guarded([&] { trial.frames.at(frame).emplace(scratch_text(name_size), *tensor); });
+}
+
+/// The scratch area holds the output's name, a zero and the input's name.
+KILN_EXPORT(addTrialState) void kiln_add_trial_state(std::size_t size) {
+  guarded([&] {
+    const std::string names = scratch_text(size);
+    const std::size_t zero = names.find('\0');
+    trial.state.emplace(names.substr(0, zero), names.substr(zero + 1));
+  });
+}
+
+KILN_EXPORT(startVerify) Job* kiln_start_verify(const Session* session) {
+  return guarded([&] { return job_of(host::start_verify(*session, std::exchange(trial, {}))); });
+}
+
+KILN_EXPORT(startProfile) Job* kiln_start_profile(const Session* session) {
+  return guarded(
+      [&] { return job_of(host::start_profile(*session, std::exchange(trial, {}), [] { return js::now(); })); });
+}
+
+KILN_EXPORT(startBenchmark)
+Job* kiln_start_benchmark(const Session* session, bool check, double device_ms, double create_ms) {
+  return guarded([&] {
+    return job_of(host::start_benchmark(*session, std::exchange(trial, {}), check,
+                                        {.device_ms = device_ms, .create_ms = create_ms}, [] { return js::now(); }));
+  });
+}
+
+KILN_EXPORT(takeCheck) void kiln_take_check(Job* job) {
+  guarded([&] {
+    const std::string json = job->check->take();
+    js::reply(json.data(), json.size());
+  });
+}
+
+}  // namespace kiln::web

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <exception>
+#include <new>
+#include <string_view>
+#include <type_traits>
+
+#include "imports.h"
+#include "kiln/host.h"
+
+// What the files that define exports share.
+#define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
+
+namespace kiln::web {
+
+/// A load, a run or a check under way. A check gives JSON.
+struct Job {
+  std::unique_ptr<host::Task<Session>> load;
+  std::unique_ptr<host::Task<std::vector<Tensor>>> run;
+  std::unique_ptr<host::Task<std::string>> check;
+};
+
+std::string scratch_text(std::size_t size);
+
+inline void reject(std::string_view message) { js::reject(message.data(), message.size()); }
+
+/// Hands an exception to the host, which throws it once the export has returned.
+template <class Body>
+std::invoke_result_t<Body> guarded(Body body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    reject("out of WebAssembly memory");
+  } catch (const std::exception& error) {
+    reject(error.what());
+  }
+  return std::invoke_result_t<Body>();
+}
+
+}  // namespace kiln::web
