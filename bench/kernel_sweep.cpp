@@ -28,28 +28,81 @@ struct Layer {
 };
 
 constexpr DType kHalf = DType::Float16;
-const std::vector<Layer> kLayers{
-    // Matrix products, from one row up.
-    {1, 1, 384, 384}, {1, 1, 384, 1536}, {1, 1, 2048, 512}, {1, 1, 1824, 76}, {1, 1, 76, 1824}, {1, 1, 512, 32128},
-    {1, 1, 4096, 4096}, {8, 1, 768, 768}, {8, 8, 96, 96}, {100, 1, 256, 256}, {100, 1, 2048, 256}, {8, 8, 1536, 384},
-    {197, 1, 768, 768}, {197, 1, 768, 3072}, {197, 1, 3072, 768}, {384, 1, 768, 768}, {384, 1, 768, 3072},
-    {384, 1, 3072, 768}, {1500, 1, 384, 384}, {1500, 1, 384, 1536}, {1500, 1, 1536, 384}, {2048, 1, 2048, 2048},
-    {64, 64, 768, 3072, 1, kHalf}, {64, 128, 320, 320, 1, kHalf},
-    // Pointwise convolutions.
-    {15, 15, 1824, 304}, {15, 15, 304, 1824}, {17, 17, 1024, 192}, {29, 29, 1056, 176}, {29, 29, 176, 1056},
-    {18, 32, 200, 80}, {35, 35, 384, 96}, {57, 57, 384, 64}, {57, 57, 64, 384}, {64, 64, 24, 24}, {50, 38, 256, 256},
-    {114, 114, 240, 40}, {114, 114, 40, 240}, {228, 228, 24, 144}, {400, 304, 16, 32}, {200, 200, 64, 256},
-    // Dense convolutions.
-    {8, 8, 384, 256, 3}, {17, 17, 192, 224, 3}, {35, 35, 96, 96, 3}, {36, 64, 172, 80, 3}, {25, 25, 512, 512, 3},
-    {50, 50, 256, 256, 3}, {73, 73, 64, 96, 3}, {72, 128, 40, 20, 3}, {147, 147, 32, 64, 3}, {228, 228, 4, 48, 3},
-    {144, 256, 60, 32, 3, kHalf}, {288, 512, 36, 16, 3, kHalf}, {8, 16, 1280, 1280, 3, kHalf},
-    {32, 64, 640, 640, 3, kHalf}, {256, 256, 128, 128, 3},
-    // Depthwise convolutions.
-    {16, 16, 64, 0, 3}, {15, 15, 1824, 0, 5}, {29, 29, 768, 0, 3}, {29, 29, 1056, 0, 5}, {36, 64, 120, 0, 5},
-    {57, 57, 384, 0, 5}, {114, 114, 240, 0, 3}, {400, 304, 16, 0, 3}, {25, 19, 512, 0, 5},
-    // Global pools.
-    {15, 15, 1824, 0, 0}, {29, 29, 1056, 0, 0}, {36, 64, 120, 0, 0}, {57, 57, 384, 0, 0}, {114, 114, 240, 0, 0},
-    {228, 228, 48, 0, 0}};
+const std::vector<Layer> kLayers{// Matrix products, from one row up.
+                                 {1, 1, 384, 384},
+                                 {1, 1, 384, 1536},
+                                 {1, 1, 2048, 512},
+                                 {1, 1, 1824, 76},
+                                 {1, 1, 76, 1824},
+                                 {1, 1, 512, 32128},
+                                 {1, 1, 4096, 4096},
+                                 {8, 1, 768, 768},
+                                 {8, 8, 96, 96},
+                                 {100, 1, 256, 256},
+                                 {100, 1, 2048, 256},
+                                 {8, 8, 1536, 384},
+                                 {197, 1, 768, 768},
+                                 {197, 1, 768, 3072},
+                                 {197, 1, 3072, 768},
+                                 {384, 1, 768, 768},
+                                 {384, 1, 768, 3072},
+                                 {384, 1, 3072, 768},
+                                 {1500, 1, 384, 384},
+                                 {1500, 1, 384, 1536},
+                                 {1500, 1, 1536, 384},
+                                 {2048, 1, 2048, 2048},
+                                 {64, 64, 768, 3072, 1, kHalf},
+                                 {64, 128, 320, 320, 1, kHalf},
+                                 // Pointwise convolutions.
+                                 {15, 15, 1824, 304},
+                                 {15, 15, 304, 1824},
+                                 {17, 17, 1024, 192},
+                                 {29, 29, 1056, 176},
+                                 {29, 29, 176, 1056},
+                                 {18, 32, 200, 80},
+                                 {35, 35, 384, 96},
+                                 {57, 57, 384, 64},
+                                 {57, 57, 64, 384},
+                                 {64, 64, 24, 24},
+                                 {50, 38, 256, 256},
+                                 {114, 114, 240, 40},
+                                 {114, 114, 40, 240},
+                                 {228, 228, 24, 144},
+                                 {400, 304, 16, 32},
+                                 {200, 200, 64, 256},
+                                 // Dense convolutions.
+                                 {8, 8, 384, 256, 3},
+                                 {17, 17, 192, 224, 3},
+                                 {35, 35, 96, 96, 3},
+                                 {36, 64, 172, 80, 3},
+                                 {25, 25, 512, 512, 3},
+                                 {50, 50, 256, 256, 3},
+                                 {73, 73, 64, 96, 3},
+                                 {72, 128, 40, 20, 3},
+                                 {147, 147, 32, 64, 3},
+                                 {228, 228, 4, 48, 3},
+                                 {144, 256, 60, 32, 3, kHalf},
+                                 {288, 512, 36, 16, 3, kHalf},
+                                 {8, 16, 1280, 1280, 3, kHalf},
+                                 {32, 64, 640, 640, 3, kHalf},
+                                 {256, 256, 128, 128, 3},
+                                 // Depthwise convolutions.
+                                 {16, 16, 64, 0, 3},
+                                 {15, 15, 1824, 0, 5},
+                                 {29, 29, 768, 0, 3},
+                                 {29, 29, 1056, 0, 5},
+                                 {36, 64, 120, 0, 5},
+                                 {57, 57, 384, 0, 5},
+                                 {114, 114, 240, 0, 3},
+                                 {400, 304, 16, 0, 3},
+                                 {25, 19, 512, 0, 5},
+                                 // Global pools.
+                                 {15, 15, 1824, 0, 0},
+                                 {29, 29, 1056, 0, 0},
+                                 {36, 64, 120, 0, 0},
+                                 {57, 57, 384, 0, 0},
+                                 {114, 114, 240, 0, 0},
+                                 {228, 228, 48, 0, 0}};
 
 void define(graph::Graph& graph, const Layer& layer) {
   graph.begin_origin({"Layer", ""});
@@ -73,31 +126,29 @@ void define(graph::Graph& graph, const Layer& layer) {
   graph.outputs = {graph.contract(layer.dtype, shape, {layer.filter, layer.filter, terms}, padded, weight).id()};
 }
 
-std::vector<plan::Tile> tiles() {
+std::vector<plan::Tile> gemv_tiles() {
   std::vector<plan::Tile> all;
   for (const int depth : {1, 2, 4}) {
-    for (const auto [across, slices] : {std::array{1, 128}, {2, 64}, {2, 128}, {4, 32}, {4, 64}, {8, 8}, {8, 32}, {16, 16}, {32, 8}}) {
-      all.push_back({1, 1, 1, across, slices, depth});
+    for (const int across : {1, 2, 4, 8, 16, 32}) {
+      for (const int threads : {64, 128, 256}) all.push_back({1, 1, 1, across, threads / across, depth});
     }
   }
+  return all;
+}
+
+std::vector<plan::Tile> gemm_tiles() {
+  std::vector<plan::Tile> all;
   using Shape = std::array<int, 5>;
-  for (const int depth : {1, 2}) {
-    for (const Shape s : {Shape{1, 1, 16, 8, 1}, {2, 1, 16, 8, 1}, {4, 1, 16, 8, 1}, {4, 1, 32, 4, 1}, {4, 2, 32, 4, 1},
-                          {4, 2, 16, 8, 1}, {8, 1, 16, 8, 1}, {4, 2, 64, 2, 1}, {2, 1, 8, 4, 8}, {2, 1, 4, 8, 8}, {2, 1, 4, 4, 16},
-                          {4, 1, 8, 8, 2}, {4, 1, 8, 8, 4}, {4, 1, 4, 8, 8}, {4, 1, 4, 4, 16}, {4, 1, 2, 8, 16},
-                          {4, 2, 8, 4, 8}, {4, 2, 4, 4, 16}, {8, 1, 4, 8, 4}}) {
-      all.push_back({s[0], s[1], s[2], s[3], s[4], depth});
-    }
-  }
   for (const int depth : {1, 2, 4, 8}) {
-    for (const Shape s : {Shape{8, 2, 16, 16, 1}, {8, 2, 16, 8, 1}, {8, 2, 8, 16, 1}, {8, 2, 8, 8, 1}, {8, 2, 8, 8, 2},
-                          {8, 1, 16, 16, 1}, {8, 1, 8, 16, 1}, {4, 2, 16, 16, 1}, {4, 2, 16, 8, 1}, {4, 2, 16, 8, 2}, {4, 2, 8, 8, 4},
-                          {4, 2, 8, 4, 8}, {4, 1, 16, 16, 1}, {4, 1, 16, 8, 1}, {4, 1, 16, 8, 2}, {4, 1, 8, 16, 2},
-                          {4, 1, 8, 8, 2}, {4, 1, 8, 8, 4}, {4, 1, 32, 8, 1}, {8, 1, 16, 8, 1}, {4, 1, 32, 4, 1}, {8, 1, 32, 4, 1},
-                          {4, 1, 4, 8, 8}, {2, 1, 8, 8, 4}}) {
+    for (const Shape s :
+         {Shape{8, 2, 16, 16, 1}, {8, 2, 16, 8, 1}, {8, 2, 8, 16, 1},  {8, 2, 8, 8, 1},  {8, 2, 8, 8, 2},
+          {8, 1, 16, 16, 1},      {8, 1, 8, 16, 1}, {4, 2, 16, 16, 1}, {4, 2, 16, 8, 1}, {4, 2, 16, 8, 2},
+          {4, 2, 8, 8, 4},        {4, 2, 8, 4, 8},  {4, 1, 16, 16, 1}, {4, 1, 16, 8, 1}, {4, 1, 16, 8, 2},
+          {4, 1, 8, 16, 2},       {4, 1, 8, 8, 2},  {4, 1, 8, 8, 4},   {4, 1, 32, 8, 1}, {8, 1, 16, 8, 1},
+          {4, 1, 32, 4, 1},       {8, 1, 32, 4, 1}, {4, 1, 4, 8, 8},   {2, 1, 8, 8, 4}}) {
       const int span = depth * s[4];
       const int staged_vectors = span * (s[0] * s[2] + 4 * s[1] * s[3]);
-      if (span >= 2 && staged_vectors <= 1024) all.push_back({s[0], s[1], s[2], s[3], s[4], depth, true});
+      if (span >= 2 && staged_vectors <= 1024) all.push_back({s[0], s[1], s[2], s[3], s[4], depth});
     }
   }
   return all;
@@ -120,16 +171,16 @@ class Sweep {
       variants.push_back(variant(cat(name, " /", splits), plan));
     };
     if (layer.outputs > 0) {
-      const compile::GemmSize size = compile::gemm_size(unit, plain.kernels[0]);
-      for (const plan::Tile& t : tiles()) {
+      const compile::ProductSize size = compile::product_size(unit, plain.kernels[0]);
+      for (const plan::Tile& t : size.rows == 1 ? gemv_tiles() : gemm_tiles()) {
         const double height = t.rows * t.threads_down;
         const double groups = std::ceil(size.rows / height) * std::ceil(size.columns / (t.columns * t.threads_across));
         const double work = size.rows * size.columns * size.depth;
-        if ((height == 1) != (size.rows == 1) || (work > 2e8 && height < 64)) continue;
+        if (work > 2e8 && height < 64) continue;
         for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24}) {
           if (splits > 1 && (groups * splits > 1100 || splits * t.slices * t.depth * 2 > size.depth)) continue;
           const std::vector<int> numbers{t.rows, t.columns, t.threads_down, t.threads_across, t.slices, t.depth};
-          attempt(cat(t.staged ? "staged " : "direct ", numbers), splits, [&](plan::Kernel& kernel) { kernel.tile = t; });
+          attempt(cat("tile ", numbers), splits, [&](plan::Kernel& kernel) { kernel.tile = t; });
         }
       }
     } else if (layer.filter > 0) {
@@ -170,7 +221,8 @@ class Sweep {
         bindings.push_back({binding.buffer, evaluate(plan.buffers[binding.buffer].bytes, {}).integer});
       }
       const wgsl::Grid grid = wgsl::grid_of(evaluate(shader.workgroups, {}).integer);
-      kernels.push_back({{"source", place->second}, {"words", words}, {"bindings", bindings}, {"grid", {grid.x, grid.y}}});
+      kernels.push_back(
+          {{"source", place->second}, {"words", words}, {"bindings", bindings}, {"grid", {grid.x, grid.y}}});
     }
     return {{"name", name}, {"kernels", kernels}};
   }

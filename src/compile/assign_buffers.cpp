@@ -127,7 +127,7 @@ class Assigner {
     if (points.is(0)) return;
     require_addressable(points, kernel.nodes.back());
     for (plan::Stage& stage : kernel.stages) {
-      if (kernel.form != plan::Form::Suppress)
+      if (kernel.form != plan::Form::Suppress && kernel.form != plan::Form::Attention)
         require_addressable(product(plan::extents_of(stage.steps)), kernel.nodes.back());
       for (Expr& term : stage.terms) term = lowered(term);
       lower(stage.stores);

@@ -2,6 +2,7 @@
 
 #include "compile/group.h"
 #include "compile/layout.h"
+#include "expr/polynomial.h"
 #include "expr/rewrite.h"
 
 namespace kiln::compile {
@@ -9,24 +10,47 @@ namespace {
 
 constexpr size_t kMostStages = 4;
 
-// The reader's Vars in terms of the kernel's, where `read` names them one to an axis. Those it leaves out stay
-// undefined.
-std::optional<Exprs> match_axes(const Definition& reader, const Expr& read, const Definition& source,
-                                const Member& member) {
-  Exprs values(reader.shape.size());
-  for (size_t axis = 0; axis < source.shape.size(); ++axis) {
-    if (source.shape[axis].is(1)) continue;
-    const Expr& position = read.arg(axis);
-    if (position.op() != Op::Var || position->id >= values.size() || values[position->id].defined())
-      return std::nullopt;
-    if (position.arg(0) != source.shape[axis]) return std::nullopt;
-    values[position->id] = member.index[axis];
+// The reader's Vars in terms of the kernel's, and where in the kernel they are within range. Those that a load
+// leaves out stay undefined.
+struct Match {
+  Exprs values;
+  Expr condition = true;
+};
+
+// Solves `position == along`, where the position is a stretch of an axis, numbered by Vars as digits.
+bool match_digits(const Expr& position, const Expr& along, const Expr& extent, Match& match) {
+  const int64_t start = Polynomial(position).offset;
+  Exprs digits;
+  Expr length = 1;
+  for (Expr rest = position - start; !rest.is(0);) {
+    Expr digit;
+    visit({&rest, 1}, [&](const Expr& part) {
+      if (part.op() == Op::Var && !uses_var(rest - part * length, part->id)) digit = part;
+    });
+    if (!digit.defined() || digit->id >= match.values.size() || match.values[digit->id].defined()) return false;
+    rest = rest - digit * length;
+    length = length * digit.arg(0);
+    digits.insert(digits.begin(), digit);
   }
-  return values;
+  if (digits.empty() || start < 0 || !(start + length <= extent).is(1)) return false;
+  if (length != extent) match.condition = match.condition && along >= start && along < start + length;
+  const Exprs values = unflatten_index(along - start, plan::extents_of(digits));
+  for (size_t i = 0; i < digits.size(); ++i) match.values[digits[i]->id] = values[i];
+  return true;
+}
+
+std::optional<Match> match_axes(const Definition& reader, const Expr& read, const Definition& source,
+                                const Member& member) {
+  Match match{Exprs(reader.shape.size())};
+  for (size_t axis = 0; axis < source.shape.size(); ++axis) {
+    const Expr& extent = source.shape[axis];
+    if (!extent.is(1) && !match_digits(read.arg(axis), member.index[axis], extent, match)) return std::nullopt;
+  }
+  return match;
 }
 
 // Likewise where the reader is a reshape of the source, taken in its own order or in that of memory.
-std::optional<Exprs> match_reshape(Unit& unit, const Definition& reader, const Expr& read, const Member& member) {
+std::optional<Match> match_reshape(Unit& unit, const Definition& reader, const Expr& read, const Member& member) {
   const Exprs& source_shape = unit.graph[member.tensor].shape;
   if (product(source_shape) != product(reader.shape)) return std::nullopt;
   const Expr position = flatten_index(axes_of(reader), reader.shape);
@@ -38,7 +62,7 @@ std::optional<Exprs> match_reshape(Unit& unit, const Definition& reader, const E
     };
     const Exprs shape = reordered(source_shape);
     if (flatten_index(reordered(read->args), shape) != position) continue;
-    return unflatten_index(flatten_index(reordered(member.index), shape), reader.shape);
+    return Match{unflatten_index(flatten_index(reordered(member.index), shape), reader.shape)};
   }
   return std::nullopt;
 }
@@ -52,10 +76,12 @@ class Attacher {
     const auto first = std::find_if(loads.begin(), loads.end(), [&](const Expr& l) { return group_.find(l->id); });
     const Member& member = *group_.find((*first)->id);
     if (!member.value.defined()) return std::nullopt;
-    auto values = match_axes(tensor_, *first, unit_.graph[member.tensor], member);
-    if (!values) values = match_reshape(unit_, tensor_, *first, member);
-    if (!values) return std::nullopt;
-    values_ = std::move(*values);
+    auto match = match_axes(tensor_, *first, unit_.graph[member.tensor], member);
+    if (!match) match = match_reshape(unit_, tensor_, *first, member);
+    if (!match) return std::nullopt;
+    values_ = std::move(match->values);
+    condition_ = member.condition && match->condition;
+    if (!condition_.is(1) && group_.kernel.column_axes == 0) return std::nullopt;
 
     // What is left over becomes the steps of a new stage.
     const bool is_reduce = tensor_.kind == Kind::Reduce;
@@ -72,7 +98,7 @@ class Attacher {
     if (!value.defined()) return std::nullopt;
     Group joined = group_;
     if (!needs_stage) {
-      joined.add(unit_, {id_, index, value}, joined.kernel.stores);
+      joined.add(unit_, {id_, index, value, condition_}, joined.kernel.stores);
       return joined;
     }
     const Expr body = substitute(tensor_.body[0], values_);
@@ -113,6 +139,7 @@ class Attacher {
   int id_;
   const Definition& tensor_;
   Exprs values_;
+  Expr condition_;
   Exprs steps_;
 };
 

@@ -1,3 +1,4 @@
+#include "compile/attention.h"
 #include "compile/contraction.h"
 #include "compile/layout.h"
 #include "compile/passes.h"
@@ -6,15 +7,17 @@
 namespace kiln::compile {
 namespace {
 
-// The axis of a left-hand load along which its contraction would like to read vectors, or -1.
-int wanted_axis(const Contraction& roles, const Expr& read) {
-  const bool is_depthwise = !roles.is_gemm && roles.vector_axis >= 0;
-  if (!is_depthwise && (!roles.is_gemm || roles.steps.empty())) return -1;
-  const int wanted = is_depthwise ? roles.vector_axis : roles.steps.back()->id;
+int axis_using(const Expr& read, int var_id) {
   for (int axis = static_cast<int>(read->args.size()) - 1; axis >= 0; --axis) {
-    if (uses_var(read.arg(axis), wanted)) return axis;
+    if (uses_var(read.arg(axis), var_id)) return axis;
   }
   return -1;
+}
+
+// The axis of a left-hand load along which its contraction would like to read vectors, or -1.
+int wanted_axis(const Contraction& roles, const Expr& read) {
+  if (!roles.is_gemm) return roles.vector_axis < 0 ? -1 : axis_using(read, roles.vector_axis);
+  return roles.steps.empty() ? -1 : axis_using(read, roles.steps.back()->id);
 }
 
 class LayoutChooser {
@@ -23,6 +26,7 @@ class LayoutChooser {
 
   void run() {
     for (const int id : survey_.order) {
+      if (graph_[id].kind == Kind::Attention) wish_for_heads(graph_[id]);
       if (graph_[id].kind != Kind::Contract) continue;
       const Contraction roles(unit_, graph_[id]);
       for (const Expr& read : loads_in(graph_[id].body[0])) {
@@ -39,6 +43,13 @@ class LayoutChooser {
   }
 
  private:
+  void wish_for_heads(const Definition& attention) {
+    for (const auto term : {plan::kQuery, plan::kKey, plan::kValue}) {
+      const int along = term == plan::kValue ? channel_axis(attention) : steps_of(attention)[1]->id;
+      for (const Expr& read : loads_in(attention.body[term])) wishes_[read->id] = axis_using(read, along);
+    }
+  }
+
   // -1 stands for row-major.
   int choose(int id) {
     const Definition& tensor = graph_[id];
@@ -47,6 +58,7 @@ class LayoutChooser {
     if (tensor.kind == Kind::Contract) {
       if (const int axis = Contraction(unit_, tensor).vector_axis; axis >= 0) return axis;
     }
+    if (tensor.kind == Kind::Attention) return channel_axis(tensor);
     if (wishes_[id] >= 0) return wishes_[id];
     if (tensor.kind == Kind::Concat) return unit_.notes(tensor.operands[0]).inner;
     if (tensor.kind != Kind::Map && tensor.kind != Kind::Reduce) return -1;

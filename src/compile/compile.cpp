@@ -20,16 +20,20 @@ plan::Plan lower(Unit& unit) {
   // These two come first, while ids are still in the order that the reference evaluator needs.
   fold_scales(unit);
   fold_constants(unit);
+  // Before unrolling, which would take a softmax over a few keys apart.
+  recognise_attention(unit);
   expand_sorts(unit);
   unroll_reductions(unit);
+  pack_weights(unit);
   grow_caches(unit);
   place_parts(unit);
   inline_maps(unit);
   // From here on, a formula shows everything between it and the buffers it reads.
   split_steps(unit);
-  pack_weights(unit);
   choose_layouts(unit);
-  return assign_buffers(unit, fuse_kernels(unit));
+  Kernels kernels = fuse_kernels(unit);
+  fuse_statistics(unit, kernels.each_run);
+  return assign_buffers(unit, std::move(kernels));
 }
 
 plan::Plan compile(graph::Graph& graph, const plan::Target& target) {

@@ -10,6 +10,8 @@ struct Member {
   /// Its index and value in the kernel's Vars. The value is undefined where later members cannot use it.
   Exprs index;
   Expr value;
+  /// Which of the kernel's points have an element of it, if it is a slice.
+  Expr condition = true;
 };
 
 /// A kernel that is being put together.

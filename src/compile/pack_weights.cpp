@@ -1,106 +1,127 @@
 #include <algorithm>
 
 #include "compile/contraction.h"
+#include "compile/packing.h"
 #include "compile/passes.h"
-#include "expr/range.h"
 #include "expr/rewrite.h"
 
 namespace kiln::compile {
 namespace {
 
-std::optional<DType> narrowest_integer(const Expr& value) {
-  if (is_real(value.type()) || value.type() == Type::Bool || value.type() == Type::U64) return std::nullopt;
-  for (const DType dtype : {DType::Uint4, DType::Int4, DType::Uint8, DType::Int8}) {
-    if (value->range.within(range_of(dtype).min, range_of(dtype).max)) return dtype;
-  }
-  return std::nullopt;
-}
+// Each sibling needs bindings for its bias and its result.
+constexpr size_t kMostSiblings = 3;
+constexpr double kMostMergedWeights = 1 << 25;
+constexpr int kMostOpenedMaps = 8;
 
-class Packer {
+struct Candidate {
+  int id = 0;
+  int axis = 0;
+  Expr weights;
+};
+using Siblings = std::vector<Candidate>;
+
+class WeightPacker {
  public:
-  Packer(Unit& unit, const Survey& survey, Definition& tensor, int vector_axis)
-      : unit_(unit), survey_(survey), tensor_(tensor), vector_axis_(vector_axis) {}
+  explicit WeightPacker(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(graph_) {}
 
   void run() {
-    Expr& weights = tensor_.body[1];
-    const Exprs loads = loads_in(weights);
-    const auto is_quantised = [&](const Expr& read) { return survey_.is_dequantised[read->id]; };
-    if (std::any_of(loads.begin(), loads.end(), is_quantised)) {
-      weights = rewrite(weights, [&](const Expr& part) { return part->has_load ? pack_integers(part) : part; });
-      return;
+    std::vector<Siblings> families;
+    ExprMap<size_t> open_family;  // by what is multiplied
+    for (const int id : survey_.order) {
+      const Definition& tensor = graph_[id];
+      if (tensor.kind != Kind::Contract || survey_.is_constant[id]) continue;
+      if (!tensor.body[1]->has_load || !survey_.is_known_at_load(tensor.body[1])) continue;
+      const Candidate candidate{id, Contraction(unit_, tensor).vector_axis, opened(tensor.body[1], 0)};
+      if (candidate.axis < 0) continue;
+      const auto family = open_family.find(tensor.body[0]);
+      if (family != open_family.end() && can_join(families[family->second], candidate)) {
+        families[family->second].push_back(candidate);
+      } else {
+        open_family[tensor.body[0]] = families.size();
+        families.push_back({candidate});
+      }
     }
-    const auto is_half = [](const Expr& read) { return read->dtype == DType::Float16; };
-    const bool stays_half = std::all_of(loads.begin(), loads.end(), is_half) && is_only_moved(weights);
-    if (!is_blown_up(weights) && !is_in_order(weights)) {
-      weights = packed(weights, stays_half ? DType::Float16 : dtype_for(weights.type()));
+    for (const Siblings& siblings : families) {
+      if (siblings.size() > 1 && merge(siblings)) continue;
+      for (const Candidate& single : siblings) pack_alone(single);
     }
   }
 
  private:
-  static bool is_only_moved(const Expr& value) {
-    if (value.op() == Op::Select) return is_only_moved(value.arg(1)) && is_only_moved(value.arg(2));
-    return value.op() == Op::Load || value.is(0) || (value.op() == Op::Narrow && value->dtype == DType::Float16);
+  Expr opened(const Expr& value, int depth) const {
+    return replace_loads(value, [&](const Expr& read) {
+      const Definition& source = graph_[read->id];
+      if (source.kind != Kind::Map || depth == kMostOpenedMaps || loads_in(source.body).size() > 3) return read;
+      return substitute(opened(source.body[0], depth + 1), read->args);
+    });
   }
 
-  Exprs packed_order(const Expr& value) const {
-    Exprs vars = vars_used(tensor_, value);
-    std::stable_partition(vars.begin(), vars.end(), [&](const Expr& axis) { return axis->id != vector_axis_; });
-    return vars;
-  }
-
-  bool is_in_order(const Expr& value) const {
-    if (value.op() != Op::Load) return false;
-    const Exprs vars = packed_order(value);
-    const bool is_aligned = !vars.empty() && (vars.back().arg(0) % 4).is(0);
-    return is_aligned &&
-           flatten_index(value->args, unit_.graph[value->id].shape) == flatten_index(vars, plan::extents_of(vars));
-  }
-
-  bool is_blown_up(const Expr& value) const {
-    double source_bits = 0;
-    for (const Expr& read : loads_in(value)) source_bits += unit_.size(read->id) * bits_of(read->dtype);
-    const int bits = bits_of(narrowest_integer(value).value_or(DType::Float16));
-    return unit_.count(plan::extents_of(packed_order(value))) * bits > 2 * source_bits;
-  }
-
-  Expr packed(const Expr& value, DType dtype) {
-    return unit_.extract(value, packed_order(value), dtype, tensor_.origin);
-  }
-
-  // The quantised numbers keep their width.
-  Expr pack_integers(const Expr& part) {
-    if (!uses_var(part, vector_axis_)) return part;
-    if (const auto dtype = narrowest_integer(part); dtype && !is_blown_up(part)) {
-      return is_in_order(part) ? part : packed(part, *dtype);
+  bool can_join(const Siblings& siblings, const Candidate& candidate) const {
+    const Definition& tensor = graph_[candidate.id];
+    const int axis = candidate.axis;
+    if (siblings.size() == kMostSiblings || uses_var(tensor.body[0], axis) || !(tensor.shape[axis] % 4).is(0))
+      return false;
+    double columns = unit_.count({tensor.shape[axis]});
+    for (const Candidate& sibling : siblings) {
+      const Definition& other = graph_[sibling.id];
+      if (sibling.axis != axis || other.shape.size() != tensor.shape.size() || !(other.shape[axis] % 4).is(0))
+        return false;
+      Exprs shape = other.shape;
+      columns += unit_.count({std::exchange(shape[axis], tensor.shape[axis])});
+      if (shape != tensor.shape || other.extents != tensor.extents || other.dtype != tensor.dtype) return false;
     }
-    return {};
+    return columns * unit_.count(tensor.extents) <= kMostMergedWeights;
+  }
+
+  Expr packed(const Definition& tensor, int axis, Exprs formulas, Exprs ends) {
+    const Expr column = var(axis, tensor.shape[axis]);
+    Exprs outer = axes_of(tensor);
+    outer.erase(outer.begin() + axis);
+    for (Expr& step : steps_of(tensor)) outer.push_back(std::move(step));
+    return pack(unit_, survey_, {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin});
+  }
+
+  // The steps of a recurrent layer read the same weights in the same way, and share one copy.
+  void pack_alone(const Candidate& single) {
+    Definition& tensor = graph_[single.id];
+    Expr& copy = copies_[single.weights];
+    if (!copy.defined()) copy = packed(tensor, single.axis, {single.weights}, {});
+    if (copy.defined()) tensor.body[1] = copy;
+  }
+
+  // Projections of one tensor, such as queries, keys and values, become slices of one wider product.
+  bool merge(const Siblings& siblings) {
+    const int axis = siblings[0].axis;
+    Definition merged = graph_[siblings[0].id];
+    Exprs starts{0};
+    for (const Candidate& sibling : siblings) starts.push_back(starts.back() + graph_[sibling.id].shape[axis]);
+    merged.shape[axis] = starts.back();
+    Exprs formulas;
+    for (size_t i = 0; i < siblings.size(); ++i) {
+      Exprs values(kMaxVars);
+      values[axis] = var(axis, starts.back()) - starts[i];
+      formulas.push_back(substitute(siblings[i].weights, values));
+    }
+    merged.body[1] = packed(merged, axis, std::move(formulas), {starts.begin() + 1, starts.end()});
+    if (!merged.body[1].defined()) return false;
+    const int id = graph_.add(merged).id();
+    for (size_t i = 0; i < siblings.size(); ++i) {
+      Exprs index = axes_of(graph_[siblings[i].id]);
+      index[axis] = index[axis] + starts[i];
+      unit_.redefine(siblings[i].id, load(id, merged.dtype, std::move(index)));
+      unit_.notes(siblings[i].id).is_sibling = true;
+    }
+    return true;
   }
 
   Unit& unit_;
-  const Survey& survey_;
-  Definition& tensor_;
-  int vector_axis_;
+  graph::Graph& graph_;
+  const Survey survey_;
+  ExprMap<Expr> copies_;
 };
 
 }  // namespace
 
-void pack_weights(Unit& unit) {
-  const Survey survey(unit.graph);
-  // Contractions that read the same weights in the same way, as the steps of a recurrent layer do, share one copy.
-  ExprMap<Expr> done;
-  for (const int id : survey.order) {
-    Definition& tensor = unit.graph[id];
-    if (tensor.kind != Kind::Contract || survey.is_constant[id]) continue;
-    const Expr weights = tensor.body[1];
-    if (!weights->has_load || !survey.is_known_at_load(weights)) continue;
-    const int vector_axis = Contraction(unit, tensor).vector_axis;
-    if (vector_axis < 0) continue;
-    if (!done.contains(weights)) {
-      Packer(unit, survey, tensor, vector_axis).run();
-      done[weights] = tensor.body[1];
-    }
-    tensor.body[1] = done[weights];
-  }
-}
+void pack_weights(Unit& unit) { WeightPacker(unit).run(); }
 
 }  // namespace kiln::compile

@@ -11,11 +11,17 @@ void fold_scales(Unit& unit);
 /// Evaluates small constant tensors, and small constant parts of other tensors' formulas, on the host.
 void fold_constants(Unit& unit);
 
+/// Makes one Attention of a product, a softmax and a product, however they were exported.
+void recognise_attention(Unit& unit);
+
 /// Turns each Sort into counting, scattering and merging.
 void expand_sorts(Unit& unit);
 
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
 void unroll_reductions(Unit& unit);
+
+/// Copies constant weights into the order in which their contraction reads them, and joins projections of one tensor.
+void pack_weights(Unit& unit);
 
 /// Lets an output that appends to an input of dynamic length, as a key/value cache does, share that input's buffer.
 void grow_caches(Unit& unit);
@@ -31,9 +37,6 @@ void inline_maps(Unit& unit);
 /// Splits a reduction's step into the digits that a reshape took it apart in.
 void split_steps(Unit& unit);
 
-/// Copies constant weights into the order in which their contraction reads them.
-void pack_weights(Unit& unit);
-
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
 void choose_layouts(Unit& unit);
 
@@ -45,6 +48,9 @@ struct Kernels {
 
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a stage of a row.
 Kernels fuse_kernels(Unit& unit);
+
+/// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
+void fuse_statistics(Unit& unit, std::vector<plan::Kernel>& kernels);
 
 /// Gives tensors buffers, and turns their indices into positions.
 plan::Plan assign_buffers(Unit& unit, Kernels kernels);

@@ -10,12 +10,12 @@ namespace {
 constexpr size_t kMostSelectedParts = 5;
 
 // Whether a kernel has each tensor's values at hand, and so can write them anywhere at no cost.
-std::vector<bool> find_results_of_kernels(const Unit& unit, const Survey& survey) {
+std::vector<bool> find_results_of_kernels(Unit& unit, const Survey& survey) {
   std::vector<bool> is_result(unit.graph.size());
   for (const int id : survey.order) {
     const Definition& tensor = unit.graph[id];
     if (survey.is_constant[id]) continue;
-    if (tensor.kind == Kind::Contract || tensor.kind == Kind::Reduce) is_result[id] = true;
+    if (has_epilogue(tensor.kind) || unit.notes(id).is_sibling) is_result[id] = true;
     if (tensor.kind != Kind::Map) continue;
     for (const Expr& read : loads_in(tensor.body)) {
       if (is_result[read->id] && is_pointwise(unit.graph, tensor, read)) is_result[id] = true;

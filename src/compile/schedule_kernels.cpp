@@ -77,31 +77,83 @@ int spread_rows(const Unit& unit, Kernel& kernel) {
     spread.lanes =
         terms <= 4 ? 1 : power_of_two(std::max(std::min(kBusyThreads / rows, terms), terms / 4), kMostThreads);
   } else if (terms > 49 || (terms > 25 && rows < 1024)) {
-    // Neighbouring threads should still read neighbouring vectors.
-    spread.lanes = power_of_two(std::min(kBusyThreads / rows, terms / 4), kMostThreads / power_of_two(rows, 4));
+    // Neighbouring threads should read neighbouring vectors, unless giving that up saves a second kernel.
+    const int neighbours = terms <= 4096 ? 1 : power_of_two(rows, 4);
+    spread.lanes = power_of_two(std::min(kBusyThreads / rows, terms / 4), kMostThreads / neighbours);
   }
   spread.threads = spread.lanes == 1 ? 64 : std::max(spread.lanes, kernel.along_steps ? 128 : kMostThreads);
   const bool is_window = spread.lanes == 1 && !kernel.along_steps && kernel.stages.size() == 1 && steps.size() >= 2;
   if (is_window && kernel.axes.size() >= 2) {
     const double neighbours = unit.count({kernel.axes[kernel.axes.size() - 2].arg(0)});
+    if (rows < kBusyThreads / 2) spread.taps = 25;
     spread.outputs = rows >= 2 * kBusyThreads && neighbours >= 8   ? 4
                      : rows >= kBusyThreads / 2 && neighbours >= 4 ? 2
                                                                    : 1;
   }
   const double turns = terms / spread.lanes;
   if (kernel.stages.size() > 1 || spread.lanes == 1 || turns < 32) return 1;
-  const double splits = std::min(turns / 4, 2 * kBusyThreads / (rows * spread.lanes));
+  const double splits = std::min(turns / 8, 2 * kBusyThreads / (rows * spread.lanes));
   return splits >= 4 ? static_cast<int>(splits) : 1;
 }
 
+// A Gemv's thread takes 16 bytes of a column's weights at a time, as far as the last step allows.
+int stretch_of(const plan::Stage& stage) {
+  int bits = 32;
+  for (const Expr& read : loads_in(stage.terms[1])) bits = std::min(bits, bits_of(read->dtype));
+  int vectors = std::min(32 / bits, 8);
+  while (vectors > 1 && !(stage.steps.back().arg(0) % (4 * vectors)).is(0)) vectors /= 2;
+  return vectors;
+}
+
+// Partial attention results are on different scales until the highest peak is known.
+Kernel split_attention(plan::Plan& plan, Kernel& kernel, const Kernel& rest) {
+  const Expr part = kernel.axes[0];
+  const Expr& channel = kernel.axes.back();
+  const std::span<const Expr> rows = std::span(kernel.axes).first(kernel.axes.size() - 1);
+  const Expr count = product(extents_of(rows)) * 2;
+  const int buffer = static_cast<int>(plan.buffers.size());
+  plan.buffers.push_back(
+      {plan::Role::Scratch, DType::Float32, "peaks of " + kernel.nodes[0], plan::bytes_for(DType::Float32, count)});
+  const auto statistic = [&](int which) {
+    return load(buffer, DType::Float32, {flatten_index(rows, extents_of(rows)) * 2 + which});
+  };
+  kernel.stores.push_back({statistic(0), plan::attention_peak(), channel < 1});
+  kernel.stores.push_back({statistic(1), plan::attention_total(), channel < 1});
+
+  const auto over_parts = [&](Reducer reducer, const Expr& term) {
+    Expr result = identity_of(reducer, Type::F32);
+    Exprs values(kMaxVars);
+    for (int turn = 0; turn < kernel.splits; ++turn) {
+      values[part->id] = turn;
+      result = combine(reducer, result, substitute(term, values));
+    }
+    return result;
+  };
+  const Expr fade = exp(statistic(0) - over_parts(Reducer::Max, statistic(0)));
+  const Expr sum = over_parts(Reducer::Sum, rest.stages[0].terms[0] * fade);
+  const Expr total = over_parts(Reducer::Sum, statistic(1) * fade);
+  Kernel joined{.axes = rest.axes, .stores = rest.stores, .spread = {.width = 4}, .nodes = rest.nodes};
+  transform(joined, [&](const Expr& value) {
+    return replace_loads(value, [&](const Expr& read) { return read->id >= 0 ? read : read->id == -1 ? sum : total; });
+  });
+  return joined;
+}
+
 int spread_kernel(const Unit& unit, const plan::Plan& plan, Kernel& kernel) {
+  const auto take = [&](const Tiling& tiling) {
+    kernel.tile = tiling.tile;
+    // Splitting parts the epilogue from the statistics, and needs bindings of its own.
+    const bool can_split = kernel.stages.size() == 1 && buffers_of(kernel).size() < unit.target.max_bindings;
+    return can_split ? tiling.splits : 1;
+  };
   switch (kernel.form) {
     case Form::Elementwise: spread_elementwise(plan, kernel); return 1;
     case Form::Rows: return spread_rows(unit, kernel);
-    case Form::Gemm: {
-      const GemmSchedule schedule = choose_tile(gemm_size(unit, kernel));
-      kernel.tile = schedule.tile;
-      return schedule.splits;
+    case Form::Gemm: return take(tile_gemm(product_size(unit, kernel)));
+    case Form::Gemv: return take(tile_gemv(product_size(unit, kernel), stretch_of(kernel.stages[0])));
+    case Form::Attention: {
+      const double keys = unit.count({kernel.stages[0].steps[0].arg(0)});
+      return take(tile_attention(product_size(unit, kernel), keys, unit.target));
     }
     default:
       kernel.spread.threads = kMostThreads;
@@ -112,11 +164,16 @@ int spread_kernel(const Unit& unit, const plan::Plan& plan, Kernel& kernel) {
 
 }  // namespace
 
-GemmSize gemm_size(const Unit& unit, const Kernel& kernel) {
+ProductSize product_size(const Unit& unit, const Kernel& kernel) {
   const std::span<const Expr> axes = kernel.axes;
-  const size_t batch_axes = axes.size() - kernel.row_axes - kernel.column_axes;
-  return {vectors_in(unit, axes.first(batch_axes), 1), vectors_in(unit, axes.subspan(batch_axes, kernel.row_axes), 1),
-          vectors_in(unit, axes.last(kernel.column_axes), 4), vectors_in(unit, kernel.stages[0].steps, 4)};
+  const std::span<const Expr> rows = axes.last(kernel.row_axes + kernel.column_axes).first(kernel.row_axes);
+  const std::span<const Expr> steps = kernel.stages[0].steps;
+  ProductSize size{vectors_in(unit, axes.first(axes.size() - rows.size() - kernel.column_axes), 1),
+                   vectors_in(unit, rows, 1), vectors_in(unit, axes.last(kernel.column_axes), 4),
+                   vectors_in(unit, kernel.form == Form::Attention ? steps.last(1) : steps, 4)};
+  // A short first prompt says little about the next.
+  if (product(extents_of(rows))->has_symbol) size.rows = std::max(size.rows, 64.0);
+  return size;
 }
 
 Kernel split_reduction(const Unit& unit, plan::Plan& plan, Kernel& kernel, int splits) {
@@ -137,6 +194,7 @@ Kernel split_reduction(const Unit& unit, plan::Plan& plan, Kernel& kernel, int s
   stage.result = load(stage.result->id, dtype, kernel.axes);
   kernel.stores = {
       {.target = partial, .value = stage.result, .padded_var = rest.axes.empty() ? -1 : rest.axes.back()->id}};
+  if (kernel.form == Form::Attention) return split_attention(plan, kernel, rest);
   spread_rows(unit, rest);
   return rest;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compile/attention.h"
 #include "compile/contraction.h"
 #include "compile/group.h"
 #include "compile/layout.h"
@@ -47,21 +48,49 @@ Group start_rows(Unit& unit, int id, int vector_axis) {
   return group;
 }
 
+Group start_tiled(Form form, const Exprs& batch, const Exprs& rows, const Exprs& columns) {
+  Group group;
+  plan::Kernel& kernel = group.kernel;
+  kernel.form = form;
+  for (const Exprs* axes : {&batch, &rows, &columns}) kernel.axes.insert(kernel.axes.end(), axes->begin(), axes->end());
+  kernel.row_axes = static_cast<int>(rows.size());
+  kernel.column_axes = static_cast<int>(columns.size());
+  return group;
+}
+
 Group start_contraction(Unit& unit, int id) {
   const Contraction roles(unit, unit.graph[id]);
   if (!roles.is_gemm) return start_rows(unit, id, roles.vector_axis);
   // One row against a matrix that is contiguous along the sum is a set of dot products.
   const Expr contiguous = contiguous_var(unit, roles.right, vars_used(unit.graph[id], roles.right));
   if (roles.rows.empty() && !roles.steps.empty() && contiguous == roles.steps.back()) return start_rows(unit, id, -1);
-  Group group;
-  plan::Kernel& kernel = group.kernel;
-  kernel.form = Form::Gemm;
-  for (const Exprs* axes : {&roles.batch, &roles.rows, &roles.columns}) {
-    kernel.axes.insert(kernel.axes.end(), axes->begin(), axes->end());
-  }
-  kernel.row_axes = static_cast<int>(roles.rows.size());
-  kernel.column_axes = static_cast<int>(roles.columns.size());
+  const bool is_gemv = product(plan::extents_of(roles.rows)).integer().value_or(INT64_MAX) <= 2;
+  Group group = start_tiled(is_gemv ? Form::Gemv : Form::Gemm, roles.batch, roles.rows, roles.columns);
   group.add_reduction(unit, id, roles.index, roles.steps, {roles.left, roles.right});
+  return group;
+}
+
+Group start_attention(Unit& unit, int id) {
+  const Definition& tensor = unit.graph[id];
+  const Exprs index = axes_of(tensor);
+  const Expr& channel = index[channel_axis(tensor)];
+  const uint64_t in_keys = tensor.body[plan::kKey]->vars | tensor.body[plan::kValue]->vars;
+  Exprs batch;
+  Exprs queries;
+  for (const Expr& axis : loop_order(index, {})) {
+    if (axis != channel) ((axis->vars & in_keys) != 0 ? batch : queries).push_back(axis);
+  }
+  Group group = start_tiled(Form::Attention, batch, queries, {channel});
+  const Exprs steps = steps_of(tensor);
+  Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesNan);
+  Exprs score(kMaxVars);
+  score[score_var()->id] = plan::attention_score(steps[0]);
+  terms[plan::kLogit] = substitute(terms[plan::kLogit], score);
+  const Expr sum = load(-1, DType::Float32, group.kernel.axes);
+  group.kernel.stages.push_back({steps, Reducer::Sum, std::move(terms), sum});
+  const Expr total = plan::attention_total();
+  const Expr is_hidden = tensor.body[kHidesNan] && (eq(total, 0) || is_nan(total));
+  group.add(unit, {id, index, select(is_hidden, 0, sum * (1.0 / total))}, group.kernel.stores);
   return group;
 }
 
@@ -108,7 +137,8 @@ const Member* Group::find(int tensor) const {
 }
 
 void Group::add(const Unit& unit, Member member, std::vector<plan::Store>& stores) {
-  stores.push_back({load(member.tensor, unit.graph[member.tensor].dtype, member.index), member.value});
+  stores.push_back(
+      {load(member.tensor, unit.graph[member.tensor].dtype, member.index), member.value, member.condition});
   members.push_back(std::move(member));
 }
 
@@ -128,6 +158,7 @@ Group start_group(Unit& unit, int id) {
     case Kind::Map: return start_map(unit, id);
     case Kind::Reduce: return start_rows(unit, id, -1);
     case Kind::Contract: return start_contraction(unit, id);
+    case Kind::Attention: return start_attention(unit, id);
     case Kind::Scan: return start_walk(unit, id, Form::Scan);
     case Kind::Suppress: return start_walk(unit, id, Form::Suppress);
     case Kind::Scatter: return start_scatter(unit, id);

@@ -14,17 +14,20 @@ constexpr double kDispatchCost = 4e6;
 constexpr double kRoundTripCost = 40;  // storing an element and loading it again
 constexpr double kLoadCost = 4;
 constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
+constexpr double kLargestStoredMask = 1 << 20;
 constexpr size_t kMostUses = 16;
 // Each kernel that repeats a formula takes longer to compile, and along a recurrence the formulas pile up.
 constexpr double kMostRepeatedCost = 40;
 constexpr size_t kMostRepeatingKernels = 6;
+
+enum class Purpose : uint8_t { Other, Operand, Weights, SingleRow, Logit };
 
 // One way in which a stored tensor's kernel gets to evaluate a Map.
 struct Use {
   int root = 0;
   uint64_t path = 0;  // equal paths reach equal indices, which a kernel computes once
   double evaluations = 0;
-  bool is_weight = false;
+  Purpose purpose = Purpose::Other;
 };
 
 // Whether a Map could be computed by the last kernel that it depends on.
@@ -60,7 +63,7 @@ class Chooser {
     find_attachments();
     std::vector<bool> stored(graph_.size());
     for (auto id = survey_.order.rbegin(); id != survey_.order.rend(); ++id) {
-      const bool is_forced = survey_.is_output[*id] || unit_.notes(*id).home.tensor >= 0;
+      const bool is_forced = survey_.is_output[*id] || unit_.notes(*id).home.tensor >= 0 || unit_.notes(*id).is_packed;
       stored[*id] = graph_[*id].kind != Kind::Map || is_forced || is_worth_storing(*id);
       pass_uses_on(*id, stored[*id]);
     }
@@ -71,23 +74,32 @@ class Chooser {
   void find_attachments() {
     // The position, in the order, of the last kernel that each tensor waits for.
     std::vector<int> anchors(graph_.size(), -1);
+    // Which slice of that kernel's result, if it computes several. No thread has two of them.
+    std::vector<int> siblings(graph_.size(), -1);
     for (int position = 0; position < survey_.order.size(); ++position) {
       const int id = survey_.order[position];
       const Definition& tensor = graph_[id];
       if (tensor.kind == Kind::Input || survey_.is_constant[id]) continue;
       if (tensor.kind != Kind::Map) {
         anchors[id] = position;
-        if (tensor.kind == Kind::Contract || tensor.kind == Kind::Reduce) attachments_[id] = Attachment::Epilogue;
+        if (has_epilogue(tensor.kind)) attachments_[id] = Attachment::Epilogue;
         continue;
       }
       for (const int operand : survey_.operands[id]) anchors[id] = std::max(anchors[id], anchors[operand]);
       if (anchors[id] < 0) continue;
+      if (unit_.notes(id).is_sibling) {
+        attachments_[id] = Attachment::Epilogue;
+        siblings[id] = id;
+        continue;
+      }
       const bool follows_rows = graph_[survey_.order[anchors[id]]].kind == Kind::Reduce;
       Attachment attachment = Attachment::Epilogue;
       for (const Expr& read : loads_in(tensor.body)) {
         if (anchors[read->id] != anchors[id]) continue;
         const bool is_same_point = is_broadcast(read) && unit_.size(read->id) == unit_.size(id);
-        if (attachments_[read->id] == Attachment::None || !(is_same_point || (follows_rows && is_broadcast(read)))) {
+        if (siblings[id] < 0) siblings[id] = siblings[read->id];
+        if (attachments_[read->id] == Attachment::None || siblings[id] != siblings[read->id] ||
+            !(is_same_point || (follows_rows && is_broadcast(read)))) {
           attachment = Attachment::None;
           break;
         }
@@ -105,14 +117,23 @@ class Chooser {
     double evaluations = 0;
     std::vector<int> roots;
     bool feeds_contraction = false;
+    bool feeds_single_rows = true;
+    bool feeds_logits = false;
     for (const Use& use : uses) {
       evaluations += use.evaluations;
       if (std::find(roots.begin(), roots.end(), use.root) == roots.end()) roots.push_back(use.root);
-      feeds_contraction = feeds_contraction || graph_[use.root].kind == Kind::Contract;
+      feeds_contraction = feeds_contraction || use.purpose != Purpose::Other;
+      feeds_single_rows = feeds_single_rows && use.purpose == Purpose::SingleRow;
+      feeds_logits = feeds_logits || use.purpose == Purpose::Logit;
     }
     const bool has_one_root = roots.size() <= 1;
     const double size = unit_.size(id);
     if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
+    // A Gemv normalises its row as it reads it, and a mask over queries and keys must not take quadratic memory.
+    if (feeds_single_rows && attachments_[id] == Attachment::RowStage) return false;
+    const Exprs& shape = graph_[id].shape;
+    const auto growing_axes = std::count_if(shape.begin(), shape.end(), [](const Expr& n) { return n->has_symbol; });
+    if (feeds_logits && (growing_axes > 1 || size > kLargestStoredMask)) return false;
     if (attachments_[id] == Attachment::RowStage && (feeds_contraction || evaluations > 3 * size)) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
@@ -129,16 +150,28 @@ class Chooser {
     if (survey_.is_dequantised[id]) return false;
     double source_size = 0;
     for (const int operand : survey_.operands[id]) source_size += unit_.size(operand);
-    const auto is_needed_each_run = [&](const Use& use) { return !use.is_weight && !survey_.is_constant[use.root]; };
+    const auto is_needed_each_run = [&](const Use& use) {
+      return use.purpose != Purpose::Weights && !survey_.is_constant[use.root];
+    };
     return unit_.size(id) <= source_size && std::any_of(uses_[id].begin(), uses_[id].end(), is_needed_each_run);
   }
 
   Use own_use(int id, size_t part) const {
     const Definition& tensor = graph_[id];
-    const double points = unit_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : unit_.size(id));
-    if (tensor.kind != Kind::Contract) return {id, 0, points};
-    const double distinct = unit_.count(plan::extents_of(vars_used(tensor, tensor.body[part])));
-    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / kTileReuse), part == 1};
+    double points = unit_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : unit_.size(id));
+    if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, points};
+    const Exprs used = vars_used(tensor, tensor.body[part]);
+    const double distinct = unit_.count(plan::extents_of(used));
+    Purpose purpose = Purpose::Operand;
+    if (tensor.kind == Kind::Attention) {
+      points /= unit_.count({tensor.extents[1]});
+      if (part == plan::kLogit) purpose = Purpose::Logit;
+    } else if (part == 1) {
+      purpose = Purpose::Weights;
+    } else if (vars_used(axes_of(tensor), tensor.body[0]).empty()) {
+      purpose = Purpose::SingleRow;
+    }
+    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / kTileReuse), purpose};
   }
 
   void pass_uses_on(int id, bool is_stored) {

@@ -1,22 +1,27 @@
 #pragma once
 
 #include "plan/kernel.h"
+#include "plan/target.h"
 
 namespace kiln::compile {
 
 /// A product's sizes. Columns and depth count vectors of four.
-struct GemmSize {
+struct ProductSize {
   double batch = 1;
   double rows = 1;
   double columns = 1;
   double depth = 1;
 };
 
-struct GemmSchedule {
+struct Tiling {
   plan::Tile tile;
   int splits = 1;
 };
 
-GemmSchedule choose_tile(const GemmSize& size);
+Tiling tile_gemm(const ProductSize& size);
+/// `step` is how many vectors of depth a thread should take together, such as those that share a scale.
+Tiling tile_gemv(const ProductSize& size, int step);
+/// Here `depth` is the head size.
+Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target);
 
 }  // namespace kiln::compile

@@ -24,6 +24,10 @@ struct Notes {
   std::optional<plan::Cache> cache;
   /// A Map that was a Concat, and so reads each part only over that part's share of it.
   bool is_concat = false;
+  /// A Map that is one of several projections, sliced from their joint product.
+  bool is_sibling = false;
+  /// A Map that copies weights into their contraction's order.
+  bool is_packed = false;
   /// The axis that is contiguous in memory; the others keep their order. -1 until chosen, or if every axis is 1.
   int inner = -1;
   /// The origins of the maps that were inlined into it.
@@ -79,6 +83,11 @@ Exprs vars_used(const Definition& definition, const Expr& value);
 
 /// Whether a load in `reader` takes the element at the reader's own index from a tensor of the same shape.
 bool is_pointwise(const graph::Graph& graph, const Definition& reader, const Expr& load);
+
+/// Whether the kernel for this kind of tensor can go on to compute others from it.
+inline bool has_epilogue(Kind kind) {
+  return kind == Kind::Reduce || kind == Kind::Contract || kind == Kind::Attention;
+}
 
 /// The element type that holds a computed value unchanged.
 DType dtype_for(Type type);

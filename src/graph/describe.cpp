@@ -6,8 +6,8 @@
 namespace kiln::graph {
 
 std::string describe(const Graph& graph) {
-  constexpr std::array<std::string_view, 10> kKinds{"input",  "constant", "map",     "reduce", "contract",
-                                                    "concat", "scan",     "scatter", "sort",   "suppress"};
+  constexpr std::array<std::string_view, 11> kKinds{"input", "constant", "map",  "reduce",   "contract", "concat",
+                                                    "scan",  "scatter",  "sort", "suppress", "attention"};
   constexpr std::array<std::string_view, 4> kReducers{"sum", "product", "min", "max"};
   std::string text;
   for (int id = 0; id < graph.size(); ++id) {

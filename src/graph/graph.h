@@ -14,14 +14,15 @@ using Index = Exprs;
 enum class Kind : uint8_t {
   Input,
   Constant,
-  Map,       // body[0] at each index
-  Reduce,    // body[0] combined over `extents`
-  Contract,  // the sum of body[0] * body[1] over `extents`: every convolution and matrix product
-  Concat,    // `operands` joined along `axis`
-  Scan,      // body[0] combined inclusively along `axis`
-  Scatter,   // operands[0], with body[0] written at the index body[1...] for each point of `extents`
-  Sort,      // the positions that order body[0] along the last axis
-  Suppress,  // greedy selection along the last axis; body holds candidate, conflict and limit: see Graph::suppress
+  Map,        // body[0] at each index
+  Reduce,     // body[0] combined over `extents`
+  Contract,   // the sum of body[0] * body[1] over `extents`: every convolution and matrix product
+  Concat,     // `operands` joined along `axis`
+  Scan,       // body[0] combined inclusively along `axis`
+  Scatter,    // operands[0], with body[0] written at the index body[1...] for each point of `extents`
+  Sort,       // the positions that order body[0] along the last axis
+  Suppress,   // greedy selection along the last axis; body holds candidate, conflict and limit: see Graph::suppress
+  Attention,  // made only by the compiler, from the contractions and the softmax that it stands for
 };
 
 /// How one tensor is computed. In `body`, Var i is axis i and Var rank + j runs over extents[j]; a Load's id is that

@@ -9,11 +9,11 @@ namespace {
 std::string describe_schedule(const Kernel& kernel) {
   const Tile& tile = kernel.tile;
   const Spread& spread = kernel.spread;
-  if (kernel.form != Form::Gemm) {
+  if (kernel.column_axes == 0) {
     return cat("width ", spread.width, ", lanes ", spread.lanes, ", outputs ", spread.outputs);
   }
   return cat("tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
-             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth, tile.staged ? ", staged" : "");
+             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth);
 }
 
 std::string describe_kernel(const Kernel& kernel) {

@@ -11,6 +11,8 @@ std::string_view kind_of(const Kernel& kernel) {
     case Form::Elementwise: return "elementwise";
     case Form::Rows: return kernel.spread.lanes == 1 && !kernel.along_steps ? "window" : "rows";
     case Form::Gemm: return "gemm";
+    case Form::Gemv: return "gemv";
+    case Form::Attention: return "attention";
     case Form::Scan: return "scan";
     default: return "suppress";
   }

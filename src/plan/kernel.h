@@ -10,9 +10,18 @@ enum class Form : uint8_t {
   Elementwise,  // `stores` at each point of `axes`
   Rows,         // for each point of `axes`, the stages in turn, then `stores`
   Gemm,         // one stage of two terms, whose product is summed
+  Gemv,         // likewise for a row or two; any further stages run first, and find statistics of the row
+  Attention,    // one stage over keys and head size, with the terms of AttentionTerm
   Scan,         // one stage, whose stores see the running result
   Suppress,     // one stage, with the terms and the two steps (position, earlier position) of a greedy selection
 };
+
+/// A logit is a formula of attention_score. The stage's result is the values' sum, weighted by exp(logit - peak), and
+/// `total` is the sum of those weights.
+enum AttentionTerm : uint8_t { kQuery, kKey, kValue, kLogit };
+inline Expr attention_peak() { return load(-2, DType::Float32, {}); }
+inline Expr attention_total() { return load(-3, DType::Float32, {}); }
+inline Expr attention_score(const Expr& key) { return load(-4, DType::Float32, {key}); }
 
 struct Store {
   /// A Load of the place to write.
@@ -36,7 +45,7 @@ struct Stage {
   std::vector<Store> stores;
 };
 
-/// How a Gemm is cut up. Columns and depth count vectors of four.
+/// How a Gemm, Gemv or Attention is cut up. Columns and depth count vectors of four.
 struct Tile {
   int rows = 1;  // of one thread
   int columns = 1;
@@ -46,8 +55,6 @@ struct Tile {
   int slices = 1;
   /// How far each slice gets in one turn of its loop.
   int depth = 1;
-  /// Whether operands pass through workgroup memory.
-  bool staged = false;
 
   int threads() const { return threads_down * threads_across * slices; }
 };
@@ -69,7 +76,7 @@ struct Spread {
 
 struct Kernel {
   Form form = Form::Elementwise;
-  /// Vars, outermost first. For a Gemm: batch axes, then `row_axes` of M, then `column_axes` of N.
+  /// Vars, outermost first. With a tile: batch axes, then `row_axes` of M, then `column_axes` of N.
   Exprs axes;
   int row_axes = 0;
   int column_axes = 0;

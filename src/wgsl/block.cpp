@@ -99,11 +99,22 @@ std::string Block::compute(const Expr& value) {
 }
 
 std::string Block::read(const Expr& load) {
-  if (load->id < 0) bug("the result ", load, " is read before it is computed");
-  const Expr position = varies(load) ? vector_position(load.arg(0)) : load.arg(0);
+  if (load->id < 0) return statistic_name(load);
+  const int width = varies(load) ? width_ : 1;
+  const Expr position = width > 1 ? vector_position(load.arg(0)) : load.arg(0);
   if (!position.defined()) return lane_by_lane(load);
-  const std::string at = (*this)(position);
-  return cat(module_.buffer(load->id).reader(varies(load) ? width_ : 1), "(u32(", at, "))");
+  BufferAccess& buffer = module_.buffer(load->id);
+  // Narrow vectors at known places within the same 16 bytes share one fetch.
+  const int bits = bits_of(load->dtype) * width;
+  const auto place = width == 4 && bits < 128 ? (position % (128 / bits)).integer() : std::nullopt;
+  if (!place) return cat(buffer.reader(width), "(u32(", (*this)(position), "))");
+  const Expr words = kiln::load(load->id, DType::Uint64, {position / (128 / bits)});
+  if (!names_.contains(words)) {
+    const std::string at = (*this)(words.arg(0));
+    remember(words, fresh_name());
+    line("let ", names_[words], " = ", buffer.words_reader(), "(u32(", at, "));");
+  }
+  return buffer.vector_within(names_[words], static_cast<int>(*place));
 }
 
 std::string Block::index_division(const Expr& value) {
@@ -149,27 +160,36 @@ std::string Block::chosen(const Expr& select) {
   return name;
 }
 
+void Block::write(const std::string& function, const Expr& position, const std::string& value) {
+  const std::string call = cat(function, "(u32(", (*this)(position), "), ", value, ");");
+  line(guard_.empty() ? call : cat("if (", guard_, ") { ", call, " }"));
+}
+
 void Block::write_one(const plan::Store& store, const Expr& position, const std::string& value) {
-  const std::string at = cat("u32(", (*this)(position), ')');
   BufferAccess& buffer = module_.buffer(store.target->id);
   const Type type = store.value.type();
   if (store.reducer && is_wide(type)) {
-    const std::string current = cat(buffer.reader(1), '(', at, ')');
-    return line(buffer.writer(1), '(', at, ", ", combination(module_.library(), *store.reducer, type, current, value),
-                ");");
+    const std::string current = cat(buffer.reader(1), "(u32(", (*this)(position), "))");
+    return write(buffer.writer(1), position, combination(module_.library(), *store.reducer, type, current, value));
   }
-  line(store.reducer ? buffer.updater(*store.reducer) : buffer.writer(1), '(', at, ", ", value, ");");
+  write(store.reducer ? buffer.updater(*store.reducer) : buffer.writer(1), position, value);
 }
 
 void Block::store(const plan::Store& store, const Expr& inside, bool has_room) {
+  if (!store.condition.is(1) && !varies(store.condition)) {
+    plan::Store unconditional = store;
+    unconditional.condition = true;
+    open("if (", (*this)(store.condition), ')');
+    this->store(unconditional, inside, has_room);
+    return close();
+  }
   const Expr& position = store.target.arg(0);
-  const bool is_vector = varies(position) || varies(store.value);
+  const bool is_vector = varies(position) || varies(store.value) || varies(store.condition);
   const bool is_whole = is_vector && !is_wide(store.value.type()) && !store.reducer && store.condition.is(1) &&
                         (has_room || inside.is(1));
   if (const Expr whole = is_whole ? vector_position(position) : Expr(); whole.defined()) {
     const std::string value = vector(store.value);
-    const std::string at = (*this)(whole);
-    return line(module_.buffer(store.target->id).writer(width_), "(u32(", at, "), ", value, ");");
+    return write(module_.buffer(store.target->id).writer(width_), whole, value);
   }
   const bool has_lanes = varies(store.value) && !is_wide(store.value.type());
   const std::string lanes = has_lanes ? (*this)(store.value) : "";

@@ -10,6 +10,9 @@ namespace kiln::wgsl {
 /// the outermost loop inwards, so that sums start with what a loop leaves unchanged.
 constexpr int kLaneVar = 0;
 
+/// The private variable that holds a statistic; see find_statistics.
+inline std::string statistic_name(const Expr& result) { return cat("statistic", -result->id); }
+
 /// The statements of one function. Each expression is computed once in a scope, as a vector if it depends on the lane.
 class Block {
  public:
@@ -26,6 +29,8 @@ class Block {
   void bind(const Expr& value, const std::string& name);
   /// A store whose Vars are substituted. Only lanes that are `inside` may be written, unless the buffer `has_room`.
   void store(const plan::Store& store, const Expr& inside, bool has_room);
+
+  void guard_writes(std::string_view condition) { guard_ = condition; }
 
   template <class... Parts>
   void line(const Parts&... parts) {
@@ -49,12 +54,14 @@ class Block {
   std::string read(const Expr& load);
   std::string index_division(const Expr& value);
   std::string chosen(const Expr& select);
+  void write(const std::string& function, const Expr& position, const std::string& value);
   void write_one(const plan::Store& store, const Expr& position, const std::string& value);
 
   Module& module_;
   Expr lane_;
   int width_;
   std::string text_;
+  std::string guard_;
   ExprMap<std::string> names_;
   Exprs named_;
   std::vector<size_t> scopes_;  // how much of named_ each open scope began with

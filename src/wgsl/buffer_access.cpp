@@ -27,6 +27,17 @@ std::string BufferAccess::reader(int width) {
   return cat("read", binding_, "_x", width);
 }
 
+std::string BufferAccess::words_reader() {
+  reads_words_ = true;
+  return cat("read", binding_, "_words");
+}
+
+std::string BufferAccess::vector_within(const std::string& words, int place) const {
+  const int start = place * bits(4);
+  const std::string raw = cat(words, '.', kLanes.substr(start / 32, this->words(4)));
+  return cat("unpack", binding_, '(', raw, start % 32 == 0 ? "" : cat(" >> ", start % 32), ')');
+}
+
 std::string BufferAccess::writer(int width) {
   write_widths_ |= width;
   return cat("write", binding_, "_x", width);
@@ -46,6 +57,7 @@ bool BufferAccess::is_atomic() const {
 int BufferAccess::unit_words() const {
   if (is_atomic()) return 1;
   if (write_widths_ != 0) return words(write_widths_ & -write_widths_);
+  if (reads_words_) return 4;
   return words(read_widths_ >= 4 ? 4 : read_widths_ >= 2 ? 2 : 1);
 }
 
@@ -153,6 +165,11 @@ std::string BufferAccess::declarations(Library& library) const {
       text += cat("fn write", binding_, "_x", width, "(i: u32, value: ", type_name(type, width), ") {\n",
                   write_body(library, width), "}\n");
     }
+  }
+  if (reads_words_) {
+    text += cat("fn read", binding_, "_words(i: u32) -> vec4u {\n  return ", fetch(128 / bits(1)), ";\n}\nfn unpack",
+                binding_, "(raw: ", type_name(Type::U32, words(4)), ") -> ", type_name(type, 4), " {\n  return ",
+                decoded(4), ";\n}\n");
   }
   if (reducer_) {
     text += cat("fn update", binding_, "(i: u32, value: ", type_name(type), ") {\n", update_body(library, *reducer_),

@@ -13,6 +13,10 @@ class BufferAccess {
   // Each returns a function's name. Positions count aligned vectors of `width` elements.
   std::string reader(int width);
   std::string writer(int width);
+  /// Positions count 16 bytes, which come as a vec4u.
+  std::string words_reader();
+  /// WGSL for one of the vectors of four elements in such words.
+  std::string vector_within(const std::string& words, int place) const;
   /// Atomically combines one element of at most 32 bits with what is there.
   std::string updater(Reducer reducer);
 
@@ -35,6 +39,7 @@ class BufferAccess {
   DType dtype_;
   int read_widths_ = 0;  // widths are powers of two, and serve as bits
   int write_widths_ = 0;
+  bool reads_words_ = false;
   std::optional<Reducer> reducer_;
 };
 

@@ -1,100 +1,100 @@
 #include <algorithm>
 
 #include "wgsl/forms.h"
-#include "wgsl/hook.h"
-#include "wgsl/template_text.h"
+#include "wgsl/product_walks.h"
 
 namespace kiln::wgsl {
 namespace {
 
-constexpr std::string_view kTemplate =
+constexpr std::string_view kGemm =
 #include "wgsl/gemm.inc"
     ;
+constexpr std::string_view kGemv =
+#include "wgsl/gemv.inc"
+    ;
 
-struct Walks {
-  explicit Walks(const plan::Kernel& kernel)
-      : batch(std::span(kernel.axes).first(kernel.axes.size() - kernel.row_axes - kernel.column_axes)),
-        rows(std::span(kernel.axes).subspan(batch.extents().size(), kernel.row_axes)),
-        columns(std::span(kernel.axes).last(kernel.column_axes), var(kLaneVar, 4)),
-        steps(kernel.stages[0].steps, var(kLaneVar, 4)) {}
-
-  Walk batch;
-  Walk rows;
-  Walk columns;
-  Walk steps;
-};
-
-// Both sides are zero past the last channel, since whatever lies there could be NaN.
-Expr masked(const Walk& steps, const Point& point, const Expr& term) {
-  return select(steps.inside(point), point(term), 0);
+std::string store_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks) {
+  Hook store = walks.hook(module, "store", true, true);
+  store.result_parameter("result", kernel.stages[0].result, 4);
+  store.guard_parameter("is_real");
+  return store.storing(kernel.stores, walks.columns.along());
 }
 
-std::string hooks(Module& module, const plan::Kernel& kernel, const Walks& walks) {
+// One stretch of a Gemv's sum. A factor that is the same all along it, such as a block's scale, is applied once.
+std::string multiply_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks,
+                          const Walk& stretches) {
   const plan::Stage& stage = kernel.stages[0];
-  Hook left(module, "load_left", 4);
-  left.parameter("batch", walks.batch);
-  left.parameter("row", walks.rows);
-  left.parameter("k", walks.steps);
-  std::string text = left.returning(masked(walks.steps, left.point, stage.terms[0]), 4);
-
-  Hook right(module, "load_right", 4);
-  right.parameter("batch", walks.batch);
-  right.parameter("column", walks.columns);
-  const Expr k = right.parameter("k", walks.steps.count());
-  const Walk single_steps(stage.steps, right.parameter("k_lane", 4));
-  single_steps.place(right.point, k);
-  text += right.returning(masked(single_steps, right.point, stage.terms[1]), 4);
-
-  Hook store(module, "store", 4);
-  store.parameter("batch", walks.batch);
-  store.parameter("row", walks.rows);
-  store.parameter("column", walks.columns);
-  store.result_parameter(stage.result, 4);
-  return text + store.storing(kernel.stores, walks.columns.along());
+  Hook hook = walks.hook(module, "multiply", true, true);
+  Block& block = hook.block;
+  const Expr k = hook.parameter("k", stretches.count());
+  const int length = 4 * kernel.tile.depth;
+  const auto at = [&](const Expr& offset, const Expr& term) {
+    Exprs digits = unflatten_index(k, stretches.extents());
+    digits.back() = digits.back() * length + offset;
+    const Walk steps(stage.steps);
+    steps.place(hook.point, digits);
+    return select(digits.back() < stage.steps.back().arg(0), hook.point(term), 0);
+  };
+  Expr weights = stage.terms[1];
+  Expr scale = 1;
+  if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
+      !uses_var(at(var(kMaxVars - 1, length), weights.arg(1)), kMaxVars - 1)) {
+    scale = at(0, weights.arg(1));
+    weights = Expr(weights.arg(0));
+  }
+  block.line("var sum = ", type_name(weights.type(), 4), "();");
+  for (int start = 0; start < length; start += 4) {
+    const std::string left = block.vector(at(block.lane() + start, stage.terms[0]));
+    for (int lane = 0; lane < 4; ++lane) {
+      block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
+    }
+  }
+  const Expr sum = load(-1, stage.result->dtype, {block.lane()});
+  block.bind(sum, "sum");
+  return hook.returning(sum * scale, 4);
 }
 
 }  // namespace
 
 Shader gemm(Module& module, const plan::Kernel& kernel) {
-  const Walks walks(kernel);
+  const ProductWalks walks(kernel);
+  const plan::Stage& stage = kernel.stages[0];
+  const Walk steps(stage.steps, var(kLaneVar, 4));
+  Hook left = walks.hook(module, "load_left", true, false);
+  left.parameter("k", steps);
+  std::string code = left.returning(masked(steps, left.point, stage.terms[0]), 4);
+
+  Hook right = walks.hook(module, "load_right", false, true);
+  const Expr k = right.parameter("k", steps.count());
+  const Walk single_steps(stage.steps, right.parameter("k_lane", 4));
+  single_steps.place(right.point, k);
+  code += right.returning(masked(single_steps, right.point, stage.terms[1]), 4);
+  code += store_hook(module, kernel, walks);
+
   const plan::Tile& tile = kernel.tile;
-  const int height = tile.rows * tile.threads_down;
-  const int width = tile.columns * tile.threads_across;
-  const int span = tile.staged ? tile.depth * tile.slices : 0;
-  const int left_size = height * span;
-  const int right_size = 4 * width * span;
+  const int left_size = tile.rows * tile.threads_down * tile.depth * tile.slices;
+  const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
-  const Expr tiles_across = ceil_div(walks.columns.count(), width);
-  const Expr tiles = ceil_div(walks.rows.count(), height) * tiles_across;
-  const Expr workgroups = walks.batch.count() * tiles;
   const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
-  const Type type = kernel.stages[0].result.type();
-  const std::string code = hooks(module, kernel, walks);
-  const Fields fields{
-      {"entry", Module::entry(tile.threads())},
-      {"vector", type_name(type, 4)},
-      {"rows", cat(tile.rows)},
-      {"columns", cat(tile.columns)},
-      {"down", cat(tile.threads_down)},
-      {"across", cat(tile.threads_across)},
-      {"slices", cat(tile.slices)},
-      {"is_sliced", cat(tile.slices - 1)},
-      {"depth", cat(tile.depth)},
-      {"is_staged", cat(span)},
-      {"is_unrolled", cat(tile.depth - 1)},
-      {"left_turns", turns(left_size)},
-      {"right_turns", turns(right_size)},
-      {"shared_size", cat(std::max(left_size + right_size, partial_size))},
-      {"workgroups", module.uniform(workgroups)},
-      {"tiles", module.uniform(tiles)},
-      {"tiles_across", module.uniform(tiles_across)},
-      {"batches", module.uniform(walks.batch.count() / kernel.splits)},
-      {"splits", module.uniform(kernel.splits)},
-      {"m", module.uniform(walks.rows.count())},
-      {"n", module.uniform(walks.columns.count())},
-      {"k", module.uniform(walks.steps.count())},
-  };
-  return module.finish(code + expand_template(kTemplate, fields), workgroups);
+  Fields fields = walks.fields(module, kernel);
+  fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
+                               {"left_turns", turns(left_size)},
+                               {"right_turns", turns(right_size)},
+                               {"shared_size", cat(std::max(left_size + right_size, partial_size))},
+                               {"k", module.uniform(steps.count())}});
+  return module.finish(code + expand_template(kGemm, fields), walks.workgroups(tile));
+}
+
+Shader gemv(Module& module, const plan::Kernel& kernel) {
+  const ProductWalks walks(kernel);
+  const Walk stretches(kernel.stages[0].steps, var(kLaneVar, 4 * kernel.tile.depth));
+  const std::span<const plan::Stage> statistics = std::span(kernel.stages).subspan(1);
+  std::string code = statistics.empty() ? "" : find_statistics(module, statistics, kernel.tile.threads());
+  code += multiply_hook(module, kernel, walks, stretches);
+  code += store_hook(module, kernel, walks);
+  Fields fields = walks.fields(module, kernel);
+  fields.insert(fields.end(), {{"has_statistics", cat(statistics.size())}, {"k", module.uniform(stretches.count())}});
+  return module.finish(code + expand_template(kGemv, fields), walks.workgroups(kernel.tile));
 }
 
 }  // namespace kiln::wgsl

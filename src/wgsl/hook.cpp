@@ -9,9 +9,14 @@ Expr Hook::parameter(std::string_view name, const Expr& extent) {
   return counter;
 }
 
-void Hook::result_parameter(const Expr& result, int width) {
-  parameters_.push_back("result: " + type_name(result.type(), width));
-  block.bind(point(result), "result");
+void Hook::result_parameter(std::string_view name, const Expr& result, int width) {
+  parameters_.push_back(cat(name, ": ", type_name(result.type(), width)));
+  block.bind(point(result), std::string(name));
+}
+
+void Hook::guard_parameter(std::string_view name) {
+  parameters_.push_back(cat(name, ": bool"));
+  block.guard_writes(name);
 }
 
 std::string Hook::returning(const Expr& value, int width) {

@@ -13,8 +13,10 @@ class Hook {
   Expr parameter(std::string_view name, const Expr& extent);
   /// Adds a parameter that numbers the points of a walk.
   void parameter(std::string_view name, const Walk& walk) { walk.place(point, parameter(name, walk.count())); }
-  /// Adds the parameter `result`, for a stage's result.
-  void result_parameter(const Expr& result, int width);
+  /// Adds a parameter that holds a stage's result.
+  void result_parameter(std::string_view name, const Expr& result, int width);
+  /// Adds a bool parameter without which nothing is written.
+  void guard_parameter(std::string_view name);
 
   /// The finished function, returning an expression whose Vars are substituted.
   std::string returning(const Expr& value, int width);

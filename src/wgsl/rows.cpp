@@ -40,6 +40,17 @@ class RowWriter {
     return module_.finish(code, ceil_div(rows_.count(), rows_in_group()));
   }
 
+  std::string write_statistics() {
+    block_.line("let thread = i32(thread_id);");
+    block_.line("let lane = thread;");
+    for (const plan::Stage& stage : kernel_.stages) {
+      reduce(stage, stage.reducer.value_or(Reducer::Sum));
+      shared_ += cat("var<private> ", statistic_name(stage.result), ": f32;\n");
+      block_.line(statistic_name(stage.result), " = ", block_(stage.result), ';');
+    }
+    return cat(shared_, "fn find_statistics(thread_id: u32) {\n", block_.text(), "}\n\n");
+  }
+
  private:
   int rows_in_group() const { return spread_.threads / spread_.lanes; }
   // Neighbouring threads take neighbouring memory.
@@ -94,8 +105,7 @@ class RowWriter {
     // Unrolled taps differ by a constant offset, and neighbouring outputs share their loads.
     const std::span<const Expr> extents = steps.extents();
     size_t looped = extents.size();
-    while (looped > 0 && product(extents.subspan(looped - 1)).integer().value_or(INT64_MAX) <= spread_.taps)
-      --looped;
+    while (looped > 0 && product(extents.subspan(looped - 1)).integer().value_or(INT64_MAX) <= spread_.taps) --looped;
     Exprs outer;
     int opened = 0;
     for (const Expr& extent : extents.first(looped)) {
@@ -193,6 +203,12 @@ class RowWriter {
 };
 
 }  // namespace
+
+std::string find_statistics(Module& module, std::span<const plan::Stage> stages, int threads) {
+  const plan::Kernel row{
+      .along_steps = true, .stages = {stages.begin(), stages.end()}, .spread = {threads, threads, 4}};
+  return RowWriter(module, row).write_statistics();
+}
 
 Shader rows(Module& module, const plan::Kernel& kernel) { return RowWriter(module, kernel).write(); }
 

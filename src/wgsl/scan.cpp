@@ -29,7 +29,7 @@ std::string load_hook(Module& module, const plan::Kernel& kernel, std::string_vi
 
 std::string store_hook(Module& module, const plan::Kernel& kernel) {
   Hook hook = element_hook(module, kernel, "store");
-  hook.result_parameter(kernel.stages[0].result, 1);
+  hook.result_parameter("result", kernel.stages[0].result, 1);
   return hook.storing(kernel.stages[0].stores);
 }
 

@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "compile/attention.h"
+#include "compile/passes.h"
+#include "expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+constexpr int kMostMaps = 24;
+
+class Recogniser {
+ public:
+  Recogniser(Unit& unit, int id) : unit_(unit), graph_(unit.graph), tensor_(graph_[id]), key_(steps_of(tensor_)[0]) {}
+
+  std::optional<Definition> run() {
+    if (key_.is_constant() || tensor_.body[0].op() != Op::Load) return std::nullopt;
+    scores_size_ = unit_.size(tensor_.body[0]->id);
+    Expr weight = unrounded(opened(tensor_.body[0]));
+    const bool hides_nan = weight.op() == Op::Select && weight.arg(0).op() == Op::IsNan && weight.arg(1).is(0) &&
+                           weight.arg(0).arg(0) == weight.arg(2);
+    if (hides_nan) weight = unrounded(weight.arg(2));
+    const Expr logit = logit_of(weight);
+    if (!logit.defined()) return std::nullopt;
+
+    Exprs scores = loads_in(logit);
+    std::erase_if(scores, [&](const Expr& read) { return !is_scores(read->id); });
+    if (scores.size() != 1) return std::nullopt;
+    const Definition& product = graph_[scores[0]->id];
+    Exprs values = scores[0]->args;
+    values.push_back(var(key_->id + 1, product.extents[0]));
+    const Expr query = substitute(product.body[0], values);
+    const Expr key = substitute(product.body[1], values);
+    const Expr& value = tensor_.body[1];
+    const Exprs channels = vars_used(axes_of(tensor_), value);
+    const auto is_channel = [&](const Expr& axis) { return !uses_var(weight, axis->id); };
+    if (uses_var(query, key_->id) || std::count_if(channels.begin(), channels.end(), is_channel) != 1)
+      return std::nullopt;
+    const uint64_t used = weight->vars | value->vars;
+    for (const Expr& axis : axes_of(tensor_)) {
+      if ((axis->vars & ~used) != 0) return std::nullopt;
+    }
+    if (values.back().is_constant() || !graph_.symbols.decide(key_.arg(0) > 0)) return std::nullopt;
+
+    Definition attention = tensor_;
+    attention.kind = Kind::Attention;
+    attention.extents.push_back(product.extents[0]);
+    const Expr formula = rewrite(logit, [&](const Expr& part) { return part == scores[0] ? score_var() : Expr(); });
+    attention.body = {query, key, value, formula, hides_nan};
+    origins.push_back(product.origin);
+    return attention;
+  }
+
+  std::vector<int> origins;
+
+ private:
+  // Weights that are never stored are never rounded to float16 either.
+  static Expr unrounded(const Expr& value) { return value.op() == Op::Narrow ? value.arg(0) : value; }
+
+  bool is_scores(int id) const {
+    const Definition& source = graph_[id];
+    return source.kind == Kind::Contract && source.extents.size() == 1 && is_float(source.dtype) &&
+           unit_.size(id) == scores_size_;
+  }
+
+  bool leads_to_scores(int id, int depth) {
+    if (graph_[id].kind != Kind::Map || unit_.size(id) != scores_size_ || depth > kMostMaps) return is_scores(id);
+    if (const auto known = leads_.find(id); known != leads_.end()) return known->second;
+    const std::vector<int> operands = graph::operands_of(graph_[id]);
+    const auto leads = [&](int operand) { return leads_to_scores(operand, depth + 1); };
+    return leads_[id] = std::any_of(operands.begin(), operands.end(), leads);
+  }
+
+  // With the Maps between the scores and the weights written out.
+  Expr opened(const Expr& value) {
+    return replace_loads(value, [&](const Expr& read) {
+      const Definition& source = graph_[read->id];
+      if (source.kind != Kind::Map || !leads_to_scores(read->id, 0)) return read;
+      if (!formulas_.contains(read->id)) {
+        formulas_[read->id] = opened(source.body[0]);
+        origins.push_back(source.origin);
+      }
+      return substitute(formulas_[read->id], read->args);
+    });
+  }
+
+  // Whether `read` is `term` reduced over the keys.
+  bool is_reduction(const Expr& read, Reducer reducer, const Expr& term) {
+    if (read.op() != Op::Load || uses_var(read, key_->id)) return false;
+    const Definition& source = graph_[read->id];
+    if (source.kind != Kind::Reduce || source.reducer != reducer || source.extents != tensor_.extents) return false;
+    Exprs values = read->args;
+    values.push_back(key_);
+    return opened(substitute(source.body[0], values)) == term;
+  }
+
+  // x, if `weight` is the softmax of x over the keys.
+  Expr logit_of(const Expr& weight) {
+    if (weight.op() != Op::Div || weight.arg(0).op() != Op::Exp || weight.arg(0).arg(0).op() != Op::Sub) return {};
+    const Expr& shifted = weight.arg(0).arg(0);
+    const bool is_softmax = is_reduction(shifted.arg(1), Reducer::Max, shifted.arg(0)) &&
+                            is_reduction(weight.arg(1), Reducer::Sum, weight.arg(0));
+    return is_softmax ? shifted.arg(0) : Expr();
+  }
+
+  Unit& unit_;
+  graph::Graph& graph_;
+  const Definition& tensor_;
+  Expr key_;
+  double scores_size_ = 0;
+  std::unordered_map<int, bool> leads_;
+  std::unordered_map<int, Expr> formulas_;
+};
+
+}  // namespace
+
+void recognise_attention(Unit& unit) {
+  for (const int id : Survey(unit.graph).order) {
+    const Definition& tensor = unit.graph[id];
+    if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
+    Recogniser recogniser(unit, id);
+    if (auto attention = recogniser.run()) {
+      unit.graph[id] = std::move(*attention);
+      unit.notes(id).inlined = std::move(recogniser.origins);
+    }
+  }
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,140 @@
+/// Flash attention: a workgroup takes HEIGHT queries through the keys, 64 at a time, and keeps a running softmax, so
+/// that the scores are never stored. Columns (the values' channels) and d (the head size) count vectors of four.
+/// The hooks are:
+///   load_query(batch, row, d), load_key(batch, key, d), load_value(batch, column, key)
+///   logits(batch, row, keys, result)   scales, biases and masks the products with four keys
+///   visible_keys(batch, row)           the first and last key whose logit may be above minus infinity
+///   store(batch, row, column, result, peak, total, is_real)
+const LOWEST = -0x1.fffffep127f;
+var<workgroup> queries: array<vec4f, ${rows} * 8 * ${depth}>;
+var<workgroup> staged: array<vec4f, 64 * ${depth}>;
+var<workgroup> weights: array<vec4f, ${rows} * 8 * 16>;
+var<workgroup> shared_rows: array<f32, ${rows} * 8 * 16>;
+
+${entry}  const DEPTH = ${depth};
+  let keys = ${keys};
+  let head = ${head};
+  //#if ${is_limited}
+  if (thread < HEIGHT) { weights[thread] = vec4f(vec2f(visible_keys(batch, min(top + thread, m - 1)) / 64), 0, 0); }
+  workgroupBarrier();
+  if (thread == 0) {
+    var widest = weights[0];
+    for (var row = 1; row < HEIGHT; row++) { widest = vec4f(min(widest.x, weights[row].x), max(widest.yzw, weights[row].yzw)); }
+    weights[0] = widest;
+  }
+  let visible = vec2i(workgroupUniformLoad(&weights[0]).xy) * 64;
+  //#else
+  let visible = vec2i(0, keys - 1);
+  //#end
+  //#for i ${rows}
+  let row${i} = min(top + ${i} * DOWN + y, m - 1);
+  var peak${i} = LOWEST;
+  var total${i} = 0f;
+  //#for j ${columns}
+  var sum${i}_${j} = vec4f();
+  //#end
+  //#end
+
+  for (var first = visible.x + split * 64; first <= visible.y; first += splits * 64) {
+    //#for i ${rows}
+    var score${i} = vec4f();
+    //#end
+    for (var start = 0; start < head; start += DEPTH) {
+      let d = i32(thread_id % DEPTH);
+      //#for t ${query_turns}
+      var query${t} = vec4f();
+      //#end
+      //#for t ${key_turns}
+      var key${t} = vec4f();
+      //#end
+      if (start + d < head) {
+        //#for t ${query_turns}
+        query${t} = load_query(batch, min(top + (thread + ${t} * THREADS) / DEPTH, m - 1), start + d);
+        //#end
+        //#for t ${key_turns}
+        key${t} = load_key(batch, min(first + (thread + ${t} * THREADS) / DEPTH, keys - 1), start + d);
+        //#end
+      }
+      workgroupBarrier();
+      //#for t ${query_turns}
+      queries[thread + ${t} * THREADS] = query${t};
+      //#end
+      // Keys are turned, and shuffled so that neither writing nor reading them meets in one bank.
+      //#for t ${key_turns}
+      let place${t} = (thread_id + ${t} * THREADS) / DEPTH;
+      staged[d * 64 + (i32(place${t} % 4 * 16 + place${t} / 4) ^ (d & 7))] = key${t};
+      //#end
+      workgroupBarrier();
+      //#for d ${depth}
+      {
+        //#for q 4
+        let k${q} = staged[${d} * 64 + ((${q} * 16 + x) ^ (${d} & 7))];
+        //#end
+        let turned = transpose(mat4x4f(k0, k1, k2, k3));
+        //#for i ${rows}
+        let q${i} = queries[(${i} * DOWN + y) * DEPTH + ${d}];
+        score${i} = score${i} + q${i}.x * turned[0] + q${i}.y * turned[1] + q${i}.z * turned[2] + q${i}.w * turned[3];
+        //#end
+      }
+      //#end
+    }
+
+    let is_key = (vec4i(0, 1, 2, 3) + (first + 4 * x)) < vec4i(keys);
+    //#for i ${rows}
+    score${i} = select(vec4f(LOWEST), logits(batch, row${i}, min(first / 4 + x, (keys - 1) / 4), score${i}), is_key);
+    shared_rows[(${i} * DOWN + y) * 16 + x] = max(max(score${i}.x, score${i}.y), max(score${i}.z, score${i}.w));
+    //#end
+    workgroupBarrier();
+    //#for i ${rows}
+    {
+      var peak = peak${i};
+      for (var other = 0; other < 16; other++) { peak = max(peak, shared_rows[(${i} * DOWN + y) * 16 + other]); }
+      let fade = exp(peak${i} - peak);
+      let weight = select(vec4f(), exp(score${i} - peak), is_key);
+      weights[(${i} * DOWN + y) * 16 + x] = weight;
+      peak${i} = peak;
+      total${i} = total${i} * fade + (weight.x + weight.y) + (weight.z + weight.w);
+      //#for j ${columns}
+      sum${i}_${j} *= fade;
+      //#end
+    }
+    //#end
+
+    //#for j ${columns}
+    for (var start = 0; start < 16 && first + 4 * start < keys; start += DEPTH) {
+      //#for t ${key_turns}
+      let value${t} = load_value(batch, min(left + ${j} * ACROSS + x, n - 1), min(first + 4 * start + ${t} * DOWN + y, keys - 1));
+      //#end
+      workgroupBarrier();
+      //#for t ${key_turns}
+      staged[thread + ${t} * THREADS] = value${t};
+      //#end
+      workgroupBarrier();
+      //#for d ${depth}
+      {
+        //#for q 4
+        let v${q} = staged[(${d} * 4 + ${q}) * 16 + x];
+        //#end
+        //#for i ${rows}
+        let w${i} = weights[(${i} * DOWN + y) * 16 + start + ${d}];
+        sum${i}_${j} = sum${i}_${j} + w${i}.x * v0 + w${i}.y * v1 + w${i}.z * v2 + w${i}.w * v3;
+        //#end
+      }
+      //#end
+    }
+    //#end
+  }
+
+  //#for i ${rows}
+  shared_rows[(${i} * DOWN + y) * 16 + x] = total${i};
+  //#end
+  workgroupBarrier();
+  //#for i ${rows}
+  total${i} = 0;
+  for (var other = 0; other < 16; other++) { total${i} += shared_rows[(${i} * DOWN + y) * 16 + other]; }
+  //#for j ${columns}
+  store(batch, row${i}, min(left + ${j} * ACROSS + x, n - 1), sum${i}_${j}, peak${i}, total${i},
+        (top + ${i} * DOWN + y < m) && (left + ${j} * ACROSS + x < n));
+  //#end
+  //#end
+}

@@ -1,0 +1,19 @@
+/// How the tiled templates begin: which tile a workgroup has, and where in it a thread is. Columns count vectors.
+  const DOWN = ${down};
+  const ACROSS = ${across};
+  const SLICES = ${slices};
+  const THREADS = DOWN * ACROSS * SLICES;
+  const HEIGHT = ${rows} * DOWN;
+  const WIDTH = ${columns} * ACROSS;
+  if (group >= ${workgroups}) { return; }
+  let m = ${m};
+  let n = ${n};
+  let splits = ${splits};
+  let batch = i32(u32(group) / u32(${tiles}));
+  let tile = u32(group - batch * ${tiles});
+  let top = i32(tile / u32(${tiles_across})) * HEIGHT;
+  let left = i32(tile % u32(${tiles_across})) * WIDTH;
+  let split = i32(u32(batch) / u32(${batches}));
+  let x = i32(thread_id % ACROSS);
+  let y = i32(thread_id / ACROSS % DOWN);
+  let slice = i32(thread_id / (ACROSS * DOWN));
