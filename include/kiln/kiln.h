@@ -13,6 +13,7 @@
 #include "kiln/checks.h"
 #include "kiln/dtype.h"
 #include "kiln/error.h"
+#include "kiln/image.h"
 #include "kiln/report.h"
 #include "kiln/source.h"
 
@@ -113,6 +114,9 @@ struct SessionOptions {
   bool allow_host = true;
   /// Opens an external data file by the location that the model gives. from_file looks beside the model by default.
   std::function<std::shared_ptr<const Source>(const std::string& location)> external_data;
+  /// Inputs that are to take pixels of any size, and outputs that are to give pixels, by name. The conversions are
+  /// compiled with the model.
+  std::map<std::string, ImageOptions> images;
 };
 
 /// A loaded model.

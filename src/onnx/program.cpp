@@ -1,5 +1,6 @@
 #include "onnx/program.h"
 
+#include "onnx/image_edges.h"
 #include "onnx/lowering.h"
 #include "onnx/tensor_reader.h"
 
@@ -31,8 +32,10 @@ void check_input(const ValueInfo& input) {
 Program load(const std::shared_ptr<const Source>& source, const LoadOptions& options) {
   const auto code = std::make_shared<Code>();
   code->model = read_model(source, options.external_data);
-  const GraphProto& graph = code->model.graph;
+  GraphProto& graph = code->model.graph;
   Program program{.inputs = true_inputs(graph), .outputs = graph.outputs, .code = code};
+  for (ValueInfo& input : program.inputs) override_dimensions(input, options);
+  add_image_edges(graph, program, options.images);
 
   Lowering lowering(*code);
   const Values outputs =
@@ -41,10 +44,7 @@ Program load(const std::shared_ptr<const Source>& source, const LoadOptions& opt
   lowering.emit({}, Step::Move, outputs, lowering.new_values(outputs.size()));
   analyse_uses(*code, static_cast<int>(program.inputs.size()));
 
-  for (ValueInfo& input : program.inputs) {
-    override_dimensions(input, options);
-    check_input(input);
-  }
+  for (const ValueInfo& input : program.inputs) check_input(input);
   return program;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kiln/image.h"
 #include "onnx/model.h"
 
 namespace kiln::onnx {
@@ -8,6 +9,7 @@ struct LoadOptions {
   ExternalData external_data;
   /// Sizes for the inputs' dimensions of these names, which then count as declared static.
   std::map<std::string, int64_t> free_dimensions;
+  std::map<std::string, ImageOptions> images;
 };
 
 struct Code;

@@ -27,6 +27,9 @@ struct Operator {
   int prepared_count = 0;
 };
 
+/// Of the operators that Kiln adds before and after a model. They are no interface for model files.
+constexpr std::string_view kOwnDomain = "kiln";
+
 /// Every operator by name, but for control flow, which the tracer follows itself.
 const std::map<std::string_view, Operator>& operators();
 

@@ -10,9 +10,10 @@ namespace kiln::runtime {
 bool Loading::step() {
   if (!session_) {
     require(model_ != nullptr, "no model was given");
-    session_ = Access::make<Session>(
-        onnx::load(model_, {.external_data = options_.external_data, .free_dimensions = options_.dimensions}),
-        options_);
+    session_ = Access::make<Session>(onnx::load(model_, {.external_data = options_.external_data,
+                                                         .free_dimensions = options_.dimensions,
+                                                         .images = options_.images}),
+                                     options_);
     if (options_.backend == Backend::Gpu) compile_ahead(Access::state(*session_));
   }
   if (!specialisation_) return true;

@@ -17,6 +17,7 @@ Family indexing_operators();
 Family matrix_operators();
 Family normalization_operators();
 Family packed_weight_operators();
+Family pixel_operators();
 Family pooling_operators();
 Family quantization_operators();
 Family random_operators();

@@ -1,3 +1,5 @@
+#include "onnx/operators/resize.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -13,6 +15,7 @@ enum class Mode : uint8_t { Nearest, Linear, Cubic };
 
 /// How the inputs around a position are weighted.
 struct Filter {
+  Filter() = default;
   explicit Filter(const Node& node)
       : mode(node.string_attr("mode", "") == "bilinear"
                  ? Mode::Linear
@@ -20,9 +23,9 @@ struct Filter {
         cubic_a(node.float_attr("cubic_coeff_a", -0.75)),
         exclude_outside(flag_attr(node, "exclude_outside")) {}
 
-  Mode mode;
-  double cubic_a;
-  bool exclude_outside;
+  Mode mode = Mode::Linear;
+  double cubic_a = 0;
+  bool exclude_outside = true;
 };
 
 /// Shrinks one axis with the filter stretched over all the inputs that an output stands for.
@@ -199,6 +202,18 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Tensor smoothly_resized(const Tensor& x, int axis, const Expr& size) {
+  const ResizeAxis resize(x.graph(), {.transform = Transform::HalfPixel, .input = x.dim(axis), .output = size});
+  if (resize.is_identity()) return x;
+  if (resize.shrinks()) return antialiased(x, axis, resize, {});
+  return x.graph().map(DType::Float32, replaced(x.shape(), axis, size), [&](const Index& at) {
+    std::vector<Taps> taps;
+    for (const Expr& place : at) taps.push_back(exactly(place));
+    taps[axis] = filter_taps(resize, {}, at[axis]);
+    return interpolate(x, taps);
+  });
+}
 
 Family resize_operators() { return kOperators; }
 

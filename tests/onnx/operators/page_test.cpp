@@ -32,7 +32,7 @@ TEST(OperatorPage, IsCurrent) {
   std::map<std::string_view, std::string> sections{{"ai.onnx", section_of("ai.onnx")}};
   for (const auto& [name, entry] : operators()) {
     const std::string_view domain = name.substr(0, name.rfind('.'));
-    if (domain != name && !sections.contains(domain)) sections[domain] = section_of(domain);
+    if (domain != name && domain != kOwnDomain && !sections.contains(domain)) sections[domain] = section_of(domain);
   }
   const std::string path = KILN_SOURCE_DIR "/docs/operators.md";
   std::ifstream file(path);
