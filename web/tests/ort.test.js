@@ -162,3 +162,24 @@ test("refuses what it cannot honour", async () => {
   const patterns = [/executionProviders.*"wasm"/, /forceCpuNodeNames/, /"ml-tensor"/, /optimizedModelFilePath/, /Sqrt/];
   patterns.forEach((pattern, i) => assert.match(refused[i], pattern));
 });
+
+test("exports all that onnxruntime-web does, also as its default", async () => {
+  const { named, inDefault, refused } = await inPage(async ({ ort, failure }) => ({
+    named: Object.keys(ort),
+    inDefault: Object.keys(ort.default).filter((name) => ort.default[name] === ort[name]),
+    refused: await Promise.all([() => ort.LoraAdapter.create("adapter"), ort.registerBackend].map(failure)),
+  }));
+  const expected = Object.keys(await import("onnxruntime-common"));
+  assert.deepEqual(named.sort(), [...expected, "default"].sort());
+  assert.deepEqual(inDefault.sort(), expected.sort());
+  assert.deepEqual(refused, ["Kiln has no LoRA adapters", "Kiln takes no other back ends"]);
+});
+
+test("runs that overlap each get their own result", async () => {
+  const results = await inPage(async ({ ort, create }) => {
+    const session = await create("double");
+    const run = async (x) => [...(await session.run({ x: new ort.Tensor("float32", x) })).y.data];
+    return Promise.all([[1], [2, 3], [4, 5], [6]].map(run));
+  });
+  assert.deepEqual(results, [[2], [4, 6], [8, 10], [12]]);
+});

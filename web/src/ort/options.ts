@@ -17,7 +17,8 @@ function webGpuProvider({ executionProviders = [] }: Options): Partial<Inference
   );
   const found = providers.find(({ name }) => name === "webgpu");
   const asked = providers.map(({ name }) => `"${name}"`).join(", ");
-  if (!found) refuse("executionProviders", `it has only "webgpu", and was asked for ${asked}`);
+  const advice = 'name "webgpu" too, which in transformers.js is the option device: "webgpu"';
+  if (!found) refuse("executionProviders", `it has only "webgpu", and was asked for ${asked}; ${advice}`);
   return found as InferenceSession.WebGpuExecutionProviderOption;
 }
 
