@@ -1,0 +1,114 @@
+"""What typical blocks compile to. Each also gives ONNX Runtime's result."""
+
+import json
+
+import numpy as np
+import pytest
+from casekit import Case, Draw, check_cases, f32, i64
+from onnx_cases import kiln
+
+draw = Draw()
+normal = draw.normal
+IMAGE = {"x": normal(1, 6, 12, 14)}
+FILTERS = {
+    "w": normal(8, 6, 3, 3) / 7,
+    "v": normal(8, 8, 1, 1) / 3,
+    "u": normal(8, 8, 3, 3) / 8,
+    "d": normal(8, 1, 3, 3),
+}
+NORM = {"g": normal(8), "b": normal(8), "mean": normal(8), "variance": draw.uniform(1, 2, 8)}
+LINEAR = {name: normal(16, 16) / 4 for name in ("wq", "wk", "wv", "wo")} | {"g": normal(16), "b": normal(16)}
+SELF_ATTENTION = """n = LayerNormalization(x, g, b) q = MatMul(n, wq) k = MatMul(n, wk) v = MatMul(n, wv)
+    qr = Reshape(q, heads) kr = Reshape(k, heads) vr = Reshape(v, heads)
+    qt = Transpose<perm=[0,2,1,3]>(qr) kt = Transpose<perm=[0,2,3,1]>(kr) vt = Transpose<perm=[0,2,1,3]>(vr)
+    s = MatMul(qt, kt) p = Softmax(s) o = MatMul(p, vt) ot = Transpose<perm=[0,2,1,3]>(o) m = Reshape(ot, flat)
+    r = MatMul(m, wo) y = Add(r, x)"""
+MANY = {f"x{i}": normal(3, 5) for i in range(20)}
+
+BLOCKS = {
+    "elementwise-chain": (
+        ["elementwise"],
+        Case(
+            "t = Transpose(x) s = Sin(t) m = Mul(s, t) y = ReduceSum(m, a)", {"x": normal(9, 3)}, weights={"a": i64(0)}
+        ),
+    ),
+    "batch-norm-and-residual": (
+        ["gemm", "window", "gemm"],
+        Case(
+            """c = Conv(x, w) n = BatchNormalization(c, g, b, mean, variance) r = Relu(n)
+            e = Conv<group=8, pads=[1,1,1,1]>(r, d) h = HardSwish(e) p = Conv(h, v) y = Add(p, r)""",
+            IMAGE,
+            weights=FILTERS | NORM,
+        ),
+    ),
+    "concat-in-place": (
+        ["gemm", "gemm", "gemm"],
+        Case(
+            "a = Conv(x, w) r = Relu(a) c = Conv<pads=[1,1,1,1]>(r, u) j = Concat<axis=1>(r, c) y = Conv(j, z)",
+            IMAGE,
+            weights=FILTERS | {"z": normal(5, 16, 3, 3) / 12},
+        ),
+    ),
+    "decomposed-layer-norm": (
+        ["rows"],
+        Case(
+            """m = ReduceMean(x, last) d = Sub(x, m) s = Mul(d, d) v = ReduceMean(s, last) e = Add(v, eps)
+            r = Sqrt(e) y = Div(d, r)""",
+            {"x": normal(7, 50)},
+            weights={"last": i64(-1), "eps": f32(1e-5)},
+        ),
+    ),
+    "self-attention": (
+        ["rows", "gemm", "attention", "gemm"],
+        Case(
+            SELF_ATTENTION,
+            {"x": normal(1, 9, 16)},
+            weights=LINEAR | {"heads": i64(1, -1, 2, 8), "flat": i64(1, -1, 16)},
+        ),
+    ),
+    "gated-feed-forward-of-one-token": (
+        ["gemv", "gemv"],
+        Case(
+            """n = LayerNormalization(x, g, b) a = MatMul(n, wq) u = MatMul(n, wk) s = Sigmoid(a) t = Mul(a, s)
+            h = Mul(t, u) o = MatMul(h, wo) y = Add(o, x)""",
+            {"x": normal(1, 1, 16)},
+            weights=LINEAR,
+        ),
+    ),
+}
+
+
+def report(case, folder, *flags):
+    case.save(folder)
+    return json.loads(kiln("inspect", folder / "model.onnx", "--json", *flags))
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_a_block_takes_these_kernels(name, tmp_path):
+    kinds, case = BLOCKS[name]
+    assert [kernel["kind"] for kernel in report(case, tmp_path)["kernels"]] == kinds
+
+
+def test_layers_that_differ_only_in_size_share_a_pipeline(tmp_path):
+    widths = [24, 32, 40, 48, 56, 64]
+    weights = {f"w{i}": normal(b, a, 1, 1) for i, (a, b) in enumerate(zip(widths, widths[1:]))}
+    body = " ".join(f"c{i} = Conv(r{i}, w{i}) r{i + 1} = Relu(c{i})" for i in range(5))
+    kernels = report(Case(body, {"r0": normal(1, 24, 10, 10)}, weights=weights, outputs="r5"), tmp_path)["kernels"]
+    assert len({kernel["pipeline"] for kernel in kernels[1:-1]}) == 1
+
+
+def test_a_refused_fusion_has_its_reason(tmp_path):
+    body = "s1 = Add(x0, x1) " + " ".join(f"s{i} = Add(s{i - 1}, x{i})" for i in range(2, 20))
+    refusals = report(Case(body, MANY, outputs="s19"), tmp_path, "--default-limits")["refusals"]
+    assert any("bindings" in refusal["reason"] for refusal in refusals)
+
+
+keys = draw.integers(0, 900, 2, 2500).astype(np.float32)
+test_results = check_cases(
+    {name: case for name, (_, case) in BLOCKS.items()}
+    | {
+        "one-node-with-twenty-inputs": Case(f"y = Sum({', '.join(MANY)})", MANY),
+        "sort-by-merging": Case("y, z = TopK(x, k)", {"x": keys}, weights={"k": i64(2400)}, outputs="y, z"),
+        "long-scan": Case("y = CumSum(x, a)", {"x": keys}, weights={"a": np.int64(1)}),
+    }
+)

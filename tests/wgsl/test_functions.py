@@ -1,0 +1,41 @@
+"""The shader library's functions across their whole range, against NumPy in float64."""
+
+import math
+
+import numpy as np
+import pytest
+from casekit import Case, Draw, kiln_test
+from onnx_cases import write_data
+
+draw = Draw()
+magnitudes = np.exp(draw.uniform(-20, 80, 2000))
+ANY = np.concatenate([magnitudes, -magnitudes, draw.uniform(-12, 12, 4000), np.float32([0, np.inf, -np.inf, np.nan])])
+OTHER = draw.rng.permutation(ANY)
+EXPONENTS = np.where(np.arange(ANY.size) % 2, draw.uniform(-1, 1, ANY.size), draw.integers(-1, 2, ANY.size))
+FUNCTIONS = {
+    "Sin": (np.sin, ANY),
+    "Cos": (np.cos, ANY),
+    "Atan": (np.arctan, ANY),
+    "Tanh": (np.tanh, ANY),
+    "Erf": (np.vectorize(math.erf), ANY),
+    "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), ANY),
+    "Log": (np.log, np.concatenate([ANY, draw.uniform(0.999, 1.001, 100)])),
+    "Sqrt": (np.sqrt, ANY),
+    "Relu": (lambda x: np.maximum(x, 0), ANY),
+    "Max": (np.maximum, ANY, OTHER),
+    "Mod<fmod=1>": (np.fmod, ANY, OTHER),
+    "Pow": (np.power, ANY, EXPONENTS.astype(np.float32)),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_is_accurate_everywhere(name, tmp_path):
+    function, *arguments = FUNCTIONS[name]
+    with np.errstate(all="ignore"):
+        expected = function(*(a.astype(np.float64) for a in arguments)).astype(np.float32)
+    inputs = dict(zip("ab", arguments))
+    Case(f"y = {name}({', '.join(inputs)})", inputs, expect=[expected]).save(tmp_path / "case")
+    # Near a zero of the sine, the error is that of the angle.
+    write_data(tmp_path / "case", [arguments], [[expected]], 3e-5, 1e-7 if name in ("Sin", "Cos") else 1e-30)
+    outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
+    assert outcome.verdict == "ok", outcome.detail

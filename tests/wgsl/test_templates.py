@@ -1,0 +1,93 @@
+"""Sizes that reach each tile, split and remainder of the kernel templates, against ONNX Runtime."""
+
+import numpy as np
+from casekit import Case, Draw, attributes, check_cases, f32, i64
+
+draw = Draw()
+normal = draw.normal
+CASES = {}
+
+for m, k, n in [
+    (1, 7, 5),
+    (2, 260, 33),
+    (1, 9000, 8),
+    (5, 3, 6),
+    (33, 2050, 18),
+    (700, 19, 70),
+    (3000, 24, 9),
+    (520, 260, 515),
+]:
+    for dtype in (np.float32, np.float16):
+        weights = {"w": (normal(k, n) / k**0.5).astype(dtype), "b": normal(n).astype(dtype)}
+        CASES[f"product-{m}x{k}x{n}-{dtype.__name__}"] = Case(
+            "p = MatMul(x, w) s = Add(p, b) y = Relu(s)", {"x": normal(m, k).astype(dtype)}, weights=weights
+        )
+
+CASES["image-smaller-than-filter"] = Case(
+    "y = Conv<pads=[3,3,3,3]>(x, w)", {"x": normal(1, 130, 2, 3)}, weights={"w": normal(9, 130, 7, 7) / 30}
+)
+
+for index, channels in enumerate([2, 3, 4, 6, 10, 16, 33, 2, 8, 5]):
+    size = draw.pick(3, 3, 5, 7)
+    window = attributes(
+        group=channels, pads=draw.sizes(0, 3, 4), strides=draw.sizes(1, 2, 2), dilations=draw.sizes(1, 2, 2)
+    )
+    # The large images give each thread several outputs.
+    side = 17 if index < 8 else 420
+    dtype = draw.pick(np.float32, np.float16)
+    weights = {"v": normal(channels, 3, 1, 1), "w": normal(channels, 1, size, size) / size, "b": normal(channels)}
+    CASES[f"depthwise-{index}"] = Case(
+        f"c = Conv(x, v) y = Conv{window}(c, w, b)",
+        {"x": normal(1, 3, side, side + 1).astype(dtype)},
+        weights={name: array.astype(dtype) for name, array in weights.items()},
+    )
+
+for shape, axes in [((3, 70001), [1]), ((20001, 6), [0]), ((301, 5), [1]), ((5, 300, 7), [1]), ((90001,), [0])]:
+    CASES[f"reduce-{shape[0]}"] = Case(
+        "y = ReduceMean(x, a) z = ReduceMax(x, a)", {"x": normal(*shape) + 1}, weights={"a": i64(*axes)}, outputs="y, z"
+    )
+
+PLAIN_ATTENTION = """t = Transpose<perm=[0,1,3,2]>(k) p = MatMul(q, t) s = Mul(p, scale) l = Add(s, bias)
+    w = Softmax(l) y = MatMul(w, v)"""
+for queries, keys, head, channels in [
+    (1, 5, 6, 3),
+    (1, 1100, 64, 64),
+    (3, 300, 20, 300),
+    (37, 70, 10, 7),
+    (9, 900, 40, 132),
+    (33, 33, 36, 530),
+]:
+    bias = np.where(draw.uniform(0, 1, 1, 1, queries, keys) < 0.3, -np.inf, normal(1, 1, queries, keys))
+    bias[..., 0] = 0
+    bias[0, 0, 1:2] = np.finfo(np.float32).min
+    run = {"q": normal(1, 2, queries, head), "k": normal(1, 2, keys, head), "v": normal(1, 2, keys, channels)}
+    CASES[f"attention-{queries}x{keys}"] = Case(
+        PLAIN_ATTENTION, run | {"bias": bias.astype(np.float32)}, weights={"scale": f32(head**-0.5)}
+    )
+
+CASES["attention-causal-window"] = Case(
+    """y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, local_window_size=70>
+        (q, k, v, pk, pv, last, total)""",
+    *(
+        {"q": normal(1, new, 64), "k": normal(1, new, 32), "v": normal(1, new, 32)}
+        | {"pk": normal(1, 2, past, 16), "pv": normal(1, 2, past, 16)}
+        | {"last": np.int32([past + new - 1]), "total": np.int32(past + new)}
+        for new, past in [(230, 0), (1, 600), (40, 150)]
+    ),
+)
+
+for rows in (1, 9):
+    for bits, block in [(2, 16), (4, 32), (4, 128), (8, 32)]:
+        depth, weights, nodes = 256, {"g": normal(256)}, ["n = SimplifiedLayerNormalization(x, g)"]
+        for name, width in [("a", 24), ("b", 8), ("c", 12)]:
+            blocks = depth // block
+            weights[f"w{name}"] = draw.integers(0, 256, width, blocks, block * bits // 8, dtype=np.uint8)
+            weights[f"s{name}"] = draw.uniform(0.1, 1, width * blocks) / 2**bits / 4
+            weights[f"z{name}"] = draw.integers(0, 256, width * -(-blocks * bits // 8), dtype=np.uint8)
+            sizes = attributes(K=depth, N=width, bits=bits, block_size=block)
+            nodes.append(f"{name} = com.microsoft.MatMulNBits{sizes}(n, w{name}, s{name}, z{name})")
+        CASES[f"joint-projections-{rows}-int{bits}-{block}"] = Case(
+            " ".join(nodes), {"x": normal(1, rows, depth)}, weights=weights, outputs="a, b, c"
+        )
+
+test_templates = check_cases(CASES)
