@@ -45,6 +45,10 @@ Call bind_node(const NodeProto& node, const Scope& scope) {
   return call;
 }
 
+void check_node_count(int64_t count) {
+  require(count <= kMaxNodes, "with its functions expanded, the model has more than ", kMaxNodes, " nodes");
+}
+
 }  // namespace
 
 int Call::find(std::string_view name) const {
@@ -68,6 +72,23 @@ Lowering::Lowering(Code& code) : code_(code) {
   for (const FunctionProto& function : code.model.functions) {
     functions_[qualified(function.domain, function.name, function.overload)] = &function;
   }
+  std::map<const GraphProto*, int64_t> sizes;
+  if (!functions_.empty()) check_node_count(expanded_size(code.model.graph, sizes, 0));
+}
+
+int64_t Lowering::expanded_size(const GraphProto& graph, std::map<const GraphProto*, int64_t>& sizes, int depth) const {
+  // lower() refuses what is nested too deep or calls itself.
+  const auto [entry, is_new] = sizes.emplace(&graph, 0);
+  if (!is_new || depth > kMaxNesting) return entry->second;
+  int64_t size = std::ssize(graph.nodes);
+  for (const NodeProto& node : graph.nodes) {
+    const auto called = functions_.find(qualified(node.domain, node.op_type, node.overload));
+    if (called != functions_.end()) size += expanded_size(called->second->body, sizes, depth + 1);
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.graph) size += expanded_size(*attribute.graph, sizes, depth + 1);
+    }
+  }
+  return entry->second = std::min<int64_t>(size, kMaxNodes + 1);
 }
 
 Values Lowering::lower(const GraphProto& graph, Scope scope, const Values& inputs) {
@@ -104,7 +125,7 @@ Values Lowering::lower(const GraphProto& graph, Scope scope, const Values& input
 }
 
 Values Lowering::lower_node(const NodeProto& node, const Scope& scope) {
-  require(++node_count_ <= kMaxNodes, "with its functions expanded, the model has more than ", kMaxNodes, " nodes");
+  check_node_count(++node_count_);
   Call call = bind_node(node, scope);
   const std::string name = qualified(node.domain, node.op_type);
   if (const auto found = operators().find(name); found != operators().end()) {

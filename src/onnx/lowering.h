@@ -53,6 +53,8 @@ class Lowering {
   Code& code() { return code_; }
 
  private:
+  /// How many nodes lower() would meet, up to just past the limit. `sizes` has the graphs that are known.
+  int64_t expanded_size(const GraphProto& graph, std::map<const GraphProto*, int64_t>& sizes, int depth) const;
   Values lower_node(const NodeProto& node, const Scope& scope);
   Values lower_function(const FunctionProto& function, Call call);
   int opset_of(const NodeProto& node, const Scope& scope) const;

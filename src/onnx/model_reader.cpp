@@ -108,7 +108,7 @@ class ModelReader {
     GraphProto graph;
     while (message.next()) {
       switch (message.field()) {
-        case 1: graph.nodes.push_back(read_node(message.message())); break;
+        case 1: graph.nodes.push_back(read_node(message)); break;
         case 5: graph.initializers.push_back(tensors_.dense(message.message())); break;
         case 11: graph.inputs.push_back(read_value_info(message.message())); break;
         case 12: graph.outputs.push_back(read_value_info(message.message())); break;
@@ -127,7 +127,7 @@ class ModelReader {
         case 1: function.name = message.text(); break;
         case 4: function.body.inputs.push_back({.name = message.text()}); break;
         case 5: function.body.outputs.push_back({.name = message.text()}); break;
-        case 7: function.body.nodes.push_back(read_node(message.message())); break;
+        case 7: function.body.nodes.push_back(read_node(message)); break;
         case 9: read_opset(message.message(), function.opsets); break;
         case 10: function.domain = read_domain(message); break;
         case 11: function.defaults.push_back(read_attribute(message.message())); break;
@@ -138,8 +138,19 @@ class ModelReader {
     return function;
   }
 
-  NodeProto read_node(Message message) {
-    require(++node_count_ <= kMaxNodes, "the model has more than ", kMaxNodes, " nodes");
+  /// Once a model is unusually large, the rest of the list is counted first, so that a refusal costs little memory.
+  void count_node(const Message& list) {
+    constexpr int kManyNodes = 100'000;
+    int64_t count = ++node_count_;
+    if (count == kManyNodes) {
+      for (Message rest = list; rest.next();) count += rest.field() == list.field() ? 1 : 0;
+    }
+    require(count <= kMaxNodes, "the model has more than ", kMaxNodes, " nodes");
+  }
+
+  NodeProto read_node(const Message& list) {
+    count_node(list);
+    Message message = list.message();
     NodeProto node;
     while (message.next()) {
       switch (message.field()) {

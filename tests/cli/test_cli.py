@@ -302,6 +302,10 @@ def test_names_from_a_model_stay_text(tmp_path):
         text = kiln(*command, path, "-i", tmp_path / "x.npy")
         assert 'é"\\\\x1b[2J\\x0a\\xc2\\x9b' in text
         assert not set(text) & set("\x1b\x9b\u202e")
+    [kernel] = json.loads(kiln("inspect", path, "--json", "--plan"))["kernels"]
+    assert "fn main" in kernel["wgsl"] and "[2J" not in kernel["wgsl"]
+    kiln("profile", path, "--trace", tmp_path / "trace.json")
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"][1]["name"] == f"Add {name}"
     assert len(list((tmp_path / "out").iterdir())) == 1
     assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == name
     path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xc3"))

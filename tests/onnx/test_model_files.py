@@ -152,5 +152,29 @@ def test_unsound_graphs_are_refused(tmp_path, nodes, message):
     assert message in refusal(tmp_path, parse(f"g (float[3] x) => (y) {{ {nodes} }} {again}"), [X])
 
 
+def test_too_many_nodes_are_refused_before_they_are_made(tmp_path):
+    # Each model has a fault that only reading or expanding all its nodes would meet first.
+    calls = " ".join(f"v{i + 1} = local.F{{0}}(v{i})" for i in range(10))
+    bodies = ["v10 = Neg(missing)", *(calls.format(level) for level in range(8))]
+    head = '<domain: "local", opset_import: ["": 21, "local": 1]>'
+    functions = " ".join(f"{head} F{level} (v0) => (v10) {{ {body} }}" for level, body in enumerate(bodies))
+    nested = parse(f"g (float[3] x) => (y) {{ y = local.F8(x) }} {functions}")
+    assert "expanded, the model has more than 2000000 nodes" in refusal(tmp_path, nested)
+
+    nodes = b"\n\0" * 200_000 + b"\n\1\xff" + b"\n\0" * 2_000_000
+    length = bytes(len(nodes) >> shift & 0x7F | (shift < 21) << 7 for shift in (0, 7, 14, 21))
+    (tmp_path / "flat").mkdir()
+    assert "the model has more than 2000000 nodes" in refusal(tmp_path / "flat", b"\x08\x0a\x3a" + length + nodes)
+
+
+def test_folding_work_is_limited(tmp_path):
+    model = parse("""g (float[3] x) => (y) <float[2] two = {1, 2}, int64[1] n = {100000}> {
+        row = Tile(two, n) axis = Constant<value_ints = [1]>() column = Unsqueeze(row, axis)
+        table = Mul(row, column) total = ReduceMax(table) flat = Squeeze(total, axis)
+        shape = Cast<to = 7>(flat) y = Expand(x, shape)
+    }""")
+    assert "more than the limit of 268435456 steps" in refusal(tmp_path, model, [X])
+
+
 def test_strings_are_refused(tmp_path):
     assert 'input "x": expected a tensor of real numbers' in refusal(tmp_path, parse("g (string[1] x) => (x) {}"))

@@ -47,11 +47,22 @@ Tensor fold_inputs(const Node& node, Reducer reducer, int divisor) {
   Tensors operands{typed_input(node, 0, Types::Numbers)};
   for (int i = 1; i < node.input_count(); ++i) operands.push_back(input_like(node, i, operands[0]));
   if (operands.size() == 1) return operands[0];
-  return elementwise(operands[0].dtype(), operands, [&](const Exprs& values) {
-    Expr result = values[0];
-    for (const Expr& value : tail(values, 1)) result = combine(reducer, result, value);
-    return divisor == 1 ? result : result / divisor;
-  });
+  const auto fold = [&](DType dtype, const Tensors& parts, int by) {
+    return elementwise(dtype, parts, [&](const Exprs& values) {
+      Expr result = values[0];
+      for (const Expr& value : tail(values, 1)) result = combine(reducer, result, value);
+      return by == 1 ? result : result / by;
+    });
+  };
+  // A few at a time, so that no formula grows with the number of inputs.
+  constexpr int kAtOnce = 6;
+  const DType dtype = operands[0].dtype();
+  const DType partial = is_float(dtype) && bits_of(dtype) < 32 ? DType::Float32 : dtype;
+  int next = 0;
+  for (; std::ssize(operands) - next > kAtOnce; next += kAtOnce) {
+    operands.push_back(fold(partial, {operands.begin() + next, operands.begin() + next + kAtOnce}, 1));
+  }
+  return fold(dtype, {operands.begin() + next, operands.end()}, divisor);
 }
 
 template <Reducer kReducer>

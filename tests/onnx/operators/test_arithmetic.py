@@ -86,6 +86,9 @@ for i, inputs in enumerate(["t, s, words, places, parts, g, e, m", 't, "", words
     CASES[f"EmbedLayerNormalization-{i}"] = Case(body, ids, weights=tables, outputs="y, n, sum")
 
 # ONNX Runtime has no CPU kernel for these, so it runs their meaning in standard operators.
+addends = {f"x{i}": normal(1 + i % 2, 3) for i in range(45)}
+for name in ("Sum", "Mean", "Max"):
+    CASES[f"{name}-of-45"] = Case(f"y = {name}({', '.join(addends)})", addends)
 CASES["BiasAdd"] = Case("y = com.microsoft.BiasAdd(x, b, skip)", tokens, weights=bias, same_as="y = Sum(x, b, skip)")
 CASES["BiasSplitGelu"] = Case(
     "y = com.microsoft.BiasSplitGelu(x, b)",
