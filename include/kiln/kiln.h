@@ -119,6 +119,11 @@ struct SessionOptions {
   std::map<std::string, ImageOptions> images;
 };
 
+struct RunOptions {
+  /// Asked between the steps of a run, such as the iterations of a Loop. With true, the run ends in an error.
+  std::function<bool()> is_aborted;
+};
+
 /// A loaded model.
 class Session {
  public:
@@ -132,7 +137,7 @@ class Session {
   const std::vector<ValueInfo>& outputs() const;
 
   /// Gives every output. On the GPU it returns once the work is submitted, and the outputs stay there until read.
-  NamedTensors run(const NamedTensors& inputs) const;
+  NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
   /// Compares runs with the CPU, and looks for the cause where they differ.
   Verification verify(const Trial& trial = {}) const;
   /// Only for the GPU back end.

@@ -13,6 +13,9 @@ namespace {
 // A loop whose shapes keep changing may go through any number of stages.
 constexpr size_t kMaxReportedStages = 256;
 
+// A loop that reads nothing back still waits this often, so that the queue stays short and a page can abort it.
+constexpr int kSegmentsBetweenWaits = 256;
+
 uint32_t next_seed() {
   static uint32_t seed = 0;
   return seed += 0x9e3779b9;
@@ -23,6 +26,7 @@ bool is_for_host(const Stage& stage) { return !stage.executable && !stage.segmen
 }  // namespace
 
 bool Running::step() {
+  require(!is_aborted_ || !is_aborted_(), "the run was aborted");
   switch (phase_) {
     case Phase::Start: start(); break;
     case Phase::Choose:
@@ -101,6 +105,10 @@ void Running::compute() {
   for (const onnx::Place place : segment.read_back) {
     stage_->has_read_back |= !next[place].host;
     read_back(waits, next[place]);
+  }
+  if (session_.device && ++segments_ % kSegmentsBetweenWaits == 0) {
+    const auto& device = context_of(*session_.device).device;
+    waits.add({device, device->await_work()});
   }
   frame_ = std::move(next);
   phase_ = Phase::Choose;

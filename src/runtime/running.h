@@ -13,6 +13,7 @@ class Running final : public Job {
 
   /// Runs with the same seed draw the same random numbers.
   void set_seed(uint32_t seed) { seed_ = seed; }
+  void abort_when(std::function<bool()> is_aborted) { is_aborted_ = std::move(is_aborted); }
   std::vector<Tensor> take_outputs() { return std::move(outputs_); }
   /// In nanoseconds, for each kernel of the report.
   std::vector<double> take_times();
@@ -41,6 +42,8 @@ class Running final : public Job {
   std::vector<Tensor> inputs_;
   bool timed_;
   std::optional<uint32_t> seed_;
+  std::function<bool()> is_aborted_;
+  int64_t segments_ = 0;
 
   Phase phase_ = Phase::Start;
   onnx::Frame frame_;

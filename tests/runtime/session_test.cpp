@@ -170,6 +170,21 @@ TEST_F(SessionTest, DeviceFaultsAreErrorsAndPass) {
   EXPECT_EQ(run_to_y(session, x), (Doubles{2, 4}));
 }
 
+TEST_F(SessionTest, AnEndlessLoopWaitsNowAndThenAndCanBeAborted) {
+  const Fields body = input("i", DType::Int64, {}) + input("go", DType::Bool, {}) + float_input("v", {"2"}) +
+                      node("Neg", {"v"}, {"w"}) + output("go") + output("w");
+  const Session session = open(float_input("x", {"2"}) + input("count", DType::Int64, {}) +
+                               node("Loop", {"count", "", "x"}, {"y"}, graph_attribute("body", body)) + output("y"));
+  const auto inputs = [](int64_t count) {
+    return NamedTensors{{"x", floats({2}, {1, 2})}, {"count", {DType::Int64, {}, bytes_from(Dims{count})}}};
+  };
+  const RunOptions abort{.is_aborted = [&] { return calls->made.submits > 1000; }};
+  expect_error([&] { session.run(inputs(1 << 27), abort); }, "the run was aborted");
+  EXPECT_EQ(session.run(inputs(3)).at("y").to_doubles(), (Doubles{-1, -2}));
+  calls->is_slow = true;
+  EXPECT_TRUE(host::start_run(session, host::order_inputs(session, inputs(300)))->advance());
+}
+
 TEST_F(SessionTest, ReleasingASessionFreesItsMemory) {
   for (int i = 0; i < 20; ++i) {
     run_to_y(open(summing()), floats({2, 64}, Floats(128)));

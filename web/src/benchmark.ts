@@ -30,20 +30,19 @@ export interface Benchmark {
   readonly first_ever: boolean | null;
 }
 
-const HISTORY_KEY = "kiln-benchmarked";
-const HISTORY_LENGTH = 100;
+const HISTORY = "kiln-benchmarked";
 
 async function timed<T>(action: () => T): Promise<[Awaited<T>, number]> {
   const start = performance.now();
   return [await action(), performance.now() - start];
 }
 
-/** Whether the fingerprint is new to this origin. Workers and some private windows cannot know. */
-function record(fingerprint: string): boolean | null {
+/** Whether the fingerprint is new to this origin. Node and some private windows cannot know. */
+async function record(fingerprint: string): Promise<boolean | null> {
   try {
-    const known = localStorage.getItem(HISTORY_KEY)?.split(" ") ?? [];
-    if (known.includes(fingerprint)) return false;
-    localStorage.setItem(HISTORY_KEY, [...known, fingerprint].slice(-HISTORY_LENGTH).join(" "));
+    const [history, key] = [await caches.open(HISTORY), `/${HISTORY}/${fingerprint}`];
+    if (await history.match(key)) return false;
+    await history.put(key, new Response());
     return true;
   } catch {
     return null;
@@ -81,7 +80,7 @@ export async function benchmark(model: FileSource, options: BenchmarkOptions = {
       ...result,
       report: { ...result.report, fallbacks: session.report().fallbacks },
       times: result.times && { ...result.times, preprocess_ms, postprocess_ms },
-      first_ever: result.report.adapter && record(result.fingerprint),
+      first_ever: result.report.adapter && (await record(result.fingerprint)),
     };
   } finally {
     session.release();

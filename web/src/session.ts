@@ -114,7 +114,11 @@ export class Session {
    * Resolves once the work is submitted, to every output. They stay on the GPU until read, and may be fed to any
    * session on the same device. Runs may overlap.
    */
-  async run(inputs: Readonly<Record<string, Tensor>>): Promise<Record<string, Tensor>> {
+  async run(
+    inputs: Readonly<Record<string, Tensor>>,
+    { signal }: { readonly signal?: AbortSignal } = {},
+  ): Promise<Record<string, Tensor>> {
+    signal?.throwIfAborted();
     const engine = this.#engine;
     const session = this.#live();
     if (this.#health.failure) throw about("the session must be created again after a GPU error", this.#health.failure);
@@ -138,6 +142,7 @@ export class Session {
     const made = await engine.drive({
       batch,
       inputs: run.verdict,
+      signal,
       start,
       finish: (job) => this.#takeOutputs(job),
       stepped: (finished) => this.#watch(batch, finished && run.foreign && batch.passes <= 1),

@@ -84,6 +84,17 @@ test("a benchmark flags the first ever, times the page's steps apart, and gives 
   assert.deepEqual([wrong.times, wrong.check.passed], [null, false]);
 });
 
+test("an endless Loop can be aborted, and the session goes on", async () => {
+  const [message, values] = await inPage(async ({ kiln, load, floats, list, failure }) => {
+    const session = await load("loop");
+    const inputs = (count) => ({ x: floats([1, 2]), count: new kiln.Tensor("int64", BigInt64Array.of(count), []) });
+    const aborted = await failure(() => session.run(inputs(1n << 27n), { signal: AbortSignal.timeout(1000) }));
+    return [aborted, await list((await session.run(inputs(3n))).y)];
+  });
+  assert.match(message, /timed out/);
+  assert.deepEqual(values, [-1, -2]);
+});
+
 test("GPU memory and the core's heap are level after 10,000 runs of changing sizes and 200 sessions", async () => {
   const prepare = () => {
     const { instantiate } = WebAssembly;

@@ -21,6 +21,8 @@ GRAPHS = {
     "non_zero": "(float[n] x) => (int64[1, ?] where) { positive = Relu(x) where = NonZero(positive) }",
     "float64": "(double[2] x) => (double[2] y) { y = Sqrt(x) }",
     "recurrent": "(float[4] x, float[4] state) => (float[4] next) { [root] r = Sqrt(state) next = Add(r, x) }",
+    "loop": '(float[2] x, int64 count) => (float[2] y) { y = Loop(count, "", x)'
+    "<body = b (int64 i, bool go, float[2] v) => (bool go, float[2] w) { w = Neg(v) }> }",
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
 }

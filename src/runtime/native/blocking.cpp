@@ -92,8 +92,9 @@ Session Session::from_bytes(std::vector<std::byte> model, const SessionOptions& 
   return Session(std::make_shared<const runtime::MemorySource>(std::move(model)), options);
 }
 
-NamedTensors Session::run(const NamedTensors& inputs) const {
+NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options) const {
   const auto running = make_guarded<runtime::Running>(*this, host::order_inputs(*this, inputs));
+  running->abort_when(options.is_aborted);
   running->finish();
   const std::vector<Tensor> results = running->take_outputs();
   NamedTensors named;
