@@ -28,8 +28,7 @@ function difference(actual, expected, { rtol, atol }) {
   return `${count} of ${expected.size} differ; element ${first} is ${actual.data[first]}, not ${expected.data[first]}`;
 }
 
-async function faultOf(ort, layout, options) {
-  const root = `/cases/${layout.folder}`;
+async function wrongOutput(ort, root, layout, options) {
   async function load({ type, dims, file }) {
     const response = await fetch(`${root}/${file}`);
     return new ort.Tensor(type, new ARRAYS[type](await response.arrayBuffer()), dims);
@@ -53,6 +52,10 @@ async function faultOf(ort, layout, options) {
   }
 }
 
+/** What went wrong in the case at the URL `root`, or "". */
+export const faultOf = (ort, root, layout, options) =>
+  wrongOutput(ort, root, layout, options).catch((error) => `REFUSED: ${error.message}`);
+
 export default async function runCases({ noHost, defaultLimits }, tell) {
   const ort = await import("/kiln/ort.js");
   if (defaultLimits) {
@@ -61,7 +64,7 @@ export default async function runCases({ noHost, defaultLimits }, tell) {
   }
   const options = { extra: { session: { disable_cpu_ep_fallback: noHost ? "1" : "0" } } };
   for (const layout of await (await fetch("/cases/cases.json")).json()) {
-    await tell(await faultOf(ort, layout, options).catch((error) => `REFUSED: ${error.message}`));
+    await tell(await faultOf(ort, `/cases/${layout.folder}`, layout, options));
   }
   const { vendor, architecture } = (await ort.env.webgpu.device).adapterInfo;
   return { adapter: `${vendor} ${architecture}` };

@@ -10,6 +10,7 @@ It needs numpy and onnx; browse.py says how to choose the browser.
 import argparse
 import json
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -60,6 +61,15 @@ def stage(case: Path, folder: Path) -> Json:
     return TOLERANCES | settings | {"folder": folder.name, "sets": sets, "external": external}
 
 
+def export(cases: list[Path], folder: Path) -> None:
+    """Writes a folder that any page can run: the cases, their list and cases.js."""
+    with tempfile.TemporaryDirectory() as staged:
+        layouts = [stage(case, Path(staged, case.name)) for case in cases]
+        shutil.copytree(staged, folder, dirs_exist_ok=True)
+    (folder / "cases.json").write_text(json.dumps(layouts))
+    shutil.copy(Path(__file__).with_name("cases.js"), folder)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path, metavar="DIR")
@@ -68,12 +78,16 @@ def main() -> int:
     parser.add_argument("--no-host", action="store_true", help="make computing a node on the CPU an error")
     parser.add_argument("--default-limits", action="store_true", help="use a device with no feature or raised limit")
     parser.add_argument("--verbose", action="store_true", help="also name the cases that pass")
+    parser.add_argument("--export", type=Path, metavar="OUT", help="run nothing, and lay the cases out for a page")
     add_options(parser, "kiln")
     options = parser.parse_intermixed_args()
     models = (model for folder in options.folders for model in sorted(folder.rglob("model.onnx")))
     cases = [model.parent for model in models if re.search(options.only, str(model.parent))]
     if not cases:
         parser.error("found no folder with a model.onnx")
+    if options.export:
+        export(cases, options.export)
+        return 0
 
     faults: list[str] = []
     waiting: list[tuple[Path, Json]] = []
