@@ -75,6 +75,11 @@ class Device {
     return std::nullopt;
   }
 
+  /// A host may still be getting the bytes of a write from a source. It then gives a ticket, before which the buffer
+  /// must not be used.
+  virtual std::optional<Ticket> await_write(BufferId /*buffer*/) { return std::nullopt; }
+  /// Asked between the steps of loading. A host whose thread has other duties gives a ticket when it is their turn.
+  virtual std::optional<Ticket> await_turn() { return std::nullopt; }
   /// Done when all pipelines created so far have compiled.
   virtual Ticket await_pipelines() = 0;
   /// Done when the GPU has finished all work submitted so far.

@@ -39,6 +39,7 @@ bool Loader::step(Waits& waits) {
       stage_ = Stage::Prepare;
       return false;
     case Stage::Prepare:
+      if (!is_batch_written(waits)) return false;
       run_batch();
       if (batch_end_ < load_kernels_.size()) {
         // The batch's memory is free only once the GPU is done with it.
@@ -56,6 +57,10 @@ bool Loader::step(Waits& waits) {
       stage_ = Stage::Prepare;
       return false;
     case Stage::Finish: break;
+  }
+  // From the end, since files tend to arrive in the order of the plan.
+  for (size_t i = executable_.weights_.size(); i-- > 0;) {
+    if (!is_written(executable_.weights_[i], waits)) return false;
   }
   executable_.kernels_.mark_compiled();
   if (copy_rows) copy_rows->compiled = true;
@@ -151,6 +156,21 @@ void Loader::upload_batch() {
       materialise(buffer);
     }
   }
+}
+
+bool Loader::is_written(const BufferRef& buffer, Waits& waits) const {
+  const std::optional<host::Ticket> ticket = buffer ? context_.device->await_write(buffer->id) : std::nullopt;
+  if (ticket) waits.add({context_.device, *ticket});
+  return !ticket;
+}
+
+bool Loader::is_batch_written(Waits& waits) const {
+  for (int kernel = batch_end_; kernel-- > batch_begin_;) {
+    for (const wgsl::Binding& binding : load_kernels_.bindings(kernel)) {
+      if (!is_written(executable_.weights_[binding.buffer], waits)) return false;
+    }
+  }
+  return true;
 }
 
 void Loader::run_batch() {

@@ -32,6 +32,9 @@ class Loader {
   void drop_needless_kernels();
   void materialise(int buffer);
   void upload_batch();
+  /// Whether the buffer holds what was written to it. If not, `waits` has a request for that.
+  bool is_written(const BufferRef& buffer, Waits& waits) const;
+  bool is_batch_written(Waits& waits) const;
   void run_batch();
 
   Executable& executable_;

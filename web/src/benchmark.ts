@@ -3,7 +3,7 @@ import { Engine } from "./engine.js";
 import { defaultDevice } from "./gpu/default_device.js";
 import type { Report } from "./report.js";
 import { Session, type SessionOptions } from "./session.js";
-import type { FileSource } from "./sources.js";
+import type { FileSource } from "./files/model_files.js";
 import type { Tensor } from "./tensor.js";
 
 type Tensors = Record<string, Tensor>;

@@ -1,4 +1,6 @@
 import { about, messageOf } from "./errors.js";
+import { openOnDisk } from "./files/disk.js";
+import { fetchOk } from "./files/network.js";
 
 /** An address in the module's memory. */
 export type Pointer = number;
@@ -19,6 +21,7 @@ interface Exports {
   startLoad(source: number, allowHost: boolean, onGpu: boolean): Pointer;
   startRun(session: Pointer, count: number): Pointer;
   advance(job: Pointer): number;
+  restart(job: Pointer): void;
   takeSession(job: Pointer): Pointer;
   takeOutputs(job: Pointer): Pointer;
   report(session: Pointer, sources: boolean): void;
@@ -53,8 +56,9 @@ const encoder = new TextEncoder();
 let compiled: Promise<WebAssembly.Module> | undefined;
 
 async function fetchModule(url: URL): Promise<WebAssembly.Module> {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  const file = await openOnDisk(url);
+  if (file) return WebAssembly.compile((await file.read(0, file.size)) as Uint8Array<ArrayBuffer>);
+  const response = await fetchOk(url);
   return response.headers.get("Content-Type") === "application/wasm"
     ? WebAssembly.compileStreaming(response)
     : WebAssembly.compile(await response.arrayBuffer());
@@ -62,7 +66,7 @@ async function fetchModule(url: URL): Promise<WebAssembly.Module> {
 
 /** Fetches and compiles the module once, or again after a failure. */
 export function compileCore(): Promise<WebAssembly.Module> {
-  const url = new URL("kiln.wasm", import.meta.url);
+  const url = new URL("./kiln.wasm", import.meta.url);
   return (compiled ??= fetchModule(url).catch((error: unknown) => {
     compiled = undefined;
     throw about(`cannot load ${url.href}`, error);

@@ -2,8 +2,9 @@ import { Core, type Pointer } from "./core.js";
 import { passed, type Verdict } from "./errors.js";
 import { describeAdapter } from "./gpu/adapter.js";
 import type { Batch } from "./gpu/commands.js";
-import { Device } from "./gpu/device.js";
+import { type Awaited, Device } from "./gpu/device.js";
 import { Sources } from "./sources.js";
+import { unlessAborted } from "./turns.js";
 
 export interface Job<T> {
   /** Takes the errors of the job's GPU work. */
@@ -102,7 +103,8 @@ export class Engine {
     let pointer = 0;
     const step = () => {
       pointer ||= job.start();
-      return this.core.call("advance", pointer) || { result: job.finish(pointer) };
+      const awaited = this.#advance(pointer);
+      return awaited ? { awaited } : { result: job.finish(pointer) };
     };
     try {
       for (;;) {
@@ -110,17 +112,36 @@ export class Engine {
         try {
           outcome = this.device.commands.batch(job.batch, step);
         } finally {
-          job.stepped?.(typeof outcome === "object");
+          job.stepped?.(outcome !== undefined && !outcome.awaited);
         }
-        if (typeof outcome !== "number") return outcome.result;
-        await this.device.settled(outcome);
-        // The core must not act on what failed work has left behind.
-        if (job.inputs) await passed(job.inputs.check);
-        await passed(job.batch.check);
-        job.signal?.throwIfAborted();
+        if (!outcome.awaited) return outcome.result;
+        await unlessAborted(this.#wait(job, outcome.awaited), job.signal);
       }
     } finally {
       if (pointer) this.core.drop("dropJob", pointer);
     }
+  }
+
+  /** What the job must wait for, unless it is finished. */
+  #advance(job: Pointer): Awaited | undefined {
+    let ticket = 0;
+    try {
+      ticket = this.core.call("advance", job);
+    } catch (error) {
+      if (!this.sources.missed) throw error;
+    }
+    // The core cannot wait in the middle of a step, and whatever it made of the failed read does not count.
+    const supplied = this.sources.takeMiss();
+    if (supplied) this.core.call("restart", job);
+    if (supplied) return { settled: supplied, needsGpu: false };
+    return ticket ? this.device.awaited(ticket) : undefined;
+  }
+
+  async #wait(job: Job<unknown>, { settled, needsGpu }: Awaited): Promise<void> {
+    await settled;
+    if (!needsGpu) return;
+    // The core must not act on what failed work has left behind.
+    if (job.inputs) await passed(job.inputs.check);
+    await passed(job.batch.check);
   }
 }

@@ -1,3 +1,4 @@
+/// <reference types="@webgpu/types" preserve="true" />
 import { compileCore } from "./core.js";
 import { Engine } from "./engine.js";
 import { defaultDevice } from "./gpu/default_device.js";
@@ -8,7 +9,7 @@ export type { DataOf, DType } from "./dtype.js";
 export type { Backend } from "./fallback.js";
 export type { Dimension, Note, Report, ValueInfo } from "./report.js";
 export { Session, type SessionOptions } from "./session.js";
-export type { FileSource } from "./sources.js";
+export type { FileSource } from "./files/model_files.js";
 export { Tensor } from "./tensor.js";
 export { defaultDevice };
 

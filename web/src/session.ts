@@ -4,17 +4,16 @@ import { byteSize, type DType, dtypeOf } from "./dtype.js";
 import { Engine } from "./engine.js";
 import { about, passed, Verdict } from "./errors.js";
 import { type Backend, type BackendOptions, loadOnFirst, NO_GPU } from "./fallback.js";
+import { type FileOptions, type FileSource, ModelFiles } from "./files/model_files.js";
 import { Batch } from "./gpu/commands.js";
 import { defaultDevice } from "./gpu/default_device.js";
 import { own } from "./own.js";
 import type { Fallback, Report, ValueInfo } from "./report.js";
-import { type FileSource, gather } from "./sources.js";
 import { type Borrower, CoreStorage, Habit, type Output } from "./storage.js";
 import { Tensor } from "./tensor.js";
+import { unlessAborted } from "./turns.js";
 
-export interface SessionOptions extends BackendOptions {
-  /** The files that hold a large model's weights, by the locations that the model gives. */
-  readonly externalData?: Readonly<Record<string, FileSource>>;
+export interface SessionOptions extends BackendOptions, FileOptions {
   /** Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load. */
   readonly dimensions?: Readonly<Record<string, number>>;
   /** With false, a node that would have to be computed on the CPU is an error. */
@@ -59,20 +58,16 @@ export class Session {
   }
 
   static load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
-    let files: ReturnType<typeof gather> | undefined;
-    const gatherOnce = () => (files ??= gather(model, options.externalData ?? {}, options.signal ?? null));
-    return loadOnFirst(options, async (backend, failures) => {
-      const session = await Session.#loadOn(backend, gatherOnce, options);
-      session.#fallbacks = failures;
-      return session;
-    });
+    return ModelFiles.during(model, options, (files) =>
+      loadOnFirst(options, async (backend, failures) => {
+        const session = await Session.#loadOn(backend, files, options);
+        session.#fallbacks = failures;
+        return session;
+      }),
+    );
   }
 
-  static async #loadOn(
-    backend: Backend,
-    gatherFiles: () => ReturnType<typeof gather>,
-    options: SessionOptions,
-  ): Promise<Session> {
+  static async #loadOn(backend: Backend, files: ModelFiles, options: SessionOptions): Promise<Session> {
     const onGpu = backend === "gpu";
     const { signal, allowHost = true } = options;
     const dimensions = Object.entries(options.dimensions ?? {});
@@ -82,11 +77,8 @@ export class Session {
       }
     }
     const device = Promise.resolve(options.device ?? defaultDevice());
-    const [engine, files] = await Promise.all([
-      (onGpu ? device : device.catch(() => NO_GPU)).then((gpu) => Engine.on(gpu)),
-      gatherFiles(),
-    ]);
-    signal?.throwIfAborted();
+    const opening = (onGpu ? device : device.catch(() => NO_GPU)).then((gpu) => Engine.on(gpu));
+    const [engine] = await unlessAborted(Promise.all([opening, files.readable]), signal);
     const { core } = engine;
     const batch = new Batch();
     let session: Session | undefined;
@@ -97,11 +89,12 @@ export class Session {
       };
       const finish = (job: Pointer) => new Session(engine, core.call("takeSession", job));
       session = await engine.drive({ batch, signal, start, finish });
-      await passed(batch.check);
+      await Promise.all([passed(batch.check), files.arrival()]);
       const verification =
         onGpu && options.verify && (await session.verify({ ...(signal && { signal }), ...options.verify }));
       if (verification && !verification.passed)
         throw new Error(`the model failed verification: ${verification.summary}`);
+      await files.succeed(options.onWarning ?? console.warn);
       return session;
     } catch (error) {
       session?.release();
@@ -112,7 +105,8 @@ export class Session {
 
   /**
    * Resolves once the work is submitted, to every output. They stay on the GPU until read, and may be fed to any
-   * session on the same device. Runs may overlap.
+   * session on the same device. Runs may overlap. `signal` ends a run wherever it waits: while it compiles, and
+   * between the parts of a model that needs values from the GPU.
    */
   async run(
     inputs: Readonly<Record<string, Tensor>>,

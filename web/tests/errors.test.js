@@ -23,7 +23,7 @@ test("what cannot be loaded is named", async () => {
     await failure(() => kiln.Session.load(new TextEncoder().encode("<!doctype html><title>Not found</title>"))),
     await failure(async () => kiln.Session.load((await bytes("double.onnx")).slice(0, 30))),
     await failure(() => load("unknown")),
-    await failure(() => load("external")),
+    await failure(async () => kiln.Session.load(await bytes("external.onnx"))),
     await failure(() => load("external", { externalData: { "ramp.bin": new Uint8Array(8) } })),
     await failure(() => load("double", { dimensions: { n: -1 } })),
     await failure(() => load("double", { signal: AbortSignal.abort(new Error("no longer wanted")) })),
@@ -31,7 +31,7 @@ test("what cannot be loaded is named", async () => {
   ]);
   assertMatches(messages, [
     /absent\.onnx: the server answered 404/,
-    /expected a URL, a Blob or bytes/,
+    /expected a URL, a Blob, a stream or bytes/,
     /ONNX|HTML/,
     /ONNX|truncated/,
     /Frobnicate/,

@@ -13,6 +13,8 @@ using host::GroupId;
 using host::PipelineId;
 using host::Ticket;
 
+std::optional<Ticket> if_issued(Ticket ticket) { return ticket == Ticket{} ? std::nullopt : std::optional(ticket); }
+
 class BrowserDevice final : public host::Device {
  public:
   explicit BrowserDevice(host::DeviceInfo info) : info_(std::move(info)) {}
@@ -49,6 +51,8 @@ class BrowserDevice final : public host::Device {
   }
   double compile_ms(PipelineId pipeline) override { return js::compile_ms(pipeline); }
 
+  std::optional<Ticket> await_write(BufferId buffer) override { return if_issued(js::await_write(buffer)); }
+  std::optional<Ticket> await_turn() override { return if_issued(js::await_turn()); }
   Ticket await_pipelines() override { return js::await_pipelines(); }
   Ticket await_work() override { return js::await_work(); }
   Ticket read(BufferId buffer, std::span<std::byte> into) override {

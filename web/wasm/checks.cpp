@@ -27,9 +27,12 @@ class JsonTask final : public host::Task<std::string> {
   std::unique_ptr<host::Task<Result>> task_;
 };
 
-template <class Result>
-Job* job_of(std::unique_ptr<host::Task<Result>> task) {
-  return new Job{.check = std::make_unique<JsonTask<Result>>(std::move(task))};
+template <class Result, class... Args>
+Job* job_of(std::unique_ptr<host::Task<Result>> (*start)(const Session&, Trial, Args...), const Session& session,
+            std::type_identity_t<Args>... args) {
+  return started([start, session, taken = std::exchange(trial, {}), args...](Job& job) {
+    job.check = std::make_unique<JsonTask<Result>>(start(session, taken, args...));
+  });
 }
 
 }  // namespace
@@ -57,19 +60,18 @@ KILN_EXPORT(addTrialState) void kiln_add_trial_state(std::size_t size) {
 }
 
 KILN_EXPORT(startVerify) Job* kiln_start_verify(const Session* session) {
-  return guarded([&] { return job_of(host::start_verify(*session, std::exchange(trial, {}))); });
+  return guarded([&] { return job_of(host::start_verify, *session); });
 }
 
 KILN_EXPORT(startProfile) Job* kiln_start_profile(const Session* session) {
-  return guarded(
-      [&] { return job_of(host::start_profile(*session, std::exchange(trial, {}), [] { return js::now(); })); });
+  return guarded([&] { return job_of(host::start_profile, *session, [] { return js::now(); }); });
 }
 
 KILN_EXPORT(startBenchmark)
 Job* kiln_start_benchmark(const Session* session, bool check, double device_ms, double create_ms) {
   return guarded([&] {
-    return job_of(host::start_benchmark(*session, std::exchange(trial, {}), check,
-                                        {.device_ms = device_ms, .create_ms = create_ms}, [] { return js::now(); }));
+    return job_of(host::start_benchmark, *session, check, {.device_ms = device_ms, .create_ms = create_ms},
+                  [] { return js::now(); });
   });
 }
 

@@ -30,6 +30,13 @@ std::vector<std::int64_t> scratch_shape(std::size_t rank) { return {scratch.data
 
 std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
 
+Job* started(std::function<void(Job&)> start) {
+  auto job = std::make_unique<Job>();
+  job->start = std::move(start);
+  job->start(*job);
+  return job.release();
+}
+
 KILN_EXPORT(scratch) std::byte* kiln_scratch(std::size_t size) {
   return guarded([&] { return scratch_for<std::byte>(size); });
 }
@@ -69,7 +76,7 @@ KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_ho
     options.external_data = [model](const std::string& location) {
       return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
     };
-    return new Job{.load = host::start_load(model, options)};
+    return started([model, options](Job& job) { job.load = host::start_load(model, options); });
   });
 }
 
@@ -79,7 +86,8 @@ KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t co
     std::vector<Tensor> inputs;
     inputs.reserve(count);
     for (const Tensor* input : std::span(scratch_for<const Tensor*>(count), count)) inputs.push_back(*input);
-    return new Job{.run = host::start_run(*session, std::move(inputs))};
+    return started(
+        [session = *session, inputs = std::move(inputs)](Job& job) { job.run = host::start_run(session, inputs); });
   });
 }
 
@@ -89,6 +97,10 @@ KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
     if (job->check) return job->check->advance().value_or(host::Ticket{});
     return (job->load ? job->load->advance() : job->run->advance()).value_or(host::Ticket{});
   });
+}
+
+KILN_EXPORT(restart) void kiln_restart(Job* job) {
+  guarded([&] { job->start(*job); });
 }
 
 KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {

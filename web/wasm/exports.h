@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <new>
 #include <string_view>
 #include <type_traits>
@@ -18,7 +19,11 @@ struct Job {
   std::unique_ptr<host::Task<Session>> load;
   std::unique_ptr<host::Task<std::vector<Tensor>>> run;
   std::unique_ptr<host::Task<std::string>> check;
+  /// Makes its task, anew after the core has missed bytes that the host had to fetch.
+  std::function<void(Job&)> start;
 };
+
+Job* started(std::function<void(Job&)> start);
 
 std::string scratch_text(std::size_t size);
 

@@ -28,6 +28,9 @@ KILN_IMPORT(submit) void submit(const host::Dispatch* dispatches, std::size_t co
 KILN_IMPORT(submitTimed) host::Ticket submit_timed(const host::Dispatch* dispatches, std::size_t count, double* into);
 KILN_IMPORT(compileMs) double compile_ms(host::PipelineId pipeline);
 KILN_IMPORT(now) double now();
+/// These two give 0 where there is nothing to wait for.
+KILN_IMPORT(awaitWrite) host::Ticket await_write(host::BufferId buffer);
+KILN_IMPORT(awaitTurn) host::Ticket await_turn();
 KILN_IMPORT(awaitPipelines) host::Ticket await_pipelines();
 KILN_IMPORT(awaitWork) host::Ticket await_work();
 KILN_IMPORT(read) host::Ticket read(host::BufferId buffer, std::byte* into, std::size_t size);

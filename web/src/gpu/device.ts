@@ -1,11 +1,14 @@
 import type { Core, Imports, Pointer } from "../core.js";
 import { passed } from "../errors.js";
+import type { ModelFile } from "../files/file.js";
 import type { Sources } from "../sources.js";
 import { Table } from "../table.js";
+import { pause } from "../turns.js";
 import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
 import { Nudger, Pace } from "./nudger.js";
 import { compiledOf, type Pipeline, Pipelines } from "./pipelines.js";
+import { Streams } from "./streams.js";
 import { timePasses } from "./timestamps.js";
 import { Uploads } from "./uploads.js";
 
@@ -14,8 +17,14 @@ interface Group {
   readonly buffers: readonly GPUBuffer[];
 }
 
-interface Ticket {
+export interface Awaited {
+  /** Resolves when the core may go on. */
   readonly settled: Promise<unknown>;
+  /** Whether what the core does next rests on the GPU's work so far. */
+  readonly needsGpu: boolean;
+}
+
+interface Ticket extends Awaited {
   /** Once settled: hands the result to the core, or throws. */
   deliver?: () => void;
 }
@@ -28,6 +37,7 @@ export class Device {
   readonly buffers = new Table<GPUBuffer>();
   readonly #core: Core;
   readonly #nudger: Nudger;
+  readonly #streams: Streams;
   readonly #compiler: Pipelines;
   readonly #pipelines = new Table<Pipeline>();
   readonly #groups = new Table<Group>();
@@ -41,12 +51,12 @@ export class Device {
     this.#compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
     this.uploads = new Uploads(this.commands, this.#nudger);
+    this.#streams = new Streams(this.commands, this.uploads);
     this.downloads = new Downloads(this.commands, this.#nudger);
   }
 
-  /** Resolves when the core may poll the ticket. */
-  settled(ticket: number): Promise<unknown> {
-    return this.#tickets.get(ticket).settled;
+  awaited(ticket: number): Awaited {
+    return this.#tickets.get(ticket);
   }
 
   imports(sources: Sources): Imports {
@@ -55,8 +65,7 @@ export class Device {
       createBuffer: (size, uniform) => this.#createBuffer(size, uniform !== 0),
       destroyBuffer: (buffer) => this.#destroyBuffer(buffer),
       write: (buffer, data, size) => this.uploads.write(this.buffers.get(buffer), core.bytes(data, size)),
-      writeSource: (buffer, source, offset, size) =>
-        this.uploads.writeSoon(this.buffers.get(buffer), sources.range(source, offset, size)),
+      writeSource: (buffer, source, offset, size) => this.#writeFrom(buffer, sources.file(source), offset, size),
       copy: (from, to, size) => this.commands.copy(this.filled(from), this.filled(to), 0, size),
       createPipeline: (wgsl, size, bindings, count) =>
         this.#pipelines.add(this.#compiler.create(core.text(wgsl, size), core.text(bindings, count))),
@@ -67,6 +76,8 @@ export class Device {
       submitTimed: (dispatches, count, into) => this.#submitTimed(dispatches, count, into),
       compileMs: (pipeline) => this.#pipelines.get(pipeline).ms,
       now: () => performance.now(),
+      awaitWrite: (buffer) => this.#issueIf(this.#writing(this.buffers.get(buffer))),
+      awaitTurn: () => this.#issueIf(pause()),
       awaitPipelines: () => this.#issue(passed(this.#compiler.compiled())),
       awaitWork: () => this.#awaitWork(),
       read: (buffer, into, size) => this.#read(buffer, into, size),
@@ -92,7 +103,18 @@ export class Device {
     const buffer = this.buffers.remove(id);
     if (!buffer) return;
     this.uploads.cancel(buffer);
+    this.#streams.cancel(buffer);
     this.commands.afterSubmit(() => buffer.destroy());
+  }
+
+  #writeFrom(id: number, file: ModelFile, offset: number, size: number): void {
+    const [buffer, bytes] = [this.buffers.get(id), file.view(offset, size)];
+    if (bytes) this.uploads.writeSoon(buffer, bytes);
+    else this.#streams.write(buffer, file, offset, size);
+  }
+
+  #writing(buffer: GPUBuffer): Promise<unknown> | undefined {
+    return this.#streams.filling(buffer) ?? this.uploads.hasten(buffer);
   }
 
   #createGroup(pipeline: number, ranges: Pointer, count: number): number {
@@ -145,8 +167,14 @@ export class Device {
     return this.#issue(reading, (data) => this.#core.bytes(into, size).set(new Uint8Array(data)));
   }
 
-  #issue<T>(work: Promise<T>, deliver?: (result: T) => void): number {
+  /** For what the core awaits of the page alone. */
+  #issueIf(work: Promise<unknown> | undefined): number {
+    return work ? this.#issue(work, undefined, false) : 0;
+  }
+
+  #issue<T>(work: Promise<T>, deliver?: (result: T) => void, needsGpu = true): number {
     const ticket: Ticket = {
+      needsGpu,
       settled: work.then(
         (result) => (ticket.deliver = () => deliver?.(result)),
         (error: unknown) =>

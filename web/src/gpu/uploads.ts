@@ -1,4 +1,5 @@
 import { about, type Check } from "../errors.js";
+import { pause } from "../turns.js";
 import { Batch, type Commands, roundUp } from "./commands.js";
 import { type Nudger, Pace } from "./nudger.js";
 import { Shelf, sizeClass } from "./shelf.js";
@@ -14,6 +15,8 @@ const WEIGHTS_IN_FLIGHT = 16 << 20;
 interface Upload {
   readonly data: Uint8Array;
   readonly size: number;
+  /** Where in the buffer it goes. */
+  readonly offset: number;
   sent: number;
 }
 
@@ -25,7 +28,7 @@ export class Uploads {
   readonly #pace = new Pace();
   readonly #waiting = new Map<GPUBuffer, Upload>();
   #inFlight = 0;
-  #onReturn: (() => void) | undefined;
+  readonly #onReturn: (() => void)[] = [];
   #draining: Check | undefined;
 
   constructor(commands: Commands, nudger: Nudger) {
@@ -34,17 +37,37 @@ export class Uploads {
   }
 
   /** `data` may change as soon as this returns. */
-  write(buffer: GPUBuffer, data: Uint8Array): void {
+  write(buffer: GPUBuffer, data: Uint8Array, offset = 0): void {
     this.complete(buffer);
-    this.#sendRest(buffer, { data, size: data.length, sent: 0 });
+    this.#sendRest(buffer, { data, size: data.length, offset, sent: 0 });
   }
 
   /** Writes in the background, at the latest when `complete` is called. The batch's check waits for it. */
   writeSoon(buffer: GPUBuffer, data: Uint8Array): void {
     if (data.length < LEAST_STAGED) return this.write(buffer, data);
     this.complete(buffer);
-    this.#waiting.set(buffer, { data, size: data.length, sent: 0 });
+    this.#waiting.set(buffer, { data, size: data.length, offset: 0, sent: 0 });
     this.#commands.include((this.#draining ??= this.#drain()));
+  }
+
+  /** Goes on with the buffer's upload while the thread can be spared. Returns the turn to wait for, if some is left. */
+  hasten(buffer: GPUBuffer): Promise<void> | undefined {
+    const upload = this.#waiting.get(buffer);
+    while (upload && upload.sent < upload.size) {
+      const turn = this.#inFlight < INPUTS_IN_FLIGHT ? pause() : this.room();
+      if (turn) return turn;
+      if (upload.sent > 0) this.#nudger.nudge();
+      this.#sendPiece(buffer, upload);
+    }
+    this.cancel(buffer);
+    return undefined;
+  }
+
+  /** Resolves when weights may be sent. */
+  async room(): Promise<void> {
+    while (this.#inFlight >= WEIGHTS_IN_FLIGHT) {
+      await this.#nudger.wait(new Promise<void>((resolve) => this.#onReturn.push(resolve)), this.#pace);
+    }
   }
 
   complete(buffer: GPUBuffer): void {
@@ -72,8 +95,9 @@ export class Uploads {
   #sendPiece(buffer: GPUBuffer, upload: Upload): void {
     if (upload.data.length !== upload.size) throw new Error("the bytes were transferred during their upload");
     const piece = upload.data.subarray(upload.sent, upload.sent + PIECE);
-    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) this.#stage(buffer, upload.sent, piece);
-    else this.#commands.write(buffer, upload.sent, padded(piece));
+    const offset = upload.offset + upload.sent;
+    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) this.#stage(buffer, offset, piece);
+    else this.#commands.write(buffer, offset, padded(piece));
     upload.sent += piece.length;
   }
 
@@ -98,7 +122,7 @@ export class Uploads {
       staging.destroy();
     }
     this.#inFlight -= staging.size;
-    this.#onReturn?.();
+    for (const wake of this.#onReturn.splice(0)) wake();
   }
 
   async #drain(): Check {
@@ -108,7 +132,7 @@ export class Uploads {
       await Promise.resolve();
       while (!this.idle) {
         if (this.#inFlight < WEIGHTS_IN_FLIGHT) this.#commands.batch(batch, () => this.#sendWaiting());
-        else await this.#nudger.wait(new Promise<void>((resolve) => (this.#onReturn = resolve)), this.#pace);
+        else await this.room();
       }
     } catch (error) {
       this.#waiting.clear();

@@ -1,0 +1,54 @@
+// Files by path, in Node. Its modules are not imported, so that no bundler for the browser looks for them.
+import type { Stored } from "./file.js";
+
+interface Handle {
+  read(into: Uint8Array, start: number, size: number, offset: number): Promise<{ bytesRead: number }>;
+  stat(): Promise<{ mtimeMs: number }>;
+  close(): Promise<void>;
+}
+
+interface Modules {
+  "fs/promises": {
+    open(path: string): Promise<Handle>;
+    realpath(path: URL): Promise<string>;
+    stat(path: string): Promise<{ size: number; mtimeMs: number; isFile(): boolean }>;
+  };
+  path: { sep: string; join(...parts: string[]): string };
+  url: { pathToFileURL(path: string): URL };
+}
+
+const { process: node } = globalThis as {
+  process?: { getBuiltinModule?<Name extends keyof Modules>(name: Name): Modules[Name] };
+};
+
+/** Text is a URL, relative to the page or worker if there is one, or else a path. */
+export function addressOf(name: string | URL): URL {
+  const { document, location } = globalThis as Partial<typeof globalThis>;
+  const base = document?.baseURI ?? location?.href;
+  // One letter before a colon is a drive.
+  const isPath = !base && typeof name === "string" && !/^[a-z][a-z\d+.-]+:/i.test(name);
+  return (isPath ? node?.getBuiltinModule?.("url").pathToFileURL(name) : undefined) ?? new URL(name, base);
+}
+
+/** Nothing, unless this is Node and the URL names a file. With `beside`, no link may lead out of that file's folder. */
+export async function openOnDisk(url: URL, beside?: URL): Promise<Stored | undefined> {
+  if (url.protocol !== "file:" || !node?.getBuiltinModule) return undefined;
+  const [fs, paths] = [node.getBuiltinModule("fs/promises"), node.getBuiltinModule("path")];
+  const path = await fs.realpath(url);
+  if (beside && !path.startsWith(paths.join(await fs.realpath(new URL(".", beside)), paths.sep))) {
+    throw new Error("it leads out of the model's folder");
+  }
+  const status = await fs.stat(path);
+  if (!status.isFile()) throw new Error("it is not a regular file");
+  const read = async (offset: number, size: number) => {
+    const [bytes, file] = [new Uint8Array(size), await fs.open(path)];
+    try {
+      const { bytesRead } = await file.read(bytes, 0, size, offset);
+      if (bytesRead === size && (await file.stat()).mtimeMs === status.mtimeMs) return bytes;
+      throw new Error("it has changed since it was opened");
+    } finally {
+      await file.close();
+    }
+  };
+  return { size: status.size, read };
+}
