@@ -1,7 +1,14 @@
 // Bundles web/src into web/dist/index.js and web/dist/ort.js.
 import { build } from "esbuild";
 
-const common = { absWorkingDir: import.meta.dirname, bundle: true, format: "esm", target: "es2022", minify: true };
+const common = {
+  absWorkingDir: import.meta.dirname,
+  bundle: true,
+  format: "esm",
+  target: "es2022",
+  minify: true,
+  loader: { ".wgsl": "text" },
+};
 
 // ort.js imports index.js, so that a program that uses both has one core and one device.
 const shareIndex = {

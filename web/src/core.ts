@@ -18,6 +18,7 @@ interface Exports {
     maxWorkgroupBytes: number,
   ): void;
   fixDimension(nameSize: number, size: number): void;
+  describeImage(nameSize: number): void;
   startLoad(source: number, allowHost: boolean, onGpu: boolean): Pointer;
   startRun(session: Pointer, count: number): Pointer;
   advance(job: Pointer): number;

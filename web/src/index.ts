@@ -7,6 +7,11 @@ export { type Benchmark, benchmark, type BenchmarkOptions } from "./benchmark.js
 export type { Profile, Trial, Verification } from "./checks.js";
 export type { DataOf, DType } from "./dtype.js";
 export type { Backend } from "./fallback.js";
+export { draw, type DrawOptions } from "./media/draw.js";
+export type { ImageOptions } from "./media/options.js";
+export { toPixels } from "./media/pixels.js";
+export { argMax, crop, suppress, type SuppressOptions, topK } from "./media/results.js";
+export type { ImageSource } from "./media/source.js";
 export type { Dimension, Note, Report, ValueInfo } from "./report.js";
 export { Session, type SessionOptions } from "./session.js";
 export type { FileSource } from "./files/model_files.js";

@@ -7,9 +7,13 @@ import { type Backend, type BackendOptions, loadOnFirst, NO_GPU } from "./fallba
 import { type FileOptions, type FileSource, ModelFiles } from "./files/model_files.js";
 import { Batch } from "./gpu/commands.js";
 import { defaultDevice } from "./gpu/default_device.js";
+import { type ImageOptions, imageSettings } from "./media/options.js";
+import { type ImageSource, isImageSource } from "./media/source.js";
+import { copyPixels, uploadPixels } from "./media/upload.js";
 import { own } from "./own.js";
 import type { Fallback, Report, ValueInfo } from "./report.js";
 import { type Borrower, CoreStorage, Habit, type Output } from "./storage.js";
+import { Stream } from "./stream.js";
 import { Tensor } from "./tensor.js";
 import { unlessAborted } from "./turns.js";
 
@@ -20,6 +24,10 @@ export interface SessionOptions extends BackendOptions, FileOptions {
   readonly allowHost?: boolean;
   /** The application's own device, in place of `defaultDevice()`. */
   readonly device?: GPUDevice | Promise<GPUDevice>;
+  /** Inputs that are to take frames and pixels of any size, and outputs that are to give pixels, by name. */
+  readonly images?: Readonly<Record<string, ImageOptions>>;
+  /** For each output that is state, the input that it becomes in the next run. Runs then neither take nor give it. */
+  readonly state?: Readonly<Record<string, string>>;
   /** A trial that the GPU back end must pass at load. */
   readonly verify?: Trial;
 }
@@ -45,6 +53,7 @@ export class Session {
   readonly #release: () => void;
   readonly #onGpu: boolean;
   #pointer: Pointer;
+  #stream: Stream | undefined;
   #fallbacks: readonly Fallback[] = [];
 
   private constructor(engine: Engine, pointer: Pointer) {
@@ -76,6 +85,7 @@ export class Session {
         throw new RangeError(`dimension "${name}": expected a whole number from 0 up, got ${size}`);
       }
     }
+    const describeImages = imageSettings(options.images);
     const device = Promise.resolve(options.device ?? defaultDevice());
     const opening = (onGpu ? device : device.catch(() => NO_GPU)).then((gpu) => Engine.on(gpu));
     const [engine] = await unlessAborted(Promise.all([opening, files.readable]), signal);
@@ -85,11 +95,13 @@ export class Session {
     try {
       const start = () => {
         for (const [name, size] of dimensions) core.call("fixDimension", core.putText(name), size);
+        describeImages(core);
         return core.call("startLoad", engine.sources.open(files), allowHost, onGpu);
       };
       const finish = (job: Pointer) => new Session(engine, core.call("takeSession", job));
       session = await engine.drive({ batch, signal, start, finish });
       await Promise.all([passed(batch.check), files.arrival()]);
+      if (options.images ?? options.state) session.#stream = session.#openStream(options);
       const verification =
         onGpu && options.verify && (await session.verify({ ...(signal && { signal }), ...options.verify }));
       if (verification && !verification.passed)
@@ -108,10 +120,20 @@ export class Session {
    * session on the same device. Runs may overlap. `signal` ends a run wherever it waits: while it compiles, and
    * between the parts of a model that needs values from the GPU.
    */
-  async run(
-    inputs: Readonly<Record<string, Tensor>>,
+  run(
+    inputs: Readonly<Record<string, Tensor | ImageSource>>,
     { signal }: { readonly signal?: AbortSignal } = {},
   ): Promise<Record<string, Tensor>> {
+    const submit = (tensors: Readonly<Record<string, Tensor>>) => this.#submit(tensors, signal);
+    return this.#stream ? this.#stream.run(inputs, submit) : submit(inputs as Record<string, Tensor>);
+  }
+
+  /** Makes the state start from zeros again, after the runs that have been started. */
+  reset(): void {
+    this.#stream?.reset();
+  }
+
+  async #submit(inputs: Readonly<Record<string, Tensor>>, signal?: AbortSignal): Promise<Record<string, Tensor>> {
     signal?.throwIfAborted();
     const engine = this.#engine;
     const session = this.#live();
@@ -178,7 +200,25 @@ export class Session {
   /** Frees the weights and the working memory, once the runs under way have ended. */
   release(): void {
     this.#pointer = 0;
+    this.reset();
     this.#release();
+  }
+
+  #openStream({ images = {}, state = {} }: SessionOptions): Stream {
+    const engine = this.#engine;
+    const { inputs, outputs } = this;
+    const onGpu = {
+      capture: (source: ImageSource) => uploadPixels(engine, source),
+      idle: () => engine.gpu.queue.onSubmittedWorkDone(),
+    };
+    const onCpu = { capture: copyPixels, idle: () => Promise.resolve() };
+    return new Stream({
+      inputs,
+      outputs,
+      images: Object.keys(images),
+      state: { ...state },
+      ...(this.#onGpu ? onGpu : onCpu),
+    });
   }
 
   #live(): Pointer {
@@ -198,7 +238,10 @@ export class Session {
     return this.inputs.map(({ name }) => {
       try {
         const tensor = inputs[name];
-        if (!(tensor instanceof Tensor)) throw new TypeError("expected a Tensor");
+        if (!(tensor instanceof Tensor))
+          throw new TypeError(
+            `expected a Tensor${isImageSource(tensor) ? "; to give it images, name it in the option images" : ""}`,
+          );
         return tensor.storage.lend(run);
       } catch (error) {
         throw about(`input "${name}"`, error);

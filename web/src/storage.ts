@@ -29,6 +29,8 @@ export interface Borrower {
 /** Where a tensor's elements are. */
 export abstract class Storage {
   abstract readonly location: "cpu" | "gpu";
+  /** The tensors that share it. */
+  owners = 0;
 
   constructor(
     readonly dtype: DType,
@@ -44,6 +46,11 @@ export abstract class Storage {
   abstract read(): Promise<ArrayBuffer>;
   abstract buffer(): GPUBuffer;
   abstract free(): void;
+
+  /** Storage whose elements the application can no longer change, if it could. */
+  snapshot(): Storage {
+    return this;
+  }
 }
 
 /** An array of the application's, which each run reads anew. */
@@ -83,6 +90,10 @@ export class HostStorage extends Storage {
 
   free(): void {
     // The array is the application's.
+  }
+
+  override snapshot(): Storage {
+    return new HostStorage(this.dtype, this.shape, this.#present().slice());
   }
 
   #present(): Uint8Array {
@@ -191,12 +202,21 @@ export class CoreStorage extends Storage {
     return tensor;
   }
 
+  get engine(): Engine {
+    return this.#output.engine;
+  }
+
+  /** Covers the work that made it. */
+  get check(): Check {
+    return this.#verdict.check;
+  }
+
   /** The same buffer as an input of another shape, or for another engine. */
   view(shape: readonly number[]): ForeignStorage {
     if (byteSize(this.dtype, shape) !== this.size) {
       throw new RangeError(`${describe(this.dtype, this.shape)} cannot take the shape [${shape.join()}]`);
     }
-    return new ForeignStorage(this.dtype, shape, this.#dense(), (run) => {
+    return new ForeignStorage(this.dtype, shape, this.dense(), (run) => {
       if (run.engine.gpu !== this.#output.engine.gpu)
         throw new Error("the tensor is on another GPUDevice than the session");
       run.verdict.add(this.#verdict.check);
@@ -223,7 +243,7 @@ export class CoreStorage extends Storage {
     // The application may now write to the buffer, and may keep it longer than the tensor.
     discardStaged(this.#output);
     exposed.add(this);
-    return this.#dense();
+    return this.dense();
   }
 
   copyTo(target: GPUBuffer): Promise<void> {
@@ -239,7 +259,8 @@ export class CoreStorage extends Storage {
     else this.#release();
   }
 
-  #dense(): GPUBuffer {
+  /** For work that is submitted at once, and only reads. */
+  dense(): GPUBuffer {
     return this.#batch((buffer) => buffer);
   }
 

@@ -1,4 +1,6 @@
 import { bytesOf, type DataOf, type DType, LAYOUTS } from "./dtype.js";
+import { runStep } from "./media/step.js";
+import { toPixels } from "./media/pixels.js";
 import { CoreStorage, ForeignStorage, HostStorage, Storage } from "./storage.js";
 
 /** A dense, row-major array on the CPU or the GPU. It outlives the session that made it. */
@@ -21,6 +23,7 @@ export class Tensor<T extends DType = DType> {
     this.shape = Object.freeze(data.shape);
     this.location = data.location;
     this.#storage = data;
+    data.owners++;
   }
 
   /**
@@ -32,8 +35,21 @@ export class Tensor<T extends DType = DType> {
   }
 
   /** A new array with the elements. It waits for the run that made them, and rejects if that failed. */
-  async read(): Promise<DataOf[T]> {
-    return new LAYOUTS[this.dtype].array(await this.storage.read());
+  read(): Promise<DataOf[T]>;
+  /** The same, converted on the GPU. */
+  read(as: "float32"): Promise<Float32Array>;
+  /** The RGBA bytes that `toPixels` makes of it. */
+  read(as: "pixels"): Promise<Uint8ClampedArray>;
+  async read(as?: string): Promise<ArrayBufferView> {
+    if (as === undefined || as === this.dtype) return new LAYOUTS[this.dtype].array(await this.storage.read());
+    if (as === "pixels") return new Uint8ClampedArray(await readOnce(await toPixels(this)));
+    if (as !== "float32") throw new TypeError(`expected "float32" or "pixels" to read as, got "${as}"`);
+    const [floats] = await runStep({
+      operator: "Cast",
+      attributes: { to: LAYOUTS.float32.code },
+      inputs: { tensor: this },
+    });
+    return new Float32Array(await readOnce(floats as Tensor));
   }
 
   /** Starts with the elements, and is valid until `dispose`, which the garbage collector then no longer calls. */
@@ -43,7 +59,7 @@ export class Tensor<T extends DType = DType> {
 
   /** Frees the memory for later runs. Runs and reads that are under way are not affected. */
   dispose(): void {
-    this.#storage?.free();
+    if (this.#storage && --this.#storage.owners === 0) this.#storage.free();
     this.#storage = undefined;
   }
 
@@ -59,9 +75,18 @@ export class Tensor<T extends DType = DType> {
     return Tensor.fromGpuBuffer(this.dtype, this.gpuBuffer, shape);
   }
 
+  /** @internal A tensor with the present elements, for work that starts later. Both must be disposed. */
+  held(): Tensor<T> {
+    return new Tensor(this.dtype, this.storage.snapshot());
+  }
+
   /** @internal */
   get storage(): Storage {
     if (!this.#storage) throw new Error("the tensor is disposed");
     return this.#storage;
   }
+}
+
+function readOnce(tensor: Tensor): Promise<ArrayBuffer> {
+  return tensor.storage.read().finally(() => tensor.dispose());
 }

@@ -14,6 +14,12 @@ export const REPOSITORY = join(import.meta.dirname, "../..");
 const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm" };
 const FLAGS = [
   "--enable-unsafe-webgpu",
+  // Without a compositor on the same software adapter, video frames cannot be imported and a canvas loses the device.
+  "--use-webgpu-adapter=swiftshader",
+  "--use-angle=swiftshader",
+  "--use-vulkan=swiftshader",
+  "--enable-features=Vulkan",
+  "--enable-unsafe-swiftshader",
   "--js-flags=--expose-gc",
   "--disable-quic",
   "--disable-background-networking",
@@ -45,23 +51,33 @@ after(async () => {
   rmSync(models, { recursive: true });
 });
 
-/**
- * Returns what `body` returns in a page. It gets the exports of page.js, with both of Kiln's modules as `kiln` and `ort`.
- * `prepare` runs there first. An error that nobody handles in the page, or a hang, fails the test.
- */
-export async function inPage(body, { prepare = () => {} } = {}) {
+/** Where models.py has written, and tests may. */
+export const modelsFolder = () => models;
+
+/** Gives `use` a fresh page and the server's origin. An error that nobody handles in the page, or a hang, fails the test. */
+export async function withPage(use) {
   const page = await browser.newPage();
   const unhandled = [];
   page.on("pageerror", (error) => unhandled.push(error));
   const timer = setTimeout(() => page.close(), PATIENCE_MS);
   try {
-    await page.goto(`http://127.0.0.1:${server.address().port}/`);
-    await page.evaluate(prepare);
-    const result = await page.evaluate(`import("/tests/page.js").then(${body})`);
+    const result = await use(page, `http://127.0.0.1:${server.address().port}`);
     if (unhandled.length > 0) throw unhandled[0];
     return result;
   } finally {
     clearTimeout(timer);
     await page.close();
   }
+}
+
+/**
+ * Returns what `body` returns in a page. It gets the exports of page.js, with both of Kiln's modules as `kiln` and `ort`.
+ * `prepare` runs there first.
+ */
+export function inPage(body, { prepare = () => {} } = {}) {
+  return withPage(async (page, origin) => {
+    await page.goto(`${origin}/`);
+    await page.evaluate(prepare);
+    return page.evaluate(`import("/tests/page.js").then(${body})`);
+  });
 }

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import media_models
 import numpy as np
 import onnx
 import onnx.parser
@@ -32,7 +33,7 @@ RAMP = np.arange(5_000_003, dtype=np.float32)
 
 def main():
     folder = Path(sys.argv[1])
-    for name, graph in GRAPHS.items():
+    for name, graph in (GRAPHS | media_models.GRAPHS).items():
         model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {name} {graph}')
         if name == "weighted":
             model.graph.initializer.append(numpy_helper.from_array(RAMP, "ramp"))
@@ -40,6 +41,7 @@ def main():
     onnx.save(
         onnx.load(folder / "weighted.onnx"), folder / "external.onnx", save_as_external_data=True, location="ramp.bin"
     )
+    media_models.write_media(folder)
 
 
 if __name__ == "__main__":

@@ -67,3 +67,24 @@ export async function counting(action) {
   await action();
   return counts;
 }
+
+/** An image from rows of RGBA pixels. */
+export const picture = (...rows) => new ImageData(Uint8ClampedArray.from(rows.flat(2)), rows[0].length);
+
+/** The RGBA bytes that a canvas shows. */
+export function shown(canvas) {
+  const context = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+  context.drawImage(canvas, 0, 0);
+  return [...context.getImageData(0, 0, canvas.width, canvas.height).data];
+}
+
+/** A video element that plays one image over and over. */
+export async function videoOf(image) {
+  const canvas = Object.assign(document.createElement("canvas"), { width: image.width, height: image.height });
+  const paint = () => canvas.getContext("2d").putImageData(image, 0, 0);
+  paint();
+  setInterval(paint, 100);
+  const video = Object.assign(document.createElement("video"), { muted: true, srcObject: canvas.captureStream() });
+  await document.body.appendChild(video).play();
+  return video;
+}

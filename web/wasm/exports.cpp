@@ -3,6 +3,7 @@
 
 #include "exports.h"
 
+#include <cmath>
 #include <utility>
 
 #include "browser_device.h"
@@ -16,6 +17,7 @@ std::vector<double> scratch;
 std::vector<std::string> features;
 /// For the next load.
 std::map<std::string, std::int64_t> dimensions;
+std::map<std::string, ImageOptions> images;
 
 template <class T>
 T* scratch_for(std::size_t count) {
@@ -66,13 +68,36 @@ KILN_EXPORT(fixDimension) void kiln_fix_dimension(std::size_t name_size, double 
   guarded([&] { dimensions[scratch_text(name_size)] = static_cast<std::int64_t>(size); });
 }
 
+/// The scratch area holds the options as numbers, with NaN for one that is left out, and after them the name.
+KILN_EXPORT(describeImage) void kiln_describe_image(std::size_t name_size) {
+  guarded([&] {
+    const double* next = scratch.data();
+    const auto choice = [&] { return static_cast<std::uint8_t>(*next++); };
+    const auto optional = [&]<class T>(std::optional<T>& option) {
+      if (const double value = *next++; !std::isnan(value)) option = static_cast<T>(value);
+    };
+    ImageOptions options;
+    options.order = ImageOptions::Order{choice()};
+    options.layout = ImageOptions::Layout{choice()};
+    options.fit = ImageOptions::Fit{choice()};
+    optional(options.scale);
+    options.padding = *next++;
+    optional(options.width);
+    optional(options.height);
+    for (double& mean : options.mean) mean = *next++;
+    for (double& deviation : options.deviation) deviation = *next++;
+    images[{reinterpret_cast<const char*>(next), name_size}] = options;
+  });
+}
+
 KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host, bool on_gpu) {
   return guarded([&] {
     const auto model = std::make_shared<BrowserSource>(model_id);
     SessionOptions options{.backend = on_gpu ? Backend::Gpu : Backend::Reference,
                            .device = device,
                            .dimensions = std::exchange(dimensions, {}),
-                           .allow_host = allow_host};
+                           .allow_host = allow_host,
+                           .images = std::exchange(images, {})};
     options.external_data = [model](const std::string& location) {
       return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
     };

@@ -197,7 +197,57 @@ Tensor list_boxes(const Node& node) {
   });
 }
 
+/// A detector's boxes [count,4] and scores [count,classes], each with any leading axes of size 1.
+std::pair<Tensor, Tensor> detections(const Node& node) {
+  const Tensor boxes = ranked_input(node, 0, Types::Floats, 2);
+  const Tensor scores = ranked_input(node, 1, Types::Floats, 1);
+  const Expr& count = boxes.dim(-2);
+  const Expr classes = scores.rank() < boxes.rank() ? Expr(1) : scores.dim(-1);
+  if (!node.symbols().decide(eq(boxes.dim(-1), 4) && eq(boxes.size(), count * 4) && count > 0 && classes > 0 &&
+                             eq(scores.size(), count * classes))) {
+    fail("expected boxes [1,count,4] and scores [1,count,classes], got ", describe(boxes), " and ", describe(scores));
+  }
+  return {reshape(boxes, {count, 4}), reshape(scores, {count, classes})};
+}
+
+/// Kiln's own suppression, whose result has a fixed size and so needs no count read back. Each box has its best class.
+/// The rows are left, top, right, bottom, score and class, from the best score down, and then zeros with class -1.
+Tensor best_boxes(const Node& node) {
+  Graph& graph = node.graph();
+  const auto [boxes, all_scores] = detections(node);
+  const Expr& count = boxes.dim(0);
+  const int64_t limit = positive_attr(node, "limit");
+  const Tensor scores = graph.map(DType::Float32, all_scores.shape(), [&](const Index& at) {
+    const Expr score = cast(Type::F32, all_scores(at));
+    return select(is_nan(score) || eq(at[1], node.int_attr("background", -1)), -kInfinity, score);
+  });
+  const Tensor best = reshape(reduce(Reducer::Max, scores, {1}), {count});
+  const Tensor classes = position_of(Reducer::Max, scores, 1, false, false);
+  const Tensor order = graph.sort(best, true);
+  const auto ranked = [&](const Tensor& x, const Expr& place) { return x({position_in(order, {place}, count)}); };
+  const Tensor corners =
+      take(take(ranked_corners(node, unsqueeze(boxes, 0), reshape(order, {1, 1, count})), 0, 0), 0, 0);
+  const auto threshold = [&](int position) { return cast(Type::F32, scalar_input(node, position, Types::Floats)); };
+  const Tensor kept = graph.suppress(
+      {count}, [&](const Index& at) { return ranked(best, at[0]) > threshold(3); },
+      [&](const Index& at, const Index& earlier) {
+        return eq(ranked(classes, at[0]), ranked(classes, earlier[0])) &&
+               overlaps(corners, at, earlier, cast(corners.type(), threshold(2)));
+      },
+      limit);
+  const Compaction found = compact(graph, count, [&](const Expr& place) { return kept({place}); });
+  return graph.map(DType::Float32, {limit, 6}, [&](const Index& at) {
+    const Expr place = position_in(found.positions, {min(at[0], count)}, count);
+    const Expr side = min(at[1], 3);
+    const Expr corner = cast(Type::F32, corners({place, side / 2, side % 2}));
+    const Expr value =
+        select(at[1] < 4, corner, choose(at[1] - 4, {ranked(best, place), cast(Type::F32, ranked(classes, place))}));
+    return select(at[0] < cast(Type::Index, found.count({})), value, select(eq(at[1], 5), -1.0, 0.0));
+  });
+}
+
 constexpr Operator kOperators[] = {
+    {"kiln.BestBoxes", op<best_boxes>},
     {"Compress", op<compress>, "", op<find_compressed>, 3},
     {"NonMaxSuppression", op<list_boxes>, "", op<suppress_boxes>, 3},
     {"NonZero", op<list_nonzero>, "", op<find_nonzero>, 3},

@@ -1,0 +1,86 @@
+import { LAYOUTS } from "../dtype.js";
+import type { Engine } from "../engine.js";
+import { Batch } from "../gpu/commands.js";
+import { CoreStorage, Habit } from "../storage.js";
+import { Tensor } from "../tensor.js";
+import code from "./pack.wgsl";
+import { type ImageSource, isTexture, type Size, sizeOf, takingPixels } from "./source.js";
+
+const TILE = 16;
+const KEPT_TEXTURES = 4;
+
+/** Brings one device's frames into buffers. */
+class Packer {
+  readonly #gpu: GPUDevice;
+  readonly #pipeline: GPUComputePipeline;
+  /** The latest made last. */
+  readonly #textures: GPUTexture[] = [];
+
+  constructor(gpu: GPUDevice) {
+    this.#gpu = gpu;
+    this.#pipeline = gpu.createComputePipeline({
+      layout: "auto",
+      compute: { module: gpu.createShaderModule({ code }) },
+    });
+  }
+
+  /** The texture holds the frame until the next call. */
+  textureOf(source: ImageSource, [width, height]: Size): GPUTexture {
+    if (isTexture(source)) return source;
+    let texture = this.#textures.find((kept) => kept.width === width && kept.height === height);
+    if (!texture) {
+      const usage = GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT | GPUTextureUsage.TEXTURE_BINDING;
+      texture = this.#gpu.createTexture({ size: [width, height], format: "rgba8unorm", usage });
+      if (this.#textures.push(texture) > KEPT_TEXTURES) this.#textures.shift()?.destroy();
+    }
+    takingPixels(() => this.#gpu.queue.copyExternalImageToTexture({ source }, { texture }, [width, height]));
+    return texture;
+  }
+
+  pack(pass: GPUComputePassEncoder, texture: GPUTexture, buffer: GPUBuffer): void {
+    const { width, height } = texture;
+    const entries = [
+      { binding: 0, resource: texture.createView({ dimension: "2d", arrayLayerCount: 1 }) },
+      { binding: 1, resource: { buffer, size: 4 * width * height } },
+    ];
+    pass.setPipeline(this.#pipeline);
+    pass.setBindGroup(0, this.#gpu.createBindGroup({ layout: this.#pipeline.getBindGroupLayout(0), entries }));
+    pass.dispatchWorkgroups(Math.ceil(width / TILE), Math.ceil(height / TILE));
+  }
+}
+
+const packers = new WeakMap<Engine, Packer>();
+
+/** The source as it now is, as pixels on the GPU. */
+export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8"> {
+  const [width, height] = sizeOf(source);
+  const { maxTextureDimension2D: side, maxStorageBufferBindingSize: bytes } = engine.gpu.limits;
+  if (Math.max(width, height) > side || 4 * width * height > bytes) {
+    throw new RangeError(`the image is ${width}×${height}; this GPU takes ${side} pixels a side, ${bytes / 4} in all`);
+  }
+  const shape = [1, height, width, 4];
+  const { core, device } = engine;
+  const batch = new Batch();
+  const tensor = device.commands.batch(batch, () => {
+    const packer = packers.get(engine) ?? new Packer(engine.gpu);
+    packers.set(engine, packer);
+    const texture = packer.textureOf(source, [width, height]);
+    core.putShape(shape);
+    const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length);
+    const buffer = engine.bufferOf(made);
+    device.commands.pass((pass) => packer.pack(pass, texture, buffer));
+    return made;
+  });
+  const output = { engine, tensor, onGpu: true, habit: new Habit(), staged: undefined };
+  return new Tensor("uint8", new CoreStorage("uint8", shape, output, batch.check));
+}
+
+/** The same on the CPU, for a session that has no GPU. */
+export function copyPixels(source: ImageSource): Tensor<"uint8"> {
+  const [width, height] = sizeOf(source);
+  if (isTexture(source)) throw new TypeError("a session on the CPU cannot take a GPUTexture");
+  if (source instanceof ImageData) return new Tensor("uint8", new Uint8Array(source.data), [1, height, width, 4]);
+  const context = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  context.drawImage(source, 0, 0);
+  return copyPixels(takingPixels(() => context.getImageData(0, 0, width, height)));
+}
