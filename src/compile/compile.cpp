@@ -24,6 +24,7 @@ plan::Plan lower(Unit& unit) {
   recognise_attention(unit);
   expand_sorts(unit);
   unroll_reductions(unit);
+  shorten_convolutions(unit);
   pack_weights(unit);
   grow_caches(unit);
   place_parts(unit);

@@ -20,6 +20,9 @@ void expand_sorts(Unit& unit);
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
 void unroll_reductions(Unit& unit);
 
+/// Rewrites large 3x3 convolutions to multiply less: by Winograd's method, or by folding in the upsampling before them.
+void shorten_convolutions(Unit& unit);
+
 /// Copies constant weights into the order in which their contraction reads them, and joins projections of one tensor.
 void pack_weights(Unit& unit);
 

@@ -78,7 +78,7 @@ int spread_rows(const Unit& unit, Kernel& kernel) {
         terms <= 4 ? 1 : power_of_two(std::max(std::min(kBusyThreads / rows, terms), terms / 4), kMostThreads);
   } else if (terms > 49 || (terms > 25 && rows < 1024)) {
     // Neighbouring threads should read neighbouring vectors, unless giving that up saves a second kernel.
-    const int neighbours = terms <= 4096 ? 1 : power_of_two(rows, 4);
+    const int neighbours = terms <= 4096 ? 1 : power_of_two(rows, 8);
     spread.lanes = power_of_two(std::min(kBusyThreads / rows, terms / 4), kMostThreads / neighbours);
   }
   spread.threads = spread.lanes == 1 ? 64 : std::max(spread.lanes, kernel.along_steps ? 128 : kMostThreads);

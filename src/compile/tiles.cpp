@@ -81,6 +81,9 @@ Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& 
   } else {
     tile = {4, power_of_two_below(std::ceil(size.columns / 16) * 2 - 1, 1, 8), 8, 16, 1, 4};
     if (target.max_workgroup_bytes >= 22 << 10 && size.depth > 4) tile.depth = 8;
+    const bool is_large = tile.columns == 1 && workgroups(size, tile) >= 6 * kCores;
+    if (is_large && target.max_workgroup_bytes >= 28 << 10)
+      tile = {8, 1, 8, 16, 1, target.max_workgroup_bytes >= 36 << 10 ? 8 : 4};
   }
   const double turns = std::ceil(keys / (tile.rows == 1 ? 256 : 64));
   const double splits =

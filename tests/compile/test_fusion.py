@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from casekit import Case, Draw, check_cases, f32, i64
+from casekit import Case, Draw, check_cases, f32, i64, kiln_test
 from onnx_cases import kiln
 
 draw = Draw()
@@ -47,6 +47,15 @@ BLOCKS = {
             "a = Conv(x, w) r = Relu(a) c = Conv<pads=[1,1,1,1]>(r, u) j = Concat<axis=1>(r, c) y = Conv(j, z)",
             IMAGE,
             weights=FILTERS | {"z": normal(5, 16, 3, 3) / 12},
+        ),
+    ),
+    "upsampling-folded-into-a-convolution": (
+        ["gemm"],
+        Case(
+            """r = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, "", twice)
+            c = Conv<pads=[1,1,1,1]>(r, w, b) y = Relu(c)""",
+            IMAGE,
+            weights=FILTERS | NORM | {"twice": f32(1, 1, 2, 2)},
         ),
     ),
     "decomposed-layer-norm": (
@@ -103,12 +112,24 @@ def test_a_refused_fusion_has_its_reason(tmp_path):
     assert any("bindings" in refusal["reason"] for refusal in refusals)
 
 
+def test_a_large_convolution_takes_winograds_three_steps(tmp_path):
+    weights = {"w": normal(256, 256, 3, 3) / 48, "b": normal(256)}
+    case = Case("y = Conv<pads=[1,0,1,2]>(x, w, b)", {"x": normal(1, 256, 47, 45)}, weights=weights)
+    assert [kernel["kind"] for kernel in report(case, tmp_path)["kernels"]] == ["elementwise", "gemm", "elementwise"]
+    assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
+
+
 keys = draw.integers(0, 900, 2, 2500).astype(np.float32)
 test_results = check_cases(
     {name: case for name, (_, case) in BLOCKS.items()}
     | {
         "one-node-with-twenty-inputs": Case(f"y = Sum({', '.join(MANY)})", MANY),
         "sort-by-merging": Case("y, z = TopK(x, k)", {"x": keys}, weights={"k": i64(2400)}, outputs="y, z"),
+        "group-norm-by-reshaping": Case(
+            "c = Conv(x, w) r = Reshape(c, groups) y = InstanceNormalization(r, two, two)",
+            {"x": normal(1, 6, 70, 72)},
+            weights=FILTERS | {"groups": i64(1, 2, -1), "two": f32(1, 2)},
+        ),
         "long-scan": Case("y = CumSum(x, a)", {"x": keys}, weights={"a": np.int64(1)}),
     }
 )
