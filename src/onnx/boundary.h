@@ -5,10 +5,11 @@
 // How a segment meets the frames before and after it.
 namespace kiln::onnx {
 
-/// What a dimension or an integer element must be: `factor`, times a symbol if there is one.
+/// What a dimension or an integer element must be: `factor`, times a symbol if there is one, plus `offset`.
 struct Term {
   int64_t factor = 0;
   int symbol = -1;
+  int64_t offset = 0;
 };
 
 struct TensorPattern {

@@ -11,7 +11,9 @@ bool is_symbol_sized(int64_t value) {
   return value >= -kSymbolRange.max && value <= kSymbolRange.max && std::abs(value) >= kSymbolRange.min;
 }
 
-Expr expr_of(const Term& term) { return term.symbol < 0 ? Expr(term.factor) : symbol(term.symbol) * term.factor; }
+Expr expr_of(const Term& term) {
+  return term.symbol < 0 ? Expr(term.factor) : symbol(term.symbol) * term.factor + term.offset;
+}
 
 /// Shapes, loop counters and conditions from an earlier segment are taken by value without being asked for.
 bool is_shape_like(const LiveTensor& tensor) {
@@ -81,11 +83,12 @@ Tensor Entry::enter_by_value(Place place, TensorPattern& pattern) {
 }
 
 Term Entry::term_for(Assumptions::Number number, int64_t value) {
+  const int64_t offset = assumptions_.growing.contains(number) ? -1 : 0;
   while (assumptions_.same_as.contains(number)) number = assumptions_.same_as[number];
-  if (!is_symbol_sized(value) || assumptions_.pinned.contains(number)) return {value};
+  if (!is_symbol_sized(value - offset) || assumptions_.pinned.contains(number)) return {value};
   const auto [known, is_new] = symbols_.try_emplace(number);
-  if (is_new) known->second = graph_.symbols.add(std::abs(value))->id;
-  return {value < 0 ? -1 : 1, known->second};
+  if (is_new) known->second = graph_.symbols.add(std::abs(value - offset))->id;
+  return {value < 0 ? -1 : 1, known->second, offset};
 }
 
 void Entry::take_by_value(int input) {

@@ -15,6 +15,8 @@ struct Assumptions {
   using Number = std::array<int, 3>;
 
   std::set<std::pair<int, int>> by_value;
+  /// Dimensions that were 0 and are now 1. They are a symbol less one, so that the plan holds as they grow on.
+  std::set<Number> growing;
   std::set<Number> pinned;
   std::map<Number, Number> same_as;
 };

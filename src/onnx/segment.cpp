@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kUnbound = 0;
 
 bool match(const Term& term, int64_t value, Ints& symbols) {
+  value -= term.offset;
   if (term.symbol < 0) return value == term.factor;
   if (value < -kSymbolRange.max || value > kSymbolRange.max || value * term.factor < kSymbolRange.min) return false;
   int64_t& bound = symbols[term.symbol];

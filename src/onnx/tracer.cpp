@@ -17,6 +17,20 @@ uint32_t declared_dynamic_axes(const ValueInfo& input) {
   return axes;
 }
 
+std::set<Assumptions::Number> growing_dims(const std::vector<LiveValue>& first_seen, const Frame& frame) {
+  std::set<Assumptions::Number> growing;
+  for (int value = 0; value < std::ssize(frame.values); ++value) {
+    for (int item = 0; item < std::ssize(frame.values[value].tensors); ++item) {
+      const Ints& first = first_seen[value].tensors[item].dims;
+      const Ints& now = frame[{value, item}].dims;
+      for (int axis = 0; axis < std::min(std::ssize(first), std::ssize(now)); ++axis) {
+        if (first[axis] == 0 && now[axis] == 1) growing.insert({value, item, axis});
+      }
+    }
+  }
+  return growing;
+}
+
 Bytes guarded_reals(const Segment& segment) {
   Bytes bytes;
   for (const ValuePattern& value : segment.boundary->patterns) {
@@ -54,7 +68,7 @@ Segment Tracer::trace(const Frame& frame) {
   const Frame general = generalised(frame);
   std::vector<Bytes>& variants = history_[frame.position].guarded_reals;
   const bool may_guard_reals = variants.size() < kMaxGuardedVariants;
-  Assumptions assumptions;
+  Assumptions assumptions{.growing = growing_dims(history_[frame.position].first_seen, frame)};
   std::optional<Segment> segment;
   while (!segment) segment = Trace(program_, general, assumptions, may_guard_reals).run();
   Bytes reals = guarded_reals(*segment);

@@ -45,6 +45,26 @@ TEST(Tracer, OneSegmentServesEverySizeButZeroAndOne) {
   EXPECT_EQ(model.segments.size(), 3);
 }
 
+TEST(Tracer, ACacheThatGrowsFromEmptyNeedsNoSegmentForLengthOne) {
+  TracedModel model(kVector + input("z", Float32, {kDynamic}) + weight("new", Float32, {1}, Floats{7}) +
+                    node("Concat", {"x", "new"}, {"keys"}, int_attribute("axis", 0)) +
+                    node("Concat", {"z", "new"}, {"values"}, int_attribute("axis", 0)) +
+                    node("Add", {"keys", "values"}, {"y"}) + output("y"));
+  Floats expected{14};
+  for (int length = 0; length < 5; ++length) {
+    EXPECT_EQ(values_of<float>(model.run({ramp({length}), ramp({length})})[0]), expected);
+    expected.insert(expected.end() - 1, 2.0F * static_cast<float>(length));
+  }
+  EXPECT_EQ(model.segments.size(), 2);
+}
+
+TEST(Tracer, ASizeThatHasGrownToOneStillBroadcasts) {
+  TracedModel model(kVector + input("z", Float32, {kDynamic}) + node("Add", {"x", "z"}, {"y"}) + output("y"));
+  model.run({ramp({0}), ramp({1})});
+  EXPECT_EQ(values_of<float>(model.run({ramp({1}), ramp({3})})[0]), (Floats{0, 1, 2}));
+  EXPECT_EQ(values_of<float>(model.run({ramp({3}), ramp({3})})[0]), (Floats{0, 2, 4}));
+}
+
 TEST(Tracer, EqualNamesProveNothing) {
   TracedModel model(kVector + input("z", Float32, {kDynamic}) +
                     node("Concat", {"x", "z"}, {"y"}, int_attribute("axis", 0)) + output("y"));
