@@ -17,6 +17,8 @@ struct Workspace {
   uint32_t seeds_drawn = 0;
   /// The extent that each tensor of indices was last checked against.
   std::unordered_map<int, Exprs> checked_indices;
+  /// A clause for the error of any later node.
+  std::string overrun;
 };
 
 /// Thrown where a node asks for the elements of an input that the trace does not know.

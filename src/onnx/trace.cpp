@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/likely_causes.h"
 #include "onnx/tensor_reader.h"
 
 namespace kiln::onnx {
@@ -85,6 +86,10 @@ std::optional<Segment> Trace::run() {
       outcome = execute(instruction);
     } catch (const ValueNeeded& needed) {
       outcome = obtain(instruction, needed.input);
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& error) {
+      fail(error.what(), workspace_.overrun, disagreeing_inputs(program_, frame_));
     }
   }
   if (workspace_.entry.learn_from_guards() || outcome == Outcome::Restart) return std::nullopt;
@@ -108,6 +113,7 @@ Trace::Outcome Trace::compute(const Instruction& instruction) {
   Node::State state = state_for(instruction);
   const int first = graph_.size();
   std::vector<Value> outputs = define(instruction, state);
+  if (workspace_.overrun.empty()) workspace_.overrun = overrun_table(Node(state), instruction.origin);
 
   // What the node leaves to be computed at each run decides where it belongs.
   Folder& folder = workspace_.folder;

@@ -82,6 +82,20 @@ TEST(Tracer, SizesShownEqualShareASymbolAndStayGuarded) {
   EXPECT_EQ(model.segments.size(), 1);
 }
 
+TEST(Tracer, AnErrorNamesInputsThatDisagree) {
+  TracedModel model(kVector + input("z", Float32, {kDynamic}) + node("Add", {"x", "z"}, {"y"}) + output("y"));
+  expect_error([&] { model.run({ramp({2}), ramp({3})}); }, R"(the dimension "n" is 2 in input "x" but 3 in input "z")");
+}
+
+TEST(Tracer, AnErrorNamesAPositionTableThatIsTooShort) {
+  TracedModel model(kVector + weight("table", Float32, {3}, Floats{10, 20, 30}) + int_weight("zero", {0}) +
+                    node("Shape", {"x"}, {"length"}) + node("Slice", {"table", "zero", "length"}, {"positions"}) +
+                    node("Add", {"x", "positions"}, {"y"}) + output("y"));
+  EXPECT_EQ(values_of<float>(model.run({ramp({3})})[0]), (Floats{10, 21, 32}));
+  expect_error([&] { model.run({ramp({4})}); }, R"(node "positions" (Slice) needs 4 entries of a table that has 3)");
+  EXPECT_EQ(values_of<float>(model.run({ramp({2})})[0]), (Floats{10, 21}));
+}
+
 TEST(Tracer, FreeDimensionsAreConstants) {
   TracedModel model(kVector + node("Neg", {"x"}, {"y"}) + output("y"), {.free_dimensions = {{"n", 4}}});
   model.run({ramp({4})});
