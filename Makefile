@@ -9,12 +9,14 @@ export PYTHONDONTWRITEBYTECODE := 1
 SHELL := /usr/bin/env sh
 
 CXX_FILES = $(shell find include src cli fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
-PYTHON_SOURCES := bench fuzz tools $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
+HUB := web/tests/hub
+PYTHON_SOURCES := bench fuzz tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
+CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
 GZIP_BUDGET := 700000
 
-.PHONY: demo build native web test test-native test-web fuzz lint tidy format size bench setup clean
+.PHONY: demo build native web test test-native test-web test-hub test-hub-all fuzz lint tidy format size bench setup clean
 .NOTPARALLEL:
 
 demo: native
@@ -31,7 +33,7 @@ web: build/wasm/build.ninja
 	node web/bundle.js
 	tsc --project web
 
-test: lint test-native test-web fuzz size tidy
+test: lint test-native test-web test-hub fuzz size tidy
 
 test-native: build/native/build.ninja
 	cmake --build --preset native --parallel $(JOBS)
@@ -44,6 +46,19 @@ test-web: web
 fuzz: build/native/build.ninja
 	cmake --build --preset native --parallel $(JOBS) --target fuzz_model fuzz_npy
 	python fuzz/run.py $(FUZZ)
+
+test-hub: web $(HUB)/node_modules/package-lock.json
+	python $(HUB)/prepare.py build/hub --quick
+	$(CHECK_HUB) --quick
+
+# make test-hub-all CASES="t5 whisper" runs a subset.
+test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requirements.txt
+	build/hub-exporter/bin/python $(HUB)/prepare.py build/hub
+	$(CHECK_HUB) $(CASES) --page docs/known-models.md
+
+$(HUB)/node_modules/package-lock.json: $(HUB)/package-lock.json | setup
+	npm ci --ignore-scripts --prefix $(HUB)
+	cp $< $@
 
 size: web
 	@bytes=$$(for file in web/dist/*.js web/dist/*.wasm; do gzip -9 < $$file; done | wc -c); \
@@ -72,9 +87,12 @@ bench: web build/exporter/requirements.txt
 	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
 	$(CHROMIUM_FOUND) && python bench/compare.py $(WORKLOADS)
 
-build/exporter/requirements.txt: bench/workloads/requirements.txt | setup
-	python -m venv build/exporter
-	build/exporter/bin/pip install --quiet --requirement $<
+# Two environments, since Optimum needs an older transformers than the workloads do.
+build/exporter/requirements.txt: bench/workloads/requirements.txt
+build/hub-exporter/requirements.txt: $(HUB)/requirements.txt
+build/exporter/requirements.txt build/hub-exporter/requirements.txt: | setup
+	python -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	cp $< $@
 
 build/%/build.ninja: CMakePresets.json | setup

@@ -32,5 +32,6 @@ dependencies:
   - ruff=0.16.9
   - mypy=2.3.0
   - pip:
+      - huggingface_hub==2.8.0
       - onnxruntime==1.31.1
       - pillow==13.0.0
