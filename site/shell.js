@@ -1,7 +1,13 @@
 // What every page has: the navigation, a line of measurements, and a place for errors.
 import { defaultDevice } from "./kiln/index.js";
 
-const PAGES = { "index.html": "Shader", "video.html": "Video", "search.html": "Search", "chat.html": "Chat" };
+const PAGES = {
+  "index.html": "Shader",
+  "video.html": "Video",
+  "search.html": "Search",
+  "chat.html": "Chat",
+  "check.html": "Check",
+};
 
 export const byId = (id) => document.getElementById(id);
 

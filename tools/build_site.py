@@ -1,7 +1,9 @@
 """Gathers the demo site as static files: `python build_site.py OUT`."""
 
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -66,11 +68,18 @@ def shader() -> onnx.ModelProto:
     return model
 
 
+def write_self_test(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as cases:
+        subprocess.run([sys.executable, REPOSITORY / "tests/support/fault_cases.py", cases], check=True)
+        subprocess.run([sys.executable, REPOSITORY / "bench/run_cases.py", cases, "--export", folder], check=True)
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     shutil.copytree(REPOSITORY / "site", folder, dirs_exist_ok=True)
     shutil.copytree(REPOSITORY / "web/dist", folder / "kiln", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.ts"))
     shutil.copy(TRANSFORMERS, folder / "transformers.js")
+    write_self_test(folder / "cases")
     (folder / "models").mkdir(exist_ok=True)
     onnx.save(shader(), folder / "models/shader.onnx")
     for name, text in {"edges": EDGES, "palette": PALETTE}.items():

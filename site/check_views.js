@@ -1,0 +1,146 @@
+// The results of the checks as elements. Names from a model only ever become text nodes.
+import { element } from "./shell.js";
+
+const number = (value) =>
+  (value >= 100 ? Math.round(value) : Number(value.toPrecision(3))).toLocaleString("en", { maximumFractionDigits: 6 });
+const ms = (value) => `${number(value)} ms`;
+const size = (bytes) => (bytes < 1e6 ? `${number(bytes / 1e3)} kB` : `${number(bytes / 1e6)} MB`);
+const text = (words, className = "") => element("p", { className }, words);
+const folded = (title, ...children) => element("details", {}, element("summary", {}, title), ...children);
+const typeOf = ({ dtype, shape }) =>
+  `${dtype ?? "tensor"}[${shape?.map((axis) => axis.size ?? (axis.name || "?")) ?? "..."}]`;
+
+function table(headings, rows) {
+  const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  const body = element("tbody", {}, ...rows.map((cells) => row("td", cells)));
+  return element(
+    "div",
+    { className: "scrolls" },
+    element("table", {}, element("thead", {}, row("th", headings)), body),
+  );
+}
+
+/** Each row is a label, a length and what to write beside its bar. */
+function chart(title, rows) {
+  const longest = Math.max(...rows.map(([, value]) => value)) || 1;
+  const cells = rows.flatMap(([label, value, caption = ms(value)]) => {
+    const bar = element("span", { className: "bar" });
+    bar.style.width = `${(100 * value) / longest}%`;
+    return [element("span", { title: label }, label), element("span", {}, bar), element("span", {}, caption)];
+  });
+  return element("figure", {}, element("figcaption", {}, title), element("div", { className: "chart" }, ...cells));
+}
+
+export function report({ adapter, inputs, outputs, kernels, pipelines, memory, threads, ...notes }) {
+  const values = (role, list) => list.map((value) => [role, value.name, typeOf(value)]);
+  const noted = (title, list) =>
+    list.length === 0
+      ? ""
+      : folded(
+          `${list.length} ${title}`,
+          table(
+            ["Node", "Reason"],
+            list.map(({ node, reason }) => [node, reason]),
+          ),
+        );
+  return [
+    text(
+      `${adapter.name}${adapter.software ? ", a software adapter: no GPU is in use" : ""}. Host threads: ${threads}. Features: ${adapter.features.join(", ") || "none"}.`,
+    ),
+    table(["", "Name", "Type"], [...values("Input", inputs), ...values("Output", outputs)]),
+    chart(
+      "GPU memory",
+      Object.entries(memory).map(([name, bytes]) => [name, bytes, size(bytes)]),
+    ),
+    folded(
+      `${kernels.length} kernels in ${pipelines} pipelines`,
+      table(
+        ["Kind", "Pipeline", "Nodes"],
+        kernels.map(({ kind, pipeline, nodes }) => [kind, pipeline, nodes.join(", ")]),
+      ),
+    ),
+    noted("nodes on the CPU", notes.host_nodes),
+    noted("waits for the GPU", notes.read_backs),
+    noted("fusions refused", notes.refusals),
+  ];
+}
+
+export function verify({ passed, summary, outputs }) {
+  const oddities = ({ nans, infinities, constant }) =>
+    [nans && `${nans} NaN`, infinities && `${infinities} infinite`, constant && "constant"].filter(Boolean).join(", ");
+  return [
+    text(`${passed ? "Passed" : "Failed"}: ${summary}.`, passed ? "passed" : "failed"),
+    table(
+      ["Output", "Type", "Error", "Warnings"],
+      outputs.map((output) => [
+        output.name,
+        output.type,
+        output.error?.toExponential(1) ?? "infinite",
+        oddities(output) || "none",
+      ]),
+    ),
+  ];
+}
+
+export function profile({ report, timestamps, coarse, kernels, total_ms, by_operators, compile_ms, transfers, trace }) {
+  const href = URL.createObjectURL(new Blob([JSON.stringify(trace)], { type: "application/json" }));
+  const times = kernels.map((kernel, i) => [
+    report.kernels[i].nodes.join(", "),
+    ms(kernel.ms),
+    number(kernel.gflop_per_s),
+    number(kernel.gb_per_s),
+  ]);
+  const timed = () => [
+    text(
+      `The kernels take ${ms(total_ms)} on the GPU.${coarse ? " This browser rounds timestamps, so these are means." : ""}`,
+    ),
+    chart(
+      "By operators",
+      by_operators
+        .slice(0, 10)
+        .map((total) => [
+          `${total.name} × ${total.calls}`,
+          total.ms,
+          `${ms(total.ms)}, ${Math.round(100 * total.share)}%`,
+        ]),
+    ),
+    folded("Each kernel", table(["Nodes", "Time", "GFLOP/s", "GB/s"], times)),
+  ];
+  return [
+    ...(timestamps ? timed() : [text("This device has no timestamp queries, so kernels cannot be timed.")]),
+    chart(
+      "Transfers",
+      transfers.map((transfer) => [
+        `${transfer.upload ? "Upload" : "Read"} ${transfer.name}, ${size(transfer.bytes)}`,
+        transfer.ms,
+      ]),
+    ),
+    folded(
+      "Compile times",
+      chart(
+        "By pipeline",
+        compile_ms.map((time, i) => [`Pipeline ${i}`, time]),
+      ),
+    ),
+    element("p", {}, element("a", { href, download: "trace.json" }, "Download a trace for Perfetto")),
+  ];
+}
+
+export function benchmark({ times, check, first_ever }) {
+  if (!times) return [text(`No times are given, since ${check.summary}.`, "failed")];
+  const start = [
+    ["Open the device", times.device_ms],
+    ["Create the session", times.create_ms],
+    ["First run", times.first_run_ms],
+  ];
+  const steady = [
+    ["Median", times.median_ms],
+    ["95th percentile", times.p95_ms],
+    ["Upload and submit", times.submit_ms],
+  ];
+  return [
+    text(`${ms(times.median_ms)} a run, until the outputs are read back. The first and the last run were right.`),
+    chart(`Cold start: ${ms(times.cold_start_ms)}${first_ever ? ", the first ever for this model here" : ""}`, start),
+    chart(`${times.runs} steady runs`, steady),
+  ];
+}
