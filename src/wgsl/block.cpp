@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/error.h"
 #include "expr/range.h"
@@ -90,11 +89,6 @@ std::string Block::compute(const Expr& value) {
   const bool mixes_widths = value.op() <= Op::Mul;
   for (const Expr& arg : value->args) args.push_back(width == 1 || mixes_widths ? (*this)(arg) : vector(arg));
   if (value.op() >= Op::Cast) return conversion(module_.library(), value, args[0], width);
-  const bool is_limit = (value.op() == Op::Min || value.op() == Op::Max) && value.type() == Type::F32 &&
-                        value.arg(1).is_constant() && !std::isnan(value.arg(1)->value.real);
-  if (is_limit) {
-    return cat("select(", args[0], ", ", args[1], ", (", args[0], value.op() == Op::Min ? " > " : " < ", args[1], "))");
-  }
   return operation(module_.library(), value.op(), first.type(), args, width);
 }
 

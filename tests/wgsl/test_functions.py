@@ -39,3 +39,14 @@ def test_a_function_is_accurate_everywhere(name, tmp_path):
     write_data(tmp_path / "case", [arguments], [[expected]], 3e-5, 1e-7 if name in ("Sin", "Cos") else 1e-30)
     outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
     assert outcome.verdict == "ok", outcome.detail
+
+
+def test_division_is_correctly_rounded(tmp_path):
+    with np.errstate(all="ignore"):
+        is_normal = np.abs(ANY / OTHER) > 1e-37
+        inputs = {"a": ANY[is_normal], "b": OTHER[is_normal]}
+        expected = inputs["a"] / inputs["b"]
+    Case("y = Div(a, b)", inputs, expect=[expected]).save(tmp_path / "case")
+    write_data(tmp_path / "case", [inputs.values()], [[expected]], 0, 0)
+    outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
+    assert outcome.verdict == "ok", outcome.detail

@@ -87,10 +87,7 @@ Expr arc_cosine(const Expr& x) {
 }
 
 /// exp(|x|) / 2, which stays finite a little longer than exp(|x|).
-Expr half_exp(const Expr& x) {
-  const Expr root = exp(abs(x) * 0.5);
-  return select(abs(x) < 80, exp(abs(x)) * 0.5, root * 0.5 * root);
-}
+Expr half_exp(const Expr& x) { return select(abs(x) < 80, exp(abs(x)) * 0.5, exp(abs(x) - std::numbers::ln2)); }
 
 Expr hyperbolic_sine(const Expr& x) {
   const Expr grown = expm1(abs(x));

@@ -30,13 +30,25 @@ fn max_f32(a: f32, b: f32) -> f32 {
   return select(b, a, (a > b) | is_nan(a));
 }
 
-// One Newton step makes exact quotients exact, which matters once they are truncated.
+// Correctly rounded, which matters once a quotient is rounded or truncated. The remainder of the mantissas corrects
+// the built-in's estimate; it is found in integers, which a driver cannot rearrange.
 fn div_f32(a: f32, b: f32) -> f32 {
-  let rough = a / b;
-  let refined = rough + fma(-rough, b, a) / b;
-  return select(rough, refined, is_finite(refined) & (rough != 0));
+  let bits = bitcast<vec2u>(vec2f(a, b));
+  let exponents = (bits >> vec2u(23)) & vec2u(0xff);
+  let mantissas = (bits & vec2u(0x7fffff)) | vec2u(0x800000);
+  let is_smaller = mantissas.x < mantissas.y;
+  let top = select(mantissas.x, mantissas.x * 2, is_smaller);
+  let inverse = 1 / f32(mantissas.y);
+  let estimate = u32(f32(top) * inverse * 0x1p23f);
+  let rest = bitcast<i32>((top << 23) - estimate * mantissas.y);
+  let step = i32(floor(f32(rest) * inverse));
+  let mantissa = estimate + u32(step) + u32(2 * (rest - step * i32(mantissas.y)) > i32(mantissas.y));
+  let exponent = exponents.x - exponents.y + select(126u, 125u, is_smaller);
+  let is_normal = all((exponents - vec2u(1)) < vec2u(254)) & (exponent < 254);
+  return select(a / b, bitcast<f32>(((bits.x ^ bits.y) & 0x80000000u) | ((exponent << 23) + mantissa)), is_normal);
 }
 
+// One Newton step makes exact roots exact.
 fn sqrt_f32(x: f32) -> f32 {
   let rough = sqrt(x);
   let refined = rough + fma(-rough, rough, x) / (2 * rough);
