@@ -40,10 +40,11 @@ double cost_of(const Expr& body) {
     const bool is_index = part.type() == Type::Index || !part->has_load;
     if (part.op() == Op::Load) {
       cost += kLoadCost;
-    } else if (part.op() == Op::Pow || (part.op() >= Op::Sqrt && part.op() <= Op::Erf)) {
+    } else if (part.op() == Op::Pow || (part.op() == Op::Div && !is_index) ||
+               (part.op() >= Op::Sqrt && part.op() <= Op::Erf)) {
       cost += 12;
     } else if (!is_index && !(part.op() == Op::Select && !part.arg(0)->has_load)) {
-      cost += part.op() == Op::Div ? 4 : 1;
+      cost += 1;
     }
   });
   return std::max(cost, 0.0);

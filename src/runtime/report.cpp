@@ -10,6 +10,12 @@ using PipelineNumbers = std::map<const gpu::Pipeline*, int>;
 
 int64_t flops_of(const plan::Kernel& kernel, std::span<const int64_t> symbols) {
   const auto points = [&](const Exprs& vars) { return evaluate(product(plan::extents_of(vars)), symbols).integer; };
+  if (kernel.form == plan::Form::Attention) {
+    const Exprs& steps = kernel.stages[0].steps;
+    const int64_t rows = points({kernel.axes.begin(), kernel.axes.end() - 1}) / kernel.splits;
+    return 2 * rows * points({steps[0]}) * (points({steps[1]}) + points({kernel.axes.back()}));
+  }
+  if (kernel.form == plan::Form::Gemv) return 2 * points(kernel.stages[0].steps) * points(kernel.axes) / kernel.splits;
   int64_t terms = 0;
   for (const plan::Stage& stage : kernel.stages) {
     if (stage.reducer == Reducer::Sum) terms += points(stage.steps);
