@@ -11,17 +11,22 @@ SHELL := /usr/bin/env sh
 CXX_FILES = $(shell find include src cli fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
 HUB := web/tests/hub
 PYTHON_SOURCES := bench fuzz tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
-SCRIPTS := web bench eslint.config.js
+SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
+PORT ?= 8000
 GZIP_BUDGET := 700000
 
-.PHONY: demo build native web test test-native test-web test-hub test-hub-all fuzz lint tidy format size bench setup clean
+.PHONY: demo site build native web test test-native test-web test-hub test-hub-all fuzz lint tidy format size bench setup clean
 .NOTPARALLEL:
 
 demo: native
 	python tools/demo_model.py build/demo
 	build/native/kiln run build/demo/shader-720p.onnx --input time=build/demo/time.npy --output image=build/demo/shader.png
+
+site: web $(HUB)/node_modules/package-lock.json
+	python tools/build_site.py build/site
+	python -m http.server --bind 127.0.0.1 --directory build/site $(PORT)
 
 build: native web
 
@@ -40,7 +45,7 @@ test-native: build/native/build.ninja
 	build/native/kiln_tests --gtest_brief=1
 	pytest -q
 
-test-web: web
+test-web: web $(HUB)/node_modules/package-lock.json
 	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*.test.js'
 
 fuzz: build/native/build.ninja
@@ -109,4 +114,4 @@ setup:
 	@$(call up_to_date,node_modules,package-lock.json) || { npm ci --ignore-scripts && cp package-lock.json node_modules/; }
 
 clean:
-	rm -rf build/native build/wasm build/demo web/dist
+	rm -rf build/native build/wasm build/demo build/site web/dist

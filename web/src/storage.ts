@@ -48,9 +48,7 @@ export abstract class Storage {
   abstract free(): void;
 
   /** Storage whose elements the application can no longer change, if it could. */
-  snapshot(): Storage {
-    return this;
-  }
+  abstract snapshot(): Storage;
 }
 
 /** An array of the application's, which each run reads anew. */
@@ -92,7 +90,7 @@ export class HostStorage extends Storage {
     // The array is the application's.
   }
 
-  override snapshot(): Storage {
+  snapshot(): Storage {
     return new HostStorage(this.dtype, this.shape, this.#present().slice());
   }
 
@@ -141,6 +139,10 @@ export class ForeignStorage extends Storage {
 
   read(): Promise<ArrayBuffer> {
     throw new Error("the tensor wraps a GPUBuffer of the application's, which Kiln does not read back");
+  }
+
+  snapshot(): this {
+    return this;
   }
 
   buffer(): GPUBuffer {
@@ -200,6 +202,10 @@ export class CoreStorage extends Storage {
     if (run.engine !== engine) return this.view(this.shape).lend(run);
     run.verdict.add(this.#verdict.check);
     return tensor;
+  }
+
+  snapshot(): this {
+    return this;
   }
 
   get engine(): Engine {

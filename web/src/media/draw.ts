@@ -1,7 +1,7 @@
 import { describe } from "../dtype.js";
 import { passed } from "../errors.js";
 import { Batch } from "../gpu/commands.js";
-import type { CoreStorage } from "../storage.js";
+import { CoreStorage } from "../storage.js";
 import type { Tensor } from "../tensor.js";
 import code from "./draw.wgsl";
 import { type DeviceOption, toPixels } from "./pixels.js";
@@ -90,7 +90,9 @@ export async function draw(canvas: Canvas, image: Tensor | ImageSource, options:
   try {
     const [pixels, mask] = layers.map((layer) => {
       if (layer.status === "rejected") throw layer.reason;
-      return layer.value.storage as CoreStorage;
+      const { storage } = layer.value;
+      if (!(storage instanceof CoreStorage)) throw new Error("internal error in Kiln: pixels are not in the core");
+      return storage;
     });
     batch = paint(canvas, pixels as CoreStorage, mask);
   } finally {
