@@ -29,21 +29,23 @@ async function untilDone(queue) {
   }
 }
 
-function watch(prototype, method) {
+function watch(prototype, method, counts = () => true) {
   const seen = { calls: 0, args: [] };
   const real = prototype[method];
   prototype[method] = function (...args) {
-    Object.assign(seen, { calls: seen.calls + 1, args });
+    if (counts(...args)) Object.assign(seen, { calls: seen.calls + 1, args });
     return real.apply(this, args);
   };
   return seen;
 }
 
+const watchReads = () => watch(GPUBuffer.prototype, "mapAsync", (mode) => mode === GPUMapMode.READ);
+
 /** `frame_ms` waits for the GPU after each frame; `overlapped_ms` only after the last. */
 async function timeCanvas(kiln, runs, frame) {
   const { queue } = await kiln.defaultDevice();
   const canvas = document.body.appendChild(document.createElement("canvas"));
-  const reads = watch(GPUBuffer.prototype, "mapAsync");
+  const reads = watchReads();
   const frame_ms = await medianMs(runs, async (i) => (await frame(canvas, i), untilDone(queue)));
   const dispatches = watch(GPUComputePassEncoder.prototype, "dispatchWorkgroups");
   const start = performance.now();
@@ -133,7 +135,7 @@ async function peerDetector() {
 async function faces(kiln, { runs }, say) {
   const photo = await (await fetch("/workloads/ultraface/photo.png")).blob();
   const image = await createImageBitmap(photo, { resizeWidth: 3840, resizeHeight: 2160, resizeQuality: "high" });
-  const reads = watch(GPUBuffer.prototype, "mapAsync");
+  const reads = watchReads();
   const result = {};
   for (const [name, detect] of Object.entries({ kiln: await kilnDetector(kiln), ...(await peerDetector()) })) {
     result[`${name}_ms`] = await medianMs(runs, () => detect(image));
