@@ -1,0 +1,18 @@
+import * as kiln from "kiln-onnx";
+import * as ort from "kiln-onnx/ort";
+import { create, globals } from "webgpu";
+
+import { use } from "./use.js";
+
+Object.assign(globalThis, globals);
+navigator.gpu = create([]);
+
+const lastOf = async (path) => {
+  const session = await kiln.Session.load(path);
+  return (await (await session.run({ x: new kiln.Tensor("float32", Float32Array.of(1)) })).y.read()).at(-1);
+};
+const results = [await use(kiln, ort, "double.onnx")];
+for (const path of process.argv.slice(2)) results.push(await lastOf(path).catch(({ message }) => message));
+console.log(JSON.stringify(results));
+(await kiln.defaultDevice()).destroy();
+delete navigator.gpu;
