@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "preprocess.h"
+#include "kiln/kiln.h"
 
 namespace kiln::cli {
 

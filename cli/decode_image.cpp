@@ -129,9 +129,14 @@ Pixels upright(Pixels stored) {
 
 bool is_image(std::string_view file) { return file.starts_with(kPngStart) || file.starts_with(kJpegStart); }
 
+bool has_sixteen_bits(std::string_view file) {
+  constexpr size_t kPngDepth = 24;
+  return file.starts_with(kPngStart) && file.size() > kPngDepth && file[kPngDepth] == 16;
+}
+
 Tensor decode_image(std::string_view file) {
   Pixels pixels = upright(file.starts_with(kPngStart) ? decode_png(file) : decode_jpeg(file));
-  return {pixels.dtype, {pixels.height, pixels.width, 4}, std::move(pixels.data)};
+  return {pixels.dtype, {1, pixels.height, pixels.width, 4}, std::move(pixels.data)};
 }
 
 }  // namespace kiln::cli

@@ -43,6 +43,14 @@ std::string read_file(const std::string& path) {
   return contents;
 }
 
+std::string start_of_file(const std::string& path) {
+  std::error_code error;
+  const File file(std::filesystem::is_regular_file(path, error) ? std::fopen(path.c_str(), "rb") : nullptr);
+  std::string start(64, '\0');
+  start.resize(file ? std::fread(start.data(), 1, start.size(), file.get()) : 0);
+  return start;
+}
+
 void write_file(const std::string& path, std::string_view contents) {
   const File file(std::fopen(path.c_str(), "wb"));
   if (!file || std::fwrite(contents.data(), 1, contents.size(), file.get()) != contents.size() ||
@@ -57,13 +65,13 @@ void make_folder(const std::string& path) {
   if (error) fail_to("make the folder", path, error.message());
 }
 
-TensorFile read_tensor_or_image(const std::string& path) {
+Tensor read_tensor(const std::string& path) {
   const std::string extension = extension_of(path);
   const std::string contents = read_file(path);
   try {
-    if (extension == ".npy") return {decode_npy(contents)};
-    if (extension == ".pb") return {Tensor::from_proto(std::as_bytes(std::span(contents)))};
-    if (is_image(contents)) return {decode_image(contents), true};
+    if (extension == ".npy") return decode_npy(contents);
+    if (extension == ".pb") return Tensor::from_proto(std::as_bytes(std::span(contents)));
+    if (is_image(contents)) return decode_image(contents);
   } catch (const Error& error) {
     fail_to("read", path, error.what());
   }

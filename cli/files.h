@@ -8,17 +8,13 @@
 namespace kiln::cli {
 
 std::string read_file(const std::string& path);
+/// Its first few bytes; none where it cannot be read or is no regular file.
+std::string start_of_file(const std::string& path);
 void write_file(const std::string& path, std::string_view contents);
 void make_folder(const std::string& path);
 
-struct TensorFile {
-  Tensor tensor;
-  /// Whether it is the result of decode_image.
-  bool is_image = false;
-};
-
 /// A .npy or .pb file by its extension, or an image by its contents.
-TensorFile read_tensor_or_image(const std::string& path);
+Tensor read_tensor(const std::string& path);
 /// Refuses an extension that write_tensor would.
 void check_output_path(const std::string& path);
 /// As .npy or .png, by the extension.

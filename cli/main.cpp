@@ -31,22 +31,44 @@ CLI::Option* add_pairs(CLI::App& command, const std::string& flag, std::vector<s
   return command.add_option(flag, pairs, help)->type_name(form)->allow_extra_args(false);
 }
 
+template <class Enum>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Enum& value,
+                        const std::map<std::string, Enum>& choices, const std::string& help) {
+  const auto choose = [&value, choices](const std::string& name) { value = choices.at(name); };
+  return command.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
+}
+
+CLI::Option* add_colours(CLI::App& command, const std::string& flag, std::array<double, 3>& colours,
+                         const std::string& help) {
+  const auto set = [&colours, flag](const std::vector<double>& numbers) {
+    if (numbers.size() != 1 && numbers.size() != colours.size()) {
+      throw Error(format("%s: expected 1 or 3 numbers, got %zu", flag.c_str(), numbers.size()));
+    }
+    for (size_t i = 0; i < colours.size(); ++i) colours[i] = numbers[i % numbers.size()];
+  };
+  return command.add_option_function<std::vector<double>>(flag, set, help)->delimiter(',')->allow_extra_args(false);
+}
+
 void add_image_flags(CLI::App& command, ImageOptions& image) {
-  const auto add_choice = [&](const std::string& flag, std::string& value, const std::vector<std::string>& choices,
-                              const std::string& help) {
-    command.add_option(flag, value, help)->check(CLI::IsMember(choices))->group("Images");
-  };
-  const auto add_numbers = [&](const std::string& flag, std::vector<double>& values, const std::string& help) {
-    command.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false)->group("Images");
-  };
-  add_choice("--resize", image.resize, {"stretch", "crop", "letterbox"}, "How an image gets the input's size");
-  add_choice("--channels", image.channels, {"rgb", "bgr", "rgba", "bgra", "grey"}, "The order of the input's channels");
-  add_choice("--layout", image.layout, {"nchw", "nhwc"},
-             "The order of the input's axes, where its shape does not tell");
-  command.add_option("--scale", image.scale, "Multiplies values of 0 to 255; 1/255 by default for floats")
-      ->group("Images");
-  add_numbers("--mean", image.mean, "Then subtracted: one number, or one for each channel");
-  add_numbers("--deviation", image.deviation, "Then divided by: one number, or one for each channel");
+  using Fit = ImageOptions::Fit;
+  using Order = ImageOptions::Order;
+  using Layout = ImageOptions::Layout;
+  for (CLI::Option* option :
+       {add_choice(command, "--resize", image.fit,
+                   {{"stretch", Fit::Stretch}, {"crop", Fit::Crop}, {"letterbox", Fit::Letterbox}},
+                   "How an image gets the input's size"),
+        command.add_option("--padding", image.padding, "The byte in a letterbox's bars"),
+        command.add_option("--width", image.width, "To resize to, where the model leaves it open"),
+        command.add_option("--height", image.height, "Likewise"),
+        add_choice(command, "--channels", image.order, {{"rgb", Order::Rgb}, {"bgr", Order::Bgr}},
+                   "The order of the input's channels"),
+        add_choice(command, "--layout", image.layout, {{"nchw", Layout::ChannelsFirst}, {"nhwc", Layout::ChannelsLast}},
+                   "The order of the input's axes, where its shape does not tell"),
+        command.add_option("--scale", image.scale, "Multiplies values of 0 to 255; 1/255 by default for floats"),
+        add_colours(command, "--mean", image.mean, "Then subtracted: one number, or one for each colour"),
+        add_colours(command, "--deviation", image.deviation, "Then divided by: one number, or one for each colour")}) {
+    option->group("Images");
+  }
 }
 
 CLI::App& add_model_command(CLI::App& app, Options& options, const std::string& name, const std::string& help) {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "convert.h"
+#include "decode_image.h"
 #include "files.h"
 #include "terminal.h"
 
@@ -43,10 +44,27 @@ std::map<std::string, std::string> named_files(const std::vector<std::string>& a
   return files;
 }
 
-Tensor read_input(const std::string& path, const ValueInfo& input, const ImageOptions& options) {
-  const auto [tensor, is_image] = read_tensor_or_image(path);
+/// The inputs whose files are images. Names and paths may both hold '=', so a file that is there decides.
+std::map<std::string, ImageOptions> image_inputs(const Options& options) {
+  std::map<std::string, ImageOptions> images;
+  for (const std::string& argument : options.inputs) {
+    size_t path = 0;
+    do {
+      if (const std::string start = start_of_file(argument.substr(path)); is_image(start)) {
+        ImageOptions& image = images[argument.substr(0, path == 0 ? 0 : path - 1)] = options.image;
+        image.sixteen_bits = has_sixteen_bits(start);
+        break;
+      }
+      path = argument.find('=', path) + 1;
+    } while (path != 0);
+  }
+  return images;
+}
+
+Tensor read_input(const std::string& path, const ValueInfo& input) {
+  const Tensor tensor = read_tensor(path);
   try {
-    return is_image ? preprocess(tensor, input, options) : converted(tensor, input.dtype.value_or(tensor.dtype()));
+    return converted(tensor, input.dtype.value_or(tensor.dtype()));
   } catch (const Error& error) {
     throw Error("input \"" + input.name + "\", from \"" + path + "\": " + error.what());
   }
@@ -71,7 +89,8 @@ SessionOptions settings_without_device(const Options& options) {
   SessionOptions session{.backend = options.backend,
                          .fallbacks = options.fallbacks,
                          .on_warning = print_error,
-                         .allow_host = !options.no_host};
+                         .allow_host = !options.no_host,
+                         .images = image_inputs(options)};
   for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
   return session;
 }
@@ -108,7 +127,7 @@ NamedTensors given_inputs(const Options& options, const Session& session) {
     const ValueInfo* input = find_value(session.inputs(), name);
     if (input == nullptr)
       throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(session.inputs()));
-    inputs.emplace(name, read_input(path, *input, options.image));
+    inputs.emplace(name, read_input(path, *input));
   }
   return inputs;
 }

@@ -41,7 +41,7 @@ std::vector<fs::path> cases_in(const fs::path& folder) {
 std::vector<Tensor> read_numbered(const fs::path& data_set, const std::string& role, size_t expected_count) {
   std::vector<Tensor> tensors;
   for (fs::path path; fs::exists(path = data_set / format("%s_%zu.pb", role.c_str(), tensors.size()));) {
-    tensors.push_back(read_tensor_or_image(path).tensor);
+    tensors.push_back(read_tensor(path));
   }
   if (tensors.size() != expected_count) {
     throw Error(format("%s has %zu %s files, but the model has %zu %ss", data_set.filename().c_str(), tensors.size(),

@@ -28,6 +28,8 @@ struct ImageOptions {
 
   // For an input only.
   Fit fit = Fit::Stretch;
+  /// Whether it takes pixels of uint16, which count as 257ths of a byte.
+  bool sixteen_bits = false;
   /// The byte in a letterbox's bars.
   double padding = 0;
   /// The size to resize to where the model leaves it open; by default the image's own.

@@ -115,7 +115,7 @@ struct SessionOptions {
   /// Opens an external data file by the location that the model gives. from_file looks beside the model by default.
   std::function<std::shared_ptr<const Source>(const std::string& location)> external_data;
   /// Inputs that are to take pixels of any size, and outputs that are to give pixels, by name. The conversions are
-  /// compiled with the model.
+  /// compiled with the model. An empty name stands for its only input.
   std::map<std::string, ImageOptions> images;
 };
 

@@ -86,6 +86,7 @@ NodeProto from_pixels(ValueInfo& input, const ImageOptions& options) {
   add_int(node, "fit", static_cast<int64_t>(options.fit));
   add_float(node, "padding", options.padding);
   input = pixels(input.name, shape[0]);
+  if (options.sixteen_bits) input.dtype = DType::Uint16;
   return node;
 }
 
@@ -101,7 +102,8 @@ NodeProto to_pixels(ValueInfo& output, const ImageOptions& options) {
 }  // namespace
 
 void add_image_edges(GraphProto& graph, Program& program, const std::map<std::string, ImageOptions>& images) {
-  for (const auto& [name, options] : images) {
+  for (const auto& [key, options] : images) {
+    const std::string name = key.empty() && program.inputs.size() == 1 ? program.inputs[0].name : key;
     const std::string outer = cat(name, " as pixels");
     if (ValueInfo* input = find(program.inputs, name)) {
       NodeProto& node = graph.nodes.emplace_back(from_pixels(*input, options));

@@ -12,7 +12,9 @@ PICTURE = Image.fromarray(PIXELS)
 
 def run(folder, file, value, *flags):
     onnx.save(parse(f"g ({value} x) => ({value} y) {{ y = Identity(x) }}"), folder / "model.onnx")
-    return kiln("run", folder / "model.onnx", "-i", folder / file, "-o", folder / "y.npy", *flags)
+    return kiln(
+        "run", folder / "model.onnx", "-i", folder / file, "-o", folder / "y.npy", "--backend", "reference", *flags
+    )
 
 
 def read(folder, file, value, *flags):
@@ -54,7 +56,7 @@ def test_preprocessing(tmp_path, resize):
     picture.save(tmp_path / "a.png")
     expected = {
         "stretch": picture.resize((30, 30), Image.BILINEAR),
-        "crop": picture.resize((50, 30), Image.BILINEAR).crop((10, 0, 40, 30)),
+        "crop": picture.crop((4, 0, 16, 12)).resize((30, 30), Image.BILINEAR),
         "letterbox": ImageOps.pad(picture, (30, 30), Image.BILINEAR),
     }[resize]
     flags = ["--resize", resize, "--channels", "bgr", "--scale", "1", "--mean", "10,20,30", "--deviation", "2"]

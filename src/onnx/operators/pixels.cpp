@@ -47,10 +47,10 @@ Expr saturated(DType dtype, const Expr& value) {
   return bits_of(dtype) < 32 ? clamp(round(value), range_of(dtype).min, range_of(dtype).max) : round(value);
 }
 
-Tensor pixels_input(const Node& node) {
+Tensor pixels_input(const Node& node, DType dtype = DType::Uint8) {
   const Tensor x = node.input(0);
   Symbols& symbols = node.symbols();
-  if (x.dtype() != DType::Uint8 || x.rank() != 4 || !is_now(symbols, x.dim(3), 4) ||
+  if (x.dtype() != dtype || x.rank() != 4 || !is_now(symbols, x.dim(3), 4) ||
       !symbols.decide(x.dim(1) > 0 && x.dim(2) > 0)) {
     fail("expected pixels, uint8[batch,height,width,4], got ", describe(x));
   }
@@ -92,13 +92,20 @@ Tensor fitted(const Node& node, const Tensor& x) {
   });
 }
 
+/// From 0 to 255.
+Tensor levels_input(const Node& node) {
+  if (node.input(0).dtype() != DType::Uint16) return pixels_input(node);
+  return elementwise(DType::Float32, pixels_input(node, DType::Uint16),
+                     [](const Expr& level) { return cast(Type::F32, level) / 257; });
+}
+
 Tensor from_pixels(const Node& node) {
   const int64_t channels = positive_attr(node, "channels");
   const int64_t rank = node.int_attr("rank");
   require(channels != 2 && channels <= 4 && rank >= 2 && rank <= 4, "expected 1, 3 or 4 channels, and 2 to 4 axes");
   const DType dtype = node.dtype_attr("to");
   const Normalisation normalisation(node, dtype);
-  const Tensor bytes = fitted(node, slice(pixels_input(node), 3, 0, std::max<int64_t>(channels, 3)));
+  const Tensor bytes = fitted(node, slice(levels_input(node), 3, 0, std::max<int64_t>(channels, 3)));
   Tensor values = node.graph().map(dtype, replaced(bytes.shape(), 3, channels), [&](const Index& at) {
     const auto byte = [&](const Expr& channel) { return cast(Type::F32, bytes(replaced(at, 3, channel))); };
     const Expr grey = byte(0) * 0.299 + byte(1) * 0.587 + byte(2) * 0.114;
