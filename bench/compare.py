@@ -11,7 +11,7 @@ import json
 import math
 import statistics
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from browse import Json, add_options, browse, chosen_folders
@@ -51,6 +51,9 @@ COLUMNS = {
     "error": 7,
     "bound": 7,
     "peer error": 10,
+    "weights MB": 10,
+    "activations MB": 14,
+    "allowed MB": 10,
     "notes": 0,
 }
 
@@ -63,6 +66,7 @@ class Measurement:
     prefill_ms: float = math.nan
     error: float = math.nan  # the worse of runs 1 and 13
     failed: str = ""
+    memory: dict[str, int] = field(default_factory=dict)  # from Kiln's report, in bytes
 
     @staticmethod
     def of(result: Json) -> "Measurement":
@@ -72,7 +76,15 @@ class Measurement:
         error = math.inf if any(map(math.isnan, errors)) else max(errors)
         times = (result.get(key, math.nan) for key in ("steady_ms", "create_ms", "first_ms", "prefill_ms"))
         steady, create, first, prefill = times
-        return Measurement(steady, create, first, prefill, error)
+        return Measurement(steady, create, first, prefill, error, memory=result.get("memory") or {})
+
+    def megabytes(self, kind: str) -> float:
+        return self.memory.get(kind, math.nan) / 1e6
+
+    @property
+    def allowed_megabytes(self) -> float:
+        """The target for activations."""
+        return 1.25 * self.megabytes("live") + 4
 
     @property
     def cold_ms(self) -> float:
@@ -114,6 +126,7 @@ class Comparison:
     def notes(self) -> str:
         notes = [f"FAILED: {self.kiln.failed}"] if self.kiln.failed else ["WRONG"] * (not self.right)
         notes += [f"peer failed: {self.plain.failed}"] * bool(self.plain.failed)
+        notes += ["too much memory"] * (self.kiln.megabytes("activations") > self.kiln.allowed_megabytes)
         notes += ["peer captured"] * self.capture_wins
         if math.isfinite(self.kiln.prefill_ms):
             notes.append(f"prefill {self.kiln.prefill_ms:.1f} ms, ratio {show(self.ratio('prefill_ms'), '.2f')}")
@@ -140,6 +153,8 @@ def print_comparison(row: Comparison) -> None:
         show(row.peer.cold_ms, ".0f"),
         show(row.ratio("cold_ms"), ".2f"),
         *(show(error, ".1e") for error in (row.kiln.error, row.bound, row.peer.error)),
+        *(show(row.kiln.megabytes(kind), ".1f") for kind in ("weights", "activations")),
+        show(row.kiln.allowed_megabytes, ".1f"),
         row.notes(),
     ]
     print_row(dict(zip(COLUMNS, cells)))

@@ -89,8 +89,9 @@ std::string size_text(int64_t bytes) {
 }
 
 std::string memory_line(const Report::Memory& memory) {
-  return "GPU memory: weights " + size_text(memory.weights) + "; activations " + size_text(memory.activations) +
-         "; held " + size_text(memory.held) + "; peak " + size_text(memory.peak);
+  return "GPU memory: weights " + size_text(memory.weights) + "; activations " + size_text(memory.activations) + " (" +
+         size_text(memory.live) + " alive at once); spare cache " + size_text(memory.spare_cache) + "; staging " +
+         size_text(memory.staging) + "; held " + size_text(memory.held) + "; peak " + size_text(memory.peak);
 }
 
 std::string kernel_columns(const Report::Kernel& kernel) {

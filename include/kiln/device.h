@@ -50,6 +50,9 @@ class Device {
   virtual ~Device() = default;
   virtual const DeviceInfo& info() const = 0;
 
+  /// The size of the buffers that it keeps for write() and read().
+  virtual std::int64_t staging_bytes() const { return 0; }
+
   virtual BufferId create_buffer(std::int64_t size, Usage usage) = 0;
   virtual void destroy_buffer(BufferId buffer) = 0;
   /// Both write from the buffer's start, and pad a length that is no multiple of 4.

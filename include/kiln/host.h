@@ -41,7 +41,8 @@ Tensor wrap(const kiln::Device& device, BufferId buffer, std::int64_t capacity, 
             std::vector<std::int64_t> shape);
 
 /// A buffer that starts with the tensor's dense data, valid while the tensor lives. A host tensor is uploaded.
-BufferId buffer_of(const kiln::Device& device, const Tensor& tensor);
+/// A tensor that is larger than any buffer can be goes on in further pieces, each of which but the last is full.
+BufferId buffer_of(const kiln::Device& device, const Tensor& tensor, int piece = 0);
 
 /// Milliseconds since any fixed moment.
 using Clock = double (*)();

@@ -30,6 +30,9 @@ struct DeviceOptions {
   bool default_limits = false;
   /// For tests: fill buffers with NaN before each use, so that a read of something never written shows.
   bool poison_buffers = false;
+  /// For tests: unless 0, caps a binding at this many bytes and a buffer at twice that, so that small tensors are
+  /// split.
+  std::int64_t binding_limit = 0;
 };
 
 /// A GPU, with the buffers and pipelines that its sessions share.

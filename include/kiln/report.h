@@ -13,7 +13,7 @@ struct AdapterInfo {
   std::string name;
   /// Whether a CPU stands in for the GPU.
   bool software = false;
-  /// The size of the largest tensor.
+  /// Larger tensors are split.
   std::int64_t max_binding_bytes = 0;
   /// The optional WebGPU features that the device was opened with.
   std::vector<std::string> features;
@@ -69,8 +69,14 @@ struct Report {
   /// GPU memory in bytes.
   struct Memory {
     std::int64_t weights = 0;
-    /// Scratch, inputs and outputs, as planned for the latest run.
+    /// The session's scratch memory, and the latest run's inputs, outputs and cache entries.
     std::int64_t activations = 0;
+    /// The least that `activations` could be: the largest sum of buffers that are alive at one kernel.
+    std::int64_t live = 0;
+    /// The room that caches have for further entries.
+    std::int64_t spare_cache = 0;
+    /// The device's buffers for uploads and read-backs, which `held` and `peak` leave out.
+    std::int64_t staging = 0;
     /// All that the device holds, for every session, tensor and pooled buffer; and the most it has held.
     std::int64_t held = 0;
     std::int64_t peak = 0;

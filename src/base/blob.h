@@ -20,6 +20,8 @@ class Blob {
   /// Null where the bytes are in memory.
   const Source* source() const { return source_.get(); }
   int64_t offset() const { return offset_; }
+  /// Up to `size` bytes from `start` on.
+  Blob slice(int64_t start, int64_t size) const;
   /// A handle reads its source at each call and keeps nothing.
   std::shared_ptr<const Bytes> read() const;
 

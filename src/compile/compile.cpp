@@ -26,6 +26,7 @@ plan::Plan lower(Unit& unit) {
   unroll_reductions(unit);
   shorten_convolutions(unit);
   pack_weights(unit);
+  share_tables(unit);
   grow_caches(unit);
   place_parts(unit);
   inline_maps(unit);
@@ -40,6 +41,7 @@ plan::Plan lower(Unit& unit) {
 plan::Plan compile(graph::Graph& graph, const plan::Target& target) {
   Unit unit{graph, target};
   plan::Plan plan = lower(unit);
+  split_buffers(unit, plan);
   schedule_kernels(unit, plan);
   plan_memory(unit, plan);
   plan.refusals = std::move(unit.refusals);

@@ -26,6 +26,9 @@ void shorten_convolutions(Unit& unit);
 /// Copies constant weights into the order in which their contraction reads them, and joins projections of one tensor.
 void pack_weights(Unit& unit);
 
+/// Has the other readers of a packed weight, such as the lookup in a tied embedding, read the packed copy too.
+void share_tables(Unit& unit);
+
 /// Lets an output that appends to an input of dynamic length, as a key/value cache does, share that input's buffer.
 void grow_caches(Unit& unit);
 
@@ -60,6 +63,9 @@ plan::Plan assign_buffers(Unit& unit, Kernels kernels);
 
 /// All of the above.
 plan::Plan lower(Unit& unit);
+
+/// Cuts buffers that are larger than a binding into pages, and their kernels into windows that reach few of them.
+void split_buffers(Unit& unit, plan::Plan& plan);
 
 /// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
 void schedule_kernels(const Unit& unit, plan::Plan& plan);

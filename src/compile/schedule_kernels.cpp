@@ -162,6 +162,13 @@ int spread_kernel(const Unit& unit, const plan::Plan& plan, Kernel& kernel) {
   }
 }
 
+bool has_room_for_parts(const Unit& unit, const Kernel& kernel, int splits) {
+  Exprs extents = extents_of(kernel.axes);
+  if (!extents.empty()) extents.back() = ceil_div(extents.back(), 4) * 4;
+  const Expr bytes = plan::bytes_for(kernel.stages[0].result->dtype, product(extents) * splits);
+  return unit.graph.symbols.decide(bytes <= unit.target.max_binding_bytes);
+}
+
 }  // namespace
 
 ProductSize product_size(const Unit& unit, const Kernel& kernel) {
@@ -203,7 +210,8 @@ void schedule_kernels(const Unit& unit, plan::Plan& plan) {
   // Load kernels have no scratch memory to split into.
   for (Kernel& kernel : plan.load_kernels) spread_kernel(unit, plan, kernel);
   for (Kernel& kernel : std::exchange(plan.kernels, {})) {
-    const int splits = spread_kernel(unit, plan, kernel);
+    int splits = spread_kernel(unit, plan, kernel);
+    if (splits > 1 && !has_room_for_parts(unit, kernel, splits)) splits = 1;
     Kernel rest = splits > 1 ? split_reduction(unit, plan, kernel, splits) : Kernel{};
     plan.kernels.push_back(std::move(kernel));
     if (splits > 1) plan.kernels.push_back(std::move(rest));

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/blob.h"
+#include "base/error.h"
 
 namespace kiln::gpu {
 namespace {
@@ -16,13 +17,19 @@ constexpr int64_t kIdleAllowance = 32 << 20;
 
 }  // namespace
 
-host::BufferRange range_of(const Buffer& buffer) {
-  const int64_t size = std::min(buffer.capacity / 4 * 4, buffer.pool->max_binding_bytes());
-  return {.buffer = buffer.id, .size = static_cast<uint32_t>(size)};
+host::BufferRange range_of(const Buffer& buffer, int64_t offset) {
+  const int64_t size = std::min(buffer.capacity / 4 * 4 - offset, buffer.pool->max_binding_bytes());
+  return {buffer.id, static_cast<uint32_t>(offset), static_cast<uint32_t>(size)};
 }
 
-BufferPool::BufferPool(std::shared_ptr<host::Device> device, int64_t max_bytes, bool poisons)
-    : device_(std::move(device)), max_bytes_(max_bytes), poisons_(poisons) {}
+std::pair<const Buffer*, int64_t> locate(const Buffer& buffer, int64_t offset) {
+  if (buffer.pieces.empty()) return {&buffer, offset};
+  const int64_t piece_bytes = buffer.pieces[0]->capacity;
+  return {buffer.pieces.at(offset / piece_bytes).get(), offset % piece_bytes};
+}
+
+BufferPool::BufferPool(std::shared_ptr<host::Device> device, BufferLimits limits, bool poisons)
+    : device_(std::move(device)), limits_(limits), poisons_(poisons) {}
 
 BufferRef BufferPool::create(int64_t size, host::Usage usage) {
   BufferRef buffer = share(allocate(size, usage), &BufferPool::destroy);
@@ -31,6 +38,7 @@ BufferRef BufferPool::create(int64_t size, host::Usage usage) {
 }
 
 BufferRef BufferPool::acquire(int64_t size) {
+  if (size > limits_.buffer) return acquire_pieces(size);
   const int64_t capacity = size_class(size);
   Buffer buffer;
   if (const auto found = idle_.lower_bound({capacity, 0}); found != idle_.end() && found->first.first == capacity) {
@@ -47,12 +55,20 @@ BufferRef BufferPool::acquire(int64_t size) {
   return shared;
 }
 
+BufferRef BufferPool::acquire_pieces(int64_t size) {
+  const int64_t piece_bytes = limits_.buffer / limits_.binding * limits_.binding;
+  Buffer whole{.pool = this, .capacity = size};
+  for (int64_t left = size; left > 0; left -= piece_bytes) whole.pieces.push_back(acquire(std::min(left, piece_bytes)));
+  return std::make_shared<const Buffer>(std::move(whole));
+}
+
 BufferRef BufferPool::wrap(host::BufferId id, int64_t capacity) {
   return share({.pool = this, .id = id, .capacity = capacity, .serial = ++clock_, .foreign = true}, nullptr);
 }
 
 BufferRef BufferPool::copy(const Buffer& from, int64_t size) {
   BufferRef to = acquire(size);
+  require(to->pieces.empty(), "cannot copy a buffer of ", size, " bytes: the limit is ", limits_.buffer);
   if (const int64_t bytes = std::min(from.capacity, size) / 4 * 4; bytes > 0) device_->copy(from.id, to->id, bytes);
   return to;
 }
@@ -60,7 +76,7 @@ BufferRef BufferPool::copy(const Buffer& from, int64_t size) {
 int64_t BufferPool::size_class(int64_t size) const {
   const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size)));
   const int64_t step = std::max(size < kSmallBytes ? power : power / 8, kSmallestClass);
-  return std::max(size, std::min(round_up(size, step), max_bytes_));
+  return std::max(size, std::min(round_up(size, step), limits_.binding));
 }
 
 void BufferPool::poison(const Buffer& buffer) {
@@ -76,7 +92,15 @@ void BufferPool::trim() {
 }
 
 Buffer BufferPool::allocate(int64_t size, host::Usage usage) {
-  const host::BufferId id = device_->create_buffer(size, usage);
+  host::BufferId id{};
+  try {
+    id = device_->create_buffer(size, usage);
+  } catch (const Error& error) {
+    if (idle_.empty())
+      throw AllocationError(cat(error.what(), "; ", size, " bytes were needed beside the ", held_, " in use"));
+    trim();
+    return allocate(size, usage);
+  }
   held_ += size;
   peak_ = std::max(peak_, held_);
   return {.pool = this, .id = id, .capacity = size, .serial = ++clock_};

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "kiln/device.h"
+#include "kiln/error.h"
 
 namespace kiln::gpu {
 
@@ -25,10 +27,26 @@ struct Buffer {
   bool foreign = false;
   /// Set where the tensor is not dense but lies in a cache's buffer: see cache.h.
   std::shared_ptr<const View> view;
+  /// Where it is larger than the device allows, the buffers that it consists of. Each holds whole bindings.
+  std::vector<std::shared_ptr<const Buffer>> pieces;
 };
 
-/// As much as a kernel can bind, which keeps its bind group valid while a tensor in the buffer changes size.
-host::BufferRange range_of(const Buffer& buffer);
+/// As much from `offset` on as a kernel can bind, which keeps its bind group valid while a tensor changes size.
+host::BufferRange range_of(const Buffer& buffer, int64_t offset = 0);
+
+/// The buffer that holds a byte, which is a piece or `buffer` itself, and the byte's offset there.
+std::pair<const Buffer*, int64_t> locate(const Buffer& buffer, int64_t offset);
+
+/// In bytes.
+struct BufferLimits {
+  int64_t binding = 0;
+  int64_t buffer = 0;
+};
+
+/// The device could not make a buffer.
+struct AllocationError : Error {
+  using Error::Error;
+};
 
 /// Keeps its pool, and so its device, alive.
 using BufferRef = std::shared_ptr<const Buffer>;
@@ -37,14 +55,14 @@ using BufferRef = std::shared_ptr<const Buffer>;
 /// submitted work still names it, since the device takes calls in order.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  BufferPool(std::shared_ptr<host::Device> device, int64_t max_bytes, bool poisons);
+  BufferPool(std::shared_ptr<host::Device> device, BufferLimits limits, bool poisons);
   BufferPool(const BufferPool&) = delete;
   BufferPool& operator=(const BufferPool&) = delete;
   ~BufferPool() { trim(); }
 
   const std::shared_ptr<host::Device>& device() const { return device_; }
 
-  int64_t max_binding_bytes() const { return max_bytes_; }
+  int64_t max_binding_bytes() const { return limits_.binding; }
 
   /// Of exactly this size, and destroyed when released.
   BufferRef create(int64_t size, host::Usage usage = host::Usage::Storage);
@@ -71,6 +89,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     uint64_t released_at = 0;
   };
 
+  BufferRef acquire_pieces(int64_t size);
   Buffer allocate(int64_t size, host::Usage usage);
   void destroy(const Buffer& buffer);
   void release(const Buffer& buffer);
@@ -78,7 +97,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   BufferRef share(const Buffer& buffer, void (BufferPool::*on_release)(const Buffer&));
 
   std::shared_ptr<host::Device> device_;
-  int64_t max_bytes_;
+  BufferLimits limits_;
   bool poisons_;
   // By capacity and serial. Taking the lowest serial makes runs meet the same buffers, and so the same bind groups,
   // whatever the order in which the caller lets go of them.

@@ -23,6 +23,7 @@ class RowCopier {
   explicit RowCopier(std::shared_ptr<Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
 
   const std::shared_ptr<Pipeline>& pipeline() const { return pipeline_; }
+  bool empty() const { return copies_.empty(); }
   /// Strides count entries.
   void add(const CacheShape& shape, BufferRef from, int64_t from_stride, BufferRef to, int64_t to_stride);
   void submit();

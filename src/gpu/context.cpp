@@ -7,30 +7,36 @@
 namespace kiln::gpu {
 namespace {
 
-plan::Target target_of(const host::DeviceInfo& info, bool default_limits) {
+plan::Target target_of(const host::DeviceInfo& info, bool default_limits, int64_t binding_limit) {
+  require(binding_limit == 0 || binding_limit >= 256, "expected a binding limit of at least 256 bytes, got ",
+          binding_limit);
   // Kernels count elements, which may be bytes, in 32 signed bits.
   constexpr int64_t kIndexableBytes = INT32_MAX;
   plan::Target target;
   if (!default_limits)
     target = {.max_binding_bytes = kIndexableBytes, .max_bindings = INT32_MAX, .max_workgroup_bytes = INT32_MAX};
+  if (binding_limit > 0) target.max_binding_bytes = std::min(target.max_binding_bytes, binding_limit);
   target.max_binding_bytes =
-      std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 16 * 16;
+      std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 256 * 256;
   target.max_bindings = std::min(target.max_bindings, info.max_bindings);
   target.max_workgroup_bytes = std::min(target.max_workgroup_bytes, info.max_workgroup_bytes);
   return target;
 }
 
+BufferLimits limits_of(const host::DeviceInfo& info, const plan::Target& target, bool is_capped) {
+  // WebGPU's default for a buffer is twice that for a binding. Offsets into one have 32 bits.
+  const int64_t most = is_capped ? 2 * target.max_binding_bytes : UINT32_MAX;
+  return {.binding = target.max_binding_bytes, .buffer = std::min(info.max_buffer_bytes, most) / 256 * 256};
+}
+
 }  // namespace
 
-Context::Context(const std::shared_ptr<host::Device>& device, bool default_limits, bool poison_buffers)
+Context::Context(const std::shared_ptr<host::Device>& device, bool default_limits, bool poison_buffers,
+                 int64_t binding_limit)
     : device(device),
-      target(target_of(device->info(), default_limits)),
-      buffers(std::make_shared<BufferPool>(device, target.max_binding_bytes, poison_buffers)),
+      target(target_of(device->info(), default_limits, binding_limit)),
+      buffers(std::make_shared<BufferPool>(
+          device, limits_of(device->info(), target, default_limits || binding_limit > 0), poison_buffers)),
       pipelines(device) {}
-
-void Context::check_size(std::string_view name, int64_t bytes) const {
-  require(bytes >= 0 && bytes <= target.max_binding_bytes, "tensor \"", name, "\" takes ", bytes,
-          " bytes, but this device can bind at most ", target.max_binding_bytes);
-}
 
 }  // namespace kiln::gpu

@@ -8,10 +8,8 @@ namespace kiln::gpu {
 
 /// What the sessions on one device share. Like the rest of this folder it is not thread-safe.
 struct Context {
-  Context(const std::shared_ptr<host::Device>& device, bool default_limits, bool poison_buffers);
-
-  /// Refuses a tensor that no kernel could bind.
-  void check_size(std::string_view name, int64_t bytes) const;
+  Context(const std::shared_ptr<host::Device>& device, bool default_limits, bool poison_buffers,
+          int64_t binding_limit = 0);
 
   std::shared_ptr<host::Device> device;
   plan::Target target;

@@ -12,6 +12,11 @@ struct Workspace {
   std::vector<BufferRef> slots;
 };
 
+/// Whether a buffer is a range of an input or output. The pages of any other are GPU buffers of their own.
+inline bool is_part_of_tensor(const plan::Buffer& buffer) {
+  return buffer.whole >= 0 && (buffer.role == plan::Role::Input || buffer.role == plan::Role::Output);
+}
+
 /// A plan on a device. A Loader makes it ready.
 class Executable {
  public:
@@ -23,14 +28,22 @@ class Executable {
   /// Whether a kernel reads the input, or an output is that input.
   bool needs_input(int position) const { return used_[plan_.inputs[position]]; }
 
-  /// Sizes everything for a run, and refuses a tensor that is too large.
+  /// Sizes everything for a run.
   void set_symbols(std::span<const int64_t> symbols);
   /// Empty until they are set.
   const std::optional<std::vector<int64_t>>& symbols() const { return symbols_; }
   /// The size of one of the plan's buffers under those symbols.
   int64_t bytes(int buffer) const { return bound_[buffer].size; }
-  /// Inputs, outputs and scratch slots together.
-  int64_t activation_bytes() const;
+  int64_t weight_bytes() const;
+
+  /// In bytes, under those symbols. Inputs, outputs and the entries in caches count as alive throughout.
+  struct Footprint {
+    int64_t activations = 0;
+    /// The largest sum of buffers that are alive at one kernel, which no placement could beat.
+    int64_t live = 0;
+    int64_t spare_cache = 0;
+  };
+  Footprint footprint() const;
 
   struct Run {
     std::vector<BufferRef> outputs;
@@ -53,9 +66,12 @@ class Executable {
     int length = 0;
   };
 
-  void extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors);
+  Run bind(std::vector<int64_t>& symbols, std::vector<BufferRef>& inputs);
+  /// Whether any had to be copied into a new buffer.
+  bool extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors);
   void size_slots();
   void reserve_slots();
+  void release_large_slots();
 
   Context& context_;
   Workspace& workspace_;

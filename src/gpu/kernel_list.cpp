@@ -92,7 +92,7 @@ KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> 
   Group group;
   std::vector<host::BufferRange> ranges{kernel.uniforms};
   for (const wgsl::Binding& binding : kernel.bindings) {
-    ranges.push_back(range_of(*bound[binding.buffer].buffer));
+    ranges.push_back(range_of(*bound[binding.buffer].buffer, bound[binding.buffer].offset));
     group.serials.push_back(key_of(binding));
   }
   group.id = context_.device->create_group(kernel.pipeline->id, ranges);

@@ -8,6 +8,7 @@ namespace kiln::gpu {
 /// What stands for one of a plan's buffers in a run.
 struct Bound {
   const Buffer* buffer = nullptr;
+  int64_t offset = 0;
   int64_t size = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "expr/evaluate.h"
 
 namespace kiln::gpu {
@@ -31,6 +32,14 @@ Shaders generate_shaders(const plan::Plan& plan) {
 }
 
 bool Loader::step(Waits& waits) {
+  try {
+    return take_step(waits);
+  } catch (const AllocationError& error) {
+    fail(error.what(), "; the model's weights need ", executable_.weight_bytes(), " bytes");
+  }
+}
+
+bool Loader::take_step(Waits& waits) {
   host::Device& device = *context_.device;
   Pipeline* const copy_rows = executable_.copy_rows_.get();
   switch (stage_) {
@@ -72,12 +81,15 @@ void Loader::start(Waits& waits) {
   for (const wgsl::Shader& shader : shaders_.run) {
     for (const wgsl::Binding& binding : shader.bindings) executable_.used_[binding.buffer] = true;
   }
+  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+    const plan::Buffer& page = plan_.buffers[i];
+    if (executable_.used_[i] && is_part_of_tensor(page)) executable_.used_[page.whole] = true;
+  }
   executable_.contents_ = executable_.workspace_.weights.identify(plan_, shaders_.load);
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const ContentsRef& contents = executable_.contents_[i];
     if (!contents) continue;
     bound_[i].size = evaluate(plan_.buffers[i].bytes, {}).integer;
-    context_.check_size(plan_.buffers[i].name, bound_[i].size);
     executable_.weights_[i] = contents->buffer.lock();
   }
   drop_needless_kernels();

@@ -27,6 +27,7 @@ class Loader {
  private:
   enum class Stage : uint8_t { Start, Upload, Prepare, Finish };
 
+  bool take_step(Waits& waits);
   void start(Waits& waits);
   /// Keeps the load kernels that lead to a buffer which the run needs and the session lacks.
   void drop_needless_kernels();

@@ -1,5 +1,7 @@
 #include "gpu/waits.h"
 
+#include <algorithm>
+
 namespace kiln::gpu {
 
 Waits::~Waits() {
@@ -10,7 +12,12 @@ std::shared_ptr<const std::byte> Waits::read(const Buffer& buffer, int64_t size)
   const auto length = static_cast<size_t>(size);
   const std::shared_ptr<std::byte> bytes(new std::byte[length], [](const std::byte* data) { delete[] data; });
   const auto& device = buffer.pool->device();
-  if (size > 0) add({device, device->read(buffer.id, {bytes.get(), length}), bytes});
+  for (int64_t done = 0; done < size;) {
+    const Buffer& piece = *locate(buffer, done).first;
+    const int64_t count = std::min(piece.capacity, size - done);
+    add({device, device->read(piece.id, {bytes.get() + done, static_cast<size_t>(count)}), bytes});
+    done += count;
+  }
   return bytes;
 }
 

@@ -34,7 +34,8 @@ std::string describe(const Plan& plan) {
   for (size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];
     text += cat('t', id, ": ", kRoles.at(static_cast<size_t>(buffer.role)), ' ', buffer.dtype, ", ", buffer.bytes,
-                " bytes", buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", buffer.name, '\n');
+                " bytes", buffer.whole < 0 ? "" : cat(" of t", buffer.whole, " from ", buffer.offset),
+                buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", buffer.name, '\n');
   }
   for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
   for (const Kernel& kernel : plan.kernels) text += describe_kernel(kernel);

@@ -22,6 +22,9 @@ struct Buffer {
   Expr bytes;
   Blob data;
   int slot = -1;
+  /// A page stands for the bytes of `whole` from `offset` on. No kernel uses a buffer that has pages.
+  int whole = -1;
+  int64_t offset = 0;
 };
 
 /// Buffer::bytes for this many elements.

@@ -4,7 +4,7 @@
 namespace kiln {
 
 Device::State::State(const std::shared_ptr<host::Device>& device, const DeviceOptions& options)
-    : context(device, options.default_limits, options.poison_buffers),
+    : context(device, options.default_limits, options.poison_buffers, options.binding_limit),
       adapter{.name = device->info().adapter,
               .software = device->info().software,
               .max_binding_bytes = context.target.max_binding_bytes,

@@ -63,13 +63,17 @@ Report Session::report(const ReportOptions& options) const {
     const plan::Plan& plan = stage->executable->plan();
     add_kernels(report, *stage->executable, numbers, options.sources);
     for (const auto& [node, reason] : plan.refusals) report.refusals.push_back({node, reason});
-    report.memory.activations = std::max(report.memory.activations, stage->executable->activation_bytes());
+    const gpu::Executable::Footprint footprint = stage->executable->footprint();
+    report.memory.activations = std::max(report.memory.activations, footprint.activations);
+    report.memory.live = std::max(report.memory.live, footprint.live);
+    report.memory.spare_cache += footprint.spare_cache;
     if (options.sources) report.plan += plan::describe(plan);
   }
   report.pipelines = static_cast<int>(numbers.size());
 
   const gpu::BufferPool& buffers = *runtime::context_of(*session.device).buffers;
   report.memory.weights = session.workspace.weights.resident_bytes();
+  report.memory.staging = buffers.device()->staging_bytes();
   report.memory.held = buffers.held_bytes();
   report.memory.peak = buffers.peak_bytes();
   return report;

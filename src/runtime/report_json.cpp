@@ -5,8 +5,13 @@ namespace runtime {
 namespace {
 
 Json memory_of(const Report::Memory& memory) {
-  return Json::object(
-      {{"weights", memory.weights}, {"activations", memory.activations}, {"held", memory.held}, {"peak", memory.peak}});
+  return Json::object({{"weights", memory.weights},
+                       {"activations", memory.activations},
+                       {"live", memory.live},
+                       {"spare_cache", memory.spare_cache},
+                       {"staging", memory.staging},
+                       {"held", memory.held},
+                       {"peak", memory.peak}});
 }
 
 }  // namespace

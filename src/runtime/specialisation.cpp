@@ -29,7 +29,7 @@ Specialisation::Specialisation(Session::State& session, int position, onnx::Segm
 
 bool Specialisation::step(gpu::Waits& waits) {
   if (loader_ && !loader_->step(waits)) return false;
-  // Sizing it now refuses a tensor that is too large, and gives the report its figures before any run.
+  // Sizing it now gives the report its figures before any run.
   if (stage_->executable) stage_->executable->set_symbols(stage_->segment.graph->symbols.hints());
   session_.cache_stage(position_, stage_);
   return true;

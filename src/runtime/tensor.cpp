@@ -98,7 +98,6 @@ Tensor host::allocate(const kiln::Device& device, DType dtype, std::vector<int64
   gpu::Context& context = runtime::context_of(device);
   onnx::LiveTensor tensor = described(dtype, std::move(shape));
   const int64_t size = gpu::padded_size(runtime::byte_size(tensor));
-  context.check_size(cat(dtype, tensor.dims), size);
   runtime::set_buffer(tensor, context.buffers->acquire(size));
   return Access::make<Tensor>(std::move(tensor));
 }
@@ -112,14 +111,14 @@ Tensor host::wrap(const kiln::Device& device, BufferId buffer, int64_t capacity,
   return Access::make<Tensor>(std::move(tensor));
 }
 
-host::BufferId host::buffer_of(const kiln::Device& device, const Tensor& tensor) {
+host::BufferId host::buffer_of(const kiln::Device& device, const Tensor& tensor, int piece) {
   const Lock lock;
   gpu::Context& context = runtime::context_of(device);
   onnx::LiveTensor& live = runtime::live_of(tensor);
   const gpu::BufferRef buffer = gpu::dense(runtime::upload(context, live));
   require(buffer->pool == context.buffers.get(), "the tensor is on another device");
   runtime::set_buffer(live, buffer);
-  return buffer->id;
+  return buffer->pieces.empty() ? buffer->id : buffer->pieces.at(piece)->id;
 }
 
 }  // namespace kiln

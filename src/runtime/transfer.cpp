@@ -1,6 +1,7 @@
 #include "runtime/transfer.h"
 
-#include "base/text.h"
+#include <algorithm>
+
 #include "gpu/cache.h"
 
 namespace kiln::runtime {
@@ -30,9 +31,13 @@ std::shared_ptr<const std::byte> share_bytes(Bytes bytes) {
 gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor) {
   if (tensor.storage) return buffer_of(tensor);
   const int64_t size = byte_size(tensor);
-  context.check_size(cat(tensor.dtype, tensor.dims), size);
   gpu::BufferRef buffer = context.buffers->acquire(gpu::padded_size(size));
-  if (size > 0) context.device->write(buffer->id, {tensor.host.get(), static_cast<size_t>(size)});
+  for (int64_t done = 0; done < size;) {
+    const gpu::Buffer& piece = *gpu::locate(*buffer, done).first;
+    const int64_t count = std::min(piece.capacity, size - done);
+    context.device->write(piece.id, {tensor.host.get() + done, static_cast<size_t>(count)});
+    done += count;
+  }
   set_buffer(tensor, buffer);
   return buffer;
 }

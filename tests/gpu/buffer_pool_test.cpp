@@ -12,7 +12,7 @@ namespace {
 class BufferPoolTest : public ::testing::Test {
  protected:
   std::shared_ptr<BufferPool> make_pool(bool poisons = false) {
-    return std::make_shared<BufferPool>(device, 100'000'000, poisons);
+    return std::make_shared<BufferPool>(device, BufferLimits{100'000'000, 200'000'000}, poisons);
   }
   void TearDown() override { device->expect_nothing_live(); }
 

@@ -73,6 +73,16 @@ TEST_F(CacheTest, ATokenIsOneSubmitUntilTheCacheIsFull) {
   EXPECT_EQ(state.tensor.to_doubles(), state.expected());
 }
 
+TEST_F(CacheTest, NothingCompilesAfterTheSecondTokenOfAOneTokenPrompt) {
+  const Session session = open(appending());
+  History state;
+  for (int token = 0; token < 5; ++token) state = append(session, state, {static_cast<float>(token)});
+  const Report report = session.report();
+  EXPECT_EQ(report.compilations, 2);
+  EXPECT_GT(report.memory.spare_cache, 0);
+  EXPECT_EQ(state.tensor.to_doubles(), state.expected());
+}
+
 TEST_F(CacheTest, EveryTensorKeepsItsValueHoweverTheHistoryBranches) {
   const Session session = open(appending());
   std::mt19937 random(1);

@@ -182,12 +182,15 @@ TEST_F(ExecutableTest, RawWeightsAreFreedBatchByBatch) {
   for (int layer = 0; layer < kLayers; ++layer) EXPECT_EQ(read(outputs[layer], kCount).back(), 3 * layer);
 }
 
-TEST_F(ExecutableTest, ATensorBeyondTheBindingLimitIsNamed) {
+TEST_F(ExecutableTest, RunningOutOfMemorySaysHowMuchWasNeeded) {
+  device->fails_allocation = true;
+  expect_error([&] { load(biased(0)); }, "the model's weights need 16 bytes");
+  device->fails_allocation = false;
   const auto executable = load(biased(0));
-  const BufferRef input = upload({0, 0});
-  run(*executable, input, 2);
-  expect_error([&] { run(*executable, input, 40'000'000); },
-               "tensor \"b0\" takes 160000000 bytes, but this device can bind at most 134217728");
+  const BufferRef input = upload(Floats(1000));
+  device->fails_allocation = true;
+  expect_error([&] { run(*executable, input, 1000); }, "this run needs 16 bytes for weights and 12000 for activations");
+  device->fails_allocation = false;
   EXPECT_EQ(read(run(*executable, input, 2), 2), (Floats{2, 4}));
 }
 

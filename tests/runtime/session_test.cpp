@@ -152,11 +152,20 @@ TEST_F(SessionTest, HostArithmeticIsReportedOrRefused) {
   expect_error([&] { open(model); }, "Add twice would run on the host");
 }
 
-TEST_F(SessionTest, DefaultLimitsRefuseATensorThatIsTooLarge) {
+TEST_F(SessionTest, DefaultLimitsSplitATensorThatIsTooLarge) {
   calls->limits.max_binding_bytes = calls->limits.max_buffer_bytes = 1 << 30;
+  EXPECT_EQ(Session(source_of(doubling({"40000000"})), {.device = host::adopt(calls)}).report().kernels.size(), 1);
   options.device = host::adopt(calls, {.default_limits = true});
-  expect_error([&] { open(doubling({"40000000"})); },
-               "takes 160000000 bytes, but this device can bind at most 134217728");
+  EXPECT_EQ(open(doubling({"40000000"})).report().kernels.size(), 2);
+}
+
+TEST_F(SessionTest, ReleasingItFreesItsMemoryAtOnce) {
+  const Session other = open(doubling({"n"}));
+  const Fields squared = float_input("x", {"2", "2"}) + weight("w", DType::Float32, {2, 2}, Floats{1, 2, 3, 4}) +
+                         node("MatMul", {"x", "w"}, {"h"}) + node("MatMul", {"h", "h"}, {"y"}) + output("y");
+  open(squared).run({{"x", floats({2, 2}, {1, 2, 3, 4})}});
+  EXPECT_GT(other.report().memory.peak, 0);
+  EXPECT_EQ(other.report().memory.held, 0);
 }
 
 TEST_F(SessionTest, DeviceFaultsAreErrorsAndPass) {

@@ -37,18 +37,18 @@ def write_data(folder, runs, results, rtol=1e-5, atol=1e-5):
                 onnx.save_tensor(numpy_helper.from_array(np.asarray(array)), data / f"{role}_{position}.pb")
 
 
-def assert_gives(folder, model, runs, results, backend="reference"):
+def assert_gives(folder, model, runs, results, backend="reference", flags=()):
     (folder / "model.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     write_data(folder, runs, results)
-    printed = kiln("test", "--poison", "--no-host", "--backend", backend, folder)
+    printed = kiln("test", "--poison", "--no-host", "--backend", backend, *flags, folder)
     assert "1 passed, 0 failed" in printed, printed
 
 
-def assert_matches_onnxruntime(folder, model, runs, backend):
+def assert_matches_onnxruntime(folder, model, runs, backend, flags=()):
     session = onnxruntime.InferenceSession(model.SerializeToString())
     names = [value.name for value in session.get_inputs()]
     results = [session.run(None, dict(zip(names, map(np.asarray, run)))) for run in runs]
-    assert_gives(folder, model, runs, results, backend)
+    assert_gives(folder, model, runs, results, backend, flags)
 
 
 def refusal(folder, model, inputs=()):

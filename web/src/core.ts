@@ -29,7 +29,7 @@ interface Exports {
   hostTensor(dtype: number, rank: number, size: number): Pointer;
   allocateTensor(dtype: number, rank: number): Pointer;
   wrapBuffer(dtype: number, rank: number, buffer: number, size: number): Pointer;
-  bufferOf(tensor: Pointer): number;
+  bufferOf(tensor: Pointer, piece: number): number;
   dataOf(tensor: Pointer): Pointer;
   newTrial(frames: number, seed: number, runs: number, tolerance: number): void;
   addTrialInput(frame: number, nameSize: number, tensor: Pointer): void;

@@ -1,7 +1,7 @@
 import { Core, type Pointer } from "./core.js";
 import { passed, type Verdict } from "./errors.js";
 import { describeAdapter } from "./gpu/adapter.js";
-import type { Batch } from "./gpu/commands.js";
+import type { Batch, Piece } from "./gpu/commands.js";
 import { type Awaited, Device } from "./gpu/device.js";
 import { Sources } from "./sources.js";
 import { unlessAborted } from "./turns.js";
@@ -82,9 +82,20 @@ export class Engine {
     };
   }
 
-  /** A buffer that starts with the dense data of one of the core's tensors. Called within a batch. */
-  bufferOf(tensor: Pointer): GPUBuffer {
-    return this.device.filled(this.core.call("bufferOf", tensor));
+  /** Called within a batch. */
+  bufferOf(tensor: Pointer, piece = 0): GPUBuffer {
+    return this.device.filled(this.core.call("bufferOf", tensor, piece));
+  }
+
+  /** The dense data of one of the core's tensors: one piece, unless it exceeds maxBufferSize. Called within a batch. */
+  piecesOf(tensor: Pointer, size: number): Piece[] {
+    const pieces: Piece[] = [];
+    for (let offset = 0; offset < size || pieces.length === 0;) {
+      const buffer = this.bufferOf(tensor, pieces.length);
+      pieces.push({ buffer, offset, size: Math.min(buffer.size, size - offset) });
+      offset += buffer.size;
+    }
+    return pieces;
   }
 
   /** Runs `action` once the jobs that are now under way have ended. */

@@ -53,6 +53,8 @@ export interface Report {
   }[];
   readonly pipelines: number;
   readonly compilations: number;
-  readonly memory: Readonly<Record<"weights" | "activations" | "held" | "peak", number>>;
+  readonly memory: Readonly<
+    Record<"weights" | "activations" | "live" | "spare_cache" | "staging" | "held" | "peak", number>
+  >;
   readonly plan: string;
 }

@@ -173,7 +173,9 @@ export class Session {
   /** What ran the latest run, or what was compiled at load. `sources` adds the plan and each kernel's WGSL. */
   report({ sources = false }: { readonly sources?: boolean } = {}): Report {
     this.#engine.core.call("report", this.#live(), sources);
-    return { ...(JSON.parse(this.#engine.core.reply) as Report), fallbacks: this.#fallbacks };
+    const report = JSON.parse(this.#engine.core.reply) as Report;
+    const memory = { ...report.memory, staging: this.#engine.device.stagingBytes };
+    return { ...report, memory, fallbacks: this.#fallbacks };
   }
 
   /** Compares runs with the CPU, and looks for the cause where they differ. */
@@ -264,7 +266,7 @@ export class Session {
       const size = output.habit.wasRead && output.onGpu ? byteSize(dtype, shape) : 0;
       output.habit.wasRead = false;
       if (size === 0) continue;
-      output.staged = engine.device.downloads.stage(engine.bufferOf(output.tensor), size);
+      output.staged = engine.device.downloads.stage(engine.piecesOf(output.tensor, size));
     }
     return made;
   }

@@ -2,7 +2,7 @@ import type { Pointer } from "./core.js";
 import { byteSize, describe, type DType, LAYOUTS } from "./dtype.js";
 import type { Engine } from "./engine.js";
 import { type Check, passed, Verdict } from "./errors.js";
-import { Batch, roundUp } from "./gpu/commands.js";
+import { Batch, type Piece, roundUp } from "./gpu/commands.js";
 import type { Staged } from "./gpu/downloads.js";
 import { Pace } from "./gpu/nudger.js";
 import { own } from "./own.js";
@@ -74,7 +74,9 @@ export class HostStorage extends Storage {
       ? core.call("hostTensor", LAYOUTS[dtype].code, shape.length, bytes.length)
       : core.call("allocateTensor", LAYOUTS[dtype].code, shape.length);
     temporaries.push(tensor);
-    if (!inCore) engine.device.uploads.write(engine.bufferOf(tensor), bytes);
+    for (const { buffer, offset, size } of inCore ? [] : engine.piecesOf(tensor, bytes.length)) {
+      engine.device.uploads.write(buffer, bytes.subarray(offset, offset + size));
+    }
     return tensor;
   }
 
@@ -239,7 +241,7 @@ export class CoreStorage extends Storage {
       await passed(this.#verdict.check);
       return bytes.buffer;
     }
-    const staged = this.#output.staged ?? this.#batch((buffer) => engine.device.downloads.stage(buffer, size));
+    const staged = this.#output.staged ?? this.#batch((pieces) => engine.device.downloads.stage(pieces));
     this.#output.staged = undefined;
     return engine.device.downloads.read(staged, this.#verdict.check, habit.pace);
   }
@@ -254,7 +256,9 @@ export class CoreStorage extends Storage {
 
   copyTo(target: GPUBuffer): Promise<void> {
     const { commands } = this.#output.engine.device;
-    this.#batch((buffer) => commands.copy(buffer, target, 0, roundUp(this.size, 4)));
+    this.#batch((pieces) => {
+      for (const { buffer, offset, size } of pieces) commands.copy(buffer, target, offset, roundUp(size, 4));
+    });
     return passed(this.#verdict.check);
   }
 
@@ -267,13 +271,16 @@ export class CoreStorage extends Storage {
 
   /** For work that is submitted at once, and only reads. */
   dense(): GPUBuffer {
-    return this.#batch((buffer) => buffer);
+    const [first, second] = this.#batch((pieces) => pieces);
+    if (first && !second) return first.buffer;
+    const what = describe(this.dtype, this.shape);
+    throw new RangeError(`${what} takes ${this.size} bytes, more than one GPUBuffer can hold on this device`);
   }
 
-  #batch<T>(use: (buffer: GPUBuffer) => T): T {
+  #batch<T>(use: (pieces: Piece[]) => T): T {
     const { engine, tensor } = this.#output;
     const batch = new Batch();
-    const result = engine.device.commands.batch(batch, () => use(engine.bufferOf(tensor)));
+    const result = engine.device.commands.batch(batch, () => use(engine.piecesOf(tensor, this.size)));
     this.#verdict.add(batch.check);
     return result;
   }

@@ -172,7 +172,10 @@ test("a failed allocation says how much was needed, and a new session works", as
     const { y } = await (await load("weighted")).run({ x: floats([1]) });
     return [refused, (await y.read()).at(-1)];
   });
-  assertMatches(messages, [/out of GPU memory for a buffer of 2000\d{4} bytes/, /^5000003$/]);
+  assertMatches(messages, [
+    /out of GPU memory for a buffer of 2000\d{4} bytes.*2000\d{4} bytes were needed in all/,
+    /^5000003$/,
+  ]);
 });
 
 test("a lost device rejects reads and runs, and a new session gets a new device", async () => {

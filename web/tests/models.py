@@ -7,6 +7,7 @@ import media_models
 import numpy as np
 import onnx
 import onnx.parser
+from diffusion import write_diffusion
 from onnx import numpy_helper
 
 GRAPHS = {
@@ -16,6 +17,8 @@ GRAPHS = {
     "accumulate": "(float[4] x, float[4] state) => (float[4] next) <float half = {0.5}>"
     "{ decayed = Mul(state, half) next = Add(decayed, x) }",
     "append": "(float[1, 2] x, float[length, 2] past) => (float[?, 2] present) { present = Concat<axis = 0>(past, x) }",
+    "append_to_rows": "(float[2, 1] x, float[2, length] past) => (float[2, ?] present)"
+    "{ present = Concat<axis = 1>(past, x) }",
     "bytes": "(uint8[n] x) => (uint8[n] y, int8[n] signed) { y = Add(x, x) signed = Cast<to = 3>(x) }",
     "half": "(float16[n] x) => (float16[n] y) { y = Mul(x, x) }",
     "reshape": "(float[6] x, int64[2] shape) => (float[?, ?] y, int64[2] dims) { r = Reshape(x, shape) y = Neg(r) dims = Shape(r) }",
@@ -33,6 +36,7 @@ RAMP = np.arange(5_000_003, dtype=np.float32)
 
 def main():
     folder = Path(sys.argv[1])
+    write_diffusion(folder)
     for name, graph in (GRAPHS | media_models.GRAPHS).items():
         model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {name} {graph}')
         if name == "weighted":

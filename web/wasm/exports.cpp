@@ -176,8 +176,8 @@ KILN_EXPORT(wrapBuffer) Tensor* kiln_wrap_buffer(DType dtype, std::size_t rank, 
   });
 }
 
-KILN_EXPORT(bufferOf) host::BufferId kiln_buffer_of(const Tensor* tensor) {
-  return guarded([&] { return host::buffer_of(*device, *tensor); });
+KILN_EXPORT(bufferOf) host::BufferId kiln_buffer_of(const Tensor* tensor, int piece) {
+  return guarded([&] { return host::buffer_of(*device, *tensor, piece); });
 }
 
 /// Only for a tensor on the host.

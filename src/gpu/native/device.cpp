@@ -53,6 +53,8 @@ class Device final : public host::Device {
 
   const host::DeviceInfo& info() const override { return connection_.info(); }
 
+  int64_t staging_bytes() const override { return staging_.bytes(); }
+
   BufferId create_buffer(int64_t size, host::Usage usage) override {
     const WGPUBufferUsage binding = usage == host::Usage::Uniform ? WGPUBufferUsage_Uniform : WGPUBufferUsage_Storage;
     return buffers_.add(connection_.create_buffer(size, binding | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst));

@@ -32,6 +32,12 @@ void Staging::upload(WGPUBuffer to, int64_t size, FunctionRef<void(int64_t, std:
   }
 }
 
+int64_t Staging::bytes() const {
+  int64_t total = std::ssize(uploads_) * kPieceBytes;
+  for (const BufferHandle& buffer : idle_reads_) total += static_cast<int64_t>(wgpuBufferGetSize(buffer.get()));
+  return total;
+}
+
 BufferHandle Staging::mapped_upload_buffer() {
   if (uploads_.size() == kUploadBuffers) connection_.wait(uploads_.front().mapped, uploads_.front().submission);
   if (uploads_.empty() || !connection_.poll(uploads_.front().mapped)) {

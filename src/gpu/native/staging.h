@@ -29,6 +29,7 @@ class Staging {
   Staged start_read(WGPUBuffer from, int64_t size);
   /// Once `staged` is mapped.
   void finish_read(Staged staged, std::span<std::byte> into);
+  int64_t bytes() const;
 
  private:
   BufferHandle mapped_upload_buffer();

@@ -6,12 +6,21 @@ export class Batch extends Verdict {
   outOfMemory = false;
 }
 
+/** The first `size` bytes of a buffer, which are those of a tensor from `offset` on. */
+export interface Piece {
+  readonly buffer: GPUBuffer;
+  readonly offset: number;
+  readonly size: number;
+}
+
 export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 
 /** Gathers GPU commands into as few submits as their order allows, and watches for their errors without waiting. */
 export class Commands {
   /** Why the device is gone, once it is. */
   loss: Error | undefined;
+  /** The size of the buffers that the core has asked for and not yet destroyed. */
+  coreBytes = 0;
   #batch = new Batch();
   #encoder: GPUCommandEncoder | undefined;
   #holdsPass = false;
@@ -44,13 +53,15 @@ export class Commands {
 
   createBuffer(descriptor: GPUBufferDescriptor): GPUBuffer {
     const batch = this.#batch;
+    const needed = this.coreBytes;
     this.device.pushErrorScope("out-of-memory");
     try {
       return this.device.createBuffer(descriptor);
     } finally {
       const explain = (error: GPUError) => {
         batch.outOfMemory = true;
-        return new Error(`out of GPU memory for a buffer of ${descriptor.size} bytes: ${error.message}`);
+        const total = `${Math.max(needed, this.coreBytes)} bytes were needed in all`;
+        return new Error(`out of GPU memory for a buffer of ${descriptor.size} bytes: ${error.message}; ${total}`);
       };
       batch.add(this.#popScope(explain));
     }

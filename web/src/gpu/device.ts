@@ -55,6 +55,11 @@ export class Device {
     this.downloads = new Downloads(this.commands, this.#nudger);
   }
 
+  /** The size of the buffers that are kept for uploads and read-backs. */
+  get stagingBytes(): number {
+    return this.uploads.bytes + this.downloads.shelf.bytes;
+  }
+
   awaited(ticket: number): Awaited {
     return this.#tickets.get(ticket);
   }
@@ -96,12 +101,14 @@ export class Device {
   #createBuffer(size: number, uniform: boolean): number {
     const { UNIFORM, STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
     const usage = COPY_DST | (uniform ? UNIFORM : STORAGE | COPY_SRC);
+    this.commands.coreBytes += size;
     return this.buffers.add(this.commands.createBuffer({ size, usage }));
   }
 
   #destroyBuffer(id: number): void {
     const buffer = this.buffers.remove(id);
     if (!buffer) return;
+    this.commands.coreBytes -= buffer.size;
     this.uploads.cancel(buffer);
     this.#streams.cancel(buffer);
     this.commands.afterSubmit(() => buffer.destroy());
@@ -160,7 +167,7 @@ export class Device {
 
   #read(buffer: number, into: Pointer, size: number): number {
     if (size === 0) return this.#awaitWork();
-    const staged = this.downloads.stage(this.filled(buffer), size);
+    const staged = this.downloads.stage([{ buffer: this.filled(buffer), offset: 0, size }]);
     this.commands.submit();
     // The engine waits for the batch's own check before it lets the core see these bytes.
     const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readPace);

@@ -1,5 +1,5 @@
 import { about, type Check, passed } from "../errors.js";
-import { type Commands, roundUp } from "./commands.js";
+import { type Commands, type Piece, roundUp } from "./commands.js";
 import type { Nudger, Pace } from "./nudger.js";
 import { Shelf, sizeClass } from "./shelf.js";
 
@@ -10,11 +10,8 @@ const BYTES_PER_MS = 1e6;
 /** How long a failed mapping waits to hear that the device is lost. */
 const LOSS_NOTICE_MS = 200;
 
-/** A buffer's first bytes, copied to where they can be mapped. Either `read` or `discard` ends it. */
-export interface Staged {
-  readonly staging: GPUBuffer;
-  readonly size: number;
-}
+/** A tensor's pieces, copied to where they can be mapped. Either `read` or `discard` ends it. */
+export type Staged = readonly Piece[];
 
 /** Reads GPU buffers back through staging buffers that are reused. */
 export class Downloads {
@@ -27,31 +24,41 @@ export class Downloads {
     this.#nudger = nudger;
   }
 
-  /** Adds the copy to the current batch. `size` is not 0. */
-  stage(buffer: GPUBuffer, size: number): Staged {
-    const capacity = Math.min(sizeClass(size), this.#commands.device.limits.maxBufferSize);
-    const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-    const staging = this.shelf.take(capacity) ?? this.#commands.createBuffer({ size: capacity, usage });
-    this.#commands.copy(buffer, staging, 0, roundUp(size, 4));
-    return { staging, size };
+  /** Adds the copy to the current batch. No piece is empty. */
+  stage(pieces: readonly Piece[]): Staged {
+    return pieces.map(({ buffer, offset, size }) => {
+      const capacity = Math.min(sizeClass(size), this.#commands.device.limits.maxBufferSize);
+      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
+      const staging = this.shelf.take(capacity) ?? this.#commands.createBuffer({ size: capacity, usage });
+      this.#commands.copy(buffer, staging, 0, roundUp(size, 4));
+      return { buffer: staging, offset, size };
+    });
   }
 
-  discard({ staging }: Staged): void {
-    this.#commands.afterSubmit(() => this.shelf.put(staging));
+  discard(staged: Staged): void {
+    for (const { buffer } of staged) this.#commands.afterSubmit(() => this.shelf.put(buffer));
   }
 
   /** The copy has been submitted, and `check` covers it. */
-  async read({ staging, size }: Staged, check: Check, pace: Pace): Promise<ArrayBuffer> {
+  async read(staged: Staged, check: Check, pace: Pace): Promise<ArrayBuffer> {
     try {
-      const mapping = staging.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4));
-      const [, data] = await Promise.all([this.#nudger.wait(mapping, pace, size / BYTES_PER_MS), this.#allocate(size)]);
+      const total = staged.reduce((sum, { size }) => sum + size, 0);
+      const mapped = Promise.all(
+        staged.map(({ buffer, size }) => buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4))),
+      );
+      const [, data] = await Promise.all([
+        this.#nudger.wait(mapped, pace, total / BYTES_PER_MS),
+        this.#allocate(total),
+      ]);
       await passed(check);
-      data.set(new Uint8Array(staging.getMappedRange(0, roundUp(size, 4)), 0, size));
-      staging.unmap();
-      this.shelf.put(staging);
+      for (const { buffer, offset, size } of staged) {
+        data.set(new Uint8Array(buffer.getMappedRange(0, roundUp(size, 4)), 0, size), offset);
+        buffer.unmap();
+        this.shelf.put(buffer);
+      }
       return data.buffer;
     } catch (error) {
-      staging.destroy();
+      for (const { buffer } of staged) buffer.destroy();
       await passed(check);
       await Promise.race([this.#commands.device.lost, new Promise((resolve) => setTimeout(resolve, LOSS_NOTICE_MS))]);
       throw this.#commands.loss ?? about("cannot read from the GPU", error);

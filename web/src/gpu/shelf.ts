@@ -10,6 +10,10 @@ export class Shelf {
     this.#capacity = capacity;
   }
 
+  get bytes(): number {
+    return this.#bytes;
+  }
+
   take(size: number): GPUBuffer | undefined {
     const index = this.#buffers.findLastIndex((buffer) => buffer.size === size);
     if (index < 0) return undefined;

@@ -30,7 +30,7 @@ export function timePasses(
     device.queue.submit([encoder.finish()]);
     querySet.destroy();
   }
-  const staged = downloads.stage(results, size);
+  const staged = downloads.stage([{ buffer: results, offset: 0, size }]);
   commands.submit();
   results.destroy();
   return downloads.read(staged, Promise.resolve(undefined), new Pace()).then((bytes) => {

@@ -80,6 +80,10 @@ export class Uploads {
     this.#waiting.delete(buffer);
   }
 
+  get bytes(): number {
+    return this.#inFlight + this.shelf.bytes;
+  }
+
   get idle(): boolean {
     return this.#waiting.size === 0;
   }
