@@ -1,5 +1,7 @@
 #include "compile/compile.h"
 
+#include <array>
+
 #include "compile/passes.h"
 
 namespace kiln::compile {
@@ -13,39 +15,53 @@ void copy_odd_outputs(Unit& unit) {
   }
 }
 
+constexpr std::array kGraphPasses{
+    copy_odd_outputs,
+    // These two come first, while ids are still in the order that the reference evaluator needs.
+    fold_scales,
+    fold_constants,
+    // Before unrolling, which would take a softmax over a few keys apart.
+    recognise_attention,
+    expand_sorts,
+    unroll_reductions,
+    shorten_convolutions,
+    pack_weights,
+    share_tables,
+    grow_caches,
+    place_parts,
+    inline_maps,
+    // From here on, a formula shows everything between it and the buffers it reads.
+    split_steps,
+    choose_layouts,
+};
+
+Kernels form_kernels(Unit& unit) {
+  Kernels kernels = fuse_kernels(unit);
+  fuse_statistics(unit, kernels.each_run);
+  return kernels;
+}
+
 }  // namespace
 
 plan::Plan lower(Unit& unit) {
-  copy_odd_outputs(unit);
-  // These two come first, while ids are still in the order that the reference evaluator needs.
-  fold_scales(unit);
-  fold_constants(unit);
-  // Before unrolling, which would take a softmax over a few keys apart.
-  recognise_attention(unit);
-  expand_sorts(unit);
-  unroll_reductions(unit);
-  shorten_convolutions(unit);
-  pack_weights(unit);
-  share_tables(unit);
-  grow_caches(unit);
-  place_parts(unit);
-  inline_maps(unit);
-  // From here on, a formula shows everything between it and the buffers it reads.
-  split_steps(unit);
-  choose_layouts(unit);
-  Kernels kernels = fuse_kernels(unit);
-  fuse_statistics(unit, kernels.each_run);
-  return assign_buffers(unit, std::move(kernels));
+  for (const auto pass : kGraphPasses) pass(unit);
+  return assign_buffers(unit, form_kernels(unit));
 }
 
-plan::Plan compile(graph::Graph& graph, const plan::Target& target) {
-  Unit unit{graph, target};
-  plan::Plan plan = lower(unit);
-  split_buffers(unit, plan);
-  schedule_kernels(unit, plan);
-  plan_memory(unit, plan);
-  plan.refusals = std::move(unit.refusals);
-  return plan;
+Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan) {
+  const auto unit = std::make_shared<Unit>(graph, target);
+  const auto kernels = std::make_shared<Kernels>();
+  Steps steps;
+  for (const auto pass : kGraphPasses) steps.emplace_back([=] { pass(*unit); });
+  steps.emplace_back([=] { *kernels = form_kernels(*unit); });
+  steps.emplace_back([=, &plan] { plan = assign_buffers(*unit, std::move(*kernels)); });
+  steps.emplace_back([=, &plan] { split_buffers(*unit, plan); });
+  steps.emplace_back([=, &plan] { schedule_kernels(*unit, plan); });
+  steps.emplace_back([=, &plan] {
+    plan_memory(*unit, plan);
+    plan.refusals = std::move(unit->refusals);
+  });
+  return steps;
 }
 
 }  // namespace kiln::compile

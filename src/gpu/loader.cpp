@@ -6,16 +6,6 @@
 #include "expr/evaluate.h"
 
 namespace kiln::gpu {
-namespace {
-
-std::vector<wgsl::Shader> generate_all(const plan::Plan& plan, const std::vector<plan::Kernel>& kernels) {
-  std::vector<wgsl::Shader> shaders;
-  shaders.reserve(kernels.size());
-  for (const plan::Kernel& kernel : kernels) shaders.push_back(wgsl::generate(plan, kernel));
-  return shaders;
-}
-
-}  // namespace
 
 Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
     : executable_(executable),
@@ -27,8 +17,13 @@ Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
       bound_(plan_.buffers.size()),
       last_use_(plan_.buffers.size(), -1) {}
 
-Shaders generate_shaders(const plan::Plan& plan) {
-  return {.load = generate_all(plan, plan.load_kernels), .run = generate_all(plan, plan.kernels)};
+bool generate_next(const plan::Plan& plan, Shaders& shaders) {
+  const bool at_load = shaders.load.size() < plan.load_kernels.size();
+  const std::vector<plan::Kernel>& kernels = at_load ? plan.load_kernels : plan.kernels;
+  std::vector<wgsl::Shader>& made = at_load ? shaders.load : shaders.run;
+  if (made.size() == kernels.size()) return false;
+  made.push_back(wgsl::generate(plan, kernels[made.size()]));
+  return true;
 }
 
 bool Loader::step(Waits& waits) {

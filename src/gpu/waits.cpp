@@ -21,6 +21,12 @@ std::shared_ptr<const std::byte> Waits::read(const Buffer& buffer, int64_t size)
   return bytes;
 }
 
+bool Waits::gives_way(const std::shared_ptr<host::Device>& device) {
+  const std::optional<host::Ticket> turn = device->await_turn();
+  if (turn) add({device, *turn});
+  return turn.has_value();
+}
+
 const Waits::Request* Waits::pending() {
   while (!requests_.empty()) {
     // Taken out first, since a poll that throws spends the ticket too.

@@ -25,6 +25,8 @@ class Waits {
   void add(Request request) { requests_.push_back(std::move(request)); }
   /// Starts reading the buffer's first bytes. The result holds them once nothing is pending.
   std::shared_ptr<const std::byte> read(const Buffer& buffer, int64_t size);
+  /// Whether the host wants its thread back, in which case a request for the next turn is added.
+  bool gives_way(const std::shared_ptr<host::Device>& device);
   /// A request that is not done, if there is one. Throws the cause of one that failed.
   const Request* pending();
 

@@ -78,21 +78,23 @@ Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumption
     slots_[frame_ids_[value]] = {.unread = value, .is_set = true};
 }
 
-std::optional<Segment> Trace::run() {
-  Outcome outcome = Outcome::Continue;
-  while (outcome == Outcome::Continue && position_ < std::ssize(code_.instructions)) {
-    const Instruction& instruction = code_.instructions[position_];
-    try {
-      outcome = execute(instruction);
-    } catch (const ValueNeeded& needed) {
-      outcome = obtain(instruction, needed.input);
-    } catch (const InternalError&) {
-      throw;
-    } catch (const Error& error) {
-      fail(error.what(), workspace_.overrun, disagreeing_inputs(program_, frame_));
-    }
+bool Trace::step() {
+  if (outcome_ != Outcome::Continue || position_ == std::ssize(code_.instructions)) return false;
+  const Instruction& instruction = code_.instructions[position_];
+  try {
+    outcome_ = execute(instruction);
+  } catch (const ValueNeeded& needed) {
+    outcome_ = obtain(instruction, needed.input);
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Error& error) {
+    fail(error.what(), workspace_.overrun, disagreeing_inputs(program_, frame_));
   }
-  if (workspace_.entry.learn_from_guards() || outcome == Outcome::Restart) return std::nullopt;
+  return true;
+}
+
+std::optional<Segment> Trace::result() {
+  if (workspace_.entry.learn_from_guards() || outcome_ == Outcome::Restart) return std::nullopt;
   return finish();
 }
 

@@ -10,8 +10,10 @@ class Trace {
   /// `may_guard_reals` allows compiling in host inputs of real type that a needed value is computed from.
   Trace(const Program& program, const Frame& frame, Assumptions& assumptions, bool may_guard_reals);
 
-  /// Nothing where it has added to the assumptions, and the trace must start again.
-  std::optional<Segment> run();
+  /// Interprets one instruction, and returns false if the segment had none left.
+  bool step();
+  /// After the last step. Nothing where it has added to the assumptions, and the trace must start again.
+  std::optional<Segment> result();
 
  private:
   struct Slot {
@@ -53,6 +55,7 @@ class Trace {
   std::vector<int> frame_ids_;  // this and the next by the frame's values
   std::vector<std::optional<Value>> entered_;
   std::map<int, int> iterations_;  // by the position of a loop's test
+  Outcome outcome_ = Outcome::Continue;
   bool has_gpu_nodes_ = false;
   int awaited_ = kNoValue;  // the value to read back
 };

@@ -10,6 +10,12 @@ namespace {
 /// Reals that have had more values than this are data, not settings, and a plan for each would never be used again.
 constexpr size_t kMaxGuardedVariants = 8;
 
+struct Attempts {
+  Frame frame;
+  Assumptions assumptions;
+  std::optional<Trace> current;
+};
+
 uint32_t declared_dynamic_axes(const ValueInfo& input) {
   if (!input.shape) return UINT32_MAX;
   uint32_t axes = 0;
@@ -64,18 +70,22 @@ Frame Tracer::generalised(Frame frame) {
   return frame;
 }
 
-Segment Tracer::trace(const Frame& frame) {
-  const Frame general = generalised(frame);
+Tracing Tracer::trace(const Frame& frame) {
+  const auto attempts = std::make_shared<Attempts>(generalised(frame));
+  attempts->assumptions.growing = growing_dims(history_[frame.position].first_seen, frame);
   std::vector<Bytes>& variants = history_[frame.position].guarded_reals;
   const bool may_guard_reals = variants.size() < kMaxGuardedVariants;
-  Assumptions assumptions{.growing = growing_dims(history_[frame.position].first_seen, frame)};
-  std::optional<Segment> segment;
-  while (!segment) segment = Trace(program_, general, assumptions, may_guard_reals).run();
-  Bytes reals = guarded_reals(*segment);
-  if (may_guard_reals && std::find(variants.begin(), variants.end(), reals) == variants.end()) {
-    variants.push_back(std::move(reals));
-  }
-  return std::move(*segment);
+  return [this, attempts, &variants, may_guard_reals]() -> std::optional<Segment> {
+    std::optional<Trace>& trace = attempts->current;
+    if (!trace) trace.emplace(program_, attempts->frame, attempts->assumptions, may_guard_reals);
+    if (trace->step()) return std::nullopt;
+    std::optional<Segment> segment = trace->result();
+    trace.reset();
+    if (!segment || !may_guard_reals) return segment;
+    Bytes reals = guarded_reals(*segment);
+    if (std::find(variants.begin(), variants.end(), reals) == variants.end()) variants.push_back(std::move(reals));
+    return segment;
+  };
 }
 
 }  // namespace kiln::onnx

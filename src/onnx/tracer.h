@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.h"
 #include "onnx/program.h"
 
@@ -84,13 +86,16 @@ struct Segment {
   std::shared_ptr<const Boundary> boundary;
 };
 
+using Tracing = std::function<std::optional<Segment>()>;
+
 /// Traces the segments of one program. It remembers the sizes it has seen, so that one that changes becomes a symbol.
 class Tracer {
  public:
   explicit Tracer(Program program) : program_(std::move(program)) {}
 
   const Program& program() const { return program_; }
-  Segment trace(const Frame& frame);
+  /// Each call of the result takes a short step, and the last gives the segment. This tracer must outlive it.
+  Tracing trace(const Frame& frame);
 
  private:
   struct History {

@@ -8,13 +8,19 @@
 namespace kiln::runtime {
 
 bool Loading::step() {
+  if (!specialisation_ && gives_way(options_.device, waits)) return false;
   if (!session_) {
     require(model_ != nullptr, "no model was given");
     session_ = Access::make<Session>(onnx::load(model_, {.external_data = options_.external_data,
                                                          .free_dimensions = options_.dimensions,
                                                          .images = options_.images}),
                                      options_);
-    if (options_.backend == Backend::Gpu) compile_ahead(Access::state(*session_));
+    if (options_.backend == Backend::Gpu) trace_ahead(Access::state(*session_));
+    return !tracing_;
+  }
+  if (tracing_) {
+    if (std::optional<onnx::Segment> segment = tracing_()) compile_ahead(std::move(*segment));
+    return false;
   }
   if (!specialisation_) return true;
   if (!specialisation_->step(waits)) return false;
@@ -23,7 +29,7 @@ bool Loading::step() {
   return true;
 }
 
-void Loading::compile_ahead(Session::State& session) {
+void Loading::trace_ahead(const Session::State& session) {
   onnx::Frame frame;
   const auto somewhere_on_the_gpu = std::make_shared<gpu::Buffer>();
   for (const ValueInfo& input : session.inputs) {
@@ -32,19 +38,23 @@ void Loading::compile_ahead(Session::State& session) {
     frame.values.push_back(
         {onnx::Form::Tensor, {{.dtype = *input.dtype, .dims = *shape, .storage = somewhere_on_the_gpu}}});
   }
-  onnx::Segment segment = onnx::Tracer(session.tracer).trace(frame);
+  tracing_ = tracer_.emplace(session.tracer).trace(frame);
+}
+
+void Loading::compile_ahead(onnx::Segment segment) {
+  tracing_ = nullptr;
   // Where an input's value decides a shape, a run that has it on the host will trace a longer segment than this.
   const auto is_computed = [&](onnx::Place place) {
     return std::any_of(segment.outputs.begin(), segment.outputs.end(),
                        [&](onnx::Place output) { return output.value == place.value && output.item == place.item; });
   };
   if (std::all_of(segment.read_back.begin(), segment.read_back.end(), is_computed)) {
-    specialisation_.emplace(session, frame.position, std::move(segment));
+    specialisation_.emplace(Access::state(*session_), /*position=*/0, std::move(segment));
   }
 }
 
 Session Loading::take() {
-  if (!session_ || specialisation_) bug("the session was taken before it had loaded");
+  if (!session_ || tracing_ || specialisation_) bug("the session was taken before it had loaded");
   return *session_;
 }
 

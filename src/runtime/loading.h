@@ -15,11 +15,15 @@ class Loading final : public Job {
 
  private:
   bool step() override;
-  void compile_ahead(Session::State& session);
+  void trace_ahead(const Session::State& session);
+  void compile_ahead(onnx::Segment segment);
 
   std::shared_ptr<const Source> model_;
   SessionOptions options_;
   std::optional<Session> session_;
+  /// A copy, so that the session's own learns nothing from inputs that are made up.
+  std::optional<onnx::Tracer> tracer_;
+  onnx::Tracing tracing_;
   std::optional<Specialisation> specialisation_;
 };
 

@@ -36,6 +36,7 @@ bool Running::step() {
       }
       choose_stage();
       break;
+    case Phase::Trace: trace(); break;
     case Phase::Specialise:
       if (specialisation_->step(waits)) {
         std::optional<onnx::Ints> symbols = specialisation_->stage()->segment.bind(frame_);
@@ -74,9 +75,18 @@ void Running::choose_stage() {
   if (StageRef stage = session_.find_stage(frame_, symbols_)) {
     enter(std::move(stage));
   } else {
-    specialisation_.emplace(session_, frame_.position, session_.tracer.trace(frame_));
-    phase_ = Phase::Specialise;
+    tracing_ = session_.tracer.trace(frame_);
+    phase_ = Phase::Trace;
   }
+}
+
+void Running::trace() {
+  if (gives_way(session_.device, waits)) return;
+  std::optional<onnx::Segment> segment = tracing_();
+  if (!segment) return;
+  tracing_ = nullptr;
+  specialisation_.emplace(session_, frame_.position, std::move(*segment));
+  phase_ = Phase::Specialise;
 }
 
 void Running::enter(StageRef stage) {

@@ -19,7 +19,7 @@ class Running final : public Job {
   std::vector<double> take_times();
 
  private:
-  enum class Phase : uint8_t { Start, Choose, Specialise, Compute };
+  enum class Phase : uint8_t { Start, Choose, Trace, Specialise, Compute };
 
   struct Timing {
     const Stage* stage = nullptr;
@@ -30,6 +30,7 @@ class Running final : public Job {
   bool step() override;
   void start();
   void choose_stage();
+  void trace();
   void enter(StageRef stage);
   void compute();
   void compute_on_host(onnx::Frame& next);
@@ -47,6 +48,7 @@ class Running final : public Job {
 
   Phase phase_ = Phase::Start;
   onnx::Frame frame_;
+  onnx::Tracing tracing_;
   std::optional<Specialisation> specialisation_;
   StageRef stage_;
   onnx::Ints symbols_;

@@ -1,12 +1,15 @@
 #include "runtime/specialisation.h"
 
 #include "base/error.h"
-#include "compile/compile.h"
 
 namespace kiln::runtime {
 
 std::string name_of(const graph::Origin& origin) {
   return origin.name.empty() ? origin.op_type : cat(origin.op_type, ' ', origin.name);
+}
+
+bool gives_way(const std::optional<Device>& device, gpu::Waits& waits) {
+  return device && waits.gives_way(context_of(*device).device);
 }
 
 Specialisation::Specialisation(Session::State& session, int position, onnx::Segment segment)
@@ -20,14 +23,27 @@ Specialisation::Specialisation(Session::State& session, int position, onnx::Segm
   }
   if (traced.outputs.empty()) return;
 
-  gpu::Context& context = context_of(*session.device);
-  stage_->executable =
-      std::make_unique<gpu::Executable>(context, session.workspace, compile::compile(*traced.graph, context.target));
-  loader_.emplace(*stage_->executable, gpu::generate_shaders(stage_->executable->plan()));
-  ++session.compilations;
+  passes_ = compile::compile(*traced.graph, context_of(*session.device).target, plan_);
+}
+
+void Specialisation::compile_next() {
+  if (passes_run_ < passes_.size()) {
+    passes_[passes_run_++]();
+  } else if (!gpu::generate_next(plan_, shaders_)) {
+    passes_.clear();
+    stage_->executable =
+        std::make_unique<gpu::Executable>(context_of(*session_.device), session_.workspace, std::move(plan_));
+    loader_.emplace(*stage_->executable, std::move(shaders_));
+    ++session_.compilations;
+  }
 }
 
 bool Specialisation::step(gpu::Waits& waits) {
+  if (gives_way(session_.device, waits)) return false;
+  if (!passes_.empty()) {
+    compile_next();
+    return false;
+  }
   if (loader_ && !loader_->step(waits)) return false;
   // Sizing it now gives the report its figures before any run.
   if (stage_->executable) stage_->executable->set_symbols(stage_->segment.graph->symbols.hints());

@@ -62,7 +62,9 @@ class TracedModel {
     for (const onnx::Segment& segment : segments) {
       if (const auto symbols = segment.bind(frame)) return compute(segment, frame, *symbols);
     }
-    const onnx::Segment& segment = segments.emplace_back(tracer_.trace(frame));
+    std::optional<onnx::Segment> traced;
+    for (const onnx::Tracing tracing = tracer_.trace(frame); !traced;) traced = tracing();
+    const onnx::Segment& segment = segments.emplace_back(std::move(*traced));
     return compute(segment, frame, segment.bind(frame).value());
   }
 

@@ -1,0 +1,34 @@
+// How long loading a workload from its URL, and its first run, hold the page's thread at a time.
+//   python3 bench/browse.py /bench/stalls.js workload=NAME
+const ARRAYS = { float32: Float32Array, float16: Uint16Array, int64: BigInt64Array, uint8: Uint8Array };
+
+export default async function stalls({ workload }) {
+  const root = `/workloads/${workload}`;
+  const inputs = {};
+  const { Session, Tensor, defaultDevice } = await import("/kiln/index.js");
+  for (const { name, type, dims, file } of (await (await fetch(`${root}/case.json`)).json()).inputs) {
+    inputs[name] = new Tensor(type, new ARRAYS[type](await (await fetch(`${root}/${file}`)).arrayBuffer()), dims);
+  }
+  await defaultDevice();
+
+  const start = performance.now();
+  const gaps = [];
+  let last = start;
+  const beat = () => {
+    gaps.push({ at: last - start, ms: performance.now() - last });
+    last = performance.now();
+  };
+  const heart = setInterval(beat, 1);
+  const session = await Session.load(`${root}/model.onnx`);
+  const load_ms = performance.now() - start;
+  await Object.values(await session.run(inputs))[0].read();
+  beat();
+  clearInterval(heart);
+
+  const longest = gaps.toSorted((a, b) => b.ms - a.ms).slice(0, 4);
+  return {
+    load_ms,
+    cold_ms: last - start,
+    stalls: longest.map(({ at, ms }) => `${ms.toFixed(0)} ms at ${at.toFixed(0)}`),
+  };
+}
