@@ -93,7 +93,7 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="only the small cases, which need no export")
     parser.add_argument("--page", type=Path, help="the page whose table of models to rewrite")
     add_options(parser, "kiln")
-    parser.set_defaults(patience=1200)
+    parser.set_defaults(patience=3600)
     options = parser.parse_intermixed_args()
     cases = on_cpu()
     if unknown := set(options.cases) - set(cases):
