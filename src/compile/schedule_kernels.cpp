@@ -73,6 +73,12 @@ int spread_rows(const Unit& unit, Kernel& kernel) {
   }
   const double rows = std::max(vectors_in(unit, kernel.axes, kernel.along_steps ? 1 : spread.width), 1.0);
   const double terms = vectors_in(unit, steps, kernel.along_steps ? spread.width : 1);
+  if (unit.target.avoids_barriers) {
+    const bool has_neighbours = !kernel.along_steps && kernel.stages.size() == 1 && kernel.axes.size() >= 2;
+    spread.outputs = has_neighbours && terms >= 16 ? 4 : 1;
+    spread.taps = 1;
+    return 1;
+  }
   if (kernel.along_steps) {
     spread.lanes =
         terms <= 4 ? 1 : power_of_two(std::max(std::min(kBusyThreads / rows, terms), terms / 4), kMostThreads);

@@ -60,7 +60,7 @@ Group start_tiled(Form form, const Exprs& batch, const Exprs& rows, const Exprs&
 
 Group start_contraction(Unit& unit, int id) {
   const Contraction roles(unit, unit.graph[id]);
-  if (!roles.is_gemm) return start_rows(unit, id, roles.vector_axis);
+  if (!roles.is_gemm || unit.target.avoids_barriers) return start_rows(unit, id, roles.vector_axis);
   // One row against a matrix that is contiguous along the sum is a set of dot products.
   const Expr contiguous = contiguous_var(unit, roles.right, vars_used(unit.graph[id], roles.right));
   if (roles.rows.empty() && !roles.steps.empty() && contiguous == roles.steps.back()) return start_rows(unit, id, -1);

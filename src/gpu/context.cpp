@@ -16,6 +16,8 @@ plan::Target target_of(const host::DeviceInfo& info, bool default_limits, int64_
   if (!default_limits)
     target = {.max_binding_bytes = kIndexableBytes, .max_bindings = INT32_MAX, .max_workgroup_bytes = INT32_MAX};
   if (binding_limit > 0) target.max_binding_bytes = std::min(target.max_binding_bytes, binding_limit);
+  // SwiftShader takes seconds to compile a kernel with barriers. At the default limits it stands in for a real GPU.
+  target.avoids_barriers = !default_limits && info.software && info.adapter.find("swiftshader") != std::string::npos;
   target.max_binding_bytes =
       std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 256 * 256;
   target.max_bindings = std::min(target.max_bindings, info.max_bindings);

@@ -10,6 +10,8 @@ struct Target {
   int64_t max_binding_bytes = 128 << 20;
   int max_bindings = 8;
   int max_workgroup_bytes = 16 << 10;
+  /// Products and reductions get a thread for each result, in place of tiles in workgroup memory.
+  bool avoids_barriers = false;
 };
 
 }  // namespace kiln::plan
