@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <protozero/varint.hpp>
 
 namespace kiln::onnx {
 namespace {
 
 constexpr int64_t kWindowBytes = 4096;
+constexpr int64_t kMaxVarintBytes = 10;
 
 template <class... Parts>
 [[noreturn]] void malformed(const Parts&... parts) {
@@ -49,18 +49,19 @@ bool Message::next() {
 }
 
 uint64_t Message::read_varint() {
-  const int64_t available = std::min<int64_t>(protozero::max_varint_length, end_ - position_);
-  const char* const start = window_->view(position_, available);
-  const char* cursor = start;
-  try {
-    const uint64_t value = protozero::decode_varint(&cursor, start + available);
-    position_ += cursor - start;
-    return value;
-  } catch (const protozero::end_of_buffer_exception&) {
-    overrun();
-  } catch (const protozero::exception&) {
-    malformed("the number at byte ", position_, " is too long");
+  const int64_t available = std::min(kMaxVarintBytes, end_ - position_);
+  const char* const bytes = window_->view(position_, available);
+  uint64_t value = 0;
+  for (int64_t i = 0; i < available; ++i) {
+    const auto byte = static_cast<uint8_t>(bytes[i]);
+    value |= uint64_t{byte & 0x7fU} << (7 * i);
+    if (byte < 0x80) {
+      position_ += i + 1;
+      return value;
+    }
   }
+  if (available < kMaxVarintBytes) overrun();
+  malformed("the number at byte ", position_, " is too long");
 }
 
 void Message::skip_payload(uint64_t size) {
