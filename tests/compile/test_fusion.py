@@ -1,6 +1,7 @@
 """What typical blocks compile to. Each also gives ONNX Runtime's result."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -58,6 +59,25 @@ BLOCKS = {
             weights=FILTERS | NORM | {"twice": f32(1, 1, 2, 2)},
         ),
     ),
+    "group-norm-and-silu-between-convolutions": (
+        ["gemm", "rows", "gemm"],
+        Case(
+            """c = Conv(x, w) r = Reshape(c, groups) i = InstanceNormalization(r, two, two) s = Shape(c) n = Reshape(i, s)
+            m = Mul(n, scale) a = Add(m, scale) t = Sigmoid(a) h = Mul(a, t) y = Conv(h, u)""",
+            IMAGE,
+            weights=FILTERS | {"groups": i64(1, 2, -1), "two": f32(1, 2), "scale": normal(8, 1, 1)},
+        ),
+    ),
+    "convolutions-in-either-layout": (
+        ["gemm", "gemm", "gemm"],
+        Case(
+            """c = Conv(x, w) t = Transpose<perm=[0,2,3,1]>(c) n = com.microsoft.NhwcConv(t, last)
+            b = Transpose<perm=[0,3,1,2]>(n) y = Conv(b, u)""",
+            IMAGE,
+            weights=FILTERS | {"last": FILTERS["u"].transpose(0, 2, 3, 1)},
+            same_as="c = Conv(x, w) b = Conv(c, u) y = Conv(b, u)",
+        ),
+    ),
     "decomposed-layer-norm": (
         ["rows"],
         Case(
@@ -100,7 +120,7 @@ def test_a_block_takes_these_kernels(name, tmp_path):
 
 def test_layers_that_differ_only_in_size_share_a_pipeline(tmp_path):
     widths = [24, 32, 40, 48, 56, 64]
-    weights = {f"w{i}": normal(b, a, 1, 1) for i, (a, b) in enumerate(zip(widths, widths[1:]))}
+    weights = {f"w{i}": normal(b, a, 1, 1) for i, (a, b) in enumerate(pairwise(widths))}
     body = " ".join(f"c{i} = Conv(r{i}, w{i}) r{i + 1} = Relu(c{i})" for i in range(5))
     kernels = report(Case(body, {"r0": normal(1, 24, 10, 10)}, weights=weights, outputs="r5"), tmp_path)["kernels"]
     assert len({kernel["pipeline"] for kernel in kernels[1:-1]}) == 1

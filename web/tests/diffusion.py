@@ -1,5 +1,7 @@
-"""A small latent diffusion pipeline, plain and in the operators that ONNX Runtime's optimiser rewrites it to."""
+"""A small latent diffusion pipeline: plain, as ONNX Runtime's optimiser rewrites it, and with all its fused operators."""
 
+import contextlib
+import io
 import json
 import zlib
 from itertools import pairwise
@@ -8,6 +10,8 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.transformers.fusion_options import FusionOptions
+from onnxruntime.transformers.optimizer import optimize_model
 
 WIDTH, HEADS, GROUPS, SIDE, TOKENS = 16, 2, 4, 8, 5
 SIGMAS = [3.0, 2.0, 1.0, 0.5, 0.0]
@@ -139,11 +143,22 @@ def decoder(net):
     return net.model(net.leave(x), latent=[1, 4, SIDE, SIDE])
 
 
+def optimised(model):
+    options = FusionOptions("unet")
+    options.enable_shape_inference = False
+    # It draws a progress bar.
+    with contextlib.redirect_stderr(io.StringIO()):
+        result = optimize_model(model, "unet", opt_level=0, optimization_options=options)
+    assert not result.get_nodes_by_op_type("Conv") and not result.get_nodes_by_op_type("InstanceNormalization")
+    return result.model
+
+
 def write_diffusion(folder):
-    """Writes the six models, and the image that ONNX Runtime makes with the plain three."""
+    """Writes the nine models, and the image that ONNX Runtime makes with the plain three."""
     for build in (text_encoder, guided_step, decoder):
         for form in ("plain", "fused"):
             onnx.save(build(Network(form == "fused")), folder / f"{build.__name__}_{form}.onnx")
+        onnx.save(optimised(build(Network(False))), folder / f"{build.__name__}_optimised.onnx")
 
     def run(name, **inputs):
         return onnxruntime.InferenceSession(folder / f"{name}_plain.onnx").run(None, inputs)[0]

@@ -281,6 +281,37 @@ test("eight models load at once on the application's device, and share its pipel
   assert.deepEqual(result.eight, { pipelines: result.one.pipelines, right: Array(8).fill(true), error: null });
 });
 
+test("a load, and a run that compiles, give the page a turn whenever their time is up", async () => {
+  const { hurried, unhurried } = await inPage(async ({ kiln, bytes, floats, replacing }) => {
+    const model = await bytes("sum_and_product.onnx");
+    // A message to itself comes back once in each turn of the page.
+    let [now, turn] = [0, 0];
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => port2.postMessage(turn++);
+    const turnsUntilShader = async (action) => {
+      const [start, seen] = [turn, []];
+      const note = (create, wish) => (seen.push(turn - start), create(wish));
+      await replacing(GPUDevice.prototype, "createShaderModule", note, action);
+      return seen[0];
+    };
+    const withClockStep = async (ms) => {
+      performance.now = () => (now += ms);
+      const open = async () => ({ device: await (await navigator.gpu.requestAdapter()).requestDevice() });
+      const [session, options] = [await kiln.Session.load(model, await open()), await open()];
+      const a = floats([1, 2, 3, 4], [2, 2]);
+      return [
+        await turnsUntilShader(() => kiln.Session.load(model, { ...options, dimensions: { rows: 2 } })),
+        await turnsUntilShader(() => session.run({ a, b: a })),
+      ];
+    };
+    port2.postMessage(0);
+    const turns = { unhurried: await withClockStep(0), hurried: await withClockStep(100) };
+    port1.close();
+    return turns;
+  });
+  hurried.forEach((turns, i) => assert.ok(turns >= unhurried[i] + 10, JSON.stringify({ hurried, unhurried })));
+});
+
 test("a download that outgrows the memory set aside for it is right, and stays out of the heap", () => {
   const python = (...args) => execFileSync("python", args, { cwd: REPOSITORY, encoding: "utf8" });
   python("bench/workloads/large.py", folder, "--layers", "28", "--width", "1280");

@@ -157,6 +157,28 @@ test("keeps state as ONNX Runtime's CPU does, while frames overlap and their siz
   assert.match(refusal, /16 frames are already waiting/);
 });
 
+test("mats VideoFrames onto a canvas, and reads nothing back", async () => {
+  const { reads, pixel } = await inPage(async ({ kiln, load, floats, shown, replacing }) => {
+    const state = { r1o: "r1i", r2o: "r2i", r3o: "r3i", r4o: "r4i" };
+    const session = await load("matting", { images: { src: {} }, state });
+    const canvas = new OffscreenCanvas(1, 1);
+    const layout = { format: "RGBA", codedWidth: 64, codedHeight: 64, timestamp: 0 };
+    let reads = 0;
+    const count = (map, mode, ...range) => ((reads += mode === GPUMapMode.READ), map(mode, ...range));
+    return replacing(GPUBuffer.prototype, "mapAsync", count, async () => {
+      for (let i = 0; i < 5; i++) {
+        const src = new VideoFrame(new Uint8Array(64 * 64 * 4).fill(255), layout);
+        const { pha } = await session.run({ src, downsample_ratio: floats([0.25]) });
+        await kiln.draw(canvas, src, { alpha: pha });
+        src.close();
+      }
+      return { reads, pixel: shown(canvas).slice(0, 4) };
+    });
+  });
+  // On white the state is 2 - 2^-4 after five frames, and alpha the sigmoid of half of that.
+  assert.deepEqual({ reads, pixel }, { reads: 0, pixel: [255, 255, 255, 185] });
+});
+
 test("names the cause where there is no picture, and stays usable", async () => {
   const { messages, after } = await inPage(async ({ kiln, load, failure, floats, list, picture }) => {
     const image = picture([[1, 2, 3, 255]]);

@@ -45,7 +45,7 @@ test("a text encoder, four guided steps and a decoder read back only the image",
   const results = await inPage(async ({ kiln, load, floats, replacing }) => {
     const { prompts, sigmas, noise, image } = await (await fetch("/models/diffusion.json")).json();
     const results = [];
-    for (const form of ["plain", "fused"]) {
+    for (const form of ["plain", "optimised", "fused"]) {
       const names = ["text_encoder", "guided_step", "decoder"];
       const [encoder, step, decoder] = await Promise.all(names.map((name) => load(`${name}_${form}`)));
       let reads = 0;
