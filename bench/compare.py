@@ -58,6 +58,14 @@ COLUMNS = {
 }
 
 
+def error_bound(workload: str, peer_error: float) -> float:
+    if workload.startswith("llm"):
+        return 0.015
+    if workload.endswith("f16"):
+        return 0.005
+    return max(1e-4, 3 * peer_error) if math.isfinite(peer_error) else 1e-4
+
+
 @dataclass
 class Measurement:
     steady_ms: float = math.nan
@@ -109,11 +117,7 @@ class Comparison:
 
     @property
     def bound(self) -> float:
-        if self.workload.startswith("llm"):
-            return 0.015
-        if self.workload.endswith("f16"):
-            return 0.005
-        return max(1e-4, 3 * self.peer.error) if math.isfinite(self.peer.error) else 1e-4
+        return error_bound(self.workload, self.peer.error)
 
     @property
     def right(self) -> bool:
