@@ -15,9 +15,10 @@ SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
 PORT ?= 8000
+PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 700000
 
-.PHONY: demo site build native web test test-native test-web test-hub test-hub-all fuzz lint tidy format size bench setup clean
+.PHONY: demo site build native web install test test-native test-web test-hub test-hub-all test-from-git test-naga fuzz lint tidy format size bench setup clean
 .NOTPARALLEL:
 
 demo: native
@@ -37,6 +38,9 @@ web: build/wasm/build.ninja
 	cmake --build --preset wasm --parallel $(JOBS)
 	node web/bundle.js
 	tsc --project web
+
+install: native
+	cmake --install build/native --prefix "$(PREFIX)"
 
 test: lint test-native test-web test-hub fuzz size tidy
 
@@ -60,6 +64,18 @@ test-hub: web $(HUB)/node_modules/package-lock.json
 test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requirements.txt
 	build/hub-exporter/bin/python $(HUB)/prepare.py build/hub
 	$(CHECK_HUB) $(CASES) --page docs/known-models.md
+
+# Builds the last commit twice more, as FetchContent and npm do from a git URL.
+test-from-git: setup
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) pytest -q -m from_git
+	$(CHROMIUM_FOUND) && KILN_PACKAGE=git+file://$(CURDIR)#$$(git rev-parse HEAD) node --test web/tests/package.test.js
+
+# Covers the workloads too, once `make bench` has exported them. Installing Naga needs cargo.
+test-naga: native build/naga/bin/naga
+	pytest -q -m naga
+
+build/naga/bin/naga:
+	CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --jobs $(JOBS) --root build/naga naga-cli@27.0.0
 
 $(HUB)/node_modules/package-lock.json: $(HUB)/package-lock.json | setup
 	npm ci --ignore-scripts --prefix $(HUB)

@@ -1,6 +1,4 @@
 // Bundles web/src into web/dist/index.js and web/dist/ort.js.
-import { copyFile } from "node:fs/promises";
-
 import { build } from "esbuild";
 
 const common = {
@@ -26,4 +24,3 @@ await Promise.all([
   build({ ...common, entryPoints: ["src/index.ts"], outdir: "dist" }),
   build({ ...common, entryPoints: ["src/ort.ts"], outdir: "dist", plugins: [shareIndex], banner: { js: notice } }),
 ]);
-await copyFile(new URL("../LICENSE", import.meta.url), new URL("dist/LICENSE", import.meta.url));

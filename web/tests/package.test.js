@@ -1,4 +1,5 @@
 // The package as npm packs it, installed outside the checkout with the files of ./package.
+// KILN_PACKAGE names a git URL to install in its place.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
@@ -43,14 +44,18 @@ async function answer(request, response) {
   response.writeHead(body ? 200 : 404, { "Content-Type": type, "Content-Security-Policy": POLICY }).end(body);
 }
 
+async function install() {
+  const command = ["install", "--no-audit", "--no-fund", "--prefer-offline"];
+  // From git, the package's own script builds it.
+  if (process.env.KILN_PACKAGE) return run("npm", [...command, process.env.KILN_PACKAGE], { timeout: 0 });
+  const packed = (await run("npm", ["pack", "--silent", "--ignore-scripts", REPOSITORY])).trim();
+  return run("npm", [...command, "--ignore-scripts", `./${packed}`]);
+}
+
 before(async () => {
   project = mkdtempSync(join(tmpdir(), "kiln-project-"));
   cpSync(join(import.meta.dirname, "package"), project, { recursive: true });
-  const packed = (await run("npm", ["pack", "--silent", join(REPOSITORY, "web")])).trim();
-  await Promise.all([
-    run("npm", ["install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline", `./${packed}`]),
-    run("python", [join(import.meta.dirname, "models.py"), project]),
-  ]);
+  await Promise.all([install(), run("python", [join(import.meta.dirname, "models.py"), project])]);
   server = createServer(answer).listen(0, "127.0.0.1");
   await once(server, "listening");
   origin = `http://127.0.0.1:${server.address().port}`;
