@@ -11,7 +11,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-missing-d
 include(cmake/embed_wgsl.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/native/")
+list(FILTER core_sources EXCLUDE REGEX "/native/|/cpu/run/")
 add_library(kiln STATIC ${core_sources})
 add_library(kiln::kiln ALIAS kiln)
 target_compile_features(kiln PUBLIC cxx_std_20)
@@ -26,3 +26,4 @@ if(EMSCRIPTEN)
 else()
   include(cmake/native.cmake)
 endif()
+include(cmake/cpu.cmake)

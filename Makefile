@@ -82,8 +82,9 @@ $(HUB)/node_modules/package-lock.json: $(HUB)/package-lock.json | setup
 	cp $< $@
 
 size: web
-	@bytes=$$(for file in web/dist/*.js web/dist/*.wasm; do gzip -9 < $$file; done | wc -c); \
-	echo "web/dist is $$bytes bytes gzipped, of $(GZIP_BUDGET) allowed"; test $$bytes -le $(GZIP_BUDGET)
+	@bytes=$$(for file in $(addprefix web/dist/,index.js ort.js kiln.wasm); do gzip -9 < $$file; done | wc -c); \
+	echo "the CPU back end adds $$(cat web/dist/kiln-cpu-fma.wasm web/dist/kiln-cpu-worker.js | gzip -9 | wc -c) bytes gzipped where it is used"; \
+	echo "the GPU path is $$bytes bytes gzipped, of $(GZIP_BUDGET) allowed"; test $$bytes -le $(GZIP_BUDGET)
 
 lint: setup
 	@clang-format --dry-run --Werror $(CXX_FILES)
@@ -104,9 +105,18 @@ format: setup
 	ruff format --quiet
 
 # make bench WORKLOADS="shader-720p face-detector" runs a subset.
+# make bench DEVICE=cpu prints the CPU back end's tables, in Chromium and natively.
+ifeq ($(DEVICE),cpu)
+WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder
+bench: native web build/exporter/requirements.txt
+	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
+	$(CHROMIUM_FOUND) && python bench/compare_cpu.py $(WORKLOADS)
+	python bench/compare_cpu.py --native $(WORKLOADS)
+else
 bench: web build/exporter/requirements.txt
 	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
 	$(CHROMIUM_FOUND) && python bench/compare.py $(WORKLOADS)
+endif
 
 # Two environments, since Optimum needs an older transformers than the workloads do.
 build/exporter/requirements.txt: bench/workloads/requirements.txt

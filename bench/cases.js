@@ -56,16 +56,20 @@ async function wrongOutput(ort, root, layout, options) {
 export const faultOf = (ort, root, layout, options) =>
   wrongOutput(ort, root, layout, options).catch((error) => `REFUSED: ${error.message}`);
 
-export default async function runCases({ noHost, defaultLimits }, tell) {
+export default async function runCases({ noHost, defaultLimits, provider }, tell) {
   const ort = await import("/kiln/ort.js");
   if (defaultLimits) {
     const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
     ort.env.webgpu.device = await adapter.requestDevice();
   }
-  const options = { extra: { session: { disable_cpu_ep_fallback: noHost ? "1" : "0" } } };
+  const options = {
+    executionProviders: [provider],
+    extra: { session: { disable_cpu_ep_fallback: noHost ? "1" : "0" } },
+  };
   for (const layout of await (await fetch("/cases/cases.json")).json()) {
     await tell(await faultOf(ort, `/cases/${layout.folder}`, layout, options));
   }
+  if (provider === "wasm") return {};
   const { vendor, architecture } = (await ort.env.webgpu.device).adapterInfo;
   return { adapter: `${vendor} ${architecture}` };
 }

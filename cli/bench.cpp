@@ -41,7 +41,7 @@ Benchmark measure(const Options& options) {
 }
 
 void print_benchmark(const Benchmark& result) {
-  print(backend_line(result.report.adapter));
+  print(backend_line(result.report));
   print_notes("on the host", result.report.host_nodes);
   print("outputs: " + (result.check ? result.check->summary : "not checked"));
   if (result.check) print_oddities(*result.check);
@@ -65,7 +65,7 @@ void print_benchmark(const Benchmark& result) {
   print_time("steady 95th percentile", times.p95_ms);
   if (times.preprocess_ms) print_time("apart: read input files", *times.preprocess_ms);
   if (times.postprocess_ms) print_time("apart: write outputs", *times.postprocess_ms);
-  if (result.report.adapter) print(memory_line(result.report.memory));
+  if (result.report.backend != "reference") print(memory_line(result.report.memory));
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ struct Options {
   Backend backend = Backend::Gpu;
   std::vector<Backend> fallbacks;
   DeviceOptions device;
+  int threads = 0;
   bool no_host = false;
   /// Each as NAME=SIZE.
   std::vector<std::string> dimensions;

@@ -7,14 +7,14 @@ namespace kiln::cli {
 namespace {
 
 void print_report(const Report& report) {
-  print(backend_line(report.adapter));
+  print(backend_line(report));
   for (const auto& [backend, reason] : report.fallbacks) print("fell back from " + backend + ": " + reason);
   const bool has_features = report.adapter && !report.adapter->features.empty();
   print("features: " + (has_features ? joined(report.adapter->features) : "none") +
         format("; host threads: %d", report.threads));
   for (const ValueInfo& input : report.inputs) print("input \"" + input.name + "\": " + to_string(input));
   for (const ValueInfo& output : report.outputs) print("output \"" + output.name + "\": " + to_string(output));
-  if (!report.adapter) return;
+  if (report.backend == "reference") return;
 
   print("kernel  " + kKernelColumns);
   for (size_t i = 0; i < report.kernels.size(); ++i) print(format("%6zu  ", i) + kernel_columns(report.kernels[i]));
@@ -31,7 +31,7 @@ void print_report(const Report& report) {
 int inspect(const Options& options) {
   const Session session = Session::from_file(options.model, session_options(options));
   // Only a run shows what dynamic sizes and data lead to.
-  if (session.report().adapter) {
+  if (session.report().backend != "reference") {
     NamedTensors inputs = trial_of(options, session).frames.front();
     for (const ValueInfo& input : session.inputs()) {
       if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, options.seed));

@@ -12,7 +12,7 @@ constexpr int kBadUsage = 2;
 void add_session_flags(CLI::App& command, Options& options) {
   const auto choose = [&](const std::vector<std::string>& names) {
     for (const std::string& name : names)
-      options.fallbacks.push_back(name == "gpu" ? Backend::Gpu : Backend::Reference);
+      options.fallbacks.push_back(name == "gpu" ? Backend::Gpu : name == "cpu" ? Backend::Cpu : Backend::Reference);
     options.backend = options.fallbacks.front();
     options.fallbacks.erase(options.fallbacks.begin());
   };
@@ -21,7 +21,10 @@ void add_session_flags(CLI::App& command, Options& options) {
           "--backend", choose, "What runs the model; gpu by default. In a list, each is the fallback of the one before")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(CLI::IsMember({"gpu", "reference"}));
+      ->check(CLI::IsMember({"gpu", "cpu", "reference"}));
+  command
+      .add_option("--threads", options.threads, "The most threads for the cpu back end; by default, one for each core")
+      ->check(CLI::Range(1, 256));
   command.add_flag("--no-host", options.no_host, "Refuse a node that would have to run on the host");
   command.add_flag("--default-limits", options.device.default_limits, "Work within WebGPU's default limits");
 }

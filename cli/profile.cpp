@@ -26,7 +26,7 @@ void print_kernels(const Profile& profile) {
 }
 
 void print_profile(const Profile& profile) {
-  print(backend_line(profile.report.adapter));
+  print(backend_line(profile.report));
   if (profile.timestamps) print_kernels(profile);
   print("");
   print("pipeline  compile ms");

@@ -57,7 +57,7 @@ int run(const Options& options) {
   Stopwatch stopwatch;
   const Session session = Session::from_file(options.model, settings);
   const double load_ms = stopwatch.lap();
-  print(backend_line(session.report().adapter));
+  print(backend_line(session.report()));
 
   const auto files = output_files(options, session);
   const NamedTensors inputs = given_inputs(options, session);

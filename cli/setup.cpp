@@ -6,6 +6,7 @@
 #include "convert.h"
 #include "decode_image.h"
 #include "files.h"
+#include "kiln/host.h"
 #include "terminal.h"
 
 namespace kiln::cli {
@@ -90,7 +91,8 @@ SessionOptions settings_without_device(const Options& options) {
                          .fallbacks = options.fallbacks,
                          .on_warning = print_error,
                          .allow_host = !options.no_host,
-                         .images = image_inputs(options)};
+                         .images = image_inputs(options),
+                         .threads = options.threads};
   for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
   return session;
 }
@@ -99,6 +101,7 @@ SessionOptions session_options(const Options& options) {
   SessionOptions session = settings_without_device(options);
   try {
     if (options.backend == Backend::Gpu) session.device = Device::open(options.device);
+    if (options.backend == Backend::Cpu) session.device = host::adopt(host::open_cpu(), options.device);
   } catch (const Error&) {
     // The session meets the same error, and falls back.
     if (options.fallbacks.empty()) throw;
@@ -106,8 +109,9 @@ SessionOptions session_options(const Options& options) {
   return session;
 }
 
-std::optional<AdapterInfo> adapter_of(const SessionOptions& options) {
-  return options.device ? std::optional(options.device->adapter()) : std::nullopt;
+std::string backend_line(const SessionOptions& options) {
+  if (options.backend == Backend::Cpu) return "back end: cpu";
+  return backend_line(Report{.adapter = options.device ? std::optional(options.device->adapter()) : std::nullopt});
 }
 
 std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs) {

@@ -8,7 +8,7 @@ namespace kiln::cli {
 SessionOptions settings_without_device(const Options& options);
 /// Opens the device, if the back end has one.
 SessionOptions session_options(const Options& options);
-std::optional<AdapterInfo> adapter_of(const SessionOptions& options);
+std::string backend_line(const SessionOptions& options);
 
 /// The files of --output, by the output's name.
 std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs);

@@ -77,7 +77,10 @@ std::string joined(const std::vector<std::string>& parts) {
   return text;
 }
 
-std::string backend_line(const std::optional<AdapterInfo>& adapter) {
+std::string backend_line(const Report& report) {
+  const std::optional<AdapterInfo>& adapter = report.adapter;
+  if (report.backend == "cpu")
+    return format("back end: cpu, on %d thread%s", report.threads, report.threads == 1 ? "" : "s");
   if (!adapter) return "back end: reference, on the host";
   return "adapter: " + adapter->name + (adapter->software ? ", a software adapter: no GPU is in use" : "");
 }

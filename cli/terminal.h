@@ -25,8 +25,8 @@ std::string type_text(const Tensor& tensor);
 std::string list_text(const std::vector<std::int64_t>& numbers);
 std::string joined(const std::vector<std::string>& parts);
 
-/// The line that says what runs the model. Without an adapter, that is the reference back end.
-std::string backend_line(const std::optional<AdapterInfo>& adapter);
+/// The line that says what runs the model.
+std::string backend_line(const Report& report);
 /// As "1.5 MB".
 std::string size_text(std::int64_t bytes);
 std::string memory_line(const Report::Memory& memory);

@@ -115,7 +115,7 @@ bool run_case(const fs::path& folder, const SessionOptions& settings) {
 
 int test(const Options& options) {
   const SessionOptions settings = session_options(options);
-  print(backend_line(adapter_of(settings)));
+  print(backend_line(settings));
   int passed = 0;
   int failed = 0;
   for (const std::string& folder : options.folders) {

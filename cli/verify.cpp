@@ -10,7 +10,7 @@ int verify(const Options& options) {
   if (options.json) {
     print_json(to_json(result));
   } else {
-    print(backend_line(session.report().adapter));
+    print(backend_line(session.report()));
     for (const Verification::Output& output : result.outputs) {
       print("output \"" + output.name + "\": " + output.type +
             format(": error %.2g in frame %d", output.error, output.frame));

@@ -1,4 +1,4 @@
-// Bundles web/src into web/dist/index.js and web/dist/ort.js.
+// Bundles web/src into index.js, ort.js and kiln-cpu-worker.js in web/dist.
 import { build } from "esbuild";
 
 const common = {
@@ -23,4 +23,5 @@ const notice =
 await Promise.all([
   build({ ...common, entryPoints: ["src/index.ts"], outdir: "dist" }),
   build({ ...common, entryPoints: ["src/ort.ts"], outdir: "dist", plugins: [shareIndex], banner: { js: notice } }),
+  build({ ...common, entryPoints: ["src/cpu/worker.ts"], outfile: "dist/kiln-cpu-worker.js" }),
 ]);

@@ -9,7 +9,8 @@
 
 #include "kiln/source.h"
 
-// The boundary between the core and a WebGPU implementation. It serves Kiln's own hosts and is not a stable interface.
+// The boundary between the core and a WebGPU implementation, or the CPU. It serves Kiln's own hosts and is not a stable
+// interface.
 namespace kiln::host {
 
 enum class BufferId : std::uint32_t {};
@@ -27,7 +28,12 @@ struct DeviceInfo {
   int max_workgroup_bytes = 0;
   /// By their names in WebGPU, such as "timestamp-query".
   std::vector<std::string> features;
+  /// Whether it is the CPU back end, whose pipelines are the programs of src/cpu/program.h in place of WGSL.
+  bool is_cpu = false;
 };
+
+/// The same in every host.
+DeviceInfo cpu_info();
 
 enum class Usage : std::uint8_t { Storage, Uniform };
 
@@ -49,6 +55,8 @@ class Device {
  public:
   virtual ~Device() = default;
   virtual const DeviceInfo& info() const = 0;
+  /// For the CPU: starts `wanted` threads, or with 0 its default, and says how many a run may count on.
+  virtual int threads(int /*wanted*/) { return 1; }
 
   /// The size of the buffers that it keeps for write() and read().
   virtual std::int64_t staging_bytes() const { return 0; }

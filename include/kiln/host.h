@@ -9,6 +9,11 @@ namespace kiln::host {
 
 kiln::Device adopt(std::shared_ptr<Device> device, const DeviceOptions& options = {});
 
+/// The CPU as a device. Each host defines this. A session on the CPU back end calls it unless it is given one.
+std::shared_ptr<Device> open_cpu();
+/// The one that such sessions share, for as long as anything uses it.
+kiln::Device shared_cpu();
+
 /// Work that stops where it must wait. Tasks may interleave, also on one session.
 template <class Result>
 class Task {

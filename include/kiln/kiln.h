@@ -82,6 +82,7 @@ using NamedTensors = std::map<std::string, Tensor>;
 enum class Backend : std::uint8_t {
   Gpu,
   Reference,  // plain loops over the unfused graph: slow, and a second opinion
+  Cpu,        // the fused kernels, with SIMD and threads
 };
 
 /// What a model is verified, profiled or benchmarked on.
@@ -105,11 +106,11 @@ struct SessionOptions {
   Backend backend = Backend::Gpu;
   /// Tried in turn where `backend` cannot be opened, cannot load the model or fails `verify`.
   std::vector<Backend> fallbacks;
-  /// A trial that the GPU back end must pass at load.
+  /// A trial that the back end must pass at load, unless it is the reference.
   std::optional<Trial> verify;
   /// Told once that the session has fallen back. By default that goes to standard error.
   std::function<void(const std::string& message)> on_warning;
-  /// Sessions that are given none share a default one.
+  /// For the GPU back end. Sessions that are given none share a default one.
   std::optional<Device> device;
   /// Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load.
   std::map<std::string, std::int64_t> dimensions;
@@ -120,6 +121,8 @@ struct SessionOptions {
   /// Inputs that are to take pixels of any size, and outputs that are to give pixels, by name. The conversions are
   /// compiled with the model. An empty name stands for its only input.
   std::map<std::string, ImageOptions> images;
+  /// The most threads that a run on the CPU back end takes. With 0, one for each core.
+  int threads = 0;
 };
 
 struct RunOptions {
@@ -143,7 +146,7 @@ class Session {
   NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
   /// Compares runs with the CPU, and looks for the cause where they differ.
   Verification verify(const Trial& trial = {}) const;
-  /// Only for the GPU back end.
+  /// Not for the reference back end.
   Profile profile(const Trial& trial = {}) const;
   /// What ran the latest run, or what was compiled at load.
   Report report(const ReportOptions& options = {}) const;

@@ -66,7 +66,7 @@ struct Report {
     std::int64_t flops = 0;
     std::string wgsl;
   };
-  /// GPU memory in bytes.
+  /// The GPU's memory, or the CPU back end's, in bytes.
   struct Memory {
     std::int64_t weights = 0;
     /// The session's scratch memory, and the latest run's inputs, outputs and cache entries.
@@ -87,7 +87,9 @@ struct Report {
   std::vector<Fallback> fallbacks;
   /// How many threads of the host work on one run.
   int threads = 1;
-  /// Absent on the reference back end.
+  /// Why they are fewer than the machine offers, if it is not by choice.
+  std::string threads_reason;
+  /// Only on the GPU back end.
   std::optional<AdapterInfo> adapter;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;

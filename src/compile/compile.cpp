@@ -37,7 +37,7 @@ constexpr std::array kGraphPasses{
 
 Kernels form_kernels(Unit& unit) {
   Kernels kernels = fuse_kernels(unit);
-  fuse_statistics(unit, kernels.each_run);
+  if (!unit.target.is_cpu) fuse_statistics(unit, kernels.each_run);
   return kernels;
 }
 
@@ -56,7 +56,9 @@ Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan)
   steps.emplace_back([=] { *kernels = form_kernels(*unit); });
   steps.emplace_back([=, &plan] { plan = assign_buffers(*unit, std::move(*kernels)); });
   steps.emplace_back([=, &plan] { split_buffers(*unit, plan); });
-  steps.emplace_back([=, &plan] { schedule_kernels(*unit, plan); });
+  steps.emplace_back([=, &plan] {
+    if (!unit->target.is_cpu) schedule_kernels(*unit, plan);
+  });
   steps.emplace_back([=, &plan] {
     plan_memory(*unit, plan);
     plan.refusals = std::move(unit->refusals);

@@ -73,12 +73,20 @@ class WeightPacker {
     return columns * unit_.count(tensor.extents) <= kMostMergedWeights;
   }
 
+  // The groups of a grouped convolution would not start where panels do.
+  bool wants_panels(const Definition& tensor) const {
+    if (!unit_.target.is_cpu) return false;
+    const Contraction roles(unit_, tensor);
+    return roles.is_gemm && roles.columns.back()->id == roles.vector_axis;
+  }
+
   Expr packed(const Definition& tensor, int axis, Exprs formulas, Exprs ends) {
     const Expr column = var(axis, tensor.shape[axis]);
     Exprs outer = axes_of(tensor);
     outer.erase(outer.begin() + axis);
     for (Expr& step : steps_of(tensor)) outer.push_back(std::move(step));
-    return pack(unit_, survey_, {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin});
+    return pack(unit_, survey_,
+                {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin, wants_panels(tensor)});
   }
 
   // The steps of a recurrent layer read the same weights in the same way, and share one copy.

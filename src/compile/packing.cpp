@@ -92,7 +92,10 @@ class Packer {
     const Exprs outer = vars_used(weights_.outer, whole);
     // Narrow numbers go in blocks of four columns that fill 16 bytes, which a thread fetches with one load.
     const int depth = 32 / bits_of(dtype);
-    const bool is_blocked = depth > 2 && !outer.empty() && block_along(whole, outer.back()).is(1);
+    const bool is_blocked =
+        !unit_.target.is_cpu && depth > 2 && !outer.empty() && block_along(whole, outer.back()).is(1);
+    constexpr int kPanel = plan::kPanelColumns;
+    if (weights_.in_panels) values[column->id] = add_axis(column / kPanel, ceil_div(column.arg(0), kPanel)) * kPanel;
     for (const Expr& axis : outer) {
       const Expr size = is_blocked && axis == outer.back() ? depth : block_along(whole, axis);
       values[axis->id] = add_axis(axis / size, ceil_div(axis.arg(0), size)) * size;
@@ -101,6 +104,8 @@ class Packer {
       values[column->id] = add_axis(column / 4, ceil_div(column.arg(0), 4)) * 4;
       values[outer.back()->id] = values[outer.back()->id] + add_axis(outer.back() % depth, depth);
       values[column->id] = values[column->id] + add_axis(column % 4, 4);
+    } else if (weights_.in_panels) {
+      values[column->id] = values[column->id] + add_axis(column % kPanel, kPanel);
     } else {
       values[column->id] = add_axis(column, column.arg(0));
     }

@@ -13,6 +13,8 @@ struct Weights {
   /// The other Vars, in the order in which the contraction steps through them.
   Exprs outer;
   int origin = -1;
+  /// Whether to cut the columns into panels of plan::kPanelColumns.
+  bool in_panels = false;
 };
 
 /// One formula for all the weights, over new tensors in which columns are contiguous. Quantised numbers keep their

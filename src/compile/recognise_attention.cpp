@@ -112,6 +112,13 @@ class Recogniser {
   std::unordered_map<int, Expr> formulas_;
 };
 
+bool suits_cpu(const Unit& unit, const Definition& attention) {
+  const auto is_float32 = [](const Expr& term) { return term.type() == Type::F32; };
+  const Expr widest = max(attention.extents[1], attention.shape[channel_axis(attention)]);
+  return std::all_of(attention.body.begin(), attention.body.begin() + kHidesNan, is_float32) &&
+         unit.graph.symbols.decide(widest <= plan::kMostCpuHeadSize);
+}
+
 }  // namespace
 
 void recognise_attention(Unit& unit) {
@@ -119,7 +126,7 @@ void recognise_attention(Unit& unit) {
     const Definition& tensor = unit.graph[id];
     if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
     Recogniser recogniser(unit, id);
-    if (auto attention = recogniser.run()) {
+    if (auto attention = recogniser.run(); attention && (!unit.target.is_cpu || suits_cpu(unit, *attention))) {
       unit.graph[id] = std::move(*attention);
       unit.notes(id).inlined = std::move(recogniser.origins);
     }

@@ -8,13 +8,20 @@ namespace {
 // A second copy of less than this matters less than reading each in its best order.
 constexpr double kLeastElements = 1 << 18;
 
-// The packed tensor's index in terms of its source's axes, if packing only reorders those.
+// The packed tensor's index in terms of its source's axes, if packing only reorders those, or cuts one into panels.
 std::optional<Exprs> inverse_order(const Definition& packed, const Definition& source) {
   const Exprs& order = packed.body[0]->args;
-  if (order.size() != packed.shape.size() || packed.dtype != source.dtype) return std::nullopt;
   const Exprs axes = axes_of(source);
+  const Exprs own = axes_of(packed);
+  const auto cut = std::ranges::find(order, own.front() * plan::kPanelColumns + own.back()) - order.begin();
+  const bool in_panels = cut < std::ssize(order);
+  if (order.size() + (in_panels ? 1 : 0) != own.size() || packed.dtype != source.dtype) return std::nullopt;
   Exprs index;
-  for (const Expr& axis : axes_of(packed)) {
+  for (const Expr& axis : own) {
+    if (in_panels && (axis == own.front() || axis == own.back())) {
+      index.push_back(axis == own.back() ? axes[cut] % plan::kPanelColumns : axes[cut] / plan::kPanelColumns);
+      continue;
+    }
     const auto position = std::ranges::find(order, axis) - order.begin();
     if (axis.op() != Op::Var || position == std::ssize(order) || axis.arg(0) != source.shape[position])
       return std::nullopt;

@@ -11,6 +11,7 @@ namespace {
 
 // Costs count simple arithmetic operations.
 constexpr double kDispatchCost = 4e6;
+constexpr double kCpuDispatchCost = 2e4;
 constexpr double kRoundTripCost = 40;  // storing an element and loading it again
 constexpr double kLoadCost = 4;
 constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
@@ -140,7 +141,8 @@ class Chooser {
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;
     const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
-    if (!is_repeated && (evaluations - size) * cost < kDispatchCost + kRoundTripCost * size) return false;
+    const double dispatch_cost = unit_.target.is_cpu ? kCpuDispatchCost : kDispatchCost;
+    if (!is_repeated && (evaluations - size) * cost < dispatch_cost + kRoundTripCost * size) return false;
     unit_.refuse(id,
                  cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
     return true;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/program.h"
+
 namespace kiln::gpu {
 namespace {
 
@@ -48,8 +50,10 @@ struct View {
   CacheShape shape;
 };
 
-std::shared_ptr<Pipeline> RowCopier::request(PipelineCache& pipelines) {
-  return pipelines.request({.source = std::string(kCopyRows), .bindings = {{}, {.written = true}}});
+std::shared_ptr<Pipeline> RowCopier::request(Context& context) {
+  const std::string source =
+      context.target.is_cpu ? cpu::encode({.header = {.routine = cpu::Routine::CopyRows}}) : std::string(kCopyRows);
+  return context.pipelines.request({.source = source, .bindings = {{}, {.written = true}}});
 }
 
 void RowCopier::add(const CacheShape& shape, BufferRef from, int64_t from_stride, BufferRef to, int64_t to_stride) {

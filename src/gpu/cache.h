@@ -18,7 +18,7 @@ struct CacheShape {
 class RowCopier {
  public:
   /// Requests the pipeline, which must have compiled before anything is copied.
-  static std::shared_ptr<Pipeline> request(PipelineCache& pipelines);
+  static std::shared_ptr<Pipeline> request(Context& context);
 
   explicit RowCopier(std::shared_ptr<Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
 

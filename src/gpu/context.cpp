@@ -22,6 +22,7 @@ plan::Target target_of(const host::DeviceInfo& info, bool default_limits, int64_
       std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 256 * 256;
   target.max_bindings = std::min(target.max_bindings, info.max_bindings);
   target.max_workgroup_bytes = std::min(target.max_workgroup_bytes, info.max_workgroup_bytes);
+  target.is_cpu = info.is_cpu;
   return target;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cpu/lower/lower.h"
 #include "expr/evaluate.h"
 
 namespace kiln::gpu {
@@ -17,12 +18,13 @@ Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
       bound_(plan_.buffers.size()),
       last_use_(plan_.buffers.size(), -1) {}
 
-bool generate_next(const plan::Plan& plan, Shaders& shaders) {
+bool generate_next(const plan::Plan& plan, Shaders& shaders, int cpu_threads) {
   const bool at_load = shaders.load.size() < plan.load_kernels.size();
   const std::vector<plan::Kernel>& kernels = at_load ? plan.load_kernels : plan.kernels;
   std::vector<wgsl::Shader>& made = at_load ? shaders.load : shaders.run;
   if (made.size() == kernels.size()) return false;
-  made.push_back(wgsl::generate(plan, kernels[made.size()]));
+  const plan::Kernel& kernel = kernels[made.size()];
+  made.push_back(cpu_threads > 0 ? cpu::lower(kernel, cpu_threads) : wgsl::generate(plan, kernel));
   return true;
 }
 
@@ -94,7 +96,7 @@ void Loader::start(Waits& waits) {
   load_kernels_.assign(shaders_.load);
   if (!load_kernels_.compiled()) waits.add({context_.device, context_.device->await_pipelines()});
   executable_.kernels_.assign(shaders_.run);
-  if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_.pipelines);
+  if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
   shaders_ = {};
 
   for (int i = 0; i < std::ssize(plan_.buffers); ++i) {

@@ -11,8 +11,8 @@ struct Shaders {
   std::vector<wgsl::Shader> run;
 };
 
-/// Adds one shader, and returns false if none was missing.
-bool generate_next(const plan::Plan& plan, Shaders& shaders);
+/// Adds one shader, and returns false if none was missing. With threads, it is a program for that many of the CPU's.
+bool generate_next(const plan::Plan& plan, Shaders& shaders, int cpu_threads = 0);
 
 /// Makes an Executable ready: requests all its pipelines, and while they compile uploads the weights that the session
 /// does not hold yet. Load kernels run in batches, after each of which the buffers that only they needed are freed.

@@ -61,11 +61,13 @@ Expr single_element(Node::State& state, int position, std::string_view what) {
 
 }  // namespace
 
-Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumptions, bool may_guard_reals)
+Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumptions, bool may_guard_reals,
+             bool has_float64)
     : program_(program),
       code_(*program.code),
       frame_(frame),
       may_guard_reals_(may_guard_reals),
+      has_float64_(has_float64),
       workspace_(frame, assumptions),
       graph_(*workspace_.graph),
       position_(frame.position),
@@ -126,7 +128,7 @@ Trace::Outcome Trace::compute(const Instruction& instruction) {
       if (is_left(tensor.id())) roots.push_back(tensor.id());
     }
   }
-  if (!roots.empty()) {
+  if (!roots.empty() && !has_float64_) {
     const auto needs_host = [&](int id) { return is_left(id) && folder.facts(id).float64; };
     bool may_need_host = false;
     for (int id = first; id < graph_.size(); ++id) may_need_host = may_need_host || needs_host(id);

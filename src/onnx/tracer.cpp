@@ -77,7 +77,7 @@ Tracing Tracer::trace(const Frame& frame) {
   const bool may_guard_reals = variants.size() < kMaxGuardedVariants;
   return [this, attempts, &variants, may_guard_reals]() -> std::optional<Segment> {
     std::optional<Trace>& trace = attempts->current;
-    if (!trace) trace.emplace(program_, attempts->frame, attempts->assumptions, may_guard_reals);
+    if (!trace) trace.emplace(program_, attempts->frame, attempts->assumptions, may_guard_reals, has_float64_);
     if (trace->step()) return std::nullopt;
     std::optional<Segment> segment = trace->result();
     trace.reset();

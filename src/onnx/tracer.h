@@ -91,7 +91,9 @@ using Tracing = std::function<std::optional<Segment>()>;
 /// Traces the segments of one program. It remembers the sizes it has seen, so that one that changes becomes a symbol.
 class Tracer {
  public:
-  explicit Tracer(Program program) : program_(std::move(program)) {}
+  /// With `has_float64`, no node is left to the host.
+  explicit Tracer(Program program, bool has_float64 = false)
+      : program_(std::move(program)), has_float64_(has_float64) {}
 
   const Program& program() const { return program_; }
   /// Each call of the result takes a short step, and the last gives the segment. This tracer must outlive it.
@@ -107,6 +109,7 @@ class Tracer {
   Frame generalised(Frame frame);
 
   Program program_;
+  bool has_float64_;
   std::map<int, History> history_;  // by position
 };
 

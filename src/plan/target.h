@@ -12,6 +12,13 @@ struct Target {
   int max_workgroup_bytes = 16 << 10;
   /// Products and reductions get a thread for each result, in place of tiles in workgroup memory.
   bool avoids_barriers = false;
+  /// A CPU tiles its own work, starts a kernel cheaply, and pays for converting float16.
+  bool is_cpu = false;
 };
+
+/// On a CPU, a product's weights lie in panels of this many columns, so that each step reads one cache line.
+constexpr int kPanelColumns = 16;
+/// A CPU holds whole heads of an attention in its scratch arrays.
+constexpr int kMostCpuHeadSize = 1024;
 
 }  // namespace kiln::plan

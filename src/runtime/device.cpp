@@ -16,4 +16,24 @@ Device host::adopt(std::shared_ptr<host::Device> device, const DeviceOptions& op
   return runtime::Access::make<kiln::Device>(std::move(device), options);
 }
 
+host::DeviceInfo host::cpu_info() {
+  // Bindings still bound how much is fused into one formula.
+  return {.adapter = "CPU",
+          .software = true,
+          .max_binding_bytes = INT32_MAX,
+          .max_buffer_bytes = UINT32_MAX,
+          .max_bindings = 32,
+          .features = {"timestamp-query"},
+          .is_cpu = true};
+}
+
+Device host::shared_cpu() {
+  static std::weak_ptr<kiln::Device::State> shared;
+  const runtime::Lock lock;
+  if (auto state = shared.lock()) return runtime::Access::handle<kiln::Device>(std::move(state));
+  const kiln::Device device = adopt(open_cpu());
+  shared = runtime::Access::shared_state(device);
+  return device;
+}
+
 }  // namespace kiln

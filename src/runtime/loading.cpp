@@ -15,7 +15,7 @@ bool Loading::step() {
                                                          .free_dimensions = options_.dimensions,
                                                          .images = options_.images}),
                                      options_);
-    if (options_.backend == Backend::Gpu) trace_ahead(Access::state(*session_));
+    if (options_.backend != Backend::Reference) trace_ahead(Access::state(*session_));
     return !tracing_;
   }
   if (tracing_) {

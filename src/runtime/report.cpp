@@ -44,24 +44,27 @@ void add_kernels(Report& report, const gpu::Executable& executable, PipelineNumb
 Report Session::report(const ReportOptions& options) const {
   const runtime::Lock lock;
   const State& session = *state_;
-  Report report{.backend = session.device ? "gpu" : "reference",
+  Report report{.backend = runtime::name_of(session.backend()),
                 .fallbacks = session.fallbacks,
+                .threads = std::max(session.cpu_threads, 1),
                 .inputs = session.inputs,
                 .outputs = session.outputs,
                 .compilations = session.compilations};
   if (!session.device) return report;
 
-  report.adapter = session.device->adapter();
+  const bool is_gpu = session.backend() == Backend::Gpu;
+  if (is_gpu) report.adapter = session.device->adapter();
   PipelineNumbers numbers;
   for (const runtime::StageRef& stage : session.latest) {
     for (const auto& [node, reason] : stage->segment.host_nodes)
       report.host_nodes.push_back({runtime::name_of(node), reason});
     if (stage->has_read_back)
       report.read_backs.push_back(
-          {runtime::name_of(stage->segment.waiting_node), "a value on the GPU decides a shape or a branch"});
+          {runtime::name_of(stage->segment.waiting_node),
+           is_gpu ? "a value on the GPU decides a shape or a branch" : "a computed value decides a shape or a branch"});
     if (!stage->executable) continue;
     const plan::Plan& plan = stage->executable->plan();
-    add_kernels(report, *stage->executable, numbers, options.sources);
+    add_kernels(report, *stage->executable, numbers, options.sources && is_gpu);
     for (const auto& [node, reason] : plan.refusals) report.refusals.push_back({node, reason});
     const gpu::Executable::Footprint footprint = stage->executable->footprint();
     report.memory.activations = std::max(report.memory.activations, footprint.activations);

@@ -45,6 +45,7 @@ Json::Json(const Report& report)
     : Json(object({{"backend", report.backend},
                    {"fallbacks", report.fallbacks},
                    {"threads", report.threads},
+                   {"threads_reason", report.threads_reason},
                    {"adapter", report.adapter},
                    {"inputs", report.inputs},
                    {"outputs", report.outputs},

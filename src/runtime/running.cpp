@@ -59,13 +59,12 @@ void Running::start() {
     check_input(session_.inputs[i], inputs_[i]);
     frame_.values.push_back({onnx::Form::Tensor, {live_of(inputs_[i])}});
     onnx::LiveTensor& tensor = frame_.values.back().tensors.front();
-    if (!session_.device) {
-      read_back(waits, tensor);
-      tensor.storage.reset();
-    } else if (const gpu::BufferRef buffer = buffer_of(tensor)) {
-      require(buffer->pool == context_of(*session_.device).buffers.get(), "input \"", session_.inputs[i].name,
-              "\": the tensor is on another device than the session");
-    }
+    const gpu::BufferRef buffer = buffer_of(tensor);
+    if (session_.device && (!buffer || buffer->pool == context_of(*session_.device).buffers.get())) continue;
+    require(session_.backend() != Backend::Gpu || !is_on_gpu(tensor), "input \"", session_.inputs[i].name,
+            "\": the tensor is on another device than the session");
+    read_back(waits, tensor);
+    tensor.storage.reset();
   }
   inputs_.clear();
   phase_ = Phase::Choose;

@@ -17,6 +17,9 @@ struct Stage {
 
 using StageRef = std::shared_ptr<Stage>;
 
+/// As Report::backend.
+std::string name_of(Backend backend);
+
 }  // namespace runtime
 
 struct Session::State {
@@ -28,12 +31,15 @@ struct Session::State {
   State& operator=(const State&) = delete;
   ~State();
 
+  Backend backend() const { return cpu_threads > 0 ? Backend::Cpu : device ? Backend::Gpu : Backend::Reference; }
   /// A cached stage that holds for the frame, with its symbols in `symbols`; else null.
   runtime::StageRef find_stage(const onnx::Frame& frame, onnx::Ints& symbols);
   void cache_stage(int position, runtime::StageRef stage);
 
   /// Absent on the reference back end.
   std::optional<Device> device;
+  /// 0 on any back end but the CPU's.
+  int cpu_threads;
   bool allow_host;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;

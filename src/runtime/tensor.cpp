@@ -69,7 +69,7 @@ int64_t Tensor::byte_size() const { return runtime::byte_size(state_->live); }
 
 bool Tensor::on_gpu() const {
   const Lock lock;
-  return state_->live.storage != nullptr;
+  return runtime::is_on_gpu(state_->live);
 }
 
 std::span<const std::byte> Tensor::data() const {

@@ -18,6 +18,10 @@ gpu::BufferRef buffer_of(const onnx::LiveTensor& tensor) {
   return std::static_pointer_cast<const gpu::Buffer>(tensor.storage);
 }
 
+bool is_on_gpu(const onnx::LiveTensor& tensor) {
+  return tensor.storage && !buffer_of(tensor)->pool->device()->info().is_cpu;
+}
+
 void set_buffer(onnx::LiveTensor& tensor, const gpu::BufferRef& buffer) {
   tensor.storage = std::const_pointer_cast<gpu::Buffer>(buffer);
 }

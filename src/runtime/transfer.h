@@ -12,6 +12,8 @@ int64_t byte_size(const onnx::LiveTensor& tensor);
 
 /// Null where the tensor is only on the host.
 gpu::BufferRef buffer_of(const onnx::LiveTensor& tensor);
+/// As opposed to the host, or a buffer of the CPU back end.
+bool is_on_gpu(const onnx::LiveTensor& tensor);
 void set_buffer(onnx::LiveTensor& tensor, const gpu::BufferRef& buffer);
 /// The result is never null.
 std::shared_ptr<const std::byte> share_bytes(Bytes bytes);

@@ -1,6 +1,4 @@
-#include <cmath>
-
-#include "expr/polynomial.h"
+#include "plan/visible_keys.h"
 #include "wgsl/forms.h"
 #include "wgsl/operations.h"
 #include "wgsl/product_walks.h"
@@ -14,38 +12,6 @@ constexpr std::string_view kPrefill =
 constexpr std::string_view kDecode =
 #include "wgsl/decode_attention.inc"
     ;
-
-// The first and last key that causal and sliding-window masks leave to a query.
-struct Visible {
-  Expr first;
-  Expr last;
-
-  void narrow_by_condition(const Expr& condition, const Expr& key) {
-    if (condition.op() == Op::And) {
-      for (const Expr& part : condition->args) narrow_by_condition(part, key);
-    }
-    if (condition.op() != Op::Less || condition.arg(0).type() != Type::Index) return;
-    const Expr negative = condition.arg(0) - condition.arg(1);
-    const int64_t sign = Polynomial(negative).coefficient_of(key);
-    const Expr rest = negative - key * sign;
-    if (uses_var(rest, key->id)) return;
-    if (sign == 1) last = min(last, -1 - rest);
-    if (sign == -1) first = max(first, rest + 1);
-  }
-
-  void narrow_by_logit(const Expr& logit, const Expr& key) {
-    if (logit.op() == Op::Add) {
-      for (const Expr& part : logit->args) narrow_by_logit(part, key);
-    }
-    if (logit.op() != Op::Select) return;
-    if (logit.arg(2).is(-HUGE_VAL)) {
-      narrow_by_condition(logit.arg(0), key);
-      narrow_by_logit(logit.arg(1), key);
-    } else if (logit.arg(1).is(-HUGE_VAL)) {
-      narrow_by_condition(!logit.arg(0), key);
-    }
-  }
-};
 
 }  // namespace
 
@@ -77,9 +43,7 @@ Shader attention(Module& module, const plan::Kernel& kernel) {
   logits.result_parameter("result", plan::attention_score(key), width);
   code += logits.returning(logits.point(stage.terms[plan::kLogit]), width);
 
-  const Visible all{0, key.arg(0) - 1};
-  Visible visible = all;
-  visible.narrow_by_logit(stage.terms[plan::kLogit], key);
+  const plan::VisibleKeys visible = plan::visible_keys(stage);
   Hook visible_keys = walks.hook(module, "visible_keys", true, false, 2);
   const Expr ends =
       select(visible_keys.block.lane() < 1, visible_keys.point(visible.first), visible_keys.point(visible.last));
@@ -96,7 +60,7 @@ Shader attention(Module& module, const plan::Kernel& kernel) {
   fields.insert(fields.end(),
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
-                 {"is_limited", visible.first != all.first || visible.last != all.last ? "1" : "0"},
+                 {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
                  {"query_turns", cat(tile.rows * tile.threads_down * tile.depth / tile.threads())},
                  {"key_turns", cat(64 * tile.depth / tile.threads())}});
   return module.finish(code + expand_template(is_decoding ? kDecode : kPrefill, fields), walks.workgroups(tile));

@@ -225,7 +225,7 @@ def test_profile(tmp_path):
     assert [(event["name"], event["cat"]) for event in events[::2]] == [("x", "upload"), ("y", "read-back")]
     assert events[1]["name"] == "Add twice" and events[1]["dur"] == pytest.approx(1000 * profile["total_ms"])
     assert all(part in kiln("profile", model) for part in ("Add twice", "compile ms", "read-back"))
-    assert "only the GPU back end" in kiln("profile", model, "--backend", "reference", status=1)
+    assert "only the GPU and CPU back ends" in kiln("profile", model, "--backend", "reference", status=1)
 
 
 def test_verify(tmp_path):

@@ -22,7 +22,11 @@ from onnx_cases import KILN, write_data
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 
-BACKENDS = {"reference": ["--backend", "reference"], "gpu": ["--backend", "gpu", "--poison"]}
+BACKENDS = {
+    "reference": ["--backend", "reference"],
+    "gpu": ["--backend", "gpu", "--poison"],
+    "cpu": ["--backend", "cpu", "--poison", "--threads", "3"],
+}
 
 
 class Draw:

@@ -91,7 +91,7 @@ function describe(trial: Trial, run: Borrower): void {
 /** Takes one of the core's checks to its end, and gives its JSON, parsed. */
 export async function check(engine: Engine, trial: Trial, begin: () => Pointer): Promise<unknown> {
   const { core } = engine;
-  const run: Borrower = { engine, temporaries: [], verdict: new Verdict(), foreign: false, keepsOnHost: true };
+  const run: Borrower = { engine, temporaries: [], verdict: new Verdict(), foreign: false, home: "core" };
   const batch = new Batch();
   const start = () => {
     try {

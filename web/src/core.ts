@@ -19,7 +19,7 @@ interface Exports {
   ): void;
   fixDimension(nameSize: number, size: number): void;
   describeImage(nameSize: number): void;
-  startLoad(source: number, allowHost: boolean, onGpu: boolean): Pointer;
+  startLoad(source: number, allowHost: boolean, backend: number, threads: number): Pointer;
   startRun(session: Pointer, count: number): Pointer;
   advance(job: Pointer): number;
   restart(job: Pointer): void;
@@ -27,9 +27,10 @@ interface Exports {
   takeOutputs(job: Pointer): Pointer;
   report(session: Pointer, sources: boolean): void;
   hostTensor(dtype: number, rank: number, size: number): Pointer;
-  allocateTensor(dtype: number, rank: number): Pointer;
+  allocateTensor(dtype: number, rank: number, onCpu: boolean): Pointer;
   wrapBuffer(dtype: number, rank: number, buffer: number, size: number): Pointer;
   bufferOf(tensor: Pointer, piece: number): number;
+  cpuBufferOf(tensor: Pointer): number;
   dataOf(tensor: Pointer): Pointer;
   newTrial(frames: number, seed: number, runs: number, tolerance: number): void;
   addTrialInput(frame: number, nameSize: number, tensor: Pointer): void;
@@ -56,7 +57,7 @@ const decoder = new TextDecoder();
 const encoder = new TextEncoder();
 let compiled: Promise<WebAssembly.Module> | undefined;
 
-async function fetchModule(url: URL): Promise<WebAssembly.Module> {
+export async function fetchModule(url: URL): Promise<WebAssembly.Module> {
   const file = await openOnDisk(url);
   if (file) return WebAssembly.compile((await file.read(0, file.size)) as Uint8Array<ArrayBuffer>);
   const response = await fetchOk(url);
@@ -83,7 +84,7 @@ export class Core {
   #rejection: string | undefined;
   #instance!: Instance;
 
-  async instantiate(imports: Imports): Promise<void> {
+  async instantiate(imports: Imports, cpuImports: Imports): Promise<void> {
     const kiln: Imports = {
       reply: (text, size) => (this.reply = this.text(text, size)),
       reject: (text, size) => (this.#rejection = this.text(text, size)),
@@ -97,6 +98,7 @@ export class Core {
     };
     const instance = await WebAssembly.instantiate(await compileCore(), {
       kiln,
+      cpu: Object.fromEntries(Object.entries(cpuImports).map(([name, body]) => [name, this.#raising(body)])),
       env: { emscripten_notify_memory_growth: () => undefined },
       wasi_snapshot_preview1: new Proxy({}, absent),
     });

@@ -1,14 +1,16 @@
 import { Core, type Pointer } from "./core.js";
+import { CpuDevice } from "./cpu/device.js";
 import { passed, type Verdict } from "./errors.js";
 import { describeAdapter } from "./gpu/adapter.js";
 import type { Batch, Piece } from "./gpu/commands.js";
-import { type Awaited, Device } from "./gpu/device.js";
+import { Device } from "./gpu/device.js";
 import { Sources } from "./sources.js";
+import { type Awaited, Tickets } from "./tickets.js";
 import { unlessAborted } from "./turns.js";
 
 export interface Job<T> {
-  /** Takes the errors of the job's GPU work. */
-  readonly batch: Batch;
+  /** Takes the errors of the job's GPU work. A job without any does not depend on the GPU being well. */
+  readonly batch: Batch | undefined;
   /** Covers the work that made its inputs. */
   readonly inputs?: Verdict;
   readonly signal?: AbortSignal | undefined;
@@ -25,13 +27,15 @@ const engines = new WeakMap<GPUDevice, Promise<Engine>>();
 export class Engine {
   readonly core = new Core();
   readonly sources = new Sources();
+  readonly #tickets = new Tickets();
   readonly device: Device;
+  readonly cpu = new CpuDevice(this.core, this.#tickets);
   readonly #jobs = new Set<Promise<unknown>>();
   #sessions = 0;
   #retired = false;
 
   private constructor(readonly gpu: GPUDevice) {
-    this.device = new Device(gpu, this.core);
+    this.device = new Device(gpu, this.core, this.#tickets);
   }
 
   /** The engine that new sessions on `gpu` use. */
@@ -41,7 +45,7 @@ export class Engine {
     let usable = false;
     try {
       const engine = await known;
-      usable = !engine.#retired && !engine.core.crash;
+      usable = !engine.#retired && !engine.core.crash && !engine.cpu.hasCrashed;
       if (usable) return engine;
     } finally {
       if (!usable && engines.get(gpu) === known) engines.delete(gpu);
@@ -51,8 +55,8 @@ export class Engine {
 
   static async #start(gpu: GPUDevice): Promise<Engine> {
     const engine = new Engine(gpu);
-    const { core, device, sources } = engine;
-    await core.instantiate({ ...device.imports(sources), ...sources.imports(core) });
+    const { core, cpu, device, sources } = engine;
+    await core.instantiate({ ...device.imports(sources), ...sources.imports(core) }, cpu.imports(sources));
     const { name, software } = describeAdapter(gpu);
     for (const feature of gpu.features) core.call("addFeature", core.putText(feature));
     core.call(
@@ -121,7 +125,7 @@ export class Engine {
       for (;;) {
         let outcome;
         try {
-          outcome = this.device.commands.batch(job.batch, step);
+          outcome = job.batch ? this.device.commands.batch(job.batch, step) : step();
         } finally {
           job.stepped?.(outcome !== undefined && !outcome.awaited);
         }
@@ -145,7 +149,7 @@ export class Engine {
     const supplied = this.sources.takeMiss();
     if (supplied) this.core.call("restart", job);
     if (supplied) return { settled: supplied, needsGpu: false };
-    return ticket ? this.device.awaited(ticket) : undefined;
+    return ticket ? this.#tickets.awaited(ticket) : undefined;
   }
 
   async #wait(job: Job<unknown>, { settled, needsGpu }: Awaited): Promise<void> {
@@ -153,6 +157,6 @@ export class Engine {
     if (!needsGpu) return;
     // The core must not act on what failed work has left behind.
     if (job.inputs) await passed(job.inputs.check);
-    await passed(job.batch.check);
+    if (job.batch) await passed(job.batch.check);
   }
 }

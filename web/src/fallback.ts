@@ -1,8 +1,8 @@
 import { messageOf } from "./errors.js";
 import type { Fallback } from "./report.js";
 
-/** "reference" is plain loops on the CPU: right, and slow. */
-export type Backend = "gpu" | "reference";
+/** "cpu" runs the fused kernels with SIMD and threads. "reference" is plain loops: right, and slow. */
+export type Backend = "gpu" | "cpu" | "reference";
 
 export interface BackendOptions {
   /** "gpu" by default. */
@@ -15,9 +15,10 @@ export interface BackendOptions {
   readonly signal?: AbortSignal;
 }
 
-const BACKENDS: readonly string[] = ["gpu", "reference"] satisfies Backend[];
+/** As kiln::Backend numbers them. */
+export const BACKENDS: readonly string[] = ["gpu", "reference", "cpu"] satisfies Backend[];
 
-/** Takes a GPUDevice's place for the reference back end in a browser without WebGPU. No work ever reaches it. */
+/** Takes a GPUDevice's place for the other back ends in a browser without WebGPU. No work ever reaches it. */
 export const NO_GPU = {
   features: new Set(),
   limits: {},
@@ -34,7 +35,7 @@ export async function loadOnFirst<T>(
   const { backend: first = "gpu", fallbacks = [], onWarning = console.warn, signal } = options;
   for (const backend of [first, ...fallbacks]) {
     if (!BACKENDS.includes(backend))
-      throw new TypeError(`expected the back end "gpu" or "reference", got "${backend}"`);
+      throw new TypeError(`expected the back end "gpu", "cpu" or "reference", got "${backend}"`);
   }
   const failures: Fallback[] = [];
   let backend = first;

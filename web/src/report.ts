@@ -31,6 +31,7 @@ export interface Report {
   readonly backend: string;
   readonly fallbacks: readonly Fallback[];
   readonly threads: number;
+  readonly threads_reason: string;
   readonly adapter: {
     readonly name: string;
     readonly software: boolean;

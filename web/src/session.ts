@@ -3,7 +3,7 @@ import type { Pointer } from "./core.js";
 import { byteSize, type DType, dtypeOf } from "./dtype.js";
 import { Engine } from "./engine.js";
 import { about, passed, Verdict } from "./errors.js";
-import { type Backend, type BackendOptions, loadOnFirst, NO_GPU } from "./fallback.js";
+import { type Backend, type BackendOptions, BACKENDS, loadOnFirst, NO_GPU } from "./fallback.js";
 import { type FileOptions, type FileSource, ModelFiles } from "./files/model_files.js";
 import { Batch } from "./gpu/commands.js";
 import { defaultDevice } from "./gpu/default_device.js";
@@ -28,7 +28,9 @@ export interface SessionOptions extends BackendOptions, FileOptions {
   readonly images?: Readonly<Record<string, ImageOptions>>;
   /** For each output that is state, the input that it becomes in the next run. Runs then neither take nor give it. */
   readonly state?: Readonly<Record<string, string>>;
-  /** A trial that the GPU back end must pass at load. */
+  /** The most threads for the "cpu" back end. By default one for each core, up to 8. */
+  readonly threads?: number;
+  /** A trial that the back end must pass at load, unless it is "reference". */
   readonly verify?: Trial;
 }
 
@@ -51,10 +53,11 @@ export class Session {
   /** Covers the GPU work on which later runs depend. */
   readonly #health = new Verdict();
   readonly #release: () => void;
-  readonly #onGpu: boolean;
+  readonly #backend: Backend;
   #pointer: Pointer;
   #stream: Stream | undefined;
   #fallbacks: readonly Fallback[] = [];
+  #threadsReason = "";
 
   private constructor(engine: Engine, pointer: Pointer) {
     this.#engine = engine;
@@ -62,7 +65,7 @@ export class Session {
     this.#release = own(this, releaser(engine, pointer));
     const report = this.report();
     ({ inputs: this.inputs, outputs: this.outputs } = report);
-    this.#onGpu = report.adapter !== null;
+    this.#backend = report.backend as Backend;
     this.#habits = this.outputs.map(({ name }) => ({ name, habit: new Habit() }));
   }
 
@@ -78,7 +81,7 @@ export class Session {
 
   static async #loadOn(backend: Backend, files: ModelFiles, options: SessionOptions): Promise<Session> {
     const onGpu = backend === "gpu";
-    const { signal, allowHost = true } = options;
+    const { signal, allowHost = true, threads = 0 } = options;
     const dimensions = Object.entries(options.dimensions ?? {});
     for (const [name, size] of dimensions) {
       if (!Number.isSafeInteger(size) || size < 0) {
@@ -88,7 +91,8 @@ export class Session {
     const describeImages = imageSettings(options.images);
     const device = Promise.resolve(options.device ?? defaultDevice());
     const opening = (onGpu ? device : device.catch(() => NO_GPU)).then((gpu) => Engine.on(gpu));
-    const [engine] = await unlessAborted(Promise.all([opening, files.readable]), signal);
+    const starting = backend === "cpu" ? opening.then(({ cpu }) => cpu.open(threads)) : "";
+    const [engine, threadsReason] = await unlessAborted(Promise.all([opening, starting, files.readable]), signal);
     const { core } = engine;
     const batch = new Batch();
     let session: Session | undefined;
@@ -96,14 +100,17 @@ export class Session {
       const start = () => {
         for (const [name, size] of dimensions) core.call("fixDimension", core.putText(name), size);
         describeImages(core);
-        return core.call("startLoad", engine.sources.open(files), allowHost, onGpu);
+        return core.call("startLoad", engine.sources.open(files), allowHost, BACKENDS.indexOf(backend), threads);
       };
       const finish = (job: Pointer) => new Session(engine, core.call("takeSession", job));
-      session = await engine.drive({ batch, signal, start, finish });
+      session = await engine.drive({ batch: onGpu ? batch : undefined, signal, start, finish });
+      session.#threadsReason = threadsReason;
       await Promise.all([passed(batch.check), files.arrival()]);
       if (options.images ?? options.state) session.#stream = session.#openStream(options);
       const verification =
-        onGpu && options.verify && (await session.verify({ ...(signal && { signal }), ...options.verify }));
+        backend !== "reference" &&
+        options.verify &&
+        (await session.verify({ ...(signal && { signal }), ...options.verify }));
       if (verification && !verification.passed)
         throw new Error(`the model failed verification: ${verification.summary}`);
       await files.succeed(options.onWarning ?? console.warn);
@@ -117,7 +124,7 @@ export class Session {
 
   /**
    * Resolves once the work is submitted, to every output. They stay on the GPU until read, and may be fed to any
-   * session on the same device. Runs may overlap. `signal` ends a run wherever it waits: while it compiles, and
+   * session on the same device. On the "cpu" back end it resolves once they are computed. Runs may overlap. `signal` ends a run wherever it waits: while it compiles, and
    * between the parts of a model that needs values from the GPU.
    */
   run(
@@ -143,7 +150,7 @@ export class Session {
       temporaries: [],
       verdict: new Verdict(),
       foreign: false,
-      keepsOnHost: !this.#onGpu,
+      home: this.#backend === "reference" ? "core" : this.#backend,
     };
     const batch = new Batch();
     batch.add(this.#health.check);
@@ -155,8 +162,11 @@ export class Session {
         for (const tensor of run.temporaries) engine.core.drop("dropTensor", tensor);
       }
     };
+    const usesGpu =
+      this.#backend !== "cpu" ||
+      Object.values(inputs).some((input) => input instanceof Tensor && input.location === "gpu");
     const made = await engine.drive({
-      batch,
+      batch: usesGpu ? batch : undefined,
       inputs: run.verdict,
       signal,
       start,
@@ -167,6 +177,13 @@ export class Session {
     const entries = made.map(({ name, dtype, shape, output }) => {
       return [name, new Tensor(dtype, new CoreStorage(dtype, shape, output, run.verdict.check))] as const;
     });
+    if (this.#backend !== "cpu") return Object.fromEntries(entries);
+    try {
+      await unlessAborted(engine.cpu.finished(), signal);
+    } catch (error) {
+      for (const [, tensor] of entries) tensor.dispose();
+      throw error;
+    }
     return Object.fromEntries(entries);
   }
 
@@ -175,11 +192,12 @@ export class Session {
     this.#engine.core.call("report", this.#live(), sources);
     const report = JSON.parse(this.#engine.core.reply) as Report;
     const memory = { ...report.memory, staging: this.#engine.device.stagingBytes };
-    return { ...report, memory, fallbacks: this.#fallbacks };
+    return { ...report, memory, fallbacks: this.#fallbacks, threads_reason: this.#threadsReason };
   }
 
   /** Compares runs with the CPU, and looks for the cause where they differ. */
   async verify(trial: Trial = {}): Promise<Verification> {
+    await this.#openJudge();
     return (await check(this.#engine, trial, () =>
       this.#engine.core.call("startVerify", this.#live()),
     )) as Verification;
@@ -193,7 +211,8 @@ export class Session {
   }
 
   /** @internal The core's part of `benchmark`. */
-  time(trial: Trial, checks: boolean, deviceMs: number, createMs: number): Promise<unknown> {
+  async time(trial: Trial, checks: boolean, deviceMs: number, createMs: number): Promise<unknown> {
+    if (checks) await this.#openJudge();
     return check(this.#engine, trial, () =>
       this.#engine.core.call("startBenchmark", this.#live(), checks, deviceMs, createMs),
     );
@@ -219,8 +238,13 @@ export class Session {
       outputs,
       images: Object.keys(images),
       state: { ...state },
-      ...(this.#onGpu ? onGpu : onCpu),
+      ...(this.#backend === "gpu" ? onGpu : onCpu),
     });
+  }
+
+  /** A session on the GPU is compared with the CPU back end. */
+  async #openJudge(): Promise<void> {
+    if (this.#backend === "gpu") await this.#engine.cpu.open();
   }
 
   #live(): Pointer {
@@ -259,11 +283,22 @@ export class Session {
     const made = this.#habits.map(({ name, habit }): Made => {
       const [tensor, dtype, onGpu] = [next(), dtypeOf(next()), next() !== 0];
       const shape = Array.from({ length: next() }, next);
-      return { name, dtype, shape, output: { engine, tensor, onGpu, habit, staged: undefined } };
+      return {
+        name,
+        dtype,
+        shape,
+        output: {
+          engine,
+          tensor,
+          home: onGpu ? "gpu" : this.#backend === "cpu" ? "cpu" : "core",
+          habit,
+          staged: undefined,
+        },
+      };
     });
     // An output that was read after the run before will likely be read again, so its copy joins this submit.
     for (const { dtype, shape, output } of made) {
-      const size = output.habit.wasRead && output.onGpu ? byteSize(dtype, shape) : 0;
+      const size = output.habit.wasRead && output.home === "gpu" ? byteSize(dtype, shape) : 0;
       output.habit.wasRead = false;
       if (size === 0) continue;
       output.staged = engine.device.downloads.stage(engine.piecesOf(output.tensor, size));

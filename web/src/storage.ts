@@ -13,6 +13,9 @@ const SMALL_BYTES = 4 << 10;
 const INDEX_BYTES = 1 << 20;
 const INDEX_TYPES: readonly DType[] = ["int32", "int64", "uint32", "uint64"];
 
+/** The memory of a device, or the core's own. */
+export type Home = "gpu" | "cpu" | "core";
+
 /** One run, as its inputs see it. */
 export interface Borrower {
   readonly engine: Engine;
@@ -22,8 +25,8 @@ export interface Borrower {
   readonly verdict: Verdict;
   /** Whether any input is a buffer that the application controls. */
   foreign: boolean;
-  /** Whether the core needs arrays of any size in its own memory. */
-  readonly keepsOnHost: boolean;
+  /** Where large arrays go. */
+  readonly home: Home;
 }
 
 /** Where a tensor's elements are. */
@@ -63,18 +66,20 @@ export class HostStorage extends Storage {
     super(dtype, shape);
   }
 
-  lend({ engine, temporaries, keepsOnHost }: Borrower): Pointer {
+  lend({ engine, temporaries, home }: Borrower): Pointer {
     const { core } = engine;
     const { dtype, shape } = this;
     const bytes = this.#present();
-    const limit = dtype === "float64" ? Infinity : INDEX_TYPES.includes(dtype) ? INDEX_BYTES : SMALL_BYTES;
-    const inCore = keepsOnHost || bytes.length <= limit;
+    const limit =
+      dtype === "float64" && home === "gpu" ? Infinity : INDEX_TYPES.includes(dtype) ? INDEX_BYTES : SMALL_BYTES;
+    const inCore = home === "core" || bytes.length <= limit;
     core.putShape(shape, inCore ? bytes : undefined);
     const tensor = inCore
       ? core.call("hostTensor", LAYOUTS[dtype].code, shape.length, bytes.length)
-      : core.call("allocateTensor", LAYOUTS[dtype].code, shape.length);
+      : core.call("allocateTensor", LAYOUTS[dtype].code, shape.length, home === "cpu");
     temporaries.push(tensor);
-    for (const { buffer, offset, size } of inCore ? [] : engine.piecesOf(tensor, bytes.length)) {
+    if (!inCore && home === "cpu") engine.cpu.write(core.call("cpuBufferOf", tensor), bytes);
+    for (const { buffer, offset, size } of inCore || home === "cpu" ? [] : engine.piecesOf(tensor, bytes.length)) {
       engine.device.uploads.write(buffer, bytes.subarray(offset, offset + size));
     }
     return tensor;
@@ -175,7 +180,7 @@ export class Habit {
 export interface Output {
   readonly engine: Engine;
   readonly tensor: Pointer;
-  readonly onGpu: boolean;
+  readonly home: Home;
   readonly habit: Habit;
   /** A read-back that was submitted with the run. */
   staged: Staged | undefined;
@@ -186,7 +191,7 @@ const exposed = new Set<CoreStorage>();
 
 /** An output that the core holds. */
 export class CoreStorage extends Storage {
-  readonly location = "gpu";
+  readonly location: "cpu" | "gpu";
   readonly #release: () => void;
   readonly #output: Output;
   readonly #verdict = new Verdict();
@@ -195,12 +200,18 @@ export class CoreStorage extends Storage {
   constructor(dtype: DType, shape: readonly number[], output: Output, check: Check) {
     super(dtype, shape);
     this.#output = output;
+    this.location = output.home === "cpu" ? "cpu" : "gpu";
     this.#verdict.add(check);
     this.#release = own(this, releaser(output));
   }
 
   lend(run: Borrower): Pointer {
     const { engine, tensor } = this.#output;
+    if (run.engine !== engine && this.location === "cpu") {
+      throw new Error(
+        "the tensor belongs to a session that was loaded with another device; read it, and give the array",
+      );
+    }
     if (run.engine !== engine) return this.view(this.shape).lend(run);
     run.verdict.add(this.#verdict.check);
     return tensor;
@@ -233,10 +244,15 @@ export class CoreStorage extends Storage {
   }
 
   async read(): Promise<ArrayBuffer> {
-    const { engine, tensor, onGpu, habit } = this.#output;
+    const { engine, tensor, home, habit } = this.#output;
     const { size } = this;
     habit.wasRead = true;
-    if (size === 0 || !onGpu) {
+    if (size > 0 && home === "cpu") {
+      const reading = engine.cpu.read(engine.core.call("cpuBufferOf", tensor), size);
+      await passed(this.#verdict.check);
+      return (await reading).buffer;
+    }
+    if (size === 0 || home === "core") {
       const bytes = size > 0 ? engine.core.bytes(engine.core.call("dataOf", tensor), size).slice() : new Uint8Array();
       await passed(this.#verdict.check);
       return bytes.buffer;
@@ -250,8 +266,9 @@ export class CoreStorage extends Storage {
     if (this.#verdict.failure) throw this.#verdict.failure;
     // The application may now write to the buffer, and may keep it longer than the tensor.
     discardStaged(this.#output);
+    const buffer = this.dense();
     exposed.add(this);
-    return this.dense();
+    return buffer;
   }
 
   copyTo(target: GPUBuffer): Promise<void> {
@@ -278,6 +295,7 @@ export class CoreStorage extends Storage {
   }
 
   #batch<T>(use: (pieces: Piece[]) => T): T {
+    if (this.location === "cpu") throw new Error("the tensor is on the CPU, and has no GPUBuffer");
     const { engine, tensor } = this.#output;
     const batch = new Batch();
     const result = engine.device.commands.batch(batch, () => use(engine.piecesOf(tensor, this.size)));

@@ -147,7 +147,7 @@ test("refuses what it cannot honour", async () => {
   const [accepted, ...refused] = await inPage(async ({ ort, create, failure }) => {
     const attempts = [
       { executionProviders: ["webnn", { name: "webgpu", preferredLayout: "NHWC" }, "wasm"], enableGraphCapture: true },
-      { executionProviders: ["wasm"] },
+      { executionProviders: ["webgl"] },
       { executionProviders: [{ name: "webgpu", forceCpuNodeNames: ["add"] }] },
       { preferredOutputLocation: "ml-tensor" },
       { optimizedModelFilePath: "optimised.onnx" },
@@ -159,7 +159,13 @@ test("refuses what it cannot honour", async () => {
     return Promise.all([...attempts.map((options) => () => create("double", options)), onHost].map(failure));
   });
   assert.equal(accepted, "no error");
-  const patterns = [/executionProviders.*"wasm"/, /forceCpuNodeNames/, /"ml-tensor"/, /optimizedModelFilePath/, /Sqrt/];
+  const patterns = [
+    /executionProviders.*"webgl"/,
+    /forceCpuNodeNames/,
+    /"ml-tensor"/,
+    /optimizedModelFilePath/,
+    /Sqrt/,
+  ];
   patterns.forEach((pattern, i) => assert.match(refused[i], pattern));
 });
 

@@ -13,8 +13,6 @@ using host::GroupId;
 using host::PipelineId;
 using host::Ticket;
 
-std::optional<Ticket> if_issued(Ticket ticket) { return ticket == Ticket{} ? std::nullopt : std::optional(ticket); }
-
 class BrowserDevice final : public host::Device {
  public:
   explicit BrowserDevice(host::DeviceInfo info) : info_(std::move(info)) {}

@@ -28,6 +28,10 @@ class BrowserSource final : public Source {
   std::int64_t size_;
 };
 
+inline std::optional<host::Ticket> if_issued(host::Ticket ticket) {
+  return ticket == host::Ticket{} ? std::nullopt : std::optional(ticket);
+}
+
 /// The GPUDevice that the host has given to this instance of the module.
 std::shared_ptr<host::Device> browser_device(host::DeviceInfo info);
 

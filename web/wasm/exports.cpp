@@ -28,6 +28,12 @@ T* scratch_for(std::size_t count) {
 
 std::vector<std::int64_t> scratch_shape(std::size_t rank) { return {scratch.data(), scratch.data() + rank}; }
 
+/// Like the GPU, it lasts as long as the module, so that a tensor can outlive its session and go to the next.
+const Device& cpu_device() {
+  static const Device cpu = host::shared_cpu();
+  return cpu;
+}
+
 }  // namespace
 
 std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
@@ -90,14 +96,15 @@ KILN_EXPORT(describeImage) void kiln_describe_image(std::size_t name_size) {
   });
 }
 
-KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host, bool on_gpu) {
+KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host, Backend backend, int threads) {
   return guarded([&] {
     const auto model = std::make_shared<BrowserSource>(model_id);
-    SessionOptions options{.backend = on_gpu ? Backend::Gpu : Backend::Reference,
-                           .device = device,
+    SessionOptions options{.backend = backend,
+                           .device = backend == Backend::Cpu ? cpu_device() : device,
                            .dimensions = std::exchange(dimensions, {}),
                            .allow_host = allow_host,
-                           .images = std::exchange(images, {})};
+                           .images = std::exchange(images, {}),
+                           .threads = threads};
     options.external_data = [model](const std::string& location) {
       return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
     };
@@ -166,8 +173,9 @@ KILN_EXPORT(hostTensor) Tensor* kiln_host_tensor(DType dtype, std::size_t rank, 
   });
 }
 
-KILN_EXPORT(allocateTensor) Tensor* kiln_allocate_tensor(DType dtype, std::size_t rank) {
-  return guarded([&] { return new Tensor(host::allocate(*device, dtype, scratch_shape(rank))); });
+KILN_EXPORT(allocateTensor) Tensor* kiln_allocate_tensor(DType dtype, std::size_t rank, bool on_cpu) {
+  return guarded(
+      [&] { return new Tensor(host::allocate(on_cpu ? cpu_device() : *device, dtype, scratch_shape(rank))); });
 }
 
 KILN_EXPORT(wrapBuffer) Tensor* kiln_wrap_buffer(DType dtype, std::size_t rank, host::BufferId buffer, double size) {
@@ -178,6 +186,10 @@ KILN_EXPORT(wrapBuffer) Tensor* kiln_wrap_buffer(DType dtype, std::size_t rank, 
 
 KILN_EXPORT(bufferOf) host::BufferId kiln_buffer_of(const Tensor* tensor, int piece) {
   return guarded([&] { return host::buffer_of(*device, *tensor, piece); });
+}
+
+KILN_EXPORT(cpuBufferOf) host::BufferId kiln_cpu_buffer_of(const Tensor* tensor) {
+  return guarded([&] { return host::buffer_of(cpu_device(), *tensor); });
 }
 
 /// Only for a tensor on the host.

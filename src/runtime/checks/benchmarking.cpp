@@ -1,7 +1,6 @@
 #include "runtime/checks/benchmarking.h"
 
 #include "base/text.h"
-#include "runtime/checks/comparison.h"
 #include "runtime/checks/statistics.h"
 #include "runtime/session.h"
 
@@ -25,14 +24,14 @@ std::string fingerprint_of(const Report& report) {
 }  // namespace
 
 Benchmarking::Benchmarking(const Session& session, Trial trial, bool check, Benchmark::Times loading, host::Clock now)
-    : session_(session), feed_(session, std::move(trial)), times_(loading), now_(now) {
+    : session_(session), judge_(*this, session), feed_(session, std::move(trial)), times_(loading), now_(now) {
   times_.runs = feed_.trial().runs.value_or(kTimedRuns);
   const int last = kUnsteadyRuns + times_.runs - 1;
   const bool checks = check && Access::state(session).device;
   repeat([=](int number) { return number <= last; },
          [=, this](int number) { time_run(number, checks && (number == 0 || number == last)); });
   then([this] {
-    for (const Run& kept : kept_) check_run(kept, cpu_session(Access::state(session_).tracer.program()));
+    for (const Run& kept : kept_) judge_.check(feed_.trial(), kept.number, kept.inputs, kept.outputs, check_);
   });
   then([this] { conclude(); });
 }
@@ -53,12 +52,6 @@ void Benchmarking::time_run(int number, bool keeps) {
       await_gpu(*device);
     read(wanted, [=, this](const Tensors&) { wholes_.push_back(now_() - start); });
     if (keeps) read(outputs, [=, this](const Tensors& copies) { kept_.push_back({number, inputs, copies}); });
-  });
-}
-
-void Benchmarking::check_run(const Run& kept, const Session& cpu) {
-  run(cpu, kept.inputs, kept.number, [this, kept](const Tensors& expected) {
-    compare_frame(session_, feed_.trial(), kept.number + 1, expected, kept.outputs, check_);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/host.h"
+#include "runtime/checks/comparison.h"
 #include "runtime/checks/feed.h"
 
 namespace kiln::runtime {
@@ -20,10 +21,10 @@ class Benchmarking final : public Script {
   };
 
   void time_run(int number, bool keeps);
-  void check_run(const Run& kept, const Session& cpu);
   void conclude();
 
   Session session_;
+  Judge judge_;
   Feed feed_;
   Benchmark::Times times_;
   host::Clock now_;

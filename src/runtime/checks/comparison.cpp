@@ -69,7 +69,7 @@ std::string cause_of(const Verification::Divergence& divergence) {
       cat(divergence.node, " (", join(divergence.inputs, ", "), " -> ", join(divergence.outputs, ", "), ')');
   switch (divergence.cause) {
     case Verification::Cause::WrongKernel:
-      return cat("the first node that diverges is ", node, ": its kernel is wrong on this GPU");
+      return cat("the first node that diverges is ", node, ": its kernel is wrong on this device");
     case Verification::Cause::Float16Overflow:
       return cat("the result of ", node, " overflows float16: keep that part of the model in float32");
     default:
@@ -78,10 +78,28 @@ std::string cause_of(const Verification::Divergence& divergence) {
   }
 }
 
+void compare_frame(const Session& session, int frame, const Tensors& expected, const Tensors& actual,
+                   Verification& verification) {
+  verification.outputs.resize(actual.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    Verification::Output& output = verification.outputs[i];
+    const double error = error_of(expected[i], actual[i]);
+    if (verification.frames == 0 || error > output.error) {
+      output.name = session.outputs()[i].name;
+      output.type = type_of(actual[i]);
+      output.frame = frame;
+      output.error = error;
+    }
+    note_oddities(live_of(actual[i]), output);
+    verification.passed = verification.passed && error <= verification.tolerance;
+  }
+  ++verification.frames;
+}
+
 }  // namespace
 
-Session cpu_session(onnx::Program program) {
-  return Access::make<Session>(std::move(program), SessionOptions{.backend = Backend::Reference});
+Session cpu_session(onnx::Program program, Backend backend) {
+  return Access::make<Session>(std::move(program), SessionOptions{.backend = backend});
 }
 
 std::string type_of(const Tensor& tensor) { return cat(tensor.dtype(), tensor.shape()); }
@@ -101,24 +119,32 @@ double error_of(const Tensor& expected, const Tensor& actual) {
   return differing / static_cast<double>(count);
 }
 
-void compare_frame(const Session& session, const Trial& trial, int frame, const Tensors& expected,
-                   const Tensors& actual, Verification& verification) {
-  const double usual = holds_narrow_results(session) ? kNarrowTolerance : kTolerance;
-  verification.tolerance = std::max(verification.tolerance, trial.tolerance.value_or(usual));
-  verification.outputs.resize(actual.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
-    Verification::Output& output = verification.outputs[i];
-    const double error = error_of(expected[i], actual[i]);
-    if (verification.frames == 0 || error > output.error) {
-      output.name = session.outputs()[i].name;
-      output.type = type_of(actual[i]);
-      output.frame = frame;
-      output.error = error;
-    }
-    note_oddities(live_of(actual[i]), output);
-    verification.passed = verification.passed && error <= verification.tolerance;
-  }
-  ++verification.frames;
+bool agree(const Tensors& expected, const Tensors& actual, double tolerance) {
+  return std::ranges::equal(expected, actual,
+                            [&](const Tensor& a, const Tensor& b) { return error_of(a, b) <= tolerance; });
+}
+
+void Judge::check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual,
+                  Verification& verification) {
+  const double usual = holds_narrow_results(session_) ? kNarrowTolerance : kTolerance;
+  const double tolerance = verification.tolerance = std::max(verification.tolerance, trial.tolerance.value_or(usual));
+  const auto record = [=, this, &verification](const Tensors& expected) {
+    compare_frame(session_, frame + 1, expected, actual, verification);
+  };
+  if (Access::state(session_).backend() == Backend::Cpu) return run_on(Backend::Reference, inputs, frame, record);
+  run_on(Backend::Cpu, inputs, frame, [=, this](const Tensors& quick) {
+    if (agree(quick, actual, tolerance)) return record(quick);
+    run_on(Backend::Reference, inputs, frame, [=, this](const Tensors& expected) {
+      trusted_ = agree(expected, quick, tolerance / 2) ? Backend::Cpu : Backend::Reference;
+      record(expected);
+    });
+  });
+}
+
+void Judge::run_on(Backend backend, const Tensors& inputs, int frame, const Script::Receiver& done) {
+  if (!sessions_.contains(backend))
+    sessions_.emplace(backend, cpu_session(Access::state(session_).tracer.program(), backend));
+  script_.run_and_read(sessions_.at(backend), inputs, frame, done);
 }
 
 std::string summary_of(const Verification& verification) {

@@ -6,8 +6,28 @@
 // Comparing a session's results with the CPU's. All tensors here are on the host.
 namespace kiln::runtime {
 
-/// The session that others are compared with.
-Session cpu_session(onnx::Program program);
+/// A new session of a program, on the CPU back end or the reference.
+Session cpu_session(onnx::Program program, Backend backend);
+
+/// Compares a session's runs with the CPU back end, and has the reference evaluator settle a disagreement. A session
+/// that is itself on the CPU is compared with the reference alone.
+class Judge {
+ public:
+  Judge(Script& script, Session session) : script_(script), session_(std::move(session)) {}
+
+  /// Adds a run to the verification. It had `frame`, counted from 0, as its seed.
+  void check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual, Verification& verification);
+  /// The faster of the two that is known to be right about the run that failed.
+  Backend trusted() const { return trusted_; }
+
+ private:
+  void run_on(Backend backend, const Tensors& inputs, int frame, const Script::Receiver& done);
+
+  Script& script_;
+  Session session_;
+  std::map<Backend, Session> sessions_;
+  Backend trusted_ = Backend::Reference;
+};
 
 /// As "float32[1,3]".
 std::string type_of(const Tensor& tensor);
@@ -15,9 +35,8 @@ std::string type_of(const Tensor& tensor);
 /// As Verification::Output::error.
 double error_of(const Tensor& expected, const Tensor& actual);
 
-/// Adds one frame to a verification: its tolerance, its outputs and whether it has passed.
-void compare_frame(const Session& session, const Trial& trial, int frame, const Tensors& expected,
-                   const Tensors& actual, Verification& verification);
+/// Whether every output is within the tolerance.
+bool agree(const Tensors& expected, const Tensors& actual, double tolerance);
 
 std::string summary_of(const Verification& verification);
 

@@ -17,7 +17,7 @@ constexpr int kCoarseRunFactor = 10;
 
 Device device_of(const Session& session) {
   const std::optional<Device>& device = Access::state(session).device;
-  if (!device) fail("only the GPU back end can be profiled");
+  if (!device) fail("only the GPU and CPU back ends can be profiled");
   return *device;
 }
 

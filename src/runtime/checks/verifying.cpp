@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "runtime/checks/comparison.h"
 #include "runtime/specialisation.h"
 
 namespace kiln::runtime {
@@ -21,9 +20,9 @@ constexpr int kOverflowReach = 4;
 Verifying::Verifying(const Session& session, Trial trial)
     : session_(session),
       program_(Access::state(session).tracer.program()),
-      cpu_(cpu_session(program_)),
+      judge_(*this, session),
       feed_(session, std::move(trial)) {
-  require(Access::state(session).device.has_value(), "only the GPU back end can be verified");
+  require(Access::state(session).device.has_value(), "only the GPU and CPU back ends can be verified");
   const int frames = feed_.trial().runs.value_or(std::max(kFrames, static_cast<int>(feed_.trial().frames.size())));
   repeat([this, frames](int frame) { return frame < frames && result_.passed; },
          [this](int frame) { check_frame(frame); });
@@ -40,29 +39,26 @@ Verifying::Verifying(const Session& session, Trial trial)
 
 void Verifying::check_frame(int frame) {
   const Tensors inputs = frames_.emplace_back(feed_.inputs(frame));
-  // The CPU comes first, so that it sees the state before a faulty run can have changed it.
-  run(cpu_, inputs, frame, [=, this](const Tensors& expected) {
+  // The CPU gets the state as it was before a faulty run can have changed it.
+  read(inputs, [=, this](const Tensors& copies) {
     run(session_, inputs, frame, [=, this](const Tensors& outputs) {
       feed_.take_state(outputs);
-      read(outputs, [=, this](const Tensors& actual) {
-        compare_frame(session_, feed_.trial(), frame + 1, expected, actual, result_);
-      });
+      read(outputs, [=, this](const Tensors& actual) { judge_.check(feed_.trial(), frame, copies, actual, result_); });
     });
   });
 }
 
 void Verifying::on_cpu(const onnx::Program& program, const Receiver& done) {
-  run(cpu_session(program), frames_.back(), frames_.size() - 1, done);
+  run_and_read(cpu_session(program, judge_.trusted()), frames_.back(), frames_.size() - 1, done);
 }
 
 void Verifying::replay(const onnx::Program& program, const std::function<void(bool)>& done) {
-  const auto gpu = Access::make<Session>(program, SessionOptions{.device = Access::state(session_).device});
+  const Session::State& own = Access::state(session_);
+  const auto gpu = Access::make<Session>(
+      program, SessionOptions{.backend = own.backend(), .device = own.device, .threads = own.cpu_threads});
   for (size_t frame = 0; frame + 1 < frames_.size(); ++frame) run(gpu, frames_[frame], frame, [](const Tensors&) {});
   run_and_read(gpu, frames_.back(), frames_.size() - 1, [=, this](const Tensors& actual) {
-    on_cpu(program, [=, this](const Tensors& expected) {
-      const auto agree = [&](const Tensor& a, const Tensor& b) { return error_of(a, b) <= result_.tolerance; };
-      done(!std::equal(expected.begin(), expected.end(), actual.begin(), agree));
-    });
+    on_cpu(program, [=, this](const Tensors& expected) { done(!agree(expected, actual, result_.tolerance)); });
   });
 }
 

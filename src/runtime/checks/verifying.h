@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/checks/comparison.h"
 #include "runtime/checks/feed.h"
 #include "runtime/checks/probes.h"
 
@@ -15,7 +16,7 @@ class Verifying final : public Script {
 
  private:
   void check_frame(int frame);
-  /// Gives the program's outputs in the failed frame, from a new session on the GPU and from the CPU.
+  /// Gives the program's outputs in the failed frame, from a new session like this one and from the CPU.
   void replay(const onnx::Program& program, const std::function<void(bool differs)>& done);
   void on_cpu(const onnx::Program& program, const Receiver& done);
   /// The first stretch that diverges is from `low` to `high`.
@@ -25,7 +26,7 @@ class Verifying final : public Script {
 
   Session session_;
   onnx::Program program_;
-  Session cpu_;
+  Judge judge_;
   Feed feed_;
   /// The inputs of each frame so far.
   std::vector<Tensors> frames_;

@@ -14,6 +14,7 @@ namespace kiln {
 namespace {
 
 using runtime::make_guarded;
+using runtime::name_of;
 
 /// Open for as long as any session uses it.
 Device default_device() {
@@ -32,11 +33,9 @@ Session load_on_backend(std::shared_ptr<const Source> model, SessionOptions opti
   return loading->take();
 }
 
-std::string name_of(Backend backend) { return backend == Backend::Gpu ? "gpu" : "reference"; }
-
 Session load_verified(const std::shared_ptr<const Source>& model, const SessionOptions& options) {
   Session session = load_on_backend(model, options);
-  if (options.verify && options.backend == Backend::Gpu) {
+  if (options.verify && options.backend != Backend::Reference) {
     const Verification verification = session.verify(*options.verify);
     require(verification.passed, "the model failed verification: ", verification.summary);
   }

@@ -3,6 +3,7 @@ import { passed } from "../errors.js";
 import type { ModelFile } from "../files/file.js";
 import type { Sources } from "../sources.js";
 import { Table } from "../table.js";
+import type { Tickets } from "../tickets.js";
 import { pause } from "../turns.js";
 import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
@@ -17,18 +18,6 @@ interface Group {
   readonly buffers: readonly GPUBuffer[];
 }
 
-export interface Awaited {
-  /** Resolves when the core may go on. */
-  readonly settled: Promise<unknown>;
-  /** Whether what the core does next rests on the GPU's work so far. */
-  readonly needsGpu: boolean;
-}
-
-interface Ticket extends Awaited {
-  /** Once settled: hands the result to the core, or throws. */
-  deliver?: () => void;
-}
-
 /** kiln::host::Device on WebGPU; include/kiln/device.h has the contract. */
 export class Device {
   readonly commands: Commands;
@@ -41,12 +30,13 @@ export class Device {
   readonly #compiler: Pipelines;
   readonly #pipelines = new Table<Pipeline>();
   readonly #groups = new Table<Group>();
-  readonly #tickets = new Table<Ticket>();
+  readonly #tickets: Tickets;
   readonly #readPace = new Pace();
   readonly #workPace = new Pace();
 
-  constructor(gpu: GPUDevice, core: Core) {
+  constructor(gpu: GPUDevice, core: Core, tickets: Tickets) {
     this.#core = core;
+    this.#tickets = tickets;
     this.#nudger = new Nudger(gpu.queue);
     this.#compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
@@ -58,10 +48,6 @@ export class Device {
   /** The size of the buffers that are kept for uploads and read-backs. */
   get stagingBytes(): number {
     return this.uploads.bytes + this.downloads.shelf.bytes;
-  }
-
-  awaited(ticket: number): Awaited {
-    return this.#tickets.get(ticket);
   }
 
   imports(sources: Sources): Imports {
@@ -81,13 +67,13 @@ export class Device {
       submitTimed: (dispatches, count, into) => this.#submitTimed(dispatches, count, into),
       compileMs: (pipeline) => this.#pipelines.get(pipeline).ms,
       now: () => performance.now(),
-      awaitWrite: (buffer) => this.#issueIf(this.#writing(this.buffers.get(buffer))),
-      awaitTurn: () => this.#issueIf(pause()),
-      awaitPipelines: () => this.#issue(passed(this.#compiler.compiled())),
+      awaitWrite: (buffer) => this.#tickets.issueIf(this.#writing(this.buffers.get(buffer))),
+      awaitTurn: () => this.#tickets.issueIf(pause()),
+      awaitPipelines: () => this.#tickets.issue(passed(this.#compiler.compiled())),
       awaitWork: () => this.#awaitWork(),
       read: (buffer, into, size) => this.#read(buffer, into, size),
-      poll: (ticket) => this.#poll(ticket),
-      abandon: (ticket) => void this.#tickets.remove(ticket),
+      poll: (ticket) => this.#tickets.poll(ticket),
+      abandon: (ticket) => this.#tickets.abandon(ticket),
     };
   }
 
@@ -157,12 +143,12 @@ export class Device {
 
   #submitTimed(dispatches: Pointer, count: number, into: Pointer): number {
     const timing = timePasses(this.commands, this.downloads, count, this.#prepare(dispatches, count));
-    return this.#issue(timing, (times) => new Float64Array(this.#core.memory, into, count).set(times));
+    return this.#tickets.issue(timing, (times) => new Float64Array(this.#core.memory, into, count).set(times));
   }
 
   #awaitWork(): number {
     this.commands.submit();
-    return this.#issue(this.#nudger.wait(this.commands.device.queue.onSubmittedWorkDone(), this.#workPace));
+    return this.#tickets.issue(this.#nudger.wait(this.commands.device.queue.onSubmittedWorkDone(), this.#workPace));
   }
 
   #read(buffer: number, into: Pointer, size: number): number {
@@ -171,33 +157,6 @@ export class Device {
     this.commands.submit();
     // The engine waits for the batch's own check before it lets the core see these bytes.
     const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readPace);
-    return this.#issue(reading, (data) => this.#core.bytes(into, size).set(new Uint8Array(data)));
-  }
-
-  /** For what the core awaits of the page alone. */
-  #issueIf(work: Promise<unknown> | undefined): number {
-    return work ? this.#issue(work, undefined, false) : 0;
-  }
-
-  #issue<T>(work: Promise<T>, deliver?: (result: T) => void, needsGpu = true): number {
-    const ticket: Ticket = {
-      needsGpu,
-      settled: work.then(
-        (result) => (ticket.deliver = () => deliver?.(result)),
-        (error: unknown) =>
-          (ticket.deliver = () => {
-            throw error;
-          }),
-      ),
-    };
-    return this.#tickets.add(ticket);
-  }
-
-  #poll(id: number): boolean {
-    const { deliver } = this.#tickets.get(id);
-    if (!deliver) return false;
-    this.#tickets.remove(id);
-    deliver();
-    return true;
+    return this.#tickets.issue(reading, (data) => this.#core.bytes(into, size).set(new Uint8Array(data)));
   }
 }

@@ -19,7 +19,8 @@ export const isPixels = ({ dtype, shape }: Tensor) => dtype === "uint8" && shape
  */
 export async function toPixels(image: Tensor | ImageSource, { device }: DeviceOption = {}): Promise<Tensor<"uint8">> {
   if (!(image instanceof Tensor)) return uploadPixels(await Engine.on(device ?? (await defaultDevice())), image);
-  if (isPixels(image) && image.storage instanceof CoreStorage) return image.held() as Tensor<"uint8">;
+  const isInPlace = image.storage instanceof CoreStorage && (image.location === "gpu" || !device);
+  if (isPixels(image) && isInPlace) return image.held() as Tensor<"uint8">;
   const attributes = isPixels(image) ? { channels_last: 1 } : undefined;
   const [pixels] = await runStep({ operator: "kiln.ToPixels", attributes, inputs: { image } }, device);
   return pixels as Tensor<"uint8">;

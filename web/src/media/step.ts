@@ -60,19 +60,22 @@ export function deviceOf(...values: unknown[]): GPUDevice | undefined {
 const sessions = new WeakMap<GPUDevice, Map<string, Promise<Session>>>();
 
 /** Takes the inputs as they are at the call, and gives the outputs in order. */
-export async function runStep(step: Step, device = deviceOf(...Object.values(step.inputs))): Promise<Tensor[]> {
+export async function runStep(step: Step, device?: GPUDevice): Promise<Tensor[]> {
   const { operator, attributes, inputs } = step;
   for (const [name, value] of Object.entries(inputs)) {
     if (!(value instanceof Tensor)) throw new TypeError(`${name}: expected a Tensor`);
   }
-  const key = JSON.stringify([operator, attributes, Object.values(inputs).map(({ dtype }) => dtype)]);
+  // Results of the CPU back end stay there, unless a device is named.
+  const made = Object.values(inputs).filter(({ storage }) => storage instanceof CoreStorage);
+  const staysOnCpu = !device && made.length > 0 && made.every(({ location }) => location === "cpu");
+  const key = JSON.stringify([staysOnCpu, operator, attributes, Object.values(inputs).map(({ dtype }) => dtype)]);
   const held = Object.entries(inputs).map(([name, tensor]) => [name, tensor.held()] as const);
   try {
-    const gpu = device ?? (await defaultDevice());
+    const gpu = device ?? deviceOf(...made) ?? (await defaultDevice());
     const known = sessions.get(gpu) ?? new Map<string, Promise<Session>>();
     const session =
       known.get(key) ??
-      Session.load(modelOf(step), gpu === NO_GPU ? { backend: "reference", device: gpu } : { device: gpu });
+      Session.load(modelOf(step), { backend: staysOnCpu || gpu === NO_GPU ? "cpu" : "gpu", device: gpu });
     sessions.set(gpu, known.set(key, session));
     if (known.size > KEPT_SESSIONS) known.delete(known.keys().next().value as string);
     try {

@@ -66,12 +66,12 @@ export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8
     packers.set(engine, packer);
     const texture = packer.textureOf(source, [width, height]);
     core.putShape(shape);
-    const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length);
+    const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length, false);
     const buffer = engine.bufferOf(made);
     device.commands.pass((pass) => packer.pack(pass, texture, buffer));
     return made;
   });
-  const output = { engine, tensor, onGpu: true, habit: new Habit(), staged: undefined };
+  const output = { engine, tensor, home: "gpu" as const, habit: new Habit(), staged: undefined };
   return new Tensor("uint8", new CoreStorage("uint8", shape, output, batch.check));
 }
 

@@ -9,23 +9,27 @@ function refuse(option: string, why: string): never {
   throw new Error(`Kiln cannot honour the option ${option}: ${why}`);
 }
 
-/** Providers are a list of preferences, so WebGPU need only be among them. */
-function webGpuProvider({ executionProviders = [] }: Options): Partial<InferenceSession.WebGpuExecutionProviderOption> {
-  if (executionProviders.length === 0) return {};
+/** Providers are a list of preferences. As in ONNX Runtime, WebGPU comes first wherever it is named. */
+function providersOf({ executionProviders = [] }: Options): {
+  webGpu: Partial<InferenceSession.WebGpuExecutionProviderOption> | undefined;
+  hasCpu: boolean;
+} {
+  if (executionProviders.length === 0) return { webGpu: {}, hasCpu: true };
   const providers = executionProviders.map((provider) =>
     typeof provider === "string" ? { name: provider } : provider,
   );
-  const found = providers.find(({ name }) => name === "webgpu");
+  const webGpu = providers.find(({ name }) => name === "webgpu") as
+    InferenceSession.WebGpuExecutionProviderOption | undefined;
+  const hasCpu = providers.some(({ name }) => name === "wasm" || name === "cpu");
   const asked = providers.map(({ name }) => `"${name}"`).join(", ");
-  const advice = 'name "webgpu" too, which in transformers.js is the option device: "webgpu"';
-  if (!found) refuse("executionProviders", `it has only "webgpu", and was asked for ${asked}; ${advice}`);
-  return found as InferenceSession.WebGpuExecutionProviderOption;
+  if (!webGpu && !hasCpu) refuse("executionProviders", `it has "webgpu", "wasm" and "cpu", and was asked for ${asked}`);
+  return { webGpu, hasCpu };
 }
 
 /** Options that only tune ONNX Runtime are ignored. Those that ask for something Kiln does not do are errors. */
 export function translate(options: Options): SessionOptions {
-  const provider = webGpuProvider(options);
-  if (provider.forceCpuNodeNames?.length) refuse("forceCpuNodeNames", "it does not place nodes by name");
+  const { webGpu, hasCpu } = providersOf(options);
+  if (webGpu?.forceCpuNodeNames?.length) refuse("forceCpuNodeNames", "it does not place nodes by name");
   if (options.optimizedModelFilePath) refuse("optimizedModelFilePath", "it writes no optimised model");
   if (options.enableProfiling) refuse("enableProfiling", "it writes no profile in ONNX Runtime's format");
   if (options.epContextDataRead) refuse("epContextDataRead", "it loads no precompiled models");
@@ -40,11 +44,15 @@ export function translate(options: Options): SessionOptions {
   );
   const extra = options.extra?.session as Record<string, unknown> | undefined;
   const noFallback = extra?.disable_cpu_ep_fallback ?? options.extra?.["session.disable_cpu_ep_fallback"];
+  const allowHost = !["1", 1, true].some((yes) => yes === noFallback);
   return {
+    backend: webGpu ? "gpu" : "cpu",
+    fallbacks: webGpu && hasCpu && allowHost ? ["cpu"] : [],
+    threads: env.wasm.numThreads ?? 0,
     externalData: Object.fromEntries(files),
     dimensions: options.freeDimensionOverrides ?? {},
-    allowHost: !["1", 1, true].some((yes) => yes === noFallback),
-    device: provider.device ?? env.webgpu.device,
+    allowHost,
+    device: webGpu?.device ?? env.webgpu.device,
   };
 }
 

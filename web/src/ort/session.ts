@@ -107,7 +107,7 @@ export class InferenceSession implements Ort {
   async #deliver(name: string, tensor: Tensor, target: OnnxValue | null | undefined): Promise<OnnxValue> {
     try {
       if (target) return await fill(target, tensor);
-      return this.#onGpu.has(name) ? toOrtOnGpu(tensor) : await toOrtOnCpu(tensor);
+      return this.#onGpu.has(name) && tensor.location === "gpu" ? toOrtOnGpu(tensor) : await toOrtOnCpu(tensor);
     } catch (error) {
       throw about(`output "${name}"`, error);
     }

@@ -1,0 +1,128 @@
+import type { Core, Imports } from "../core.js";
+import type { ModelFile } from "../files/file.js";
+import { tooShort } from "../files/model_files.js";
+import type { Sources } from "../sources.js";
+import type { Tickets } from "../tickets.js";
+import { Gate, pause } from "../turns.js";
+import { Computer } from "./computer.js";
+
+const PIECE = 4 << 20;
+const PIECES_AT_ONCE = 4;
+/** Below this, a weight that is in memory is copied without asking for a turn. */
+const SMALL_BYTES = 64 << 10;
+const MOST_THREADS = 256;
+const [RANGE_BYTES, DISPATCH_BYTES] = [12, 16];
+
+/** kiln::host::Device on the CPU; include/kiln/device.h has the contract. It fetches nothing until it is opened. */
+export class CpuDevice {
+  #opened: Computer | undefined;
+  readonly #gate = new Gate(PIECES_AT_ONCE);
+  /** Buffers that are being filled from a file. One that has failed stays, for every plan that shares it. */
+  readonly #filling = new Map<number, { done?: Promise<void> }>();
+
+  constructor(
+    private readonly core: Core,
+    private readonly tickets: Tickets,
+  ) {}
+
+  get hasCrashed(): boolean {
+    return this.#opened?.crash !== undefined;
+  }
+
+  /** Gets ready for a session with this many threads, or with 0 the default. Says why it will have fewer, if so. */
+  async open(threads = 0): Promise<string> {
+    if (!Number.isInteger(threads) || threads < 0 || threads > MOST_THREADS) {
+      throw new RangeError(`threads: expected 1 to ${MOST_THREADS}, or 0 for the default, got ${threads}`);
+    }
+    const computer = await Computer.open();
+    const { workers } = (this.#opened ??= computer);
+    const wanted = Computer.wanted(threads);
+    await workers.reserve(wanted);
+    return wanted > Math.max(workers.count, 1) ? workers.obstacle : "";
+  }
+
+  /** Resolves when the work so far is done. */
+  finished(): Promise<void> {
+    return this.#computer.inOrder(() => undefined);
+  }
+
+  /** Takes the bytes as they are now. */
+  write(buffer: number, bytes: Uint8Array): void {
+    const computer = this.#computer;
+    const held = computer.isIdle ? bytes : bytes.slice();
+    void computer.inOrder(() => computer.bytesOf(buffer, held.length).set(held));
+  }
+
+  read(buffer: number, size: number): Promise<Uint8Array<ArrayBuffer>> {
+    return this.#computer.inOrder(() => this.#computer.bytesOf(buffer, size).slice());
+  }
+
+  /** The functions of web/wasm/cpu_device.cpp. */
+  imports(sources: Sources): Imports {
+    const { core, tickets } = this;
+    const later = (task: (computer: Computer) => unknown) => void this.#computer.inOrder(() => task(this.#computer));
+    return {
+      threads: (threads) => Math.min(Computer.wanted(threads), Math.max(this.#computer.workers.count, 1)),
+      createBuffer: (size) => {
+        const buffer = size < 2 ** 31 && this.#computer.interpreter.createBuffer(size);
+        if (!buffer) throw new Error("out of WebAssembly memory");
+        return buffer;
+      },
+      destroyBuffer: (buffer) => {
+        this.#filling.delete(buffer);
+        later(({ interpreter }) => interpreter.destroyBuffer(buffer));
+      },
+      write: (buffer, data, size) => this.write(buffer, core.bytes(data, size)),
+      writeSource: (buffer, source, offset, size) => this.#writeFrom(buffer, sources.file(source), offset, size),
+      copy: (from, to, size) => later((computer) => computer.bytesOf(to, size).set(computer.bytesOf(from, size))),
+      createProgram: (bytes, size) => this.#computer.pass(core.bytes(bytes, size)).createProgram(size),
+      destroyProgram: (program) => later(({ interpreter }) => interpreter.destroyProgram(program)),
+      createGroup: (ranges, count) => this.#computer.pass(core.bytes(ranges, count * RANGE_BYTES)).createGroup(count),
+      destroyGroup: (group) => later(({ interpreter }) => interpreter.destroyGroup(group)),
+      submit: (dispatches, count, into) => {
+        const list = core.bytes(dispatches, count * DISPATCH_BYTES).slice();
+        const running = this.#computer.inOrder(() => this.#computer.run(list, count));
+        return into && tickets.issue(running, (times) => new Float64Array(core.memory, into, count).set(times), false);
+      },
+      awaitWrite: (buffer) => tickets.issueIf(this.#filling.get(buffer)?.done),
+      awaitTurn: () => tickets.issueIf(pause()),
+      awaitWork: () => tickets.issueIf(this.finished()),
+      read: (buffer, into, size) =>
+        tickets.issue(this.read(buffer, size), (bytes) => core.bytes(into, size).set(bytes), false),
+      poll: (ticket) => tickets.poll(ticket),
+      abandon: (ticket) => tickets.abandon(ticket),
+    };
+  }
+
+  get #computer(): Computer {
+    if (!this.#opened) throw new Error("internal error in Kiln: the CPU back end is used before it is opened");
+    return this.#opened;
+  }
+
+  /** No work can be using the buffer, which is new. */
+  #writeFrom(buffer: number, file: ModelFile, offset: number, size: number): void {
+    const bytes = size <= SMALL_BYTES && file.view(offset, size);
+    if (bytes) {
+      this.#computer.bytesOf(buffer, size).set(bytes);
+      return;
+    }
+    const entry: { done?: Promise<void> } = {};
+    this.#filling.set(buffer, entry);
+    // A number may come to stand for another buffer.
+    const isWanted = () => this.#filling.get(buffer) === entry;
+    const fill = async () => {
+      for (let sent = 0; sent < size && isWanted(); sent += PIECE) {
+        const length = Math.min(PIECE, size - sent);
+        await file.arrival(offset + sent + length);
+        await this.#gate.pass(async () => {
+          const piece = file.view(offset + sent, length) ?? (await file.read(offset + sent, length));
+          if (piece.length < length) throw tooShort(file, offset + size);
+          await pause();
+          if (isWanted()) this.#computer.bytesOf(buffer, length, sent).set(piece);
+        });
+      }
+      if (isWanted()) this.#filling.delete(buffer);
+    };
+    (entry.done = fill()).catch(() => undefined);
+  }
+}

@@ -1,0 +1,53 @@
+import { Table } from "./table.js";
+
+export interface Awaited {
+  /** Resolves when the core may go on. */
+  readonly settled: Promise<unknown>;
+  /** Whether what the core does next rests on the GPU's work so far. */
+  readonly needsGpu: boolean;
+}
+
+interface Ticket extends Awaited {
+  /** Once settled: hands the result to the core, or throws. */
+  deliver?: () => void;
+}
+
+/** The requests that the core has made of its devices. */
+export class Tickets {
+  readonly #tickets = new Table<Ticket>();
+
+  awaited(ticket: number): Awaited {
+    return this.#tickets.get(ticket);
+  }
+
+  issue<T>(work: Promise<T>, deliver?: (result: T) => void, needsGpu = true): number {
+    const ticket: Ticket = {
+      needsGpu,
+      settled: work.then(
+        (result) => (ticket.deliver = () => deliver?.(result)),
+        (error: unknown) =>
+          (ticket.deliver = () => {
+            throw error;
+          }),
+      ),
+    };
+    return this.#tickets.add(ticket);
+  }
+
+  /** For what the core awaits of anything but the GPU. Gives 0 for no work. */
+  issueIf(work: Promise<unknown> | undefined): number {
+    return work ? this.issue(work, undefined, false) : 0;
+  }
+
+  poll(id: number): boolean {
+    const { deliver } = this.#tickets.get(id);
+    if (!deliver) return false;
+    this.#tickets.remove(id);
+    deliver();
+    return true;
+  }
+
+  abandon(id: number): void {
+    this.#tickets.remove(id);
+  }
+}
