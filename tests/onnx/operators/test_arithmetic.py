@@ -183,7 +183,9 @@ CASES["atan2-as-PyTorch-exports-it"] = Case(
     outputs="y, plain",
     expect=[
         np.arctan2(plane["v"], plane["u"]),
-        np.float32([[np.nan, 0, 0, 1.5 * np.pi, -np.pi / 2, np.arctan(-3) + np.pi, np.arctan(0.25), np.arctan(0.4) + np.pi]]),
+        np.float32(
+            [[np.nan, 0, 0, 1.5 * np.pi, -np.pi / 2, np.arctan(-3) + np.pi, np.arctan(0.25), np.arctan(0.4) + np.pi]]
+        ),
     ],
 )
 CASES["MelWeightMatrix"] = Case(

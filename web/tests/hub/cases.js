@@ -67,11 +67,11 @@ async function transcribe(transcriber, { read }) {
 }
 
 /** A case that runs one file through the API of onnxruntime-web. */
-function direct(model, file, feeds, rest) {
+function direct(model, file, feeds, { describe = (outputs) => outputs, ...rest }) {
   async function run(host) {
     const session = await host.ort.InferenceSession.create(`${host.folder}/${model}/${file}`);
     const outputs = Object.entries(await session.run(await feeds(host)));
-    return Object.fromEntries(outputs.map(([name, { data }]) => [name, Array.from(data, Number)]));
+    return describe(Object.fromEntries(outputs.map(([name, { data }]) => [name, Array.from(data, Number)])));
   }
   return { task: "text-to-speech", model, precision: "fp32", tolerance: FLOAT32, run, ...rest };
 }
@@ -121,7 +121,10 @@ export const CASES = {
   piper: direct("piper", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", piperFeeds, {
     scope: "The waveform, without noise",
   }),
-  kokoro: direct("kokoro", "onnx/model_zero_phase.onnx", kokoroFeeds, { scope: "The waveform, with zero phase" }),
+  kokoro: direct("kokoro", "onnx/model_comparable.onnx", kokoroFeeds, { scope: "The waveform, as below" }),
+  "kokoro-unchanged": direct("kokoro", "onnx/model.onnx", kokoroFeeds, {
+    describe: ({ waveform }) => ({ text: `${waveform.filter(Number.isFinite).length} finite samples` }),
+  }),
   "kokoro-q8": direct("kokoro", "onnx/model_quantized_spectrum.onnx", kokoroFeeds, {
     ...DYNAMIC,
     precision: "q8",

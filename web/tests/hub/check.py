@@ -67,7 +67,7 @@ def compare(expected: Json, actual: Json, tolerance: float) -> Json:
     faults += [
         f"{key}: the error is {error:.1e}, over {tolerance:g}" for key, error in errors.items() if error > tolerance
     ]
-    return {"faults": faults, "error": max(errors.values()), "text": expected.get("text", "")}
+    return {"faults": faults, "error": max(errors.values(), default=None), "text": expected.get("text", "")}
 
 
 def write_table(page: Path, cases: Json, results: Path) -> None:
@@ -78,8 +78,9 @@ def write_table(page: Path, cases: Json, results: Path) -> None:
         if not file.exists() or (result := json.loads(file.read_text()))["faults"]:
             continue
         text = " ".join(result["text"].split())
-        cells = [f"`{MODELS[case['model']].repository}`", case["task"], case["precision"], f"{result['error']:.0e}"]
-        cells += [f"{case['tolerance']:.0e}", f'"{text}"' if text else case.get("scope", "")]
+        cells = [f"`{MODELS[case['model']].repository}`", case["task"], case["precision"]]
+        cells += ["", ""] if result["error"] is None else [f"{result['error']:.0e}", f"{case['tolerance']:.0e}"]
+        cells.append(f'"{text}"' if text else case.get("scope", ""))
         rows += f"| {' | '.join(cells)} |\n"
     before, _, table_and_after = page.read_text().partition(TABLE_HEAD)
     after = f"\n{table_and_after}".partition("\n\n")[2]
@@ -111,7 +112,8 @@ def main() -> int:
         )
         (results / f"{name}.json").write_text(json.dumps(result))
         failed |= bool(result["faults"])
-        verdict = "FAILED: " + "; ".join(result["faults"]) if result["faults"] else f"ok, error {result['error']:.1e}"
+        error = "" if result.get("error") is None else f", error {result['error']:.1e}"
+        verdict = "FAILED: " + "; ".join(result["faults"]) if result["faults"] else f"ok{error}"
         print(f"{name}: {verdict}", result.get("text", ""), flush=True)
     if options.page:
         write_table(options.page, cases, results)

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from huggingface_hub import snapshot_download
-from kokoro import zero_phase
+from kokoro import make_comparable
 
 TEXT_FILES = ("config.json", "generation_config.json", "preprocessor_config.json", "tokenizer*.json")
 QUICK = ("all-MiniLM-L6-v2", "whisper-tiny")
@@ -125,8 +125,8 @@ def main() -> None:
     add_photograph(options.folder)
     add_speech(options.folder)
     kokoro = options.folder / "kokoro/onnx"
-    zero_phase(kokoro / "model.onnx", kokoro / "model_zero_phase.onnx", keep_waveform=True)
-    zero_phase(kokoro / "model_quantized.onnx", kokoro / "model_quantized_spectrum.onnx", keep_waveform=False)
+    make_comparable(kokoro / "model.onnx", kokoro / "model_comparable.onnx", keep_waveform=True)
+    make_comparable(kokoro / "model_quantized.onnx", kokoro / "model_quantized_spectrum.onnx", keep_waveform=False)
 
 
 if __name__ == "__main__":
