@@ -16,11 +16,14 @@ pytestmark = pytest.mark.naga
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 NAGA = REPOSITORY / "build/naga/bin/naga"
+OLDEST_TARGETS = ["--metal-version", "2.1", "--shader-model", "51"]
 WORKLOADS = Path(os.environ.get("KILN_WORKLOADS", REPOSITORY / "build/workloads"))
 
 draw = Draw()
 integers = {"a": draw.integers(1, 99, 9), "b": draw.integers(1, 9, 9)}
 CASES = test_templates.CASES | fault_cases.CASES
+# Its output is empty, so it has no shader.
+del CASES["empty-where"]
 for name, (_, *arguments) in FUNCTIONS.items():
     inputs = dict(zip("ab", arguments))
     CASES[name] = Case(f"y = {name}({', '.join(inputs)})", inputs, expect=[arguments[0]])
@@ -35,8 +38,7 @@ CASES["suppress"] = Case(
 
 def translate(shader: Path, folder: Path) -> None:
     metal, hlsl = (folder / f"{shader.stem}.{suffix}" for suffix in ("metal", "hlsl"))
-    # Shader model 5.1 is the oldest that WebGPU runs on.
-    done = subprocess.run([NAGA, "--shader-model", "51", shader, metal, hlsl], capture_output=True, text=True)
+    done = subprocess.run([NAGA, *OLDEST_TARGETS, shader, metal, hlsl], capture_output=True, text=True)
     assert done.returncode == 0, f"{shader}: {done.stderr}"
     entries = sum(shader.read_text().count(stage) for stage in ("@compute", "@vertex", "@fragment"))
     assert entries > 0
@@ -52,7 +54,7 @@ def translate_model(model: Path, flags: list[str], folder: Path) -> list[Path]:
     return shaders
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.error])
+@pytest.mark.parametrize("name", CASES)
 def test_a_case(name: str, tmp_path: Path) -> None:
     case = CASES[name]
     case.save(tmp_path)
