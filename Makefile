@@ -47,9 +47,11 @@ test: lint test-native test-web test-hub fuzz size tidy
 test-native: build/native/build.ninja
 	cmake --build --preset native --parallel $(JOBS)
 	build/native/kiln_tests --gtest_brief=1
+	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
+	build/native/kiln_tsan --gtest_brief=1
 	pytest -q
 
-test-web: web $(HUB)/node_modules/package-lock.json
+test-web: native web $(HUB)/node_modules/package-lock.json
 	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*.test.js'
 
 fuzz: build/native/build.ninja

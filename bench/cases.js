@@ -56,7 +56,8 @@ async function wrongOutput(ort, root, layout, options) {
 export const faultOf = (ort, root, layout, options) =>
   wrongOutput(ort, root, layout, options).catch((error) => `REFUSED: ${error.message}`);
 
-export default async function runCases({ noHost, defaultLimits, provider }, tell) {
+export default async function runCases({ noHost, defaultLimits, provider, noFma }, tell) {
+  if (noFma) WebAssembly.validate = () => false;
   const ort = await import("/kiln/ort.js");
   if (defaultLimits) {
     const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });

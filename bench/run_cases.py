@@ -78,6 +78,7 @@ def main() -> int:
     parser.add_argument("--no-host", action="store_true", help="make computing a node on the CPU an error")
     parser.add_argument("--default-limits", action="store_true", help="use a device with no feature or raised limit")
     parser.add_argument("--provider", default="webgpu", choices=("webgpu", "wasm"), help="what runs the models")
+    parser.add_argument("--no-fma", action="store_true", help="give the wasm provider no relaxed SIMD")
     parser.add_argument("--verbose", action="store_true", help="also name the cases that pass")
     parser.add_argument("--export", type=Path, metavar="OUT", help="run nothing, and lay the cases out for a page")
     add_options(parser, "kiln")
@@ -109,7 +110,8 @@ def main() -> int:
         # A page that hangs or dies costs only the case that it was running.
         while waiting:
             (staged / "cases.json").write_text(json.dumps([layout for _, layout in waiting]))
-            args = {"noHost": options.no_host, "defaultLimits": options.default_limits, "provider": options.provider}
+            args = {"noHost": options.no_host, "defaultLimits": options.default_limits}
+            args |= {"provider": options.provider, "noFma": options.no_fma}
             folders = chosen_folders(options) | {"cases": staged}
             result = browse(folders, "/bench/cases.js", args, options.patience, lambda f: record(waiting.pop(0)[0], f))
             if waiting:

@@ -16,6 +16,18 @@ if(NOT EMSCRIPTEN)
   set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS "${interpreter_options}"
                               COMPILE_DEFINITIONS "${highway_targets};NDEBUG" INCLUDE_DIRECTORIES ${highway_folder})
   target_sources(kiln PRIVATE ${interpreter_sources})
+
+  # The tests of threads under ThreadSanitizer. Only the interpreter is built again; the rest comes from the library.
+  if(TARGET GTest::gtest_main)
+    add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/cpu/threads_test.cpp src/cpu/native/device.cpp ${interpreter_sources})
+    set_target_properties(kiln_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    target_include_directories(kiln_tsan PRIVATE src tests)
+    target_include_directories(kiln_tsan SYSTEM PRIVATE node_modules/protozero/include)
+    target_compile_definitions(kiln_tsan PRIVATE HWY_COMPILE_ONLY_STATIC)
+    target_compile_options(kiln_tsan PRIVATE -O0 -gline-tables-only -fsanitize=thread)
+    target_link_options(kiln_tsan PRIVATE -fsanitize=thread)
+    target_link_libraries(kiln_tsan PRIVATE kiln GTest::gtest_main)
+  endif()
   return()
 endif()
 

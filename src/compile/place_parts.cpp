@@ -8,6 +8,8 @@ namespace {
 
 // A Map that selects among more parts than this would run short of bindings.
 constexpr size_t kMostSelectedParts = 5;
+// A CPU computes every part of a select for every element, and starts a kernel to copy a part cheaply.
+constexpr double kLeastCopiedOnCpu = 4096;
 
 // Whether a kernel has each tensor's values at hand, and so can write them anywhere at no cost.
 std::vector<bool> find_results_of_kernels(Unit& unit, const Survey& survey) {
@@ -41,9 +43,10 @@ void flatten(graph::Graph& graph, const Survey& survey, Definition& concat) {
   concat.operands = std::move(parts);
 }
 
-bool is_worth_placing(Unit& unit, int id, const std::vector<bool>& is_result) {
+bool is_worth_placing(Unit& unit, const Survey& survey, int id, const std::vector<bool>& is_result) {
   const Definition& concat = unit.graph[id];
   if (concat.operands.size() > kMostSelectedParts) return true;
+  if (unit.target.is_cpu && !survey.is_constant[id] && unit.size(id) >= kLeastCopiedOnCpu) return true;
   const auto copies =
       std::count_if(concat.operands.begin(), concat.operands.end(), [&](int part) { return !is_result[part]; });
   if (copies > 0) {
@@ -90,7 +93,7 @@ void place_parts(Unit& unit) {
   for (const int id : survey.order) {
     if (unit.notes(id).cache) continue;
     const Kind kind = graph[id].kind;
-    if (kind == Kind::Scatter || (kind == Kind::Concat && is_worth_placing(unit, id, is_result))) {
+    if (kind == Kind::Scatter || (kind == Kind::Concat && is_worth_placing(unit, survey, id, is_result))) {
       write_in_place(unit, id);
     } else if (kind == Kind::Concat) {
       graph[id] = graph::expand(graph, graph[id]);

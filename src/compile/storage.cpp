@@ -13,6 +13,7 @@ namespace {
 constexpr double kDispatchCost = 4e6;
 constexpr double kCpuDispatchCost = 2e4;
 constexpr double kRoundTripCost = 40;  // storing an element and loading it again
+constexpr double kCpuRoundTripCost = 6;
 constexpr double kLoadCost = 4;
 constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
 constexpr double kLargestStoredMask = 1 << 20;
@@ -141,8 +142,9 @@ class Chooser {
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;
     const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
-    const double dispatch_cost = unit_.target.is_cpu ? kCpuDispatchCost : kDispatchCost;
-    if (!is_repeated && (evaluations - size) * cost < dispatch_cost + kRoundTripCost * size) return false;
+    const double storing_cost =
+        unit_.target.is_cpu ? kCpuDispatchCost + kCpuRoundTripCost * size : kDispatchCost + kRoundTripCost * size;
+    if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
     unit_.refuse(id,
                  cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
     return true;

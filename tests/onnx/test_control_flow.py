@@ -209,7 +209,7 @@ case(
 )
 
 
-@pytest.mark.parametrize("backend", ["reference", "gpu"])
+@pytest.mark.parametrize("backend", ["reference", "gpu", "cpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_matches_onnxruntime(tmp_path, name, backend):
     text, opset, runs = CASES[name]

@@ -50,7 +50,7 @@ class Failure:
         return f"seed {self.seed}: {self.cause}\n  {self.folder}"
 
 
-def check(kiln: Kiln, out: Path, seeds: range, shrinks: bool = True) -> list[Failure]:
+def check(kiln: Kiln, out: Path, seeds: range, shrinks: bool = True, saves: bool = False) -> list[Failure]:
     failures = []
     cases: dict[int, Case] = {}
     for seed in seeds:
@@ -67,6 +67,9 @@ def check(kiln: Kiln, out: Path, seeds: range, shrinks: bool = True) -> list[Fai
                 break
         else:
             failures.append(Failure(seed, "the reference back end gave no results that can be compared", out))
+    if saves:
+        for seed, case in cases.items():
+            case.save(out / f"seed-{seed}")
     for position, cause in kiln.failures(list(cases.values())).items():
         seed, case = list(cases.items())[position]
         if shrinks:
@@ -86,11 +89,14 @@ def main() -> int:
     parser.add_argument("--kiln", default=str(ROOT / "build/native/kiln"), help="the kiln command")
     parser.add_argument("--out", type=Path, default=ROOT / "build/random-graphs", help="where failures are written")
     parser.add_argument("--no-shrink", action="store_true", help="write failures as they were drawn")
+    parser.add_argument("--save", action="store_true", help="also write the graphs that pass, for bench/run_cases.py")
     options, test_flags = parser.parse_known_args()
 
     seeds = range(options.first, options.first + options.count)
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
-    check_batch = partial(check, Kiln((options.kiln,), tuple(test_flags)), options.out, shrinks=not options.no_shrink)
+    check_batch = partial(
+        check, Kiln((options.kiln,), tuple(test_flags)), options.out, shrinks=not options.no_shrink, saves=options.save
+    )
     failed = 0
     with ProcessPoolExecutor(options.jobs) as processes:
         for number, failures in enumerate(processes.map(check_batch, batches), 1):

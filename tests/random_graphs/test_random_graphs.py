@@ -28,6 +28,12 @@ def test_the_gpu_agrees_where_tensors_are_split(tmp_path):
     assert not failures, "\n".join(map(str, failures))
 
 
+def test_the_cpu_agrees_with_the_reference(tmp_path):
+    failures = check(Kiln(KILN, ("--backend=cpu", "--threads=3")), tmp_path, range(200))
+    failures += check(Kiln(KILN, ("--backend=cpu", "--binding-limit=512")), tmp_path, range(40, 70))
+    assert not failures, "\n".join(map(str, failures))
+
+
 def test_a_seed_gives_one_graph():
     assert draw(7).to_onnx() == draw(7).to_onnx() != draw(8).to_onnx()
 

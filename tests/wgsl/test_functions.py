@@ -1,4 +1,4 @@
-"""The shader library's functions across their whole range, against NumPy in float64."""
+"""The shader library's functions, and the CPU's, across their whole range, against NumPy in float64."""
 
 import math
 
@@ -20,6 +20,7 @@ FUNCTIONS = {
     "Erf": (np.vectorize(math.erf), ANY),
     "Sigmoid": (lambda x: 1 / (1 + np.exp(-x)), ANY),
     "Log": (np.log, np.concatenate([ANY, draw.uniform(0.999, 1.001, 100)])),
+    "Exp": (np.exp, np.concatenate([ANY, draw.uniform(-60, 88.7, 500)])),
     "Sqrt": (np.sqrt, ANY),
     "Relu": (lambda x: np.maximum(x, 0), ANY),
     "Max": (np.maximum, ANY, OTHER),
@@ -29,7 +30,9 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_function_is_accurate_everywhere(name, tmp_path):
+@pytest.mark.parametrize(("backend", "instructions"), [("gpu", ""), ("cpu", ""), ("cpu", "baseline")])
+def test_a_function_is_accurate_everywhere(name, backend, instructions, tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_SIMD", instructions)
     function, *arguments = FUNCTIONS[name]
     with np.errstate(all="ignore"):
         expected = function(*(a.astype(np.float64) for a in arguments)).astype(np.float32)
@@ -37,7 +40,7 @@ def test_a_function_is_accurate_everywhere(name, tmp_path):
     Case(f"y = {name}({', '.join(inputs)})", inputs, expect=[expected]).save(tmp_path / "case")
     # Near a zero of the sine, the error is that of the angle.
     write_data(tmp_path / "case", [arguments], [[expected]], 3e-5, 1e-7 if name in ("Sin", "Cos") else 1e-30)
-    outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
+    outcome = kiln_test([tmp_path / "case"], backend)["case"]
     assert outcome.verdict == "ok", outcome.detail
 
 

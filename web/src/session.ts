@@ -171,7 +171,10 @@ export class Session {
       signal,
       start,
       finish: (job) => this.#takeOutputs(job),
-      stepped: (finished) => this.#watch(batch, finished && run.foreign && batch.passes <= 1),
+      stepped: (finished) => {
+        // On the CPU, a GPU's failure spoils only the run whose input it had.
+        if (this.#backend !== "cpu") this.#watch(batch, finished && run.foreign && batch.passes <= 1);
+      },
     });
     run.verdict.add(batch.check);
     const entries = made.map(({ name, dtype, shape, output }) => {
@@ -179,7 +182,7 @@ export class Session {
     });
     if (this.#backend !== "cpu") return Object.fromEntries(entries);
     try {
-      await unlessAborted(engine.cpu.finished(), signal);
+      await unlessAborted(Promise.all([engine.cpu.finished(), passed(run.verdict.check)]), signal);
     } catch (error) {
       for (const [, tensor] of entries) tensor.dispose();
       throw error;

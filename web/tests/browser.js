@@ -31,7 +31,11 @@ let browser, server, models;
 
 async function answer(request, response) {
   const folder = { kiln: join(REPOSITORY, "web/dist"), tests: import.meta.dirname, models }[request.url.split("/")[1]];
-  const body = request.url === "/" ? "" : await readFile(join(folder ?? models, basename(request.url))).catch(() => {});
+  const isPage = ["/", "/isolated"].includes(request.url);
+  // A worker's script must have the policy of its page.
+  if (request.url !== "/") response.setHeader("Cross-Origin-Embedder-Policy", "require-corp");
+  if (request.url === "/isolated") response.setHeader("Cross-Origin-Opener-Policy", "same-origin");
+  const body = isPage ? "" : await readFile(join(folder ?? models, basename(request.url))).catch(() => {});
   response.writeHead(body === undefined ? 404 : 200, { "Content-Type": TYPES[extname(request.url)] ?? "text/html" });
   response.end(body);
 }
@@ -72,11 +76,11 @@ export async function withPage(use) {
 
 /**
  * Returns what `body` returns in a page. It gets the exports of page.js, with both of Kiln's modules as `kiln` and `ort`.
- * `prepare` runs there first.
+ * `prepare` runs there first. An `isolated` page may share memory between threads.
  */
-export function inPage(body, { prepare = () => {} } = {}) {
+export function inPage(body, { prepare = () => {}, isolated = false } = {}) {
   return withPage(async (page, origin) => {
-    await page.goto(`${origin}/`);
+    await page.goto(`${origin}/${isolated ? "isolated" : ""}`);
     await page.evaluate(prepare);
     return page.evaluate(`import("/tests/page.js").then(${body})`);
   });

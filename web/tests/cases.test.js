@@ -29,6 +29,30 @@ test("ONNX's cases from PyTorch pass", () => {
   assertAllPass(117, join(suite, "pytorch-converted"), join(suite, "pytorch-operator"));
 });
 
+test("the known faults, the CPU's routines and random graphs pass on the wasm provider, with and without FMA", () => {
+  const folder = join(scratch, "cpu");
+  python("tests/support/fault_cases.py", folder);
+  execFileSync("python", ["tests/cpu/test_routines.py", folder], {
+    cwd,
+    env: { ...process.env, PYTHONPATH: "tests/support" },
+  });
+  python("tests/random_graphs/random_graphs.py", "--count=100", "--save", `--out=${folder}`, "--backend=cpu");
+  for (const flags of [[], ["--no-fma"]]) assertAllPass(170, folder, "--provider=wasm", "--plain", ...flags);
+});
+
+test("ONNX's suite passes on the wasm provider", () => {
+  // tests/onnx/operators/test_onnx_suite.py says what is wrong with each of these.
+  const unsound = "bernoulli|training_dropout|qlinearmatmul_.*int8|dft_inverse|adam_multiple|label_encoder|gradient_of";
+  assertAllPass(
+    1500,
+    suite,
+    "--provider=wasm",
+    "--plain",
+    "--no-host",
+    `--only=^(?!.*(${unsound}|image_decoder|/real/))`,
+  );
+});
+
 test("the runner fails on a wrong value", () => {
   const folder = join(scratch, "wrong");
   cpSync(join(suite, "node/test_add"), folder, { recursive: true });

@@ -35,10 +35,12 @@ class Product {
     if (header_.exact_depth > 0) stretch = std::min(stretch, header_.exact_depth);
     depth_ = Cut(depth, stretch);
     taps_ = Cut(taps, depth_.count > 1 ? 1 : std::min(stretch / depth_.size, kMostTaps));
-    pitch_ = tiling_.columns.size;
-    holds_all_steps_ = int64_t{steps_} * pitch_ <= Scratch::kPanels;
+    holds_all_steps_ = int64_t{steps_} * tiling_.columns.size <= Scratch::kPanels;
     const bool is_narrow = weights_.buffer >= 0 && dtype() != DType::Float32;
     unpacks_in_registers_ = is_narrow && has_few_rows;
+    // Where the sums are dense, the epilogue reads them in place.
+    pitch_ = std::min(tiling_.columns.size,
+                      round_up(tiling_.columns.whole, unpacks_in_registers_ ? kPanel : vector_lanes()));
     // What costs more to fetch again changes more slowly.
     tiling_.has_rows_fastest =
         is_narrow || weights_.buffer < 0 || (header_.left.buffer >= 0 && tiling_.columns.whole > tiling_.rows.whole);
@@ -158,7 +160,7 @@ class Product {
       return {buffer + position_of(steps.outer, steps.row, steps.column),
               static_cast<size_t>(machine_.count(weights_.panel_stride)), steps.columns};
     }
-    float* first = scratch_.panels.data() + (holds_all_steps_ ? steps.row * pitch_ : 0);
+    float* first = scratch_.panels.data() + (holds_all_steps_ ? steps.row * tiling_.columns.size : 0);
     for (int column = 0; column < steps.columns && !are_held; column += kPanel) {
       float* panel = first + column * steps.rows;
       if (weights_.buffer >= 0) {

@@ -8,7 +8,8 @@ namespace {
 // Few rows are near a border, so most are done with after one comparison.
 void pad_rows(const int32_t* row_limits, const int32_t* tap_limits, const RowTable& table, const float* fill,
               const float** starts) {
-  const int32_t tightest = *std::max_element(tap_limits, tap_limits + table.taps);
+  const int64_t tightest = survey(tap_limits, table.taps).max;
+  if (survey(row_limits, table.rows).max + tightest < 0) return;
   for (int row = 0; row < table.rows; ++row) {
     const int64_t limit = row_limits[row];
     if (limit + tightest < 0) continue;
@@ -27,9 +28,7 @@ void find_in_place(Machine& machine, const Operand& operand, const Tile& tile, i
     const uintptr_t base =
         reinterpret_cast<uintptr_t>(machine.call().buffers[operand.buffer].data()) +
         sizeof(float) * (static_cast<uintptr_t>(machine.values<int32_t>(operand.tap_offsets)[tap]) + tile.column);
-    const float** next = starts + tap * table.pitch;
-    for (int row = 0; row < tile.rows; ++row)
-      next[row] = reinterpret_cast<const float*>(base + sizeof(float) * row_offsets[row]);
+    fill_addresses(starts + tap * table.pitch, base, row_offsets, tile.rows);
   }
   if (operand.limit_count == 0) return;
   float* fill = machine.scratch().fill.data();
@@ -56,7 +55,7 @@ RowTable rows_of(Machine& machine, const Operand& operand, const Tile& tile, int
     }
     for (int row = 0; row < tile.rows; ++row) starts[row] = room + row * table.depth;
   }
-  for (int tap = 0; tap < table.taps; ++tap, starts += table.pitch)
+  for (int tap = 0; tap < table.taps && tile.rows < table.pitch; ++tap, starts += table.pitch)
     std::fill(starts + tile.rows, starts + table.pitch, starts[0]);
   return table;
 }

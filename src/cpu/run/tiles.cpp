@@ -27,7 +27,8 @@ int run_tiles(Machine& machine, Team::Tasks* tasks) {
   const Header& header = machine.header();
   const std::vector<Stage>& stages = machine.call().program->stages;
   Tiling tiling{.outers = machine.count(header.outers),
-                .columns = Cut(machine.count(header.columns), header.widest, 16)};
+                .columns = Cut(machine.count(header.columns), header.widest, 16),
+                .has_rows_fastest = true};
   int widest = std::clamp(tiling.columns.whole, 1, tiling.columns.size);
   for (const Stage& stage : stages) widest = std::max(widest, std::min(machine.count(stage.columns), kTileElements));
   tiling.rows = Cut(machine.count(header.rows), kTileElements / widest);

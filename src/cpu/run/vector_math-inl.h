@@ -27,6 +27,12 @@ HWY_INLINE Ints splat(int32_t value) { return hn::Set(kInts, value); }
 HWY_INLINE Ints bits_of(Floats x) { return hn::BitCast(kInts, x); }
 HWY_INLINE Floats from_bits(Ints bits) { return hn::BitCast(kFloats, bits); }
 
+#if HWY_NATIVE_FMA || defined(__wasm_relaxed_simd__)
+constexpr bool kHasFma = true;
+#else
+constexpr bool kHasFma = false;
+#endif
+
 /// a * b + c, rounded once or twice.
 template <class Vector>
 HWY_INLINE Vector mul_add(Vector a, Vector b, Vector c) {

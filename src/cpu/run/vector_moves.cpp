@@ -97,6 +97,20 @@ void write_rows(void* to, const Offsets& offsets, const void* tile, int pitch, i
   }
 }
 
+void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int count) {
+  using Address = hwy::SignedFromSize<sizeof base>;
+  constexpr hn::Repartition<Address, decltype(kInts)> kAddresses;
+  const auto first = hn::Set(kAddresses, static_cast<Address>(base));
+  for (int i = 0; i < count; i += static_cast<int>(hn::Lanes(kAddresses))) {
+#if UINTPTR_MAX > UINT32_MAX
+    const auto wide = hn::PromoteTo(kAddresses, hn::LoadU(hn::Rebind<int32_t, decltype(kAddresses)>(), offsets + i));
+#else
+    const Ints wide = hn::LoadU(kInts, offsets + i);
+#endif
+    hn::StoreU(first + hn::ShiftLeft<2>(wide), kAddresses, reinterpret_cast<Address*>(out + i));
+  }
+}
+
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -113,6 +127,9 @@ void read_rows(void* out, const void* from, const Offsets& rows, int columns) {
 }
 void write_rows(void* to, const Offsets& rows, const void* tile, int pitch, int columns) {
   KILN_BEST(write_rows)(to, rows, tile, pitch, columns);
+}
+void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int count) {
+  KILN_BEST(fill_addresses)(out, base, offsets, count);
 }
 
 }  // namespace kiln::cpu

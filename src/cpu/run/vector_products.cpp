@@ -25,36 +25,46 @@ constexpr int kPanel = plan::kPanelColumns;
 
 // The sums of one block fill the registers: 32 with AVX-512 and on ARM, else 16.
 constexpr int kBlockVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
-#ifndef KILN_MR
-#define KILN_MR 6
-#endif
-constexpr int kBlockRows = HWY_ARCH_WASM ? KILN_MR : 6;
+// Without FMA, a product needs a register of its own.
+constexpr int kBlockRows = kHasFma ? 6 : 4;
 static_assert(kRowGroup % kBlockRows == 0);
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, class Left>
+HWY_INLINE void add_step(Floats (&sums)[kRows][kVectors], const Left& left, size_t step, const float* right,
+                         size_t panel_stride) {
+  Floats weights[kVectors];
+  KILN_EACH(v, kVectors)
+  weights[v] = hn::LoadU(kFloats, right + v * kLanes / kPanel * panel_stride + v * kLanes % kPanel);
+  KILN_EACH(r, kRows) {
+    const Floats value = splat(left[r][step]);
+    KILN_EACH(v, kVectors) sums[r][v] = mul_add(value, weights[v], sums[r][v]);
+  }
+}
+
+template <int kRows, int kVectors, bool kIsDeep>
 HWY_NOINLINE void multiply_block(const RowTable& left, int top, const float* right, size_t panel_stride, float* out,
                                  int pitch, bool adds) {
   Floats sums[kRows][kVectors];
-  KILN_EACH(r, kRows)
-  KILN_EACH(v, kVectors) sums[r][v] = adds ? hn::LoadU(kFloats, out + r * pitch + v * kLanes) : splat(0.0F);
+  KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] = splat(0.0F);
   const size_t depth = left.depth;
+  const size_t tap_pitch = left.pitch;
   const float* const* starts = left.starts + top;
-  for (int taps = left.taps; taps > 0; --taps, starts += left.pitch) {
-    const float* rows[kRows];
-    KILN_EACH(r, kRows) rows[r] = starts[r];
-    size_t step = 0;
 #pragma clang loop unroll(disable)
-    do {
-      Floats weights[kVectors];
-      KILN_EACH(v, kVectors)
-      weights[v] = hn::LoadU(kFloats, right + v * kLanes / kPanel * panel_stride + v * kLanes % kPanel);
-      KILN_EACH(r, kRows) {
-        const Floats value = splat(rows[r][step]);
-        KILN_EACH(v, kVectors) sums[r][v] = mul_add(value, weights[v], sums[r][v]);
-      }
-      right += kPanel;
-    } while (++step < depth);
+  for (const float* const* end = starts + left.taps * tap_pitch; starts != end; starts += tap_pitch) {
+    if constexpr (kIsDeep) {
+      const float* rows[kRows];
+      KILN_EACH(r, kRows) rows[r] = starts[r];
+      size_t step = 0;
+#pragma clang loop unroll(disable)
+      do {
+        add_step(sums, rows, step, std::exchange(right, right + kPanel), panel_stride);
+      } while (++step < depth);
+    } else {
+      add_step(sums, starts, 0, std::exchange(right, right + kPanel), panel_stride);
+    }
   }
+  if (adds) KILN_EACH(r, kRows)
+  KILN_EACH(v, kVectors) sums[r][v] = sums[r][v] + hn::LoadU(kFloats, out + r * pitch + v * kLanes);
   KILN_EACH(r, kRows) KILN_EACH(v, kVectors) hn::StoreU(sums[r][v], kFloats, out + r * pitch + v * kLanes);
 }
 
@@ -62,13 +72,14 @@ HWY_NOINLINE void multiply_block(const RowTable& left, int top, const float* rig
 template <int kRows, int kVectors>
 void multiply_rows(const RowTable& left, int top, int bottom, const Panels& right, int column, float* out, int pitch,
                    bool adds) {
+  const auto block = left.depth > 1 ? multiply_block<kRows, kVectors, true> : multiply_block<kRows, kVectors, false>;
   for (; right.columns - column > (kVectors - 1) * kLanes; column += kVectors * kLanes) {
     const float* first = right.first + column / kPanel * right.stride + column % kPanel;
-    for (int row = top; row < bottom; row += kRows) {
-      multiply_block<kRows, kVectors>(left, row, first, right.stride, out + row * pitch + column, pitch, adds);
-    }
+    for (int row = top; row < bottom; row += kRows)
+      block(left, row, first, right.stride, out + row * pitch + column, pitch, adds);
   }
-  if constexpr (kVectors > 1) multiply_rows<kRows, kVectors - 1>(left, top, bottom, right, column, out, pitch, adds);
+  constexpr int kFewer = kVectors > 4 ? kVectors / 2 : kVectors - 1;
+  if constexpr (kFewer > 0) multiply_rows<kRows, kFewer>(left, top, bottom, right, column, out, pitch, adds);
 }
 
 // Narrow weights are unpacked at most eight at a time, which is a 32-bit word of the narrowest.
@@ -231,8 +242,10 @@ void multiply(const RowTable& left, const Panels& right, float* out, int pitch, 
   // A row or two are left over more cheaply than padded to a block.
   const int blocked = left.rows - (left.rows % kBlockRows <= 2 ? left.rows % kBlockRows : 0);
   if (blocked > 0) multiply_rows<kBlockRows, kBlockVectors>(left, 0, blocked, right, 0, out, pitch, adds);
-  if (blocked < left.rows) multiply_rows<1, 4>(left, blocked, left.rows, right, 0, out, pitch, adds);
+  if (blocked < left.rows) multiply_rows<1, 8>(left, blocked, left.rows, right, 0, out, pitch, adds);
 }
+
+int vector_lanes() { return kLanes; }
 
 void widen_panel(const NarrowPanel& panel, float* out) { run_any_narrow<false>(nullptr, panel, out); }
 void multiply_narrow(const float* row, const NarrowPanel& panel, float* out) { run_any_narrow<true>(row, panel, out); }
@@ -274,6 +287,7 @@ namespace kiln::cpu {
 void multiply(const RowTable& left, const Panels& right, float* out, int pitch, bool adds) {
   KILN_BEST(multiply)(left, right, out, pitch, adds);
 }
+int vector_lanes() { return KILN_BEST(vector_lanes)(); }
 void widen_panel(const NarrowPanel& panel, float* out) { KILN_BEST(widen_panel)(panel, out); }
 void multiply_narrow(const float* row, const NarrowPanel& panel, float* out) {
   KILN_BEST(multiply_narrow)(row, panel, out);

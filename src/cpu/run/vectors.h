@@ -43,6 +43,9 @@ void read_rows(void* out, const void* from, const Offsets& rows, int columns);
 /// The reverse, which writes nothing else. The tile's rows are `pitch` apart.
 void write_rows(void* to, const Offsets& rows, const void* tile, int pitch, int columns);
 
+/// Writes the addresses `base` + 4 * offsets[i].
+void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int count);
+
 // vector_products.cpp
 
 /// Tables of rows are padded to a multiple of this with rows that can be read, and results have room for as many.
@@ -66,8 +69,9 @@ struct Panels {
 };
 
 /// Writes, or adds to what is there, the product of the rows, their taps side by side, and the panels. `pitch` is a
-/// multiple of a panel's width.
+/// multiple of vector_lanes().
 void multiply(const RowTable& left, const Panels& right, float* out, int pitch, bool adds);
+int vector_lanes();
 
 /// Part of a panel of float16, or of integers of 4 or 8 bits with a row of zeros and scales for each `group` steps.
 struct NarrowPanel {

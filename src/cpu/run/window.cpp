@@ -18,8 +18,8 @@ int run_window(Machine& machine, Team::Tasks* tasks) {
   Scratch& scratch = machine.scratch();
   const int taps = machine.count(header.taps);
   Tiling tiling{.columns = Cut(machine.count(header.columns), kMostColumns, 16), .has_rows_fastest = true};
-  tiling.rows =
-      Cut(machine.count(header.rows), std::clamp(round_up(kResults / tiling.columns.size, 4), 24, kMostRows), 4);
+  tiling.rows = Cut(machine.count(header.rows),
+                    std::clamp(round_up(kResults / tiling.columns.size, kRowGroup), 24, kMostRows), kRowGroup);
   float* weights = header.takes_maximum != 0 ? nullptr : scratch.panels.data();
   int held_column = -1;
   return tiling.take(tasks, [&](const Tile& tile) {

@@ -45,7 +45,7 @@ def problems(outcomes, folders, backend):
             is_right = outcome.verdict != "REFUSED"
         else:
             is_right = outcome.verdict == "ok" and (
-                backend != "gpu" or "host" not in outcome.detail or needs_host(folder)
+                "host" not in outcome.detail or (backend == "gpu" and needs_host(folder))
             )
         if not is_right:
             yield f"{outcome.verdict} {folder.name}{outcome.detail}"
@@ -93,7 +93,9 @@ def test_suite_with_every_size_dynamic(tmp_path):
         onnx.save(model, tmp_path / folder.name / "model.onnx")
         for data in folder.glob("test_data_set_*"):
             (tmp_path / folder.name / data.name).symlink_to(data)
-    found = list(problems(kiln_test([tmp_path], "reference"), FOLDERS, "reference"))
+    found = [
+        line for backend in ("reference", "cpu") for line in problems(kiln_test([tmp_path], backend), FOLDERS, backend)
+    ]
     assert not found, "\n".join(found)
 
 
