@@ -24,7 +24,14 @@ class Rewriter {
   Expr with_new_args(const Expr& expr) {
     Exprs args;
     args.reserve(expr->args.size());
-    for (const Expr& arg : expr->args) args.push_back((*this)(arg));
+    for (const Expr& arg : expr->args) {
+      args.push_back((*this)(arg));
+      // Only the arm that is taken need be rewritten.
+      if (expr.op() == Op::Select && args.size() == 1 && args[0].is_constant()) {
+        Expr taken = (*this)(expr.arg(args[0].is(0) ? 2 : 1));
+        if (taken.type() == expr.type()) return taken;
+      }
+    }
     return rebuild(expr, std::move(args));
   }
 
