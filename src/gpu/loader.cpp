@@ -18,13 +18,18 @@ Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
       bound_(plan_.buffers.size()),
       last_use_(plan_.buffers.size(), -1) {}
 
-bool generate_next(const plan::Plan& plan, Shaders& shaders, int cpu_threads) {
+bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, int cpu_threads) {
   const bool at_load = shaders.load.size() < plan.load_kernels.size();
   const std::vector<plan::Kernel>& kernels = at_load ? plan.load_kernels : plan.kernels;
   std::vector<wgsl::Shader>& made = at_load ? shaders.load : shaders.run;
   if (made.size() == kernels.size()) return false;
   const plan::Kernel& kernel = kernels[made.size()];
   made.push_back(cpu_threads > 0 ? cpu::lower(kernel, cpu_threads) : wgsl::generate(plan, kernel));
+  shaders.pipelines.push_back(context.pipelines.request(made.back()));
+  if (at_load && made.size() == kernels.size()) {
+    shaders.load_compiles = std::make_shared<Waits>();
+    shaders.load_compiles->add({context.device, context.device->await_pipelines()});
+  }
   return true;
 }
 
@@ -91,10 +96,15 @@ void Loader::start(Waits& waits) {
   }
   drop_needless_kernels();
 
-  // The load kernels come first and have a ticket of their own, so that they need not wait for the others.
   context_.pipelines.trim();
   load_kernels_.assign(shaders_.load);
-  if (!load_kernels_.compiled()) waits.add({context_.device, context_.device->await_pipelines()});
+  if (!load_kernels_.compiled()) {
+    if (shaders_.load_compiles) {
+      waits.take_over(*shaders_.load_compiles);
+    } else {
+      waits.add({context_.device, context_.device->await_pipelines()});
+    }
+  }
   executable_.kernels_.assign(shaders_.run);
   if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
   shaders_ = {};

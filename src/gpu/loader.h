@@ -9,10 +9,14 @@ namespace kiln::gpu {
 struct Shaders {
   std::vector<wgsl::Shader> load;
   std::vector<wgsl::Shader> run;
+  /// Those that have been requested ahead, so that they compile while the rest are generated.
+  std::vector<std::shared_ptr<Pipeline>> pipelines;
+  /// For the pipelines of `load` alone, so that preparing the weights need not wait for the others.
+  std::shared_ptr<Waits> load_compiles;
 };
 
 /// Adds one shader, and returns false if none was missing. With threads, it is a program for that many of the CPU's.
-bool generate_next(const plan::Plan& plan, Shaders& shaders, int cpu_threads = 0);
+bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, int cpu_threads = 0);
 
 /// Makes an Executable ready: requests all its pipelines, and while they compile uploads the weights that the session
 /// does not hold yet. Load kernels run in batches, after each of which the buffers that only they needed are freed.

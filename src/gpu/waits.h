@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "gpu/buffer_pool.h"
@@ -23,6 +24,9 @@ class Waits {
   ~Waits();
 
   void add(Request request) { requests_.push_back(std::move(request)); }
+  void take_over(Waits& other) {
+    for (Request& request : std::exchange(other.requests_, {})) add(std::move(request));
+  }
   /// Starts reading the buffer's first bytes. The result holds them once nothing is pending.
   std::shared_ptr<const std::byte> read(const Buffer& buffer, int64_t size);
   /// Whether the host wants its thread back, in which case a request for the next turn is added.

@@ -29,7 +29,7 @@ Specialisation::Specialisation(Session::State& session, int position, onnx::Segm
 void Specialisation::compile_next() {
   if (passes_run_ < passes_.size()) {
     passes_[passes_run_++]();
-  } else if (!gpu::generate_next(plan_, shaders_, session_.cpu_threads)) {
+  } else if (!gpu::generate_next(context_of(*session_.device), plan_, shaders_, session_.cpu_threads)) {
     passes_.clear();
     stage_->executable =
         std::make_unique<gpu::Executable>(context_of(*session_.device), session_.workspace, std::move(plan_));
