@@ -1,4 +1,5 @@
 // Prints, as JSON, the shaders of typical layers under many schedules. kernel_sweep.js times them.
+//   kernel_sweep [layers|attention|matrices]
 #include <array>
 #include <cmath>
 #include <iostream>
@@ -9,6 +10,8 @@
 #include "compile/passes.h"
 #include "compile/schedule.h"
 #include "expr/evaluate.h"
+#include "graph/tensor_attention.h"
+#include "graph/tensor_products.h"
 #include "wgsl/shader.h"
 
 namespace {
@@ -53,6 +56,9 @@ const std::vector<Layer> kLayers{// Matrix products, from one row up.
                                  {2048, 1, 2048, 2048},
                                  {64, 64, 768, 3072, 1, kHalf},
                                  {64, 128, 320, 320, 1, kHalf},
+                                 {512, 1, 2048, 2048, 1, DType::Uint4},
+                                 {512, 1, 2048, 16384, 1, DType::Uint4},
+                                 {512, 1, 8192, 2048, 1, DType::Uint4},
                                  // Pointwise convolutions.
                                  {15, 15, 1824, 304},
                                  {15, 15, 304, 1824},
@@ -104,8 +110,53 @@ const std::vector<Layer> kLayers{// Matrix products, from one row up.
                                  {114, 114, 240, 0, 0},
                                  {228, 228, 48, 0, 0}};
 
+const std::vector<Layer> kHalfLayers{
+    {2048, 1, 2048, 2048, 1, kHalf}, {512, 1, 2048, 2048, 1, kHalf}, {512, 1, 8192, 2048, 1, kHalf},
+    {512, 1, 2048, 8192, 1, kHalf},  {64, 64, 768, 3072, 1, kHalf},  {64, 128, 320, 320, 1, kHalf},
+    {128, 1, 1280, 1280, 1, kHalf},  {18, 32, 672, 112, 1, kHalf},   {144, 256, 60, 32, 3, kHalf},
+    {8, 16, 1280, 1280, 3, kHalf},   {16, 32, 1280, 1280, 3, kHalf}, {32, 64, 640, 640, 3, kHalf},
+    {256, 256, 256, 256, 3, kHalf}};
+
+struct Heads {
+  int count;
+  int queries;
+  int keys;
+  int size;
+  DType dtype = DType::Float32;
+};
+
+const std::vector<Heads> kHeads{{12, 197, 197, 64},         {12, 384, 384, 64},        {8, 625, 625, 32},
+                                {6, 1500, 1500, 64},        {1, 4096, 4096, 512},      {32, 512, 512, 64, kHalf},
+                                {300, 196, 196, 64, kHalf}, {10, 4096, 77, 64, kHalf}, {10, 4096, 4096, 64, kHalf}};
+
+void define(graph::Graph& graph, const Heads& heads) {
+  graph.begin_origin({"Attention", ""});
+  const graph::Tensor query = graph.input(heads.dtype, {heads.count, heads.queries, heads.size});
+  const graph::Tensor key = graph.input(heads.dtype, {heads.count, heads.keys, heads.size});
+  const graph::Tensor value = graph.input(heads.dtype, {heads.count, heads.keys, heads.size});
+  const graph::Tensor scores = graph.contract(
+      heads.dtype, {heads.count, heads.queries, heads.keys}, {heads.size},
+      [&](const Index& i, const Index& s) { return query({i[0], i[1], s[0]}); },
+      [&](const Index& i, const Index& s) { return key({i[0], i[2], s[0]}); });
+  graph.outputs = {matmul(heads.dtype, softmax(heads.dtype, scores, {2}), value).id()};
+}
+
+// A prompt against 4-bit weights, in the order that the compiler packs them.
+void define_quantised(graph::Graph& graph, const Layer& layer) {
+  const graph::Tensor x = graph.input(kHalf, {layer.height, layer.inputs});
+  const graph::Tensor w = graph.input(DType::Uint4, {layer.inputs / 8, layer.outputs / 4, 8, 4});
+  const graph::Tensor scales = graph.input(kHalf, {layer.inputs / 32, layer.outputs});
+  const auto row = [&](const Index& i, const Index& s) { return x({i[0], s[0]}); };
+  const auto weight = [&](const Index& i, const Index& s) {
+    return cast(Type::F32, cast(Type::I32, w({s[0] / 8, i[1] / 4, s[0] % 8, i[1] % 4})) - 8) *
+           scales({s[0] / 32, i[1]});
+  };
+  graph.outputs = {graph.contract(kHalf, {layer.height, layer.outputs}, {layer.inputs}, row, weight).id()};
+}
+
 void define(graph::Graph& graph, const Layer& layer) {
   graph.begin_origin({"Layer", ""});
+  if (layer.dtype == DType::Uint4) return define_quantised(graph, layer);
   const graph::Tensor x = graph.input(layer.dtype, {layer.height, layer.width, layer.inputs});
   if (layer.filter == 0) {
     const auto pixel = [&](const Index& i, const Index& s) { return x({s[0], s[1], i[0]}); };
@@ -154,33 +205,81 @@ std::vector<plan::Tile> gemm_tiles() {
   return all;
 }
 
+std::vector<plan::Tile> matrix_tiles(const plan::Matrices& matrices) {
+  std::vector<plan::Tile> all;
+  for (const int depth : {8, 16}) {
+    for (const auto [subgroups, high, wide] :
+         {std::array{4, 2, 2}, {4, 4, 2}, {4, 2, 4}, {4, 4, 4}, {8, 4, 2}, {8, 2, 2}}) {
+      all.push_back(compile::matrix_tile(matrices, subgroups, high, wide, depth));
+    }
+  }
+  return all;
+}
+
 class Sweep {
  public:
-  void add(const Layer& layer) {
+  explicit Sweep(const plan::Target& target) : target_(target) {}
+
+  template <class Problem>
+  void add(const Problem& problem) {
     graph::Graph graph;
-    define(graph, layer);
-    compile::Unit unit{graph, {}};
+    define(graph, problem);
+    compile::Unit unit{graph, target_};
     const plan::Plan plain = compile::lower(unit);
     plan::Plan chosen = plain;
     compile::schedule_kernels(unit, chosen);
     json variants = json::array({variant("chosen", chosen)});
-    const auto attempt = [&](const std::string& name, int splits, FunctionRef<void(plan::Kernel&)> schedule) {
+    const auto attempt = [&](const std::string& name, int splits, Schedule schedule) {
       plan::Plan plan = plain;
       schedule(plan.kernels[0]);
       if (splits > 1) plan.kernels.push_back(compile::split_reduction(unit, plan, plan.kernels[0], splits));
       variants.push_back(variant(cat(name, " /", splits), plan));
     };
+    const std::string name = vary(problem, unit, chosen.kernels[0].tile, plain.kernels[0], attempt);
+    layers_.push_back({{"name", name}, {"variants", variants}});
+  }
+
+  json result() const { return {{"sources", sources_}, {"layers", layers_}}; }
+
+ private:
+  using Schedule = FunctionRef<void(plan::Kernel&)>;
+  using Attempt = FunctionRef<void(const std::string& name, int splits, Schedule)>;
+
+  static void try_tile(const plan::Tile& t, int splits, Attempt attempt) {
+    const std::vector<int> numbers{t.rows, t.columns, t.threads_down, t.threads_across, t.slices, t.depth};
+    attempt(cat("tile ", numbers), splits, [&](plan::Kernel& kernel) { kernel.tile = t; });
+  }
+
+  // Each of these two tries the schedules that suit a problem, and returns its name.
+  static std::string vary(const Heads& heads, const compile::Unit& /*unit*/, const plan::Tile& chosen,
+                          const plan::Kernel& /*plain*/, Attempt attempt) {
+    std::vector<plan::Tile> tiles{chosen};
+    if (chosen.matrices.side == 0)
+      tiles = {{2, 1, 8, 16, 1, 8}, {4, 1, 8, 16, 1, 4}, {4, 1, 8, 16, 1, 8}, {8, 1, 8, 16, 1, 8}};
+    if (heads.size > 128) tiles = {{4, 8, 8, 16, 1, 4}, {4, 4, 8, 16, 1, 4}, {4, 4, 8, 16, 1, 8}, {4, 2, 8, 16, 1, 8}};
+    for (const plan::Tile& tile : tiles) {
+      for (const int splits : {1, 2, 3, 4, 6, 8}) {
+        if (splits == 1 || (splits * 64 <= heads.keys && heads.count * heads.queries < 20000))
+          try_tile(tile, splits, attempt);
+      }
+    }
+    return cat(heads.dtype, " attention", std::vector{heads.count, heads.queries, heads.keys, heads.size});
+  }
+
+  static std::string vary(const Layer& layer, const compile::Unit& unit, const plan::Tile& chosen,
+                          const plan::Kernel& plain, Attempt attempt) {
     if (layer.outputs > 0) {
-      const compile::ProductSize size = compile::product_size(unit, plain.kernels[0]);
-      for (const plan::Tile& t : size.rows == 1 ? gemv_tiles() : gemm_tiles()) {
+      const compile::ProductSize size = compile::product_size(unit, plain);
+      for (const plan::Tile& t : chosen.matrices.side > 0 ? matrix_tiles(chosen.matrices)
+                                 : size.rows == 1         ? gemv_tiles()
+                                                          : gemm_tiles()) {
         const double height = t.rows * t.threads_down;
         const double groups = std::ceil(size.rows / height) * std::ceil(size.columns / (t.columns * t.threads_across));
         const double work = size.rows * size.columns * size.depth;
         if (work > 2e8 && height < 64) continue;
         for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24}) {
           if (splits > 1 && (groups * splits > 1100 || splits * t.slices * t.depth * 2 > size.depth)) continue;
-          const std::vector<int> numbers{t.rows, t.columns, t.threads_down, t.threads_across, t.slices, t.depth};
-          attempt(cat("tile ", numbers), splits, [&](plan::Kernel& kernel) { kernel.tile = t; });
+          try_tile(t, splits, attempt);
         }
       }
     } else if (layer.filter > 0) {
@@ -199,13 +298,9 @@ class Sweep {
         }
       }
     }
-    const std::vector<int> sizes{layer.height, layer.width, layer.inputs, layer.outputs, layer.filter};
-    layers_.push_back({{"name", cat(layer.dtype, sizes)}, {"variants", variants}});
+    return cat(layer.dtype, std::vector{layer.height, layer.width, layer.inputs, layer.outputs, layer.filter});
   }
 
-  json result() const { return {{"sources", sources_}, {"layers", layers_}}; }
-
- private:
   json variant(const std::string& name, const plan::Plan& plan) {
     json kernels;
     for (const plan::Kernel& kernel : plan.kernels) {
@@ -227,6 +322,7 @@ class Sweep {
     return {{"name", name}, {"kernels", kernels}};
   }
 
+  plan::Target target_;
   std::map<std::string, size_t> source_ids_;
   json sources_;
   json layers_;
@@ -234,10 +330,18 @@ class Sweep {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
   try {
-    Sweep sweep;
-    for (const Layer& layer : kLayers) sweep.add(layer);
+    const std::string_view set = argc > 1 ? argv[1] : "layers";
+    // Those of NVIDIA's cards.
+    Sweep sweep(
+        {.max_workgroup_bytes = 48 << 10, .matrices = set == "matrices" ? plan::Matrices{16, 32} : plan::Matrices{}});
+    if (set != "attention") {
+      for (const Layer& layer : set == "matrices" ? kHalfLayers : kLayers) sweep.add(layer);
+    }
+    for (const Heads& heads : kHeads) {
+      if (set == "attention" || (set == "matrices" && heads.dtype == kHalf)) sweep.add(heads);
+    }
     std::cout << sweep.result() << '\n';
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

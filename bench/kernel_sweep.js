@@ -1,17 +1,19 @@
 // Times the variants that build/native/kernel_sweep prints, and lists each layer's best beside the compiler's choice.
 //
-//   build/native/kernel_sweep > build/workloads/sweep.json
+//   build/native/kernel_sweep [layers|attention|matrices] > build/workloads/sweep.json
 //   python3 bench/browse.py /bench/kernel_sweep.js [top=5]
 
 const REPEATS = 8;
+const WARM_UP_MS = 2500;
 const BUFFER_BYTES = 1 << 28;
 const WEIGHTS = 1;
 const align = (bytes) => Math.ceil(bytes / 256) * 256;
 
 async function openDevice() {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
-  const requiredLimits = { maxStorageBufferBindingSize: BUFFER_BYTES };
-  return adapter.requestDevice({ requiredFeatures: ["timestamp-query"], requiredLimits });
+  const { maxComputeWorkgroupStorageSize } = adapter.limits;
+  const requiredLimits = { maxStorageBufferBindingSize: BUFFER_BYTES, maxComputeWorkgroupStorageSize };
+  return adapter.requestDevice({ requiredFeatures: [...adapter.features], requiredLimits });
 }
 
 function filledBuffer(device) {
@@ -70,7 +72,11 @@ export default async function kernelSweep({ top = 5, file = "sweep.json" }, prin
   const start = performance.now();
   const pipelines = await Promise.all(sources.map(compile));
   const compile_ms = performance.now() - start;
-  const buffers = Array.from({ length: 4 }, () => filledBuffer(device));
+  const buffers = Array.from({ length: 6 }, () => filledBuffer(device));
+  // An idle GPU lowers its clock, and takes a while to raise it.
+  for (const end = performance.now() + WARM_UP_MS; performance.now() < end;) {
+    await timeLayer(device, pipelines, buffers, layers.at(-1).variants);
+  }
   for (const { name, variants } of layers) {
     device.pushErrorScope("validation");
     const times = await timeLayer(device, pipelines, buffers, variants);

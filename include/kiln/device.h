@@ -30,6 +30,9 @@ struct DeviceInfo {
   std::vector<std::string> features;
   /// Whether it is the CPU back end, whose pipelines are the programs of src/cpu/program.h in place of WGSL.
   bool is_cpu = false;
+  /// The side of the square float16 subgroup matrices that shaders may use, or 0, and the threads that share one.
+  int matrix_side = 0;
+  int subgroup_size = 0;
 };
 
 /// The same in every host.

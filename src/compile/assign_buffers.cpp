@@ -20,7 +20,7 @@ struct Layout {
 
 class Assigner {
  public:
-  explicit Assigner(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(graph_), layouts_(graph_.size()) {}
+  explicit Assigner(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(unit), layouts_(graph_.size()) {}
 
   plan::Plan run(Kernels kernels) {
     for (const int id : graph_.inputs) {

@@ -22,7 +22,7 @@ int wanted_axis(const Contraction& roles, const Expr& read) {
 
 class LayoutChooser {
  public:
-  explicit LayoutChooser(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(graph_), wishes_(graph_.size(), -1) {}
+  explicit LayoutChooser(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(unit), wishes_(graph_.size(), -1) {}
 
   void run() {
     for (const int id : survey_.order) {

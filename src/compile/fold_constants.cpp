@@ -20,7 +20,7 @@ bool has_float64(const Expr& value) {
 
 class Folder {
  public:
-  explicit Folder(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(graph_), is_cheap_(graph_.size()) {}
+  explicit Folder(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(unit), is_cheap_(graph_.size()) {}
 
   void run() {
     for (const int id : survey_.order) {

@@ -50,7 +50,7 @@ Expr varying_load(const Survey& survey, const Expr& body) {
 
 void fold_scales(Unit& unit) {
   graph::Graph& graph = unit.graph;
-  const Survey survey(graph);
+  const Survey survey(unit);
   // For a contraction, and for each Map that only adds constants to it: its load, and the Map's value in terms of it.
   std::unordered_map<int, std::pair<Expr, Expr>> sums;
   for (const int id : survey.order) {

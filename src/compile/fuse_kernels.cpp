@@ -14,7 +14,7 @@ constexpr int kMostNodes = 700;
 class Fuser {
  public:
   explicit Fuser(Unit& unit)
-      : unit_(unit), graph_(unit.graph), survey_(graph_), writers_(graph_.size()), readers_left_(survey_.consumers) {}
+      : unit_(unit), graph_(unit.graph), survey_(unit), writers_(graph_.size()), readers_left_(survey_.consumers) {}
 
   Kernels run() {
     for (const int id : survey_.order) {
@@ -62,6 +62,7 @@ class Fuser {
 
   std::optional<int> try_to_attach(int id) {
     if (graph_[id].kind != Kind::Map && graph_[id].kind != Kind::Reduce) return std::nullopt;
+    if (!unit_.notes(id).patch.empty()) return std::nullopt;
     std::map<int, int, std::greater<>> latest_first;
     std::vector<int> barred;
     for (const int operand : survey_.operands[id]) {

@@ -14,7 +14,7 @@ bool follows_its_past(Unit& unit, const Survey& survey, const Definition& tensor
 
 void grow_caches(Unit& unit) {
   graph::Graph& graph = unit.graph;
-  const Survey survey(graph);
+  const Survey survey(unit);
   for (const int id : graph.outputs) {
     Definition& whole = graph[id];
     if (!follows_its_past(unit, survey, whole)) continue;

@@ -29,18 +29,27 @@ Bulk bulk_of(std::span<const Expr> roots) {
   return bulk;
 }
 
+bool has_half_factors(const Definition& tensor) {
+  if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return false;
+  const auto is_half = [](const Expr& factor) {
+    Exprs reads = loads_in(factor);
+    std::erase_if(reads, [](const Expr& read) { return !is_float(read->dtype); });
+    const auto is_float16 = [](const Expr& read) { return read->dtype == DType::Float16; };
+    return !reads.empty() && std::all_of(reads.begin(), reads.end(), is_float16);
+  };
+  return std::all_of(tensor.body.begin(), tensor.body.begin() + (tensor.kind == Kind::Contract ? 2 : 3), is_half);
+}
+
 class Inliner {
  public:
   explicit Inliner(Unit& unit)
-      : unit_(unit),
-        graph_(unit.graph),
-        survey_(graph_),
-        stored_(choose_stored(unit, survey_)),
-        bulks_(graph_.size()) {}
+      : unit_(unit), graph_(unit.graph), survey_(unit), stored_(choose_stored(unit, survey_)), bulks_(graph_.size()) {}
 
   void run() {
     for (const int id : survey_.order) {
       if (graph_[id].body.empty()) continue;
+      // Inlining hides the types of the operands.
+      unit_.notes(id).has_half_factors = has_half_factors(graph_[id]);
       Exprs body = inlined_body(id);
       bulks_[id] = bulk_of(body);
       while ((bulks_[id].nodes > kMostNodes || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {

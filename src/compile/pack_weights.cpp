@@ -22,7 +22,7 @@ using Siblings = std::vector<Candidate>;
 
 class WeightPacker {
  public:
-  explicit WeightPacker(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(graph_) {}
+  explicit WeightPacker(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(unit) {}
 
   void run() {
     std::vector<Siblings> families;

@@ -78,7 +78,7 @@ void write_in_place(Unit& unit, int id, size_t first) {
 
 void place_parts(Unit& unit) {
   graph::Graph& graph = unit.graph;
-  const Survey nested(graph);
+  const Survey nested(unit);
   std::vector<bool> is_absorbed(graph.size());
   for (auto id = nested.order.rbegin(); id != nested.order.rend(); ++id) {
     if (graph[*id].kind != Kind::Concat) continue;
@@ -88,7 +88,7 @@ void place_parts(Unit& unit) {
     if (!is_absorbed[*id]) flatten(graph, nested, graph[*id]);
   }
 
-  const Survey survey(graph);
+  const Survey survey(unit);
   const std::vector<bool> is_result = find_results_of_kernels(unit, survey);
   for (const int id : survey.order) {
     if (unit.notes(id).cache) continue;

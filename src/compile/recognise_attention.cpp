@@ -122,7 +122,7 @@ bool suits_cpu(const Unit& unit, const Definition& attention) {
 }  // namespace
 
 void recognise_attention(Unit& unit) {
-  for (const int id : Survey(unit.graph).order) {
+  for (const int id : Survey(unit).order) {
     const Definition& tensor = unit.graph[id];
     if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
     Recogniser recogniser(unit, id);

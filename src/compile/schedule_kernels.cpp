@@ -59,7 +59,7 @@ void spread_elementwise(const plan::Plan& plan, Kernel& kernel) {
   kernel.spread.serial = first.reducer && is_wide(first.value);
   kernel.spread.threads = kernel.spread.serial ? 1 : 128;
   if (is_wide(first.value) || first.reducer || first.target.arg(0)->has_load) return;
-  merge_axes(plan, kernel);
+  if (kernel.spread.patch.empty()) merge_axes(plan, kernel);
   kernel.spread.width = width_along(kernel.axes);
 }
 
@@ -152,14 +152,17 @@ int spread_kernel(const Unit& unit, const plan::Plan& plan, Kernel& kernel) {
     const bool can_split = kernel.stages.size() == 1 && buffers_of(kernel).size() < unit.target.max_bindings;
     return can_split ? tiling.splits : 1;
   };
+  const plan::Matrices matrices = kernel.has_half_factors ? unit.target.matrices : plan::Matrices{};
   switch (kernel.form) {
     case Form::Elementwise: spread_elementwise(plan, kernel); return 1;
     case Form::Rows: return spread_rows(unit, kernel);
-    case Form::Gemm: return take(tile_gemm(product_size(unit, kernel)));
+    case Form::Gemm: return take(tile_gemm(product_size(unit, kernel), unit.target, matrices));
     case Form::Gemv: return take(tile_gemv(product_size(unit, kernel), stretch_of(kernel.stages[0])));
     case Form::Attention: {
       const double keys = unit.count({kernel.stages[0].steps[0].arg(0)});
-      return take(tile_attention(product_size(unit, kernel), keys, unit.target));
+      const bool has_fixed_head = kernel.stages[0].steps[1].arg(0).is_constant();
+      return take(
+          tile_attention(product_size(unit, kernel), keys, unit.target, has_fixed_head ? matrices : plan::Matrices{}));
     }
     default:
       kernel.spread.threads = kMostThreads;

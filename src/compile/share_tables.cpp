@@ -34,7 +34,7 @@ std::optional<Exprs> inverse_order(const Definition& packed, const Definition& s
 
 void share_tables(Unit& unit) {
   graph::Graph& graph = unit.graph;
-  const Survey survey(graph);
+  const Survey survey(unit);
   for (const int id : survey.order) {
     if (!unit.notes(id).is_packed || graph[id].body[0].op() != Op::Load) continue;
     const Expr read = graph[id].body[0];

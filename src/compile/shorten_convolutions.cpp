@@ -2,6 +2,7 @@
 #include <array>
 
 #include "compile/passes.h"
+#include "compile/winograd.h"
 #include "expr/rewrite.h"
 
 namespace kiln::compile {
@@ -10,10 +11,11 @@ namespace {
 using graph::Index;
 
 // Below these, Winograd's transforms cost more than they save, or its larger weights more than the image.
-constexpr double kLeastChannels = 256;
+constexpr double kLeastChannels = 128;
 constexpr double kLeastPixels = 2048;
-// Its intermediates are float32 and four times the image.
+// Its intermediates are float32 and 2.25 times the image. An adapter that binds more than this has more to spare.
 constexpr int64_t kMostTransformedBytes = 128 << 20;
+constexpr int64_t kShareOfBinding = 6;
 
 using Pair = std::array<Expr, 2>;
 
@@ -68,47 +70,42 @@ class Convolution {
     return true;
   }
 
-  // Winograd's F(2x2, 3x3): 16 products for each 2x2 outputs in place of 36.
+  // Winograd's F(4x4, 3x3): 36 products for each 4x4 outputs in place of 144.
   void try_winograd() {
     const Exprs& shape = tensor_.shape;
     const Expr& channels = tensor_.extents[2];
-    const Pair tiles{ceil_div(shape[2], 2), ceil_div(shape[3], 2)};
-    const Expr bytes = shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]) * 64;
+    const Pair tiles{ceil_div(shape[2], 4), ceil_div(shape[3], 4)};
+    // A CPU would not share the work within a patch, and on matrices products are cheaper than the transforms.
+    if (unit_.target.is_cpu || (has_half_weights() && unit_.target.matrices.side > 0)) return;
     if (std::min(unit_.count({channels}), unit_.count({shape[1]})) < kLeastChannels) return;
-    if (unit_.count({shape[0], shape[2], shape[3]}) < kLeastPixels || !(bytes <= kMostTransformedBytes).is(1)) return;
+    if (unit_.count({shape[0], shape[2], shape[3]}) < kLeastPixels) return;
+    const int64_t binding = unit_.target.max_binding_bytes;
+    const int64_t room = std::min(binding, std::max(kMostTransformedBytes, binding / kShareOfBinding));
+    const Expr largest = max(shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]), channels * shape[1]);
+    if (!graph_.symbols.decide(largest * 36 * 4 <= room)) return;
 
-    // Indices are [batch, channel, row of the 4x4, column of it, tile's row, tile's column].
-    const auto transformed = [&](const Index& o) {
-      const auto differences = [&](int axis, FunctionRef<Expr(const Expr&)> pixel) {
-        const Expr& k = o[2 + axis];
-        const Expr first = pixel(o[4 + axis] * 2 + select(k < 3, k, 1));
-        return first + select(eq(k, 1), 1.0, -1.0) * pixel(o[4 + axis] * 2 + select(k < 2, 2, k * 2 - 3));
-      };
-      return differences(0, [&](const Expr& row) {
-        return differences(1, [&](const Expr& column) { return at(tensor_.body[0], o, {row, column}, {0, 0}, o[1]); });
+    // Indices are [batch, channel, row of the 6x6, column of it, tile's row, tile's column].
+    const auto transformed_pixels = [&](const Index& o) {
+      return winograd::pixels(o[2], [&](int row) {
+        return winograd::pixels(o[3], [&](int column) {
+          return at(tensor_.body[0], o, {o[4] * 4 + row, o[5] * 4 + column}, {0, 0}, o[1]);
+        });
       });
     };
     const graph::Tensor image =
-        own(graph_.map(DType::Float32, {shape[0], channels, 4, 4, tiles[0], tiles[1]}, transformed));
+        own(graph_.map(DType::Float32, {shape[0], channels, 6, 6, tiles[0], tiles[1]}, transformed_pixels));
+    unit_.notes(image.id()).patch = {1, 1, 6, 6};
+    const graph::Tensor filters = transformed_weights();
     const auto pixels = [&](const Index& o, const Index& s) { return image({o[0], s[0], o[2], o[3], o[4], o[5]}); };
-    const auto weights = [&](const Index& o, const Index& s) {
-      return mixed_weights(o, s[0], [&](int axis, int tap) {
-        const Expr& k = o[2 + axis];
-        return select(k < 1, tap == 0 ? 1.0 : 0.0,
-                      select(k < 2, 0.5, select(k < 3, tap == 1 ? -0.5 : 0.5, tap == 2 ? 1.0 : 0.0)));
-      });
-    };
+    const auto weights = [&](const Index& o, const Index& s) { return filters({o[2], o[3], s[0], o[1]}); };
     const graph::Tensor products = own(
-        graph_.contract(DType::Float32, {shape[0], shape[1], 4, 4, tiles[0], tiles[1]}, {channels}, pixels, weights));
+        graph_.contract(DType::Float32, {shape[0], shape[1], 6, 6, tiles[0], tiles[1]}, {channels}, pixels, weights));
     const Index i = axes_of(tensor_);
-    const auto sums = [&](int axis, FunctionRef<Expr(const Expr&)> term) {
-      const Expr phase = i[2 + axis] % 2;
-      return term(phase) + select(phase < 1, 1.0, -1.0) * (term(phase + 1) + term(phase + 2));
-    };
-    unit_.redefine(
-        id_, sums(0, [&](const Expr& row) {
-          return sums(1, [&](const Expr& column) { return products({i[0], i[1], row, column, i[2] / 2, i[3] / 2}); });
-        }));
+    unit_.redefine(id_, winograd::outputs(i[2] % 4, [&](int row) {
+                     return winograd::outputs(
+                         i[3] % 4, [&](int column) { return products({i[0], i[1], row, column, i[2] / 4, i[3] / 4}); });
+                   }));
+    unit_.notes(id_).patch = {1, 1, 4, 4};
   }
 
  private:
@@ -125,9 +122,25 @@ class Convolution {
         sum = sum + share(0, row) * share(1, column) * at(tensor_.body[1], index, {0, 0}, {row, column}, channel);
       }
     }
-    return tensor_.body[1].op() == Op::Load && tensor_.body[1]->dtype == DType::Float16 ? narrow(DType::Float16, sum)
-                                                                                        : sum;
+    return has_half_weights() ? narrow(DType::Float16, sum) : sum;
   }
+
+  // They need float32 and are four times as many as the taps, so each run makes them anew from a packed copy.
+  graph::Tensor transformed_weights() {
+    const Exprs shape{3, 3, tensor_.extents[2], tensor_.shape[1]};
+    const auto tap = [&](const Index& o) { return at(tensor_.body[1], {0, o[3]}, {0, 0}, {o[0], o[1]}, o[2]); };
+    const graph::Tensor taps = own(graph_.map(has_half_weights() ? DType::Float16 : DType::Float32, shape, tap));
+    unit_.notes(taps.id()).is_packed = true;
+    const graph::Tensor result = own(graph_.map(DType::Float32, {6, 6, shape[2], shape[3]}, [&](const Index& o) {
+      return winograd::weights(o[0], [&](int row) {
+        return winograd::weights(o[1], [&](int column) { return taps({row, column, o[2], o[3]}); });
+      });
+    }));
+    unit_.notes(result.id()).patch = {6, 6};
+    return result;
+  }
+
+  bool has_half_weights() const { return tensor_.body[1].op() == Op::Load && tensor_.body[1]->dtype == DType::Float16; }
 
   graph::Tensor own(const graph::Tensor& added) {
     graph_[added.id()].origin = tensor_.origin;
@@ -144,7 +157,7 @@ class Convolution {
 }  // namespace
 
 void shorten_convolutions(Unit& unit) {
-  const Survey survey(unit.graph);
+  const Survey survey(unit);
   for (const int id : survey.order) {
     Convolution convolution(unit, id);
     if (convolution.is_recognised(survey) && !convolution.fold_upsampling()) convolution.try_winograd();

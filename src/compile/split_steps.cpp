@@ -49,7 +49,7 @@ void reduce_channels_first(Unit& unit, int id, const Expr& member) {
 
 // A group norm exported through a reshape then loops over channels and pixels again, and can read vectors of channels.
 void split_steps(Unit& unit) {
-  for (const int id : Survey(unit.graph).order) {
+  for (const int id : Survey(unit).order) {
     Definition& reduce = unit.graph[id];
     if (reduce.kind != Kind::Reduce) continue;
     Expr outermost;

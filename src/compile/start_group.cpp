@@ -21,6 +21,7 @@ Group start_map(Unit& unit, int id) {
   const Definition& tensor = unit.graph[id];
   Group group;
   group.kernel.axes = loop_order(axes_of(tensor), inner_var(unit, id));
+  group.kernel.spread.patch = unit.notes(id).patch;
   group.add(unit, {id, axes_of(tensor), tensor.body[0]}, group.kernel.stores);
   return group;
 }
@@ -66,6 +67,7 @@ Group start_contraction(Unit& unit, int id) {
   if (roles.rows.empty() && !roles.steps.empty() && contiguous == roles.steps.back()) return start_rows(unit, id, -1);
   const bool is_gemv = product(plan::extents_of(roles.rows)).integer().value_or(INT64_MAX) <= 2;
   Group group = start_tiled(is_gemv ? Form::Gemv : Form::Gemm, roles.batch, roles.rows, roles.columns);
+  group.kernel.has_half_factors = unit.notes(id).has_half_factors;
   group.add_reduction(unit, id, roles.index, roles.steps, {roles.left, roles.right});
   return group;
 }
@@ -83,6 +85,7 @@ Group start_attention(Unit& unit, int id) {
   Group group = start_tiled(Form::Attention, batch, queries, {channel});
   const Exprs steps = steps_of(tensor);
   Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesNan);
+  group.kernel.has_half_factors = unit.notes(id).has_half_factors;
   Exprs score(kMaxVars);
   score[score_var()->id] = plan::attention_score(steps[0]);
   terms[plan::kLogit] = substitute(terms[plan::kLogit], score);

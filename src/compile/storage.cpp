@@ -66,7 +66,9 @@ class Chooser {
     find_attachments();
     std::vector<bool> stored(graph_.size());
     for (auto id = survey_.order.rbegin(); id != survey_.order.rend(); ++id) {
-      const bool is_forced = survey_.is_output[*id] || unit_.notes(*id).home.tensor >= 0 || unit_.notes(*id).is_packed;
+      const Notes& notes = unit_.notes(*id);
+      const bool is_forced =
+          survey_.is_output[*id] || notes.home.tensor >= 0 || notes.is_packed || !notes.patch.empty();
       stored[*id] = graph_[*id].kind != Kind::Map || is_forced || is_worth_storing(*id);
       pass_uses_on(*id, stored[*id]);
     }
@@ -83,9 +85,9 @@ class Chooser {
       const int id = survey_.order[position];
       const Definition& tensor = graph_[id];
       if (tensor.kind == Kind::Input || survey_.is_constant[id]) continue;
-      if (tensor.kind != Kind::Map) {
+      if (const bool has_patch = !unit_.notes(id).patch.empty(); has_patch || tensor.kind != Kind::Map) {
         anchors[id] = position;
-        if (has_epilogue(tensor.kind)) attachments_[id] = Attachment::Epilogue;
+        if (has_patch || has_epilogue(tensor.kind)) attachments_[id] = Attachment::Epilogue;
         continue;
       }
       for (const int operand : survey_.operands[id]) anchors[id] = std::max(anchors[id], anchors[operand]);

@@ -41,9 +41,41 @@ int power_of_two_below(double limit, int least, int most) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<double>(limit, least, most))));
 }
 
+Tiling tile_gemm_on_matrices(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
+  // The large tile is nearly twice as fast, where its workgroups can still fill the GPU with sums long enough to split.
+  const plan::Tile large = matrix_tile(matrices, 8, 4, 2, target.max_workgroup_bytes >= 36 << 10 ? 16 : 8);
+  const double large_splits =
+      std::floor(std::clamp(2 * kCores / std::max(workgroups(size, large), 1.0), 1.0, std::max(size.depth / 192, 1.0)));
+  if (workgroups(size, large) * large_splits >= 0.8 * kCores && size.columns > 16 && size.depth >= 128) {
+    return {large, static_cast<int>(large_splits)};
+  }
+  const plan::Tile small = matrix_tile(matrices, 4, 2, 2, 8);
+  const double splits = std::min({size.depth / 32, 3 * kCores / std::max(workgroups(size, small), 1.0), 12.0});
+  return {small, splits >= 2 ? static_cast<int>(splits) : 1};
+}
+
+// Four subgroups, each with one matrix's rows. None if the head is too long for workgroup memory.
+std::optional<plan::Tile> attention_tile_on_matrices(const ProductSize& size, const plan::Target& target,
+                                                     const plan::Matrices& matrices) {
+  const int quarter = matrices.side / 4;
+  const int depth = static_cast<int>(std::ceil(size.depth / quarter)) * quarter;
+  const int across = matrices.subgroup_size / matrices.side;
+  const int bytes = (std::max(depth, 16) + 2) * (8 * 64 + 24 * 4 * matrices.side);
+  if (bytes > target.max_workgroup_bytes) return std::nullopt;
+  const int width = std::min(static_cast<int>(std::ceil(size.columns / 4)) * 4, std::max(depth / 4 * 4, 16));
+  return plan::Tile{1, width / across, 4 * matrices.side, across, 1, depth, matrices};
+}
+
 }  // namespace
 
-Tiling tile_gemm(const ProductSize& size) {
+plan::Tile matrix_tile(const plan::Matrices& matrices, int subgroups, int high, int wide, int depth) {
+  const int across = subgroups / 2 * wide * matrices.side / 4;
+  const int down = subgroups * matrices.subgroup_size / across;
+  return {2 * high * matrices.side / down, 1, down, across, 1, depth, matrices};
+}
+
+Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
+  if (matrices.side > 0 && size.depth >= 16 && size.columns >= 8) return tile_gemm_on_matrices(size, target, matrices);
   if (workgroups(size, kLargeTile) >= 6 * kCores && size.depth >= 64 && std::fmod(size.columns, 32) == 0)
     return {kLargeTile};
   Tiling best;
@@ -68,26 +100,29 @@ Tiling tile_gemv(const ProductSize& size, int step) {
   const double steps = std::ceil(size.depth / step);
   plan::Tile tile{.depth = step};
   tile.threads_across = power_of_two_below(size.batch * size.rows * size.columns / kCores, 2, 16);
-  tile.slices = power_of_two_below(2 * steps - 1, 4, 256 / tile.threads_across);
+  // Finer steps than these two would gain nothing but pipelines.
+  tile.slices = steps <= 16 ? 16 : 256 / tile.threads_across;
   const double splits = std::min(steps / tile.slices / 4, 2 * kCores / std::max(workgroups(size, tile), 1.0));
   return {tile, splits >= 4 ? static_cast<int>(splits) : 1};
 }
 
-Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target) {
+Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target,
+                      const plan::Matrices& matrices) {
   plan::Tile tile;
   if (size.rows <= 4) {
     tile.threads_across = power_of_two_below(2 * size.columns - 1, 1, 64);
     tile.slices = 256 / tile.threads_across;
+  } else if (const auto fitting =
+                 matrices.side > 0 ? attention_tile_on_matrices(size, target, matrices) : std::nullopt) {
+    tile = *fitting;
   } else {
     tile = {4, power_of_two_below(std::ceil(size.columns / 16) * 2 - 1, 1, 8), 8, 16, 1, 4};
     if (target.max_workgroup_bytes >= 22 << 10 && size.depth > 4) tile.depth = 8;
-    const bool is_large = tile.columns == 1 && workgroups(size, tile) >= 6 * kCores;
-    if (is_large && target.max_workgroup_bytes >= 28 << 10)
-      tile = {8, 1, 8, 16, 1, target.max_workgroup_bytes >= 36 << 10 ? 8 : 4};
   }
-  const double turns = std::ceil(keys / (tile.rows == 1 ? 256 : 64));
-  const double splits =
-      std::min({turns / (tile.rows == 1 ? 1 : 2), 2 * kCores / std::max(workgroups(size, tile), 1.0), 8.0});
+  const double groups = std::max(workgroups(size, tile), 1.0);
+  const double turns = std::ceil(keys / (size.rows <= 4 ? 256 : 64));
+  const bool is_sparse = size.rows > 4 && tile.matrices.side == 0 && groups < 3 * kCores;
+  const double splits = std::min({turns, std::max(2 * kCores / groups, is_sparse ? 3.0 : 1.0), 8.0});
   return {tile, splits >= 3 ? static_cast<int>(splits) : 1};
 }
 

@@ -18,10 +18,14 @@ struct Tiling {
   int splits = 1;
 };
 
-Tiling tile_gemm(const ProductSize& size);
+/// Each subgroup has `high` by `wide` matrices of sums. The subgroups lie in two rows.
+plan::Tile matrix_tile(const plan::Matrices& matrices, int subgroups, int high, int wide, int depth);
+
+/// `matrices` are those of the target if the factors allow them.
+Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices);
 /// `step` is how many vectors of depth a thread should take together, such as those that share a scale.
 Tiling tile_gemv(const ProductSize& size, int step);
 /// Here `depth` is the head size.
-Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target);
+Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target, const plan::Matrices& matrices);
 
 }  // namespace kiln::compile

@@ -57,12 +57,13 @@ Expr Unit::extract(const Expr& value, const Exprs& vars, DType dtype, int origin
   return cast(value.type(), load(id, dtype, vars));
 }
 
-Survey::Survey(const graph::Graph& graph)
-    : operands(graph.size()),
-      consumers(graph.size()),
-      is_output(graph.size()),
-      is_constant(graph.size()),
-      is_dequantised(graph.size()) {
+Survey::Survey(Unit& unit)
+    : operands(unit.graph.size()),
+      consumers(unit.graph.size()),
+      is_output(unit.graph.size()),
+      is_constant(unit.graph.size()),
+      is_dequantised(unit.graph.size()) {
+  const graph::Graph& graph = unit.graph;
   std::vector<int> pending;
   const auto use = [&](int id) {
     if (consumers[id]++ == 0) pending.push_back(id);
@@ -97,7 +98,7 @@ Survey::Survey(const graph::Graph& graph)
   for (const int id : order) {
     const Definition& tensor = graph[id];
     // An output is written at every run, whatever it depends on.
-    bool constant = tensor.kind != Kind::Input && !has_symbol(tensor) && !is_output[id];
+    bool constant = tensor.kind != Kind::Input && !has_symbol(tensor) && !is_output[id] && unit.notes(id).patch.empty();
     bool dequantised = tensor.kind == Kind::Constant && !is_float(tensor.dtype) && bits_of(tensor.dtype) <= 16;
     for (const int operand : operands[id]) {
       constant = constant && is_constant[operand];

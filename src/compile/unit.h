@@ -28,6 +28,10 @@ struct Notes {
   bool is_sibling = false;
   /// A Map that copies weights into their contraction's order.
   bool is_packed = false;
+  /// A product or an attention of tensors that the model holds in float16.
+  bool has_half_factors = false;
+  /// Of a Map that is stored in every run, even if it is constant: by axis, the points that one thread computes.
+  std::vector<int> patch;
   /// The axis that is contiguous in memory; the others keep their order. -1 until chosen, or if every axis is 1.
   int inner = -1;
   /// The origins of the maps that were inlined into it.
@@ -58,7 +62,7 @@ struct Unit {
 
 /// The live tensors, each after its operands and otherwise in the model's order, and how they are used.
 struct Survey {
-  explicit Survey(const graph::Graph& graph);
+  explicit Survey(Unit& unit);
 
   std::vector<int> order;
   // By tensor id:

@@ -22,7 +22,7 @@ Expr unrolled(const Definition& reduce, Reducer reducer, int64_t terms) {
 void unroll_reductions(Unit& unit) {
   graph::Graph& graph = unit.graph;
   std::vector<bool> is_empty(graph.size());
-  for (const int id : Survey(graph).order) {
+  for (const int id : Survey(unit).order) {
     Definition& tensor = graph[id];
     const Expr zero = cast(compute_type(tensor.dtype), 0);
     is_empty[id] = product(tensor.shape).is(0);

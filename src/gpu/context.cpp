@@ -23,6 +23,7 @@ plan::Target target_of(const host::DeviceInfo& info, bool default_limits, int64_
   target.max_bindings = std::min(target.max_bindings, info.max_bindings);
   target.max_workgroup_bytes = std::min(target.max_workgroup_bytes, info.max_workgroup_bytes);
   target.is_cpu = info.is_cpu;
+  if (target.max_workgroup_bytes >= 32 << 10) target.matrices = {info.matrix_side, info.subgroup_size};
   return target;
 }
 

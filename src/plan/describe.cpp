@@ -13,7 +13,8 @@ std::string describe_schedule(const Kernel& kernel) {
     return cat("width ", spread.width, ", lanes ", spread.lanes, ", outputs ", spread.outputs);
   }
   return cat("tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
-             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth);
+             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth,
+             tile.matrices.side > 0 ? ", subgroup matrices" : "");
 }
 
 std::string describe_kernel(const Kernel& kernel) {

@@ -2,6 +2,7 @@
 
 #include "base/function_ref.h"
 #include "expr/expr.h"
+#include "plan/target.h"
 
 // In a kernel, a Load's id is a buffer and its one argument an element's position. A negative id is a Stage's result.
 namespace kiln::plan {
@@ -55,6 +56,8 @@ struct Tile {
   int slices = 1;
   /// How far each slice gets in one turn of its loop.
   int depth = 1;
+  /// Those that it multiplies on, if any.
+  Matrices matrices;
 
   int threads() const { return threads_down * threads_across * slices; }
 };
@@ -72,6 +75,8 @@ struct Spread {
   int taps = 9;
   /// One thread does everything, for updates that cannot be atomic.
   bool serial = false;
+  /// By Var id, the neighbouring points that one thread of an Elementwise kernel computes, since they share most work.
+  std::vector<int> patch;
 };
 
 struct Kernel {
@@ -82,6 +87,8 @@ struct Kernel {
   int column_axes = 0;
   /// Whether memory is contiguous along the last step, not the last axis.
   bool along_steps = false;
+  /// Whether the model multiplies float16 here, so that the factors may be rounded to it.
+  bool has_half_factors = false;
   /// Above 1, axes[0] says which of that many interleaved parts of the reduction a workgroup takes.
   int splits = 1;
   std::vector<Stage> stages;

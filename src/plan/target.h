@@ -4,6 +4,12 @@
 
 namespace kiln::plan {
 
+/// Square subgroup matrices that multiply float16 and sum in float32. There are none if `side` is 0.
+struct Matrices {
+  int side = 0;
+  int subgroup_size = 0;
+};
+
 /// What a plan may assume of the device. The defaults are WebGPU's.
 struct Target {
   /// A multiple of 256, as the offset of a binding must be.
@@ -14,6 +20,7 @@ struct Target {
   bool avoids_barriers = false;
   /// A CPU tiles its own work, starts a kernel cheaply, and pays for converting float16.
   bool is_cpu = false;
+  Matrices matrices;
 };
 
 /// On a CPU, a product's weights lie in panels of this many columns, so that each step reads one cache line.

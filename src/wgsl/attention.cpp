@@ -9,9 +9,25 @@ namespace {
 constexpr std::string_view kPrefill =
 #include "wgsl/attention.inc"
     ;
+constexpr std::string_view kOnMatrices =
+#include "wgsl/matrix_attention.inc"
+    ;
+constexpr std::string_view kVisible =
+#include "wgsl/visible_keys.inc"
+    ;
 constexpr std::string_view kDecode =
 #include "wgsl/decode_attention.inc"
     ;
+
+void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
+  const int width = tile.columns * tile.threads_across;
+  const int stride = std::max(tile.depth, 16) + 2;
+  fields.insert(fields.end(), {{"stride", cat(stride)},
+                               {"key_matrices", cat(64 / tile.matrices.side)},
+                               {"value_matrices", cat(4 * width / tile.matrices.side)},
+                               {"value_turns", cat(64 * width / tile.threads())},
+                               {"score_turns", cat(16 / tile.threads_across)}});
+}
 
 }  // namespace
 
@@ -19,7 +35,7 @@ Shader attention(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
   const plan::Stage& stage = kernel.stages[0];
   const plan::Tile& tile = kernel.tile;
-  const bool is_decoding = tile.rows == 1;
+  const bool is_decoding = tile.rows * tile.threads_down == 1;
   const Expr& key = stage.steps[0];
   const Walk keys({&key, 1});
   const Walk head({&stage.steps[1], 1}, var(kLaneVar, 4));
@@ -61,9 +77,14 @@ Shader attention(Module& module, const plan::Kernel& kernel) {
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
                  {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
+                 // Unrolling gains a tenth, but for a long head it would take seconds to compile.
+                 {"unrolled", cat(tile.columns > 2 ? 1 : tile.depth)},
                  {"query_turns", cat(tile.rows * tile.threads_down * tile.depth / tile.threads())},
                  {"key_turns", cat(64 * tile.depth / tile.threads())}});
-  return module.finish(code + expand_template(is_decoding ? kDecode : kPrefill, fields), walks.workgroups(tile));
+  fields.emplace_back("visible", expand_template(kVisible, fields));
+  if (tile.matrices.side > 0) add_matrix_fields(tile, fields);
+  const std::string_view text = is_decoding ? kDecode : tile.matrices.side > 0 ? kOnMatrices : kPrefill;
+  return module.finish(code + expand_template(text, fields), walks.workgroups(tile));
 }
 
 }  // namespace kiln::wgsl

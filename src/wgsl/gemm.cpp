@@ -9,9 +9,15 @@ namespace {
 constexpr std::string_view kGemm =
 #include "wgsl/gemm.inc"
     ;
+constexpr std::string_view kMatrixGemm =
+#include "wgsl/matrix_gemm.inc"
+    ;
 constexpr std::string_view kGemv =
 #include "wgsl/gemv.inc"
     ;
+
+// In vectors. From here on, one wasted turn costs less than waiting for weights before they are unpacked.
+constexpr int kLongSum = 64;
 
 std::string store_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks) {
   Hook store = walks.hook(module, "store", true, true);
@@ -54,6 +60,16 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
   return hook.returning(sum * scale, 4);
 }
 
+void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
+  const auto [side, subgroup_size] = tile.matrices;
+  const int height = tile.rows * tile.threads_down;
+  const int factors_size = height * (tile.depth + 2) + 4 * tile.depth * (tile.threads_across + 2);
+  fields.insert(fields.end(), {{"high", cat(height / 2 / side)},
+                               {"wide", cat(4 * tile.threads_across / side / (tile.threads() / subgroup_size / 2))},
+                               {"store_turns", cat(2 * side / tile.threads_down)},
+                               {"shared_size", cat(std::max(factors_size, 4 * side * (tile.threads_across + 1)))}});
+}
+
 }  // namespace
 
 Shader gemm(Module& module, const plan::Kernel& kernel) {
@@ -76,13 +92,22 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
   const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
+  const Exprs weights = loads_in(stage.terms[1]);
+  const bool is_quantised =
+      std::any_of(weights.begin(), weights.end(), [](const Expr& read) { return bits_of(read->dtype) <= 8; });
+  const bool is_branchless = is_quantised && (steps.count() >= kLongSum * kernel.splits).is(1);
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
+                               {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
+                               {"is_branchless", is_branchless ? "true" : "false"},
+                               {"unrolled", cat(is_branchless ? tile.depth : 1)},
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},
                                {"shared_size", cat(std::max(left_size + right_size, partial_size))},
                                {"k", module.uniform(steps.count())}});
-  return module.finish(code + expand_template(kGemm, fields), walks.workgroups(tile));
+  if (tile.matrices.side > 0) add_matrix_fields(tile, fields);
+  return module.finish(code + expand_template(tile.matrices.side > 0 ? kMatrixGemm : kGemm, fields),
+                       walks.workgroups(tile));
 }
 
 Shader gemv(Module& module, const plan::Kernel& kernel) {

@@ -5,8 +5,22 @@
 
 #include "base/text.h"
 #include "wgsl/operations.h"
+#include "wgsl/template_text.h"
 
 namespace kiln::wgsl {
+namespace {
+
+constexpr std::string_view kMatrices =
+#include "wgsl/matrices.inc"
+    ;
+
+std::string head_of_main(int threads, std::string_view parameters, std::string_view first_line) {
+  return cat("@compute @workgroup_size(", threads, ")\nfn main(@builtin(workgroup_id) group_id: vec3u, ", parameters,
+             ") {\n", first_line, "  let group = i32(group_id.x + group_id.y * ", kGridWidth,
+             ");\n  let thread = i32(thread_id);\n");
+}
+
+}  // namespace
 
 std::string Module::known(const Expr& value) {
   if (!value.is_constant()) return uniform(value);
@@ -43,16 +57,20 @@ BufferAccess& Module::buffer(int id) {
 }
 
 std::string Module::entry(int threads) {
-  return cat("@compute @workgroup_size(", threads,
-             ")\nfn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index) thread_id: u32) {\n"
-             "  let group = i32(group_id.x + group_id.y * ",
-             kGridWidth, ");\n  let thread = i32(thread_id);\n");
+  return head_of_main(threads, "@builtin(local_invocation_index) thread_id: u32", "");
+}
+
+std::string Module::entry(int threads, const plan::Matrices& matrices) {
+  if (matrices.side == 0) return entry(threads);
+  preamble_ = expand_template(kMatrices, {{"side", cat(matrices.side)}});
+  return head_of_main(threads, "@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) lane: u32",
+                      cat("  let thread_id = subgroup * ", matrices.subgroup_size, " + lane;\n"));
 }
 
 Shader Module::finish(const std::string& code, const Expr& workgroups) {
   Shader shader{.uniforms = std::move(uniforms_), .workgroups = workgroups};
-  shader.source =
-      cat("@group(0) @binding(0) var<uniform> sizes: array<vec4i, ", (shader.uniforms.size() + 3) / 4, ">;\n\n");
+  shader.source = cat(preamble_, "@group(0) @binding(0) var<uniform> sizes: array<vec4i, ",
+                      (shader.uniforms.size() + 3) / 4, ">;\n\n");
   for (size_t position = 0; position < buffers_.size(); ++position) {
     shader.source += buffers_[position].declarations(library_);
     shader.bindings.push_back({buffer_ids_[position], buffers_[position].is_written()});

@@ -21,12 +21,15 @@ class Module {
 
   /// The head of `main`, with `group` and `thread` as i32.
   static std::string entry(int threads);
+  /// Likewise, with `subgroup` and `lane` too, for a shader that is to use these matrices.
+  std::string entry(int threads, const plan::Matrices& matrices);
   Shader finish(const std::string& code, const Expr& workgroups);
 
  private:
   std::string word(const Expr& value);
 
   const plan::Plan& plan_;
+  std::string preamble_;
   Library library_;
   Exprs uniforms_;
   std::vector<int> buffer_ids_;

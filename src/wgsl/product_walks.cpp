@@ -38,6 +38,8 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
       {"across", cat(tile.threads_across)},
       {"slices", cat(tile.slices)},
       {"depth", cat(tile.depth)},
+      {"side", cat(tile.matrices.side)},
+      {"matrices_deep", cat(4 * tile.depth / std::max(tile.matrices.side, 1))},
       {"workgroups", module.uniform(workgroups(tile))},
       {"tiles", module.uniform(ceil_div(rows.count(), tile.rows * tile.threads_down) * tiles_across)},
       {"tiles_across", module.uniform(tiles_across)},
@@ -46,7 +48,7 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
       {"m", module.uniform(rows.count())},
       {"n", module.uniform(columns.count())},
   };
-  result.emplace_back("entry", Module::entry(tile.threads()) + expand_template(kPlace, result));
+  result.emplace_back("entry", module.entry(tile.threads(), tile.matrices) + expand_template(kPlace, result));
   return result;
 }
 

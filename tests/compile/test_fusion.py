@@ -132,10 +132,17 @@ def test_a_refused_fusion_has_its_reason(tmp_path):
     assert any("bindings" in refusal["reason"] for refusal in refusals)
 
 
-def test_a_large_convolution_takes_winograds_three_steps(tmp_path):
-    weights = {"w": normal(256, 256, 3, 3) / 48, "b": normal(256)}
-    case = Case("y = Conv<pads=[1,0,1,2]>(x, w, b)", {"x": normal(1, 256, 47, 45)}, weights=weights)
-    assert [kernel["kind"] for kernel in report(case, tmp_path)["kernels"]] == ["elementwise", "gemm", "elementwise"]
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_large_convolution_takes_winograds_steps(dtype, dynamic, tmp_path):
+    weights = {"w": (normal(130, 129, 3, 3) / 34).astype(dtype), "b": normal(130).astype(dtype)}
+    runs = [{"x": normal(1, 129, *size).astype(dtype)} for size in [(47, 45), (50, 44)][: 1 + dynamic]]
+    case = Case("c = Conv<pads=[1,0,1,2]>(x, w, b) y = Relu(c)", *runs, weights=weights)
+    if dynamic:
+        case.save(tmp_path)
+    else:
+        kinds = [kernel["kind"] for kernel in report(case, tmp_path)["kernels"]]
+        assert kinds[:4] == ["elementwise", "elementwise", "gemm", "elementwise"]
     assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
 
 

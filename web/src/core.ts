@@ -16,6 +16,8 @@ interface Exports {
     maxBufferBytes: number,
     maxBindings: number,
     maxWorkgroupBytes: number,
+    matrixSide: number,
+    subgroupSize: number,
   ): void;
   fixDimension(nameSize: number, size: number): void;
   describeImage(nameSize: number): void;

@@ -4,6 +4,7 @@ import { passed, type Verdict } from "./errors.js";
 import { describeAdapter } from "./gpu/adapter.js";
 import type { Batch, Piece } from "./gpu/commands.js";
 import { Device } from "./gpu/device.js";
+import { usableMatrices } from "./gpu/matrices.js";
 import { Sources } from "./sources.js";
 import { type Awaited, Tickets } from "./tickets.js";
 import { unlessAborted } from "./turns.js";
@@ -56,7 +57,10 @@ export class Engine {
   static async #start(gpu: GPUDevice): Promise<Engine> {
     const engine = new Engine(gpu);
     const { core, cpu, device, sources } = engine;
-    await core.instantiate({ ...device.imports(sources), ...sources.imports(core) }, cpu.imports(sources));
+    const [matrices] = await Promise.all([
+      usableMatrices(gpu),
+      core.instantiate({ ...device.imports(sources), ...sources.imports(core) }, cpu.imports(sources)),
+    ]);
     const { name, software } = describeAdapter(gpu);
     for (const feature of gpu.features) core.call("addFeature", core.putText(feature));
     core.call(
@@ -67,6 +71,8 @@ export class Engine {
       gpu.limits.maxBufferSize,
       gpu.limits.maxStorageBuffersPerShaderStage,
       gpu.limits.maxComputeWorkgroupStorageSize,
+      matrices.side,
+      matrices.subgroupSize,
     );
     return engine;
   }

@@ -4,13 +4,19 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
-import { tmpdir } from "node:os";
+import { machine, tmpdir } from "node:os";
 import { basename, extname, join } from "node:path";
 import { after, before } from "node:test";
 
 import { chromium } from "playwright-core";
 
 export const REPOSITORY = join(import.meta.dirname, "../..");
+/** The environment in which Dawn in Node finds the software adapter. */
+export const ON_LAVAPIPE = {
+  VK_DRIVER_FILES: join(REPOSITORY, `.env/share/vulkan/icd.d/lvp_icd.${machine()}.json`),
+  LD_LIBRARY_PATH: join(REPOSITORY, ".env/lib"),
+  ...process.env,
+};
 const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm" };
 const FLAGS = [
   "--enable-unsafe-webgpu",

@@ -7,16 +7,15 @@ import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
-import { machine, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { extname, join } from "node:path";
 import { after, before, test } from "node:test";
 import { promisify } from "node:util";
 
-import { REPOSITORY, withPage } from "./browser.js";
+import { ON_LAVAPIPE, REPOSITORY, withPage } from "./browser.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
 const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
-const LAVAPIPE = join(REPOSITORY, `.env/share/vulkan/icd.d/lvp_icd.${machine()}.json`);
 const PATIENCE_MS = 300_000;
 /** Twice twice 1 and 2. */
 const RESULT = "4,8";
@@ -106,9 +105,10 @@ test("runs as webpack builds it", async () => {
 test("runs in Node, on files by path, and follows no link out of a model's folder", async () => {
   for (const folder of ["linked", "alone"]) cpSync(join(project, "external.onnx"), join(project, folder, "model.onnx"));
   symlinkSync("../ramp.bin", join(project, "linked/ramp.bin"));
-  const env = { VK_DRIVER_FILES: LAVAPIPE, LD_LIBRARY_PATH: join(REPOSITORY, ".env/lib"), ...process.env };
   const models = ["external.onnx", "linked/model.onnx", "alone/model.onnx"];
-  const [result, external, linked, alone] = JSON.parse(await run("node", ["in_node.js", ...models], { env }));
+  const [result, external, linked, alone] = JSON.parse(
+    await run("node", ["in_node.js", ...models], { env: ON_LAVAPIPE }),
+  );
   assert.deepEqual([result, external], [RESULT, 5_000_003]);
   assert.match(linked, /"ramp.bin".*leads out of the model's folder/);
   assert.match(alone, /"ramp.bin".*no such file/);

@@ -8,24 +8,13 @@
 const LOWEST = -0x1.fffffep127f;
 var<workgroup> queries: array<vec4f, ${rows} * 8 * ${depth}>;
 var<workgroup> staged: array<vec4f, 64 * ${depth}>;
-var<workgroup> weights: array<vec4f, ${rows} * 8 * 16>;
+var<workgroup> results: array<vec4f, ${rows} * 8 * 16>;
 var<workgroup> shared_rows: array<f32, ${rows} * 8 * 16>;
 
 ${entry}  const DEPTH = ${depth};
   let keys = ${keys};
   let head = ${head};
-  //#if ${is_limited}
-  if (thread < HEIGHT) { weights[thread] = vec4f(vec2f(visible_keys(batch, min(top + thread, m - 1)) / 64), 0, 0); }
-  workgroupBarrier();
-  if (thread == 0) {
-    var widest = weights[0];
-    for (var row = 1; row < HEIGHT; row++) { widest = vec4f(min(widest.x, weights[row].x), max(widest.yzw, weights[row].yzw)); }
-    weights[0] = widest;
-  }
-  let visible = vec2i(workgroupUniformLoad(&weights[0]).xy) * 64;
-  //#else
-  let visible = vec2i(0, keys - 1);
-  //#end
+${visible}
   //#for i ${rows}
   let row${i} = min(top + ${i} * DOWN + y, m - 1);
   var peak${i} = LOWEST;
@@ -91,7 +80,7 @@ ${entry}  const DEPTH = ${depth};
       for (var other = 0; other < 16; other++) { peak = max(peak, shared_rows[(${i} * DOWN + y) * 16 + other]); }
       let fade = exp(peak${i} - peak);
       let weight = select(vec4f(), exp(score${i} - peak), is_key);
-      weights[(${i} * DOWN + y) * 16 + x] = weight;
+      results[(${i} * DOWN + y) * 16 + x] = weight;
       peak${i} = peak;
       total${i} = total${i} * fade + (weight.x + weight.y) + (weight.z + weight.w);
       //#for j ${columns}
@@ -110,17 +99,19 @@ ${entry}  const DEPTH = ${depth};
       staged[thread + ${t} * THREADS] = value${t};
       //#end
       workgroupBarrier();
-      //#for d ${depth}
-      {
-        //#for q 4
-        let v${q} = staged[(${d} * 4 + ${q}) * 16 + x];
-        //#end
-        //#for i ${rows}
-        let w${i} = weights[(${i} * DOWN + y) * 16 + start + ${d}];
-        sum${i}_${j} = sum${i}_${j} + w${i}.x * v0 + w${i}.y * v1 + w${i}.z * v2 + w${i}.w * v3;
+      for (var step = 0; step < DEPTH; step += ${unrolled}) {
+        //#for d ${unrolled}
+        {
+          //#for q 4
+          let v${q} = staged[((step + ${d}) * 4 + ${q}) * 16 + x];
+          //#end
+          //#for i ${rows}
+          let w${i} = results[(${i} * DOWN + y) * 16 + start + step + ${d}];
+          sum${i}_${j} = sum${i}_${j} + w${i}.x * v0 + w${i}.y * v1 + w${i}.z * v2 + w${i}.w * v3;
+          //#end
+        }
         //#end
       }
-      //#end
     }
     //#end
   }

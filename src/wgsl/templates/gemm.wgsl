@@ -15,48 +15,66 @@ ${entry}  const SPAN = ${depth} * SLICES;
   //#end
 
   // Each turn fetches one tile while it multiplies the one before.
+  /// With no branch around each, the loads are in flight together even where their hooks go on to unpack them. With no
+  /// branch at all, unpacking can wait until after the products, at the price of a turn of zeros and a fetch too many.
+  const IS_BRANCHLESS = ${is_branchless};
+  const IS_RAGGED = ${is_ragged};
+  if (IS_BRANCHLESS) {
+    /// wgpu-native does not clear workgroup memory.
+    for (var at = thread_id; at < ${shared_size}; at += THREADS) { staged[at] = ${vector}(); }
+    workgroupBarrier();
+  }
   let stride = splits * SPAN;
   for (var start = split * SPAN; start < depth + stride; start += stride) {
+    let last = select(0x7fffffff, depth - 1, IS_RAGGED || IS_BRANCHLESS);
     //#for i ${left_turns}
     let left_at${i} = thread_id + ${i} * THREADS;
+    let left_k${i} = start + i32(left_at${i} % SPAN);
     var next_left${i} = ${vector}();
-    if (start + i32(left_at${i} % SPAN) < depth) {
-      next_left${i} = load_left(batch, min(top + i32(left_at${i} / SPAN), m - 1), start + i32(left_at${i} % SPAN));
-    }
     //#end
     //#for i ${right_turns}
     let right_at${i} = thread_id + ${i} * THREADS;
+    let right_k${i} = start + i32(right_at${i} / (4 * WIDTH));
     var next_right${i} = ${vector}();
-    if (start + i32(right_at${i} / (4 * WIDTH)) < depth) {
-      next_right${i} = load_right(batch, min(left + i32(right_at${i} % WIDTH), n - 1),
-                                  start + i32(right_at${i} / (4 * WIDTH)), i32(right_at${i} / WIDTH % 4));
-    }
     //#end
-    if (start >= stride) {
-      //#for d ${depth}
-      {
-        let k = slice * ${depth} + ${d};
-        //#for j ${columns}
-        //#for q 4
-        let b${j}_${q} = staged[RIGHT + (k * 4 + ${q}) * WIDTH + ${j} * ACROSS + x];
-        //#end
-        //#end
-        //#for i ${rows}
-        let a${i} = staged[(${i} * DOWN + y) * SPAN + k];
-        //#for j ${columns}
-        sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
-        //#end
+    if (IS_BRANCHLESS || start < depth) {
+      //#for i ${left_turns}
+      next_left${i} = load_left(batch, min(top + i32(left_at${i} / SPAN), m - 1), min(left_k${i}, last));
+      //#end
+      //#for i ${right_turns}
+      next_right${i} = load_right(batch, min(left + i32(right_at${i} % WIDTH), n - 1), min(right_k${i}, last),
+                                  i32(right_at${i} / WIDTH % 4));
+      //#end
+    }
+    if (IS_BRANCHLESS || start >= stride) {
+      for (var d = 0; d < ${depth}; d += ${unrolled}) {
+        //#for u ${unrolled}
+        {
+          let k = slice * ${depth} + d + ${u};
+          //#for j ${columns}
+          //#for q 4
+          let b${j}_${q} = staged[RIGHT + (k * 4 + ${q}) * WIDTH + ${j} * ACROSS + x];
+          //#end
+          //#end
+          //#for i ${rows}
+          let a${i} = staged[(${i} * DOWN + y) * SPAN + k];
+          //#for j ${columns}
+          sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
+          //#end
+          //#end
+        }
         //#end
       }
-      //#end
     }
     if (start >= depth) { break; }
     workgroupBarrier();
     //#for i ${left_turns}
-    if (left_at${i} < RIGHT) { staged[left_at${i}] = next_left${i}; }
+    if (left_at${i} < RIGHT) { staged[left_at${i}] = select(next_left${i}, ${vector}(), IS_RAGGED && left_k${i} >= depth); }
     //#end
     //#for i ${right_turns}
-    if (right_at${i} < 4 * SPAN * WIDTH) { staged[RIGHT + right_at${i}] = next_right${i}; }
+    if (right_at${i} < 4 * SPAN * WIDTH) {
+      staged[RIGHT + right_at${i}] = select(next_right${i}, ${vector}(), IS_RAGGED && right_k${i} >= depth);
+    }
     //#end
     workgroupBarrier();
   }

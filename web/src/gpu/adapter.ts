@@ -1,4 +1,6 @@
-const FEATURES: readonly GPUFeatureName[] = ["shader-f16", "subgroups", "timestamp-query"];
+import { MATRIX_FEATURES } from "./matrices.js";
+
+const FEATURES: readonly GPUFeatureName[] = [...MATRIX_FEATURES, "timestamp-query"];
 const LIMITS = [
   "maxBufferSize",
   "maxStorageBufferBindingSize",
