@@ -194,8 +194,8 @@ def main() -> int:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement here")
     add_options(parser, "kiln", "peer", "workloads")
     options = parser.parse_intermixed_args()
-    exported = [name for name in TARGETS if (options.workloads / name / "case.json").exists()]
-    names = options.names or exported
+    exported = [path.parent.name for path in options.workloads.glob("*/case.json")]
+    names = options.names or [name for name in TARGETS if name in exported]
     if missing := [name for name in names or TARGETS if name not in exported]:
         parser.error(f"{options.workloads} has no {', '.join(missing)}; `make bench` exports the workloads")
 

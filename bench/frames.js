@@ -23,8 +23,8 @@ async function untilDone(queue) {
   let done = false;
   queue.onSubmittedWorkDone().then(() => (done = true));
   const { port1, port2 } = new MessageChannel();
-  while (!done) {
-    queue.submit([]);
+  for (let next = 0; !done;) {
+    if (performance.now() > next) (queue.submit([]), (next = performance.now() + 0.05));
     await new Promise((resolve) => ((port1.onmessage = resolve), port2.postMessage(0)));
   }
 }
@@ -41,7 +41,10 @@ function watch(prototype, method, counts = () => true) {
 
 const watchReads = () => watch(GPUBuffer.prototype, "mapAsync", (mode) => mode === GPUMapMode.READ);
 
-/** `frame_ms` waits for the GPU after each frame; `overlapped_ms` only after the last. */
+/**
+ * `frame_ms` waits for the GPU after each frame; `overlapped_ms` only after the last. `empty_frame_ms` is what the
+ * browser takes for a frame in which nothing is drawn.
+ */
 async function timeCanvas(kiln, runs, frame) {
   const { queue } = await kiln.defaultDevice();
   const canvas = document.body.appendChild(document.createElement("canvas"));
@@ -52,8 +55,17 @@ async function timeCanvas(kiln, runs, frame) {
   for (let i = 0; i < runs; i++) await frame(canvas, i);
   await untilDone(queue);
   const overlapped_ms = (performance.now() - start) / runs;
+  const context = canvas.getContext("webgpu");
+  const empty_frame_ms = await medianMs(runs, () => (context.getCurrentTexture(), untilDone(queue)));
   const size = `${canvas.width}x${canvas.height}`;
-  return { frame_ms, overlapped_ms, dispatches: dispatches.calls / runs, read_backs: reads.calls, canvas: size };
+  return {
+    frame_ms,
+    overlapped_ms,
+    empty_frame_ms,
+    dispatches: dispatches.calls / runs,
+    read_backs: reads.calls,
+    canvas: size,
+  };
 }
 
 async function shader(kiln, { runs }) {

@@ -144,6 +144,32 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
 }
 
 
+def deeplab() -> Workload:
+    from torchvision.models.segmentation import deeplabv3_resnet50
+
+    model = deeplabv3_resnet50(weights_backbone=None, num_classes=3)
+    # Its pooled branch has one value for each channel, to which no statistics can be fitted.
+    model.classifier[0].convs[4][2] = nn.Identity()
+    return Workload(networks.Call(model, lambda m, x: m(x)["out"]), {"image": photo(520, 520)})
+
+
+def wav2vec2() -> Workload:
+    from transformers import Wav2Vec2Config, Wav2Vec2ForCTC
+
+    model = Wav2Vec2ForCTC(Wav2Vec2Config(attn_implementation="eager"))
+    return Workload(networks.Call(model, lambda m, x: m(x).logits), {"audio": torch.randn(1, 80000)})
+
+
+# Architectures that Kiln has no targets for. They are exported only by name.
+OTHERS: dict[str, Callable[[], Workload]] = {
+    "convnext-tiny": lambda: timm_model("convnext_tiny", 224, 224),
+    "swin-tiny": lambda: timm_model("swin_tiny_patch4_window7_224", 224, 224),
+    "resnext-50": lambda: timm_model("resnext50_32x4d", 224, 224),
+    "deeplab-v3": deeplab,
+    "wav2vec2": wav2vec2,
+}
+
+
 def changed(x: Tensor) -> Tensor:
     return x.flip(-1) * 0.75 if x.is_floating_point() else x // 2
 
@@ -164,7 +190,7 @@ def prepare(name: str) -> tuple[Workload, Tensor, Tensor]:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
-    work = WORKLOADS[name]()
+    work = (WORKLOADS | OTHERS)[name]()
     work.model.to(DEVICE).eval()
     inputs = [x.to(DEVICE) for x in work.inputs.values()]
     for layer in work.model.modules():
@@ -235,10 +261,10 @@ def export_llm(folder: Path) -> None:
 
 
 def main() -> None:
-    known = [*WORKLOADS, LLM]
+    known = [*WORKLOADS, LLM, *OTHERS]
     if unknown := [name for name in sys.argv[2:] if name not in known]:
         sys.exit(f"no workload is called {', '.join(unknown)}; there are {', '.join(known)}")
-    for workload in sys.argv[2:] or known:
+    for workload in sys.argv[2:] or [*WORKLOADS, LLM]:
         target = Path(sys.argv[1], workload)
         if (target / "case.json").exists():
             continue
