@@ -1,5 +1,5 @@
 import type { Core, Imports, Pointer } from "../core.js";
-import { passed } from "../errors.js";
+import { type Check, passed } from "../errors.js";
 import type { ModelFile } from "../files/file.js";
 import type { Sources } from "../sources.js";
 import { Table } from "../table.js";
@@ -33,6 +33,7 @@ export class Device {
   readonly #tickets: Tickets;
   readonly #readPace = new Pace();
   readonly #workPace = new Pace();
+  readonly #checkPace = new Pace();
 
   constructor(gpu: GPUDevice, core: Core, tickets: Tickets) {
     this.#core = core;
@@ -75,6 +76,11 @@ export class Device {
       poll: (ticket) => this.#tickets.poll(ticket),
       abandon: (ticket) => this.#tickets.abandon(ticket),
     };
+  }
+
+  /** Resolves once WebGPU has accepted the work that `check` covers. Chromium answers as slowly as it does for reads. */
+  accepted(check: Check): Promise<void> {
+    return this.#nudger.wait(passed(check), this.#checkPace);
   }
 
   /** The buffer, with any upload to it issued. */

@@ -1,5 +1,5 @@
 import { describe } from "../dtype.js";
-import { passed } from "../errors.js";
+
 import { Batch } from "../gpu/commands.js";
 import { CoreStorage } from "../storage.js";
 import type { Tensor } from "../tensor.js";
@@ -67,7 +67,7 @@ function sizeOf({ dtype, shape }: CoreStorage): Size {
 
 const surfaces = new WeakMap<Canvas, Surface>();
 
-function paint(canvas: Canvas, image: CoreStorage, mask: CoreStorage | undefined): Batch {
+function paint(canvas: Canvas, image: CoreStorage, mask: CoreStorage | undefined): Promise<void> {
   const { gpu, device } = image.engine;
   const batch = new Batch();
   for (const { check } of mask ? [image, mask] : [image]) batch.add(check);
@@ -76,7 +76,7 @@ function paint(canvas: Canvas, image: CoreStorage, mask: CoreStorage | undefined
     if (surface?.gpu !== gpu) surfaces.set(canvas, (surface = new Surface(canvas, gpu)));
     surface.paint(image, mask);
   });
-  return batch;
+  return device.accepted(batch.check);
 }
 
 /**
@@ -86,7 +86,7 @@ function paint(canvas: Canvas, image: CoreStorage, mask: CoreStorage | undefined
 export async function draw(canvas: Canvas, image: Tensor | ImageSource, options: DrawOptions = {}): Promise<void> {
   const { alpha, device = deviceOf(image, alpha) } = options;
   const layers = await Promise.allSettled((alpha ? [image, alpha] : [image]).map((one) => toPixels(one, { device })));
-  let batch;
+  let accepted;
   try {
     const [pixels, mask] = layers.map((layer) => {
       if (layer.status === "rejected") throw layer.reason;
@@ -94,9 +94,9 @@ export async function draw(canvas: Canvas, image: Tensor | ImageSource, options:
       if (!(storage instanceof CoreStorage)) throw new Error("internal error in Kiln: pixels are not in the core");
       return storage;
     });
-    batch = paint(canvas, pixels as CoreStorage, mask);
+    accepted = paint(canvas, pixels as CoreStorage, mask);
   } finally {
     for (const layer of layers) if (layer.status === "fulfilled") layer.value.dispose();
   }
-  await passed(batch.check);
+  await accepted;
 }

@@ -53,6 +53,12 @@ const classOf = (value: unknown) => Object.prototype.toString.call(value).slice(
 export const isImageSource = (value: unknown): value is ImageSource => classOf(value) in KINDS;
 export const isTexture = (source: ImageSource): source is GPUTexture => classOf(source) === "GPUTexture";
 
+export function holdsSrgbBytes(source: ImageSource): source is ImageData {
+  if (classOf(source) !== "ImageData") return false;
+  const { colorSpace, data, width, height } = source as ImageData;
+  return colorSpace === "srgb" && data.byteLength === 4 * width * height;
+}
+
 /** Throws, with the cause, where the source has no picture to give. */
 export function sizeOf(source: ImageSource): Size {
   const kind = KINDS[classOf(source)];

@@ -4,7 +4,7 @@ import { Batch } from "../gpu/commands.js";
 import { CoreStorage, Habit } from "../storage.js";
 import { Tensor } from "../tensor.js";
 import code from "./pack.wgsl";
-import { type ImageSource, isTexture, type Size, sizeOf, takingPixels } from "./source.js";
+import { holdsSrgbBytes, type ImageSource, isTexture, type Size, sizeOf, takingPixels } from "./source.js";
 
 const TILE = 16;
 const KEPT_TEXTURES = 4;
@@ -51,6 +51,17 @@ class Packer {
 
 const packers = new WeakMap<Engine, Packer>();
 
+function packing(engine: Engine, source: ImageSource, size: Size): (buffer: GPUBuffer) => void {
+  const packer = packers.get(engine) ?? new Packer(engine.gpu);
+  packers.set(engine, packer);
+  const texture = packer.textureOf(source, size);
+  return (buffer) => engine.device.commands.pass((pass) => packer.pack(pass, texture, buffer));
+}
+
+function writing(engine: Engine, { data }: ImageData): (buffer: GPUBuffer) => void {
+  return (buffer) => engine.device.uploads.write(buffer, new Uint8Array(data.buffer, data.byteOffset, data.length));
+}
+
 /** The source as it now is, as pixels on the GPU. */
 export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8"> {
   const [width, height] = sizeOf(source);
@@ -62,13 +73,11 @@ export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8
   const { core, device } = engine;
   const batch = new Batch();
   const tensor = device.commands.batch(batch, () => {
-    const packer = packers.get(engine) ?? new Packer(engine.gpu);
-    packers.set(engine, packer);
-    const texture = packer.textureOf(source, [width, height]);
+    // The browser takes several times as long over bytes that are at hand.
+    const fill = holdsSrgbBytes(source) ? writing(engine, source) : packing(engine, source, [width, height]);
     core.putShape(shape);
     const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length, false);
-    const buffer = engine.bufferOf(made);
-    device.commands.pass((pass) => packer.pack(pass, texture, buffer));
+    fill(engine.bufferOf(made));
     return made;
   });
   const output = { engine, tensor, home: "gpu" as const, habit: new Habit(), staged: undefined };
