@@ -28,7 +28,7 @@ def shapes(ratios: dict[str, float]) -> Iterator[str]:
         yield f'<text x="{LEFT - 8}" y="{y + 11}" text-anchor="end">{name}</text>'
         yield f'<rect x="{LEFT}" y="{y}" width="{place(ratio) - LEFT:.1f}" height="14" fill="#e8743b"/>'
         yield f'<rect x="{place(target)}" y="{y - 2}" width="1.5" height="18"/>'
-        yield f'<text x="{place(max(ratio, target)) + 6}" y="{y + 11}">{ratio:.1f}×</text>'
+        yield f'<text x="{place(max(ratio, target)) + 6}" y="{y + 11}">{ratio:.1f}</text>'
 
 
 def main() -> None:

@@ -41,6 +41,21 @@ int power_of_two_below(double limit, int least, int most) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<double>(limit, least, most))));
 }
 
+// 0 if it is not the best tile. A core holds three of its workgroups, and a last wave that is half empty undoes the
+// gain.
+int splits_of_large_tile(const ProductSize& size) {
+  constexpr double kWave = 3 * kCores;
+  const double groups = workgroups(size, kLargeTile);
+  if (size.depth < 64 || std::fmod(size.columns, 32) != 0) return 0;
+  if (groups >= 2 * kWave) return 1;
+  const double filled_rows = size.rows / (std::ceil(size.rows / 64) * 64);
+  for (int splits = 1; splits <= 4 && size.depth >= 128 * splits; ++splits) {
+    if (filled_rows * groups * splits >= 0.85 * kWave * std::max(std::ceil(groups * splits / kWave), 1.0))
+      return splits;
+  }
+  return 0;
+}
+
 Tiling tile_gemm_on_matrices(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
   // The large tile is nearly twice as fast, where its workgroups can still fill the GPU with sums long enough to split.
   const plan::Tile large = matrix_tile(matrices, 8, 4, 2, target.max_workgroup_bytes >= 36 << 10 ? 16 : 8);
@@ -76,8 +91,7 @@ plan::Tile matrix_tile(const plan::Matrices& matrices, int subgroups, int high, 
 
 Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
   if (matrices.side > 0 && size.depth >= 16 && size.columns >= 8) return tile_gemm_on_matrices(size, target, matrices);
-  if (workgroups(size, kLargeTile) >= 6 * kCores && size.depth >= 64 && std::fmod(size.columns, 32) == 0)
-    return {kLargeTile};
+  if (const int splits = splits_of_large_tile(size); splits > 0) return {kLargeTile, splits};
   Tiling best;
   double least = HUGE_VAL;
   for (const auto& [tile, extra_turns, latency, work] : kCandidates) {

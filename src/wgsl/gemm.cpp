@@ -16,9 +16,6 @@ constexpr std::string_view kGemv =
 #include "wgsl/gemv.inc"
     ;
 
-// In vectors. From here on, one wasted turn costs less than waiting for weights before they are unpacked.
-constexpr int kLongSum = 64;
-
 std::string store_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks) {
   Hook store = walks.hook(module, "store", true, true);
   store.result_parameter("result", kernel.stages[0].result, 4);
@@ -92,15 +89,9 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
   const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
-  const Exprs weights = loads_in(stage.terms[1]);
-  const bool is_quantised =
-      std::any_of(weights.begin(), weights.end(), [](const Expr& read) { return bits_of(read->dtype) <= 8; });
-  const bool is_branchless = is_quantised && (steps.count() >= kLongSum * kernel.splits).is(1);
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
                                {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
-                               {"is_branchless", is_branchless ? "true" : "false"},
-                               {"unrolled", cat(is_branchless ? tile.depth : 1)},
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},
                                {"shared_size", cat(std::max(left_size + right_size, partial_size))},

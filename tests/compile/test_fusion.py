@@ -146,6 +146,14 @@ def test_a_large_convolution_takes_winograds_steps(dtype, dynamic, tmp_path):
     assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
 
 
+def test_a_product_that_fills_the_gpu_once_split_takes_the_large_tile(tmp_path):
+    case = Case("y = MatMul(x, w)", {"x": normal(765, 1541)}, weights={"w": normal(1541, 1280) / 40})
+    assert [kernel["workgroups"] for kernel in report(case, tmp_path)["kernels"] if kernel["kind"] == "gemm"] == [
+        12 * 10 * 3
+    ]
+    assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
+
+
 keys = draw.integers(0, 900, 2, 2500).astype(np.float32)
 test_results = check_cases(
     {name: case for name, (_, case) in BLOCKS.items()}

@@ -15,18 +15,10 @@ ${entry}  const SPAN = ${depth} * SLICES;
   //#end
 
   // Each turn fetches one tile while it multiplies the one before.
-  /// With no branch around each, the loads are in flight together even where their hooks go on to unpack them. With no
-  /// branch at all, unpacking can wait until after the products, at the price of a turn of zeros and a fetch too many.
-  const IS_BRANCHLESS = ${is_branchless};
   const IS_RAGGED = ${is_ragged};
-  if (IS_BRANCHLESS) {
-    /// wgpu-native does not clear workgroup memory.
-    for (var at = thread_id; at < ${shared_size}; at += THREADS) { staged[at] = ${vector}(); }
-    workgroupBarrier();
-  }
   let stride = splits * SPAN;
   for (var start = split * SPAN; start < depth + stride; start += stride) {
-    let last = select(0x7fffffff, depth - 1, IS_RAGGED || IS_BRANCHLESS);
+    let last = select(0x7fffffff, depth - 1, IS_RAGGED);
     //#for i ${left_turns}
     let left_at${i} = thread_id + ${i} * THREADS;
     let left_k${i} = start + i32(left_at${i} % SPAN);
@@ -37,7 +29,8 @@ ${entry}  const SPAN = ${depth} * SLICES;
     let right_k${i} = start + i32(right_at${i} / (4 * WIDTH));
     var next_right${i} = ${vector}();
     //#end
-    if (IS_BRANCHLESS || start < depth) {
+    // With no branch around each, the loads are in flight together even where their hooks go on to unpack them.
+    if (start < depth) {
       //#for i ${left_turns}
       next_left${i} = load_left(batch, min(top + i32(left_at${i} / SPAN), m - 1), min(left_k${i}, last));
       //#end
@@ -46,23 +39,20 @@ ${entry}  const SPAN = ${depth} * SLICES;
                                   i32(right_at${i} / WIDTH % 4));
       //#end
     }
-    if (IS_BRANCHLESS || start >= stride) {
-      for (var d = 0; d < ${depth}; d += ${unrolled}) {
-        //#for u ${unrolled}
-        {
-          let k = slice * ${depth} + d + ${u};
-          //#for j ${columns}
-          //#for q 4
-          let b${j}_${q} = staged[RIGHT + (k * 4 + ${q}) * WIDTH + ${j} * ACROSS + x];
-          //#end
-          //#end
-          //#for i ${rows}
-          let a${i} = staged[(${i} * DOWN + y) * SPAN + k];
-          //#for j ${columns}
-          sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
-          //#end
-          //#end
-        }
+    if (start >= stride) {
+      /// Unrolled, this is slower on NVIDIA's driver, and slower to compile.
+      for (var d = 0; d < ${depth}; d++) {
+        let k = slice * ${depth} + d;
+        //#for j ${columns}
+        //#for q 4
+        let b${j}_${q} = staged[RIGHT + (k * 4 + ${q}) * WIDTH + ${j} * ACROSS + x];
+        //#end
+        //#end
+        //#for i ${rows}
+        let a${i} = staged[(${i} * DOWN + y) * SPAN + k];
+        //#for j ${columns}
+        sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
+        //#end
         //#end
       }
     }
