@@ -37,7 +37,7 @@ export function report({ adapter, inputs, outputs, kernels, pipelines, memory, t
     list.length === 0
       ? ""
       : folded(
-          `${list.length} ${title}`,
+          `${title}: ${list.length}`,
           table(
             ["Node", "Reason"],
             list.map(({ node, reason }) => [node, reason]),
@@ -50,18 +50,18 @@ export function report({ adapter, inputs, outputs, kernels, pipelines, memory, t
     table(["", "Name", "Type"], [...values("Input", inputs), ...values("Output", outputs)]),
     chart(
       "GPU memory",
-      Object.entries(memory).map(([name, bytes]) => [name, bytes, size(bytes)]),
+      Object.entries(memory).map(([name, bytes]) => [name.replace("_", " "), bytes, size(bytes)]),
     ),
     folded(
-      `${kernels.length} kernels in ${pipelines} pipelines`,
+      `Kernels: ${kernels.length}; pipelines: ${pipelines}`,
       table(
         ["Kind", "Pipeline", "Nodes"],
         kernels.map(({ kind, pipeline, nodes }) => [kind, pipeline, nodes.join(", ")]),
       ),
     ),
-    noted("nodes on the CPU", notes.host_nodes),
-    noted("waits for the GPU", notes.read_backs),
-    noted("fusions refused", notes.refusals),
+    noted("Nodes on the CPU", notes.host_nodes),
+    noted("Waits for the GPU", notes.read_backs),
+    noted("Fusions refused", notes.refusals),
   ];
 }
 

@@ -208,6 +208,7 @@ def test_inspect(tmp_path):
     assert sorted(kernel["nodes"]) == ["Exp a", "Neg b"]
     assert report["inputs"] == [{"name": "x", "dtype": "float32", "shape": [{"size": 64, "name": ""}]}]
     assert report["memory"]["activations"] == 512
+    assert (report["backend"], report["threads"]) == ("gpu", 1) and "timestamp-query" in report["adapter"]["features"]
     assert report["plan"]
     [shader] = (tmp_path / "shaders").iterdir()
     assert "fn main" in shader.read_text() and shader.read_text() == kernel["wgsl"]
