@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,8 @@ GRAPHS = {
 }
 
 
-def write(nodes: list[NodeProto], path: Path) -> None:
+def write(name: str, size: int, path: Path) -> None:
+    nodes = GRAPHS[name](size)
     random = np.random.default_rng(0)
     names = [node.input[1] for node in nodes if node.op_type == "MatMul"]
     weights = [numpy_helper.from_array(random.random((WIDTH, WIDTH), np.float32), name) for name in names]
@@ -85,7 +87,9 @@ def main() -> None:
         figures = []
         for size in SIZES:
             with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-                write(GRAPHS[name](size), Path(file.name))
+                # In a process of its own, since a command's peak memory starts at that of its parent.
+                with ProcessPoolExecutor(1) as writer:
+                    writer.submit(write, name, size, Path(file.name)).result()
                 figures.append(measure(Path(file.name)))
             print(f"{name:18}{size:8}" + "".join(f"{figure:9.2f}" for figure in figures[-1]), flush=True)
         growth = [large / small for small, large in zip(*figures)]
