@@ -19,6 +19,7 @@ Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
       last_use_(plan_.buffers.size(), -1) {}
 
 bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, int cpu_threads) {
+  if (shaders.pipelines.empty()) context.pipelines.trim();
   const bool at_load = shaders.load.size() < plan.load_kernels.size();
   const std::vector<plan::Kernel>& kernels = at_load ? plan.load_kernels : plan.kernels;
   std::vector<wgsl::Shader>& made = at_load ? shaders.load : shaders.run;
@@ -96,7 +97,6 @@ void Loader::start(Waits& waits) {
   }
   drop_needless_kernels();
 
-  context_.pipelines.trim();
   load_kernels_.assign(shaders_.load);
   if (!load_kernels_.compiled()) {
     if (shaders_.load_compiles) {

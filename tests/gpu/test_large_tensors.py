@@ -105,6 +105,6 @@ def test_a_row_that_no_kernel_can_bind_is_refused(tmp_path):
     model = parse("g (float[5000] x) => (float[5000] y) <int64 axis = {0}> { y = CumSum(x, axis) }")
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     write_data(tmp_path, [[normal(5000)]], [[normal(5000)]])
-    assert "CumSum: one row of its tensors spans more memory" in kiln(
+    assert "CumSum y: one row of its tensors spans more memory" in kiln(
         "test", "--default-limits", "--binding-limit=1024", tmp_path
     )
