@@ -19,9 +19,16 @@ const shareIndex = {
 };
 const notice =
   "/*! Includes onnxruntime-common. Copyright (c) Microsoft Corporation. Licensed under the MIT License. */";
+const cpuNotice =
+  "/*! kiln-cpu.wasm includes Highway. Copyright Google LLC. Licensed under Apache-2.0 or BSD-3-Clause. */";
 
 await Promise.all([
   build({ ...common, entryPoints: ["src/index.ts"], outdir: "dist" }),
   build({ ...common, entryPoints: ["src/ort.ts"], outdir: "dist", plugins: [shareIndex], banner: { js: notice } }),
-  build({ ...common, entryPoints: ["src/cpu/worker.ts"], outfile: "dist/kiln-cpu-worker.js" }),
+  build({
+    ...common,
+    entryPoints: ["src/cpu/worker.ts"],
+    outfile: "dist/kiln-cpu-worker.js",
+    banner: { js: cpuNotice },
+  }),
 ]);

@@ -116,7 +116,7 @@ bool suits_cpu(const Unit& unit, const Definition& attention) {
   const auto is_float32 = [](const Expr& term) { return term.type() == Type::F32; };
   const Expr widest = max(attention.extents[1], attention.shape[channel_axis(attention)]);
   return std::all_of(attention.body.begin(), attention.body.begin() + kHidesNan, is_float32) &&
-         unit.graph.symbols.decide(widest <= plan::kMostCpuHeadSize);
+         unit.graph.symbols.decide(attention.extents[1] > 0 && widest <= plan::kMostCpuHeadSize);
 }
 
 }  // namespace

@@ -59,7 +59,8 @@ struct Instruction {
   DType dtype = DType::Float32;
   Span span = kScalar;
   uint8_t changes = 0;
-  /// For operations, a bit for each operand that is a scalar. For a Store, a Span.
+  /// For operations, a bit for each operand that is a scalar. For a Store, a Span. For a load, whether the kernel
+  /// writes that buffer too.
   uint8_t guard = 0;
   int32_t index = 0;
   /// Where its result goes, in bytes into the thread's registers.

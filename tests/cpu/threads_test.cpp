@@ -73,6 +73,15 @@ Fields every_routine() {
          node("CumSum", {"l", "last"}, {"y"}) + output("y");
 }
 
+// Each class's flags are written right beside those that another thread reads.
+TEST(CpuThreadsTest, ClassesAreSuppressedSideBySide) {
+  const Fields graph = float_input("boxes", {"1", "301", "4"}) + float_input("scores", {"1", "9", "301"}) +
+                       int_weight("limit", {40}) + node("NonMaxSuppression", {"boxes", "scores", "limit"}, {"y"}) +
+                       output("y");
+  const Verification result = Session(source_of(graph), {.backend = Backend::Cpu, .threads = 3}).verify({.runs = 1});
+  EXPECT_TRUE(result.passed) << result.summary;
+}
+
 TEST(CpuThreadsTest, SessionsRunFromSeveralThreadsAndGiveWhatOneThreadDoes) {
   const Session alone(source_of(every_routine()), {.backend = Backend::Cpu, .threads = 1});
   const NamedTensors inputs{{"x", seeded_tensor(alone.inputs()[0], 1)}};

@@ -17,8 +17,9 @@ import { ON_LAVAPIPE, REPOSITORY, withPage } from "./browser.js";
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
 const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
 const PATIENCE_MS = 300_000;
-/** Twice twice 1 and 2. */
-const RESULT = "4,8";
+/** 1 and 2, doubled three times. */
+const RESULT = "8,16";
+const ISOLATION = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
 
 let project, server, origin;
 
@@ -40,7 +41,9 @@ async function answer(request, response) {
   const page = `<!doctype html><script type="module" src="${search.slice(1)}"></script>`;
   const body = pathname === "/" ? page : await readFile(join(project, pathname)).catch(() => undefined);
   const type = TYPES[extname(pathname) || ".html"] ?? "application/octet-stream";
-  response.writeHead(body ? 200 : 404, { "Content-Type": type, "Content-Security-Policy": POLICY }).end(body);
+  response
+    .writeHead(body ? 200 : 404, { "Content-Type": type, "Content-Security-Policy": POLICY, ...ISOLATION })
+    .end(body);
 }
 
 async function install() {
@@ -79,7 +82,11 @@ test("runs as Vite builds it", async () => {
 });
 
 test("runs on Vite's development server", async () => {
-  const options = { root: project, logLevel: "warn", server: { host: "127.0.0.1", port: 0, watch: null } };
+  const options = {
+    root: project,
+    logLevel: "warn",
+    server: { host: "127.0.0.1", port: 0, watch: null, headers: ISOLATION },
+  };
   const vite = await (await (await installed("vite")).createServer(options)).listen();
   try {
     assert.equal(await titleAt(vite.resolvedUrls.local[0]), RESULT);

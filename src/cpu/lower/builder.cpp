@@ -45,6 +45,10 @@ Builder::Builder() : program_{.instructions = {Instruction{}}} {}
 wgsl::Shader Builder::finish(int threads) {
   header().uniform_words = static_cast<int32_t>(shader_.uniforms.size());
   is_kept_.resize(program_.instructions.size());
+  for (Instruction& instruction : program_.instructions) {
+    const bool reads = instruction.code == Code::Load || instruction.code == Code::Gather;
+    if (reads && shader_.bindings[instruction.index].written) instruction.guard = 1;
+  }
   assign_homes(program_, is_kept_);
   shader_.source = encode(program_);
   shader_.workgroups = threads;

@@ -50,6 +50,11 @@ void Computer::prepare(std::span<const host::Dispatch> dispatches, int threads) 
   }
 }
 
+bool Computer::only_copies() const {
+  return std::ranges::all_of(calls_,
+                             [](const Call& call) { return call.program->header.routine == Routine::CopyRows; });
+}
+
 void Computer::run(size_t position) {
   const Call& call = calls_[position];
   if (call.program->header.routine == Routine::CopyRows) return copy_rows(call);

@@ -27,6 +27,8 @@ class Computer {
 
   /// Sets up the calls of a submit for this many threads at most. Not while an earlier one runs.
   void prepare(std::span<const host::Dispatch> dispatches, int threads);
+  /// Whether they only copy rows, which is not worth waking another thread for.
+  bool only_copies() const;
   /// Runs one of them, as the leader of those that serve.
   void run(size_t call);
   Team& team() { return team_; }

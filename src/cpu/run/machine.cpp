@@ -130,10 +130,11 @@ void Machine::sweep(const Block& block, const Tile& whole, float* out, int pitch
 }
 
 Elements Machine::elements_of(Register id) const {
-  const std::span<std::byte> bytes = call_.buffers[call_.program->instructions[id].index];
+  const Instruction& instruction = call_.program->instructions[id];
+  const std::span<std::byte> bytes = call_.buffers[instruction.index];
   const int bits = call_.program->loops[id].bits;
   const uint64_t count = (uint64_t{bytes.size()} * 8) >> std::countr_zero<unsigned>(bits);
-  return {bytes.data(), bits, static_cast<uint32_t>(std::min<uint64_t>(count, INT32_MAX))};
+  return {bytes.data(), bits, static_cast<uint32_t>(std::min<uint64_t>(count, INT32_MAX)), instruction.guard != 0};
 }
 
 const Offsets& Machine::offsets(Register value) const { return value == 0 ? kOrigin : *values<Offsets>(value); }

@@ -104,7 +104,7 @@ Offsets run_of(const Grid& grid) {
 
 const void* load_tile(const Elements& buffer, const Grid& grid, void* out) {
   const auto& [base, rows, columns] = grid;
-  const bool has_runs = columns.has_stride(1) && is_inside(buffer, grid);
+  const bool has_runs = columns.has_stride(1) && is_inside(buffer, grid) && !buffer.is_changing;
   const bool is_one_run = has_runs && rows.has_stride(columns.count);
   if (is_one_run && buffer.bits >= 32)
     return buffer.data + static_cast<size_t>(base + rows.min + columns.min) * (buffer.bits / 8);

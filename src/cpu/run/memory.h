@@ -11,6 +11,8 @@ struct Elements {
   std::byte* data = nullptr;
   int bits = 32;
   uint32_t count = 0;
+  /// Whether other threads may be writing beside what is read, so that a load must take exactly its elements.
+  bool is_changing = false;
 };
 
 /// The positions base + rows[i] + columns[j].

@@ -33,6 +33,14 @@ constexpr bool kHasFma = true;
 constexpr bool kHasFma = false;
 #endif
 
+/// About a tile, so that memory is fetched while the phases of the tile before it compute.
+constexpr uintptr_t kPrefetchedBytes = 4096;
+HWY_INLINE void prefetch([[maybe_unused]] const void* place, [[maybe_unused]] uintptr_t ahead) {
+#if !HWY_ARCH_WASM
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + ahead), 0, 2);
+#endif
+}
+
 /// a * b + c, rounded once or twice.
 template <class Vector>
 HWY_INLINE Vector mul_add(Vector a, Vector b, Vector c) {

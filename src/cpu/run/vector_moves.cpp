@@ -89,6 +89,7 @@ void write_rows(void* to, const Offsets& offsets, const void* tile, int pitch, i
   const auto* next = static_cast<const int32_t*>(tile);
   for (int row = 0; row < rows.count; ++row, next += pitch) {
     int32_t* target = static_cast<int32_t*>(to) + static_cast<int32_t>(rows[row]);
+    for (int i = 0; i < columns; i += 16) prefetch(target + i, 2 * kPrefetchedBytes);
     if (columns < kLanes) {
       hn::StoreN(hn::LoadU(kInts, next), kInts, target, columns);
     } else if (copy_vectors(target, next, columns) < columns) {

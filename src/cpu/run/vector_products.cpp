@@ -33,11 +33,13 @@ template <int kRows, int kVectors, class Left>
 HWY_INLINE void add_step(Floats (&sums)[kRows][kVectors], const Left& left, size_t step, const float* right,
                          size_t panel_stride) {
   Floats weights[kVectors];
-  KILN_EACH(v, kVectors)
-  weights[v] = hn::LoadU(kFloats, right + v * kLanes / kPanel * panel_stride + v * kLanes % kPanel);
   KILN_EACH(r, kRows) {
     const Floats value = splat(left[r][step]);
-    KILN_EACH(v, kVectors) sums[r][v] = mul_add(value, weights[v], sums[r][v]);
+    KILN_EACH(v, kVectors) {
+      // At their first use, since a browser's compiler keeps this order and a wide block has no registers to spare.
+      if (r == 0) weights[v] = hn::LoadU(kFloats, right + v * kLanes / kPanel * panel_stride + v * kLanes % kPanel);
+      sums[r][v] = mul_add(value, weights[v], sums[r][v]);
+    }
   }
 }
 
@@ -78,8 +80,7 @@ void multiply_rows(const RowTable& left, int top, int bottom, const Panels& righ
     for (int row = top; row < bottom; row += kRows)
       block(left, row, first, right.stride, out + row * pitch + column, pitch, adds);
   }
-  constexpr int kFewer = kVectors > 4 ? kVectors / 2 : kVectors - 1;
-  if constexpr (kFewer > 0) multiply_rows<kRows, kFewer>(left, top, bottom, right, column, out, pitch, adds);
+  if constexpr (kVectors > 1) multiply_rows<kRows, kVectors - 1>(left, top, bottom, right, column, out, pitch, adds);
 }
 
 // Narrow weights are unpacked at most eight at a time, which is a 32-bit word of the narrowest.
@@ -199,6 +200,9 @@ HWY_INLINE void slide_block(const RowTable& image, int top, size_t column, const
   const float* const* starts = image.starts + top;
   const size_t pitch = image.pitch;
   size_t place = column;
+  // The last tap is the one that meets new memory, and neighbouring rows tend to lie side by side.
+  KILN_EACH(r, kSlidingRows)
+  KILN_EACH(v, kVectors) prefetch(starts[(image.taps - 1) * pitch + r] + column + v * kLanes, kPrefetchedBytes);
 #pragma clang loop unroll(disable)
   for (int taps = image.taps; taps > 0; --taps, starts += pitch, place += width) {
     Floats factors[kVectors];
@@ -215,10 +219,12 @@ HWY_INLINE void slide_block(const RowTable& image, int top, size_t column, const
 template <bool kSums>
 void slide_rows(const RowTable image, const float* weights, float* out) {
   for (int top = 0; top < image.rows; top += kSlidingRows) {
-    // From the end, since the last vector of a row runs into the next.
+    // The last vector of a row comes first, since it may run into the next row.
     int vectors = (image.depth + kLanes - 1) / kLanes;
-    if (vectors % 2 == 1) slide_block<1, kSums>(image, top, --vectors * kLanes, weights, out);
-    for (; vectors > 0; vectors -= 2) slide_block<2, kSums>(image, top, (vectors - 2) * kLanes, weights, out);
+    if (image.depth % kLanes != 0 || vectors % 2 == 1)
+      slide_block<1, kSums>(image, top, --vectors * kLanes, weights, out);
+    for (int v = 0; v + 1 < vectors; v += 2) slide_block<2, kSums>(image, top, v * kLanes, weights, out);
+    if (vectors % 2 == 1) slide_block<1, kSums>(image, top, (vectors - 1) * kLanes, weights, out);
   }
 }
 
@@ -242,7 +248,7 @@ void multiply(const RowTable& left, const Panels& right, float* out, int pitch, 
   // A row or two are left over more cheaply than padded to a block.
   const int blocked = left.rows - (left.rows % kBlockRows <= 2 ? left.rows % kBlockRows : 0);
   if (blocked > 0) multiply_rows<kBlockRows, kBlockVectors>(left, 0, blocked, right, 0, out, pitch, adds);
-  if (blocked < left.rows) multiply_rows<1, 8>(left, blocked, left.rows, right, 0, out, pitch, adds);
+  if (blocked < left.rows) multiply_rows<1, 4>(left, blocked, left.rows, right, 0, out, pitch, adds);
 }
 
 int vector_lanes() { return kLanes; }
@@ -273,7 +279,12 @@ void score_rows(const float* query, const RowTable& keys, float* out) {
 }
 
 void add_weighted_rows(const float* weights, const RowTable& values, float* out) {
-  add_weighted_columns<8>(weights, values, 0, out);
+  // A few rows at a time, so that memory is read in order also where a row takes several passes.
+  constexpr int kRows = 16;
+  for (int top = 0; top < values.rows; top += kRows) {
+    add_weighted_columns<8>(weights + top,
+                            {values.starts + top, 0, std::min(kRows, values.rows - top), 1, values.depth}, 0, out);
+  }
 }
 
 }  // namespace kiln::cpu::HWY_NAMESPACE

@@ -109,9 +109,14 @@ export class Computer {
   }
 
   /** Runs dispatches, as the core lays them out, and gives the nanoseconds of each. Called in order. */
-  async run(dispatches: Uint8Array, count: number): Promise<number[]> {
+  run(dispatches: Uint8Array, count: number): number[] | Promise<number[]> {
     this.pass(dispatches).prepare(count, Math.max(this.workers.count, 1));
-    if (this.workers.count > 0) return this.workers.run(count);
+    if (this.interpreter.onlyCopies())
+      return Array.from({ length: count }, (_, call) => timeCall(this.interpreter, call));
+    return this.workers.count > 0 ? this.workers.run(count) : this.#runHere(count);
+  }
+
+  async #runHere(count: number): Promise<number[]> {
     const times = [];
     for (let call = 0; call < count; call++) {
       // Never within the core's own call.

@@ -13,6 +13,7 @@ export interface Interpreter {
   createGroup(count: number): number;
   destroyGroup(group: number): void;
   prepare(count: number, threads: number): void;
+  onlyCopies(): number;
   run(call: number): void;
   serve(thread: number): void;
 }

@@ -6,7 +6,7 @@ const PATIENCE_MS = 20_000;
 
 function whyNone(): string {
   if (typeof Worker === "undefined") return "there are no Web Workers here";
-  if (crossOriginIsolated) return "";
+  if (globalThis.crossOriginIsolated) return "";
   return "the page is not cross-origin isolated, so threads cannot share memory; it needs the headers Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp";
 }
 

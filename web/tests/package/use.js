@@ -1,8 +1,12 @@
-/** Runs a model through both entry points. Bundlers and Node give them by name, and the others by path. */
+/** Runs a model through both entry points, and on the CPU. Bundlers and Node give them by name, and the others by path. */
 export async function use({ Session, Tensor }, ort, model, device) {
   const session = await Session.load(model, { device });
   const { y } = await session.run({ x: new Tensor("float32", Float32Array.of(1, 2), [2]) });
   const peer = await ort.InferenceSession.create(model, { executionProviders: [{ name: "webgpu", device }] });
   const outputs = await peer.run({ x: new ort.Tensor("float32", await y.read()) });
-  return [...outputs.y.data].join();
+  const cpu = await Session.load(model, { device, backend: "cpu", threads: 2 });
+  const { threads, threads_reason } = cpu.report();
+  if (globalThis.Worker && threads !== 2) throw new Error(`the CPU has one thread: ${threads_reason}`);
+  const { y: last } = await cpu.run({ x: new Tensor("float32", outputs.y.data) });
+  return (await last.read()).join();
 }

@@ -52,6 +52,7 @@ KILN_EXPORT(destroyGroup) void kiln_destroy_group(host::GroupId group) { compute
 KILN_EXPORT(prepare) void kiln_prepare(size_t count, int threads) {
   computer->prepare(scratch_items<host::Dispatch>(count), threads);
 }
+KILN_EXPORT(onlyCopies) bool kiln_only_copies() { return computer->only_copies(); }
 KILN_EXPORT(run) void kiln_run(size_t call) { computer->run(call); }
 KILN_EXPORT(serve) void kiln_serve(int thread) { computer->team().serve(thread); }
 
