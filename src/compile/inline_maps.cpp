@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compile/attention.h"
 #include "compile/passes.h"
 #include "compile/storage.h"
 #include "expr/rewrite.h"
@@ -10,6 +11,7 @@ namespace {
 
 // Shader compilers slow down on long formulas, and recursion over them must stay shallow.
 constexpr int kMostNodes = 500;
+
 constexpr size_t kMostNamedOrigins = 64;
 
 struct Bulk {
@@ -63,8 +65,7 @@ class Inliner {
   }
 
  private:
-  // One binding is for the result.
-  int most_tensors() const { return unit_.target.max_bindings - 1; }
+  int most_tensors() const { return most_tensors_in_formula(unit_.target); }
 
   Exprs inlined_body(int id) const {
     Exprs body = graph_[id].body;
@@ -100,7 +101,7 @@ class Inliner {
     int most = 1;
     visit(tensor.body, [&](const Expr& part) {
       const int tensors = most < most_tensors() && part->has_load ? bulk_of({&part, 1}).tensors : 0;
-      if (tensors <= most || tensors > most_tensors()) return;
+      if (tensors <= most || tensors > most_tensors() || uses_var(part, score_var()->id)) return;
       best = part;
       most = tensors;
     });

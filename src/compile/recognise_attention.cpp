@@ -2,6 +2,7 @@
 
 #include "compile/attention.h"
 #include "compile/passes.h"
+#include "compile/storage.h"
 #include "expr/rewrite.h"
 
 namespace kiln::compile {
@@ -46,6 +47,12 @@ class Recogniser {
     attention.kind = Kind::Attention;
     attention.extents.push_back(product.extents[0]);
     const Expr formula = rewrite(logit, [&](const Expr& part) { return part == scores[0] ? score_var() : Expr(); });
+    // No part of a logit that holds the score can be stored, so its tensors must fit beside query, key and value.
+    if (std::ssize(graph::operands_of({.body = {formula}})) + 3 > most_tensors_in_formula(unit_.target)) {
+      unit_.refusals.push_back(
+          {unit_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
+      return std::nullopt;
+    }
     attention.body = {query, key, value, formula, hides_nan};
     origins.push_back(product.origin);
     return attention;

@@ -57,7 +57,7 @@ Expr through_index(Op op, const Expr& a, const Expr& b) {
   const bool on_host = a.type() == Type::I64 && is_uniform(x) && is_uniform(y);
   if (!on_host && !(fits_32_bits(x) && fits_32_bits(y))) return {};
   if ((op == Op::Div || op == Op::Mod) && !(x->range.min >= 0 && y->range.min >= 0)) return {};
-  const Expr result = binary(op, x, y);
+  Expr result = binary(op, x, y);
   if (is_comparison(op)) return result;
   return on_host || fits_32_bits(result) ? cast(a.type(), result) : Expr();
 }

@@ -154,6 +154,15 @@ def test_a_product_that_fills_the_gpu_once_split_takes_the_large_tile(tmp_path):
     assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
 
 
+def test_logits_that_read_more_tensors_than_a_kernel_can_bind(tmp_path):
+    biases = {f"b{i}": normal(6, 9) for i in range(9)}
+    steps = " ".join(f"a{i} = Add(l{i}, b{i}) l{i + 1} = Tanh(a{i})" for i in range(9))
+    tensors = {"q": normal(6, 8), "k": normal(8, 9), "v": normal(9, 5)} | biases
+    Case(f"l0 = MatMul(q, k) {steps} w = Softmax(l9) y = MatMul(w, v)", tensors).save(tmp_path)
+    for limits in ([], ["--default-limits"]):
+        assert "1 passed, 0 failed" in kiln("test", *limits, tmp_path)
+
+
 keys = draw.integers(0, 900, 2, 2500).astype(np.float32)
 test_results = check_cases(
     {name: case for name, (_, case) in BLOCKS.items()}
