@@ -42,7 +42,9 @@ web: build/wasm/build.ninja
 install: native
 	cmake --install build/native --prefix "$(PREFIX)"
 
-test: lint test-native test-web test-hub fuzz size tidy
+# Most tests use one core, so clang-tidy takes what they leave.
+test: lint build/native/build.ninja
+	nice -n 19 $(MAKE) tidy & tidy=$$!; $(MAKE) test-native test-web test-hub fuzz size; status=$$?; wait $$tidy && exit $$status
 
 test-native: build/native/build.ninja
 	cmake --build --preset native --parallel $(JOBS)
