@@ -7,6 +7,18 @@
 #include "expr/evaluate.h"
 
 namespace kiln::gpu {
+namespace {
+
+// A page must get its thread back while hundreds are made.
+constexpr int kBuffersInStep = 32;
+
+std::shared_ptr<Waits> compiles_so_far(const Context& context) {
+  auto waits = std::make_shared<Waits>();
+  waits->add({context.device, context.device->await_pipelines()});
+  return waits;
+}
+
+}  // namespace
 
 Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
     : executable_(executable),
@@ -27,10 +39,7 @@ bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, i
   const plan::Kernel& kernel = kernels[made.size()];
   made.push_back(cpu_threads > 0 ? cpu::lower(kernel, cpu_threads) : wgsl::generate(plan, kernel));
   shaders.pipelines.push_back(context.pipelines.request(made.back()));
-  if (at_load && made.size() == kernels.size()) {
-    shaders.load_compiles = std::make_shared<Waits>();
-    shaders.load_compiles->add({context.device, context.device->await_pipelines()});
-  }
+  if (at_load && made.size() == kernels.size()) shaders.load_compiles = compiles_so_far(context);
   return true;
 }
 
@@ -47,8 +56,8 @@ bool Loader::take_step(Waits& waits) {
   Pipeline* const copy_rows = executable_.copy_rows_.get();
   switch (stage_) {
     case Stage::Start:
-      start(waits);
-      stage_ = Stage::Prepare;
+      start();
+      stage_ = Stage::Upload;
       return false;
     case Stage::Prepare:
       if (!is_batch_written(waits)) return false;
@@ -56,6 +65,7 @@ bool Loader::take_step(Waits& waits) {
       if (batch_end_ < load_kernels_.size()) {
         // The batch's memory is free only once the GPU is done with it.
         waits.add({context_.device, device.await_work()});
+        choose_batch();
         stage_ = Stage::Upload;
         return false;
       }
@@ -65,7 +75,10 @@ bool Loader::take_step(Waits& waits) {
       stage_ = Stage::Finish;
       return false;
     case Stage::Upload:
-      upload_batch();
+      for (int i = 0; i < kBuffersInStep && !unmade_.empty(); ++i, unmade_.pop_front()) materialise(unmade_.front());
+      if (!unmade_.empty()) return false;
+      // Only now, so that the first batch uploads while its pipelines compile.
+      if (load_compiles_) waits.take_over(*load_compiles_);
       stage_ = Stage::Prepare;
       return false;
     case Stage::Finish: break;
@@ -79,7 +92,7 @@ bool Loader::take_step(Waits& waits) {
   return true;
 }
 
-void Loader::start(Waits& waits) {
+void Loader::start() {
   for (const int buffer : plan_.outputs) executable_.used_[buffer] = true;
   for (const wgsl::Shader& shader : shaders_.run) {
     for (const wgsl::Binding& binding : shader.bindings) executable_.used_[binding.buffer] = true;
@@ -98,21 +111,16 @@ void Loader::start(Waits& waits) {
   drop_needless_kernels();
 
   load_kernels_.assign(shaders_.load);
-  if (!load_kernels_.compiled()) {
-    if (shaders_.load_compiles) {
-      waits.take_over(*shaders_.load_compiles);
-    } else {
-      waits.add({context_.device, context_.device->await_pipelines()});
-    }
-  }
+  if (!load_kernels_.compiled())
+    load_compiles_ = shaders_.load_compiles ? shaders_.load_compiles : compiles_so_far(context_);
   executable_.kernels_.assign(shaders_.run);
   if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
   shaders_ = {};
 
   for (int i = 0; i < std::ssize(plan_.buffers); ++i) {
-    if (executable_.used_[i] && executable_.contents_[i] && last_use_[i] < 0) materialise(i);
+    if (executable_.used_[i] && executable_.contents_[i] && last_use_[i] < 0) unmade_.push_back(i);
   }
-  upload_batch();
+  choose_batch();
 }
 
 void Loader::drop_needless_kernels() {
@@ -166,13 +174,16 @@ void Loader::materialise(int buffer) {
   bound_[buffer].buffer = weight.get();
 }
 
-void Loader::upload_batch() {
+void Loader::choose_batch() {
   batch_begin_ = batch_end_;
+  std::vector<bool> is_chosen(plan_.buffers.size());
   for (int64_t temporary_bytes = 0; batch_end_ < load_kernels_.size() && temporary_bytes < batch_bytes_; ++batch_end_) {
     for (const wgsl::Binding& binding : load_kernels_.bindings(batch_end_)) {
       const int buffer = binding.buffer;
+      if (is_chosen[buffer]) continue;
+      is_chosen[buffer] = true;
       if (!executable_.weights_[buffer] && !executable_.used_[buffer]) temporary_bytes += bound_[buffer].size;
-      materialise(buffer);
+      unmade_.push_back(buffer);
     }
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "gpu/executable.h"
 #include "gpu/waits.h"
 
@@ -33,11 +35,11 @@ class Loader {
   enum class Stage : uint8_t { Start, Upload, Prepare, Finish };
 
   bool take_step(Waits& waits);
-  void start(Waits& waits);
+  void start();
   /// Keeps the load kernels that lead to a buffer which the run needs and the session lacks.
   void drop_needless_kernels();
   void materialise(int buffer);
-  void upload_batch();
+  void choose_batch();
   /// Whether the buffer holds what was written to it. If not, `waits` has a request for that.
   bool is_written(const BufferRef& buffer, Waits& waits) const;
   bool is_batch_written(Waits& waits) const;
@@ -53,6 +55,9 @@ class Loader {
   std::vector<Bound> bound_;
   /// For each buffer, the last load kernel that binds it.
   std::vector<int> last_use_;
+  std::shared_ptr<Waits> load_compiles_;
+  /// The buffers to make and fill before the batch can run.
+  std::deque<int> unmade_;
   int batch_begin_ = 0;
   int batch_end_ = 0;
 };
