@@ -43,6 +43,31 @@ test("takes every kind of image", async () => {
   for (const result of results) assert.deepEqual(result, [10, 40, 70, 100, 20, 50, 80, 110, 30, 60, 90, 120]);
 });
 
+test("takes a camera's YUV frames, cropped, turned and mirrored as they are shown", async () => {
+  const results = await inPage(async ({ kiln, list }) => {
+    // Greys of 4×4, where the full range makes luma the byte itself.
+    const planes = new Uint8Array(24).fill(128).map((chroma, i) => (i < 16 ? 10 * i : chroma));
+    const colorSpace = { fullRange: true, matrix: "bt709", primaries: "bt709", transfer: "iec61966-2-1" };
+    const layout = { codedWidth: 4, codedHeight: 4, colorSpace, timestamp: 0 };
+    const visibleRect = { x: 0, y: 2, width: 4, height: 2 };
+    const results = [];
+    for (const format of ["I420", "NV12"]) {
+      for (const turn of [{}, { rotation: 90 }, { flip: true }]) {
+        const frame = new VideoFrame(planes, { ...layout, format, visibleRect, ...turn });
+        const pixels = await kiln.toPixels(frame);
+        frame.close();
+        results.push([pixels.shape.slice(1, 3), (await list(pixels)).filter((_, i) => i % 4 === 1)]);
+      }
+    }
+    return results;
+  });
+  const upright = { size: [2, 4], greens: [80, 90, 100, 110, 120, 130, 140, 150] };
+  const turned = { size: [4, 2], greens: [120, 80, 130, 90, 140, 100, 150, 110] };
+  const mirrored = { size: [2, 4], greens: [110, 100, 90, 80, 150, 140, 130, 120] };
+  const expected = [upright, turned, mirrored].map(({ size, greens }) => [size, greens]);
+  assert.deepEqual(results, [...expected, ...expected]);
+});
+
 test("passes on each image option, and reads an output as float32 or pixels", async () => {
   const { shape, values, halves, pixels } = await inPage(async ({ kiln, load, picture }) => {
     const x = picture([

@@ -78,13 +78,13 @@ export function shown(canvas) {
   return [...context.getImageData(0, 0, canvas.width, canvas.height).data];
 }
 
-/** A video element that plays one image over and over. */
-export async function videoOf(image) {
-  const canvas = Object.assign(document.createElement("canvas"), { width: image.width, height: image.height });
-  const paint = () => canvas.getContext("2d").putImageData(image, 0, 0);
-  paint();
-  setInterval(paint, 100);
-  const video = Object.assign(document.createElement("video"), { muted: true, srcObject: canvas.captureStream() });
+/** A video element that plays one image over and over. Capturing a canvas would round and stretch the first frame. */
+export async function videoOf({ data, width, height }) {
+  const track = new MediaStreamTrackGenerator({ kind: "video" });
+  const frames = track.writable.getWriter();
+  const layout = { format: "RGBA", codedWidth: width, codedHeight: height };
+  setInterval(() => frames.write(new VideoFrame(data, { ...layout, timestamp: 1000 * performance.now() })), 100);
+  const video = Object.assign(document.createElement("video"), { muted: true, srcObject: new MediaStream([track]) });
   await document.body.appendChild(video).play();
   return video;
 }
