@@ -4,9 +4,7 @@
 //   path=faces     a 4K ImageBitmap to face boxes, by Kiln and by the peer. The workloads folder needs
 //                  ultraface/model.onnx (UltraFace RFB-320) and ultraface/photo.png.
 // `runs=N` sets the number of timed frames.
-import { hideExperimentalFeatures } from "./measure.js";
-
-const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
+import { hideExperimentalFeatures, median, watch, watchReads } from "./common.js";
 
 async function medianMs(runs, frame) {
   const times = [];
@@ -28,18 +26,6 @@ async function untilDone(queue) {
     await new Promise((resolve) => ((port1.onmessage = resolve), port2.postMessage(0)));
   }
 }
-
-function watch(prototype, method, counts = () => true) {
-  const seen = { calls: 0, args: [] };
-  const real = prototype[method];
-  prototype[method] = function (...args) {
-    if (counts(...args)) Object.assign(seen, { calls: seen.calls + 1, args });
-    return real.apply(this, args);
-  };
-  return seen;
-}
-
-const watchReads = () => watch(GPUBuffer.prototype, "mapAsync", (mode) => mode === GPUMapMode.READ);
 
 /**
  * `frame_ms` waits for the GPU after each frame; `overlapped_ms` only after the last. `empty_frame_ms` is what the

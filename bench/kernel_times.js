@@ -4,10 +4,10 @@
 //
 // The workload runs twice: as it is for the phases and the stages of the cold start, then with a timed pass for each dispatch.
 
-import measure, { hideExperimentalFeatures } from "./measure.js";
+import { hideExperimentalFeatures, median } from "./common.js";
+import measure from "./measure.js";
 
 const MOST_DISPATCHES = 2048;
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /** Replaces a method by `wrapper`, which gets the original bound to its object and arguments. */
 function wrap(object, name, wrapper) {

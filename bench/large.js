@@ -1,5 +1,7 @@
 // Loads the model of workloads/large.py from its URL, and checks its result and the size of the WebAssembly heap.
 //   python3 bench/browse.py /bench/large.js
+import { relativeError } from "./common.js";
+
 const ERROR_BOUND = 1e-4;
 const HEAP_BOUND = 256e6;
 const SAY_EVERY = 500e6;
@@ -27,7 +29,7 @@ export default async function large({ folder = "/workloads/large" }, say) {
     await session.run({ x: new Tensor("float32", Float32Array.from(expected.x), [1, expected.x.length]) })
   ).y.read();
 
-  const error = Math.hypot(...expected.y.map((value, i) => value - y[i])) / Math.hypot(...expected.y);
+  const error = relativeError(y, expected.y);
   const heap_bytes = memory.buffer.byteLength;
   const { adapter, memory: gpu_memory } = session.report();
   const result = { adapter, bytes, load_ms, heap_bytes, gpu_memory, error: error.toExponential(1) };

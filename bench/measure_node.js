@@ -7,7 +7,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 
-const ARRAYS = { float32: Float32Array, float16: Uint16Array, int64: BigInt64Array, uint8: Uint8Array };
+import { ARRAYS, median } from "./common.js";
+
 const UNSTEADY_RUNS = 4;
 
 const [peer, folder, runs, outputFile] = process.argv.slice(2);
@@ -38,5 +39,4 @@ while (times.length < UNSTEADY_RUNS + Number(runs)) {
     feeds[input] = outputs[output];
   }
 }
-const steady = times.slice(UNSTEADY_RUNS).toSorted((a, b) => a - b);
-console.log(JSON.stringify({ cold_start_ms: create_ms + times[0], median_ms: steady[steady.length >> 1] }));
+console.log(JSON.stringify({ cold_start_ms: create_ms + times[0], median_ms: median(times.slice(UNSTEADY_RUNS)) }));

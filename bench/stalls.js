@@ -1,14 +1,11 @@
 // How long loading a workload from its URL, and its first run, hold the page's thread at a time.
 //   python3 bench/browse.py /bench/stalls.js workload=NAME
-const ARRAYS = { float32: Float32Array, float16: Uint16Array, int64: BigInt64Array, uint8: Uint8Array };
+import { readCase } from "./common.js";
 
 export default async function stalls({ workload }) {
   const root = `/workloads/${workload}`;
-  const inputs = {};
   const { Session, Tensor, defaultDevice } = await import("/kiln/index.js");
-  for (const { name, type, dims, file } of (await (await fetch(`${root}/case.json`)).json()).inputs) {
-    inputs[name] = new Tensor(type, new ARRAYS[type](await (await fetch(`${root}/${file}`)).arrayBuffer()), dims);
-  }
+  const { feeds } = await readCase(Tensor, root);
   await defaultDevice();
 
   const start = performance.now();
@@ -21,7 +18,7 @@ export default async function stalls({ workload }) {
   const heart = setInterval(beat, 1);
   const session = await Session.load(`${root}/model.onnx`);
   const load_ms = performance.now() - start;
-  await Object.values(await session.run(inputs))[0].read();
+  await Object.values(await session.run(feeds))[0].read();
   beat();
   clearInterval(heart);
 

@@ -1,7 +1,8 @@
 // The cold start of one or more workloads, all loaded at once, on a first visit and again after reloading the page.
 //   python3 bench/browse.py /bench/visits.js workloads=face-detector,detr-r50 [runtime=URL]
 // It counts from creating the sessions to the last first output, and the runtime's import, but no download of a model.
-import { hideExperimentalFeatures, readWorkload } from "./measure.js";
+import { hideExperimentalFeatures } from "./common.js";
+import { readWorkload } from "./measure.js";
 
 export default async function visits({ runtime = "/kiln/ort.js", workloads }) {
   hideExperimentalFeatures();
