@@ -8,7 +8,7 @@ export PYTHONDONTWRITEBYTECODE := 1
 # Some versions of make look a simple command up in their own PATH, unless the shell is not the default one.
 SHELL := /usr/bin/env sh
 
-CXX_FILES = $(shell find include src cli fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find include src cli bench fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
 HUB := web/tests/hub
 PYTHON_SOURCES := bench fuzz tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
