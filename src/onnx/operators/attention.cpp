@@ -1,6 +1,7 @@
 // Attention and rotary embeddings.
 #include "onnx/operators/families.h"
 #include "onnx/operators/heads.h"
+#include "onnx/operators/quantization.h"
 #include "onnx/operators/window.h"
 
 namespace kiln::onnx::ops {
@@ -135,38 +136,44 @@ Expr padding_shows(const Node& node, int position, const Shape& scores, const In
   return broadcast_at(mask, {at[0], at[3]}) > 0;
 }
 
-/// Input 5 is the bias of the scores.
+/// Positions among a node's inputs.
+struct ScoreInputs {
+  int mask;
+  std::optional<int> bias;
+};
+
 Attention padded_attention(const Node& node, const Tensor& query, const Tensor& key, const Tensor& value,
-                           int mask_position, const Expr& past) {
-  const Tensor bias = score_bias_input(node, 5, query, key.dim(2));
+                           const ScoreInputs& scores, const Expr& past) {
+  const Tensor bias = scores.bias ? score_bias_input(node, *scores.bias, query, key.dim(2)) : Tensor();
   const double scale = score_scale(node, query);
   return attention(query, key, value, [&](const Index& at, const Expr& product) {
     Expr logit = bias ? product * scale + broadcast_at(bias, at) : product * scale;
-    logit = select(padding_shows(node, mask_position, replaced(query.shape(), 3, key.dim(2)), at), logit,
+    logit = select(padding_shows(node, scores.mask, replaced(query.shape(), 3, key.dim(2)), at), logit,
                    logit + node.float_attr("mask_filter_value", -10000));
     const bool is_causal = flag_attr(node, "unidirectional") && !query.dim(2).is(1);
     return is_causal ? masked(at[3] <= at[2] + past, logit) : logit;
   });
 }
 
-Tensors microsoft_attention(const Node& node) {
+/// The weights of the joint projection, which are input 1.
+Tensor projection_weights(const Node& node, const Tensor& x, Types types) {
   require(!flag_attr(node, "do_rotary"), "do_rotary=1 is not supported");
   require(!flag_attr(node, "past_present_share_buffer"), "past_present_share_buffer=1 is not supported");
-  const Tensor x = typed_input(node, 0, Types::Floats, 3);
-  const Expr total = input_like(node, 1, x, 2).dim(1);
-  const Tensor weights = shaped_input(node, 1, Types::Any, {x.dim(2), total});
-  const Tensor bias = optional_shaped_input(node, 2, Types::Floats, {total});
+  return shaped_input(node, 1, types, {x.dim(2), typed_input(node, 1, types, 2).dim(1)});
+}
+
+/// `projected` has the queries, keys and values side by side.
+Tensors attend_to_projection(const Node& node, const Tensor& projected, const ScoreInputs& scores, int past_position) {
+  const Expr& total = projected.dim(2);
   const Exprs widths =
       node.has_attr("qkv_hidden_sizes") ? to_exprs(sizes_attr(node, "qkv_hidden_sizes", 3, 1)) : Exprs(3, total / 3);
   if (!node.symbols().equal(widths[0] + widths[1] + widths[2], total)) {
-    fail("expected weights for projections of ", sizes_now(node.symbols(), widths), ", got ", describe(weights));
+    fail("expected weights for projections of ", sizes_now(node.symbols(), widths), ", got ", describe(node.input(1)));
   }
-  Tensor projected = matmul(bias ? widened(x.dtype()) : x.dtype(), x, weights);
-  if (bias) {
-    projected = elementwise(x.dtype(), {projected, input_like(node, 2, x)}, [](const Exprs& v) { return v[0] + v[1]; });
+  const Tensor past = node.has_input(past_position) ? input_like(node, past_position, projected, 5) : Tensor();
+  if (past && !node.symbols().equal(past.dim(0), 2)) {
+    fail("input ", past_position, ": expected keys and values, got ", describe(past));
   }
-  const Tensor past = node.has_input(4) ? input_like(node, 4, x, 5) : Tensor();
-  if (past && !node.symbols().equal(past.dim(0), 2)) fail("input 4: expected keys and values, got ", describe(past));
   Tensors parts;
   Expr start = 0;
   for (int i = 0; i < 3; ++i) {
@@ -174,9 +181,27 @@ Tensors microsoft_attention(const Node& node) {
     parts.push_back(past && i > 0 ? concatenate({take(past, 0, i - 1), fresh}, 2) : fresh);
     start = start + widths[i];
   }
-  const Tensor y = merge_heads(padded_attention(node, parts[0], parts[1], parts[2], 3, past ? past.dim(3) : 0).output);
+  const Tensor y =
+      merge_heads(padded_attention(node, parts[0], parts[1], parts[2], scores, past ? past.dim(3) : 0).output);
   if (!node.wants_output(1)) return {y};
   return {y, stack({parts[1], parts[2]}, 0)};
+}
+
+Tensors microsoft_attention(const Node& node) {
+  const Tensor x = typed_input(node, 0, Types::Floats, 3);
+  input_like(node, 1, x);
+  const Tensor weights = projection_weights(node, x, Types::Floats);
+  const Tensor bias = optional_shaped_input(node, 2, Types::Floats, {weights.dim(1)});
+  Tensor projected = matmul(bias ? widened(x.dtype()) : x.dtype(), x, weights);
+  if (bias) {
+    projected = elementwise(x.dtype(), {projected, input_like(node, 2, x)}, [](const Exprs& v) { return v[0] + v[1]; });
+  }
+  return attend_to_projection(node, projected, {.mask = 3, .bias = 5}, 4);
+}
+
+Tensors quantized_attention(const Node& node) {
+  projection_weights(node, typed_input(node, 0, Types::Bytes, 3), Types::Bytes);
+  return attend_to_projection(node, real_product(node, {.scales = 3, .zeros = 6, .bias = 2}), {.mask = 5}, 8);
 }
 
 /// The query, key or value of MultiHeadAttention, from whichever input holds it.
@@ -212,7 +237,8 @@ Tensors multi_head_attention(const Node& node) {
   }
   const Tensor key = after_cache(node, 6, parts[1]);
   const Tensor value = after_cache(node, 7, parts[2]);
-  const Attention result = padded_attention(node, parts[0], key, value, 4, key.dim(2) - parts[1].dim(2));
+  const Attention result =
+      padded_attention(node, parts[0], key, value, {.mask = 4, .bias = 5}, key.dim(2) - parts[1].dim(2));
   return {merge_heads(result.output), key, value, retyped(result.logits, key.dtype())};
 }
 
@@ -221,6 +247,7 @@ constexpr Operator kOperators[] = {
     {"RotaryEmbedding", op<rotary_embedding>},
     {"com.microsoft.Attention", op<microsoft_attention>, "No do_rotary, past_present_share_buffer or 4-D mask."},
     {"com.microsoft.MultiHeadAttention", op<multi_head_attention>, "No past_sequence_length or cache_indirection."},
+    {"com.microsoft.QAttention", op<quantized_attention>, "As Attention."},
     {"com.microsoft.RotaryEmbedding", op<microsoft_rotary_embedding>, "No is_packed_batching."},
 };
 

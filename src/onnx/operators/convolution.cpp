@@ -43,13 +43,8 @@ Tensor fused_conv(const Node& node) {
 
 Tensor nhwc_conv(const Node& node) {
   const Tensor x = ranked_input(node, 0, Types::Floats, 3);
-  Axes channels_first = axes_between(0, x.rank() - 1);
-  channels_first.insert(channels_first.begin() + 1, x.rank() - 1);
-  Axes channels_last = axes_between(1, x.rank());
-  channels_last.front() = 0;
-  channels_last.push_back(1);
-  const Tensor weights = transpose(input_like(node, 1, x, x.rank()), channels_first);
-  return transpose(convolve_with_bias(node, transpose(x, channels_first), weights), channels_last);
+  const Tensor weights = channels_first(input_like(node, 1, x, x.rank()));
+  return channels_last(convolve_with_bias(node, channels_first(x), weights));
 }
 
 Window transposed_window(const Node& node, const Tensor& x, const Tensor& weights) {

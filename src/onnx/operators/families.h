@@ -19,6 +19,7 @@ Family normalization_operators();
 Family packed_weight_operators();
 Family pixel_operators();
 Family pooling_operators();
+Family qlinear_operators();
 Family quantization_operators();
 Family random_operators();
 Family recurrent_operators();

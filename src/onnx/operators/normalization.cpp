@@ -1,5 +1,6 @@
 #include "onnx/operators/families.h"
 #include "onnx/operators/indexing.h"
+#include "onnx/operators/quantization.h"
 
 namespace kiln::onnx::ops {
 namespace {
@@ -103,15 +104,21 @@ Tensors skip_normalization(const Node& node, bool centred) {
 Tensors skip_layer_normalization(const Node& node) { return skip_normalization(node, true); }
 Tensors skip_rms_normalization(const Node& node) { return skip_normalization(node, false); }
 
+/// The quantised form has the scales of inputs 2 to 6 from input 8 on, then their zero points, and no positions.
 Tensors embed_layer_normalization(const Node& node) {
   Graph& graph = node.graph();
-  const Tensor tokens = typed_input(node, 0, Types::Indices, 2);
-  const Tensor words = typed_input(node, 2, Types::Floats, 2);
-  const Expr& width = words.dim(1);
-  const auto table = [&](int position) {
-    return shaped_input(node, position, Types::Any, {input_like(node, position, words, 2).dim(0), width});
+  const bool is_quantized = node.op_type().ends_with("QEmbedLayerNormalization");
+  const auto weight = [&](int position, const Shape& shape) {
+    const Tensor stored = shaped_input(node, position, is_quantized ? Types::Bytes : Types::Floats, shape);
+    return is_quantized ? real_input(node, position, position + 6, position + 11) : stored;
   };
-  const Tensor places = node.has_input(8)
+  const Tensor tokens = typed_input(node, 0, Types::Indices, 2);
+  const Expr width = typed_input(node, 2, Types::Any, 2).dim(1);
+  const auto table = [&](int position) {
+    return weight(position, {input_like(node, position, node.input(2), 2).dim(0), width});
+  };
+  const Tensor words = table(2);
+  const Tensor places = !is_quantized && node.has_input(8)
                             ? broadcast_to(typed_input(node, 8, Types::Indices), tokens.shape())
                             : graph.map(DType::Int32, {tokens.dim(1)}, [](const Index& at) { return at[0]; });
   Tensors terms{gather(node, words, tokens, 0), gather(node, table(3), places, 0)};
@@ -120,8 +127,7 @@ Tensors embed_layer_normalization(const Node& node) {
   const Tensor sum = elementwise(widened(words.dtype()), terms,
                                  [](const Exprs& v) { return v.size() == 2 ? v[0] + v[1] : v[0] + v[1] + v[2]; });
   const Normalized result =
-      normalize(words.dtype(), sum, {2}, true, epsilon_attr(node, 1e-12F),
-                shaped_input(node, 5, Types::Floats, {width}), shaped_input(node, 6, Types::Floats, {width}));
+      normalize(words.dtype(), sum, {2}, true, epsilon_attr(node, 1e-12F), weight(5, {width}), weight(6, {width}));
   const Tensor mask = optional_shaped_input(node, 7, Types::Indices, tokens.shape());
   const Tensor lengths =
       mask ? reduce(Reducer::Sum, DType::Int32, mask, {1}, false, [&](const Index& at) { return eq(mask(at), 1); })
@@ -280,6 +286,7 @@ constexpr Operator kOperators[] = {
     {"SimplifiedLayerNormalization", op<rms_normalization>},
     {"com.microsoft.EmbedLayerNormalization", op<embed_layer_normalization>},
     {"com.microsoft.GroupNorm", op<group_norm>},
+    {"com.microsoft.QEmbedLayerNormalization", op<embed_layer_normalization>},
     {"com.microsoft.SkipGroupNorm", op<skip_group_norm>},
     {"com.microsoft.SkipLayerNormalization", op<skip_layer_normalization>},
     {"com.microsoft.SkipSimplifiedLayerNormalization", op<skip_rms_normalization>},

@@ -1,3 +1,5 @@
+#include "onnx/operators/pooling.h"
+
 #include <algorithm>
 
 #include "onnx/operators/families.h"
@@ -12,8 +14,9 @@ Shape kernel_attr(const Node& node, const Tensor& x) {
 }
 
 struct Pool {
-  Pool(const Node& node, Types types)
-      : x(ranked_input(node, 0, types, 3)), window(sliding_window(node, tail(x.shape(), 2), kernel_attr(node, x))) {}
+  Pool(const Node& node, Types types) : Pool(node, ranked_input(node, 0, types, 3)) {}
+  Pool(const Node& node, const Tensor& input)
+      : x(input), window(sliding_window(node, tail(x.shape(), 2), kernel_attr(node, x))) {}
 
   /// `term` gets the output index and an index of `x`. Taps in the padding give `fill`.
   Tensor over(Reducer reducer, DType dtype, const Expr& fill, TermFn term) const {
@@ -65,18 +68,7 @@ Expr tap_count(const Slide& slide, const Expr& place, bool count_pads) {
   return max(min(ceil_div(end - start, slide.dilation), slide.kernel) - first, 1);
 }
 
-Tensor average_pool(const Node& node) {
-  const Pool pool(node, Types::Floats);
-  const bool count_pads = flag_attr(node, "count_include_pad");
-  const Tensor sums = pool.sum([](const Expr& x) { return x; });
-  return node.graph().map(pool.x.dtype(), sums.shape(), [&](const Index& at) {
-    Expr count = 1;
-    for (int axis = 0; axis < pool.window.rank(); ++axis) {
-      count = count * tap_count(pool.window.slides[axis], at[2 + axis], count_pads);
-    }
-    return sums(at) / count;
-  });
-}
+Tensor average_pool(const Node& node) { return pooled_means(node, ranked_input(node, 0, Types::Floats, 3)); }
 
 /// The p-norm, from a function that sums a term.
 Tensor norm(const Node& node, FunctionRef<Tensor(UnaryFn)> sum) {
@@ -135,6 +127,19 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Tensor pooled_means(const Node& node, const Tensor& x) {
+  const Pool pool(node, x);
+  const bool count_pads = flag_attr(node, "count_include_pad");
+  const Tensor sums = pool.sum([](const Expr& value) { return value; });
+  return node.graph().map(x.dtype(), sums.shape(), [&](const Index& at) {
+    Expr count = 1;
+    for (int axis = 0; axis < pool.window.rank(); ++axis) {
+      count = count * tap_count(pool.window.slides[axis], at[2 + axis], count_pads);
+    }
+    return sums(at) / count;
+  });
+}
 
 Family pooling_operators() { return kOperators; }
 

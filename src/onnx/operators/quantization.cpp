@@ -116,6 +116,10 @@ Expr scale_input(const Node& node, int position) {
   return cast(Type::F32, scalar_input(node, position, Types::Floats));
 }
 
+Expr zero_input(const Node& node, int position) {
+  return node.has_input(position) ? cast(Type::F32, scalar_input(node, position, Types::Bytes)) : 0;
+}
+
 /// Int32 sums times the product of two scales, quantised by the scale at `position` and the zero point after it.
 Tensor requantize(const Node& node, const Tensor& sums, const Tensor& left_scale, const Tensor& right_scale,
                   int position) {
@@ -149,8 +153,25 @@ Tensor scaled_product(const Node& node, const Tensor& a, const Tensor& a_scale, 
   });
 }
 
-Tensor matmul_integer_to_float(const Node& node) {
-  return scaled_product(node, centred_matrix(node, 0, 4, Side::Rows), matrix_scale(node, 2, Side::Rows), 3, 5, 6);
+Tensor matmul_integer_to_float(const Node& node) { return real_product(node, {.scales = 2, .zeros = 4, .bias = 6}); }
+
+/// Without a scale for the result, that is float32.
+Tensor qgemm(const Node& node) {
+  const auto matrix = [&](int position, std::string_view is_transposed, Side side) {
+    const Tensor x = typed_input(node, position, Types::Bytes, 2);
+    return centred(flag_attr(node, is_transposed) ? transpose(x, {1, 0}) : x,
+                   matrix_parameter(node, position + 2, side));
+  };
+  Tensor sums = matmul(DType::Int32, matrix(0, "transA", Side::Rows), matrix(3, "transB", Side::Columns));
+  if (node.has_input(6)) {
+    sums = elementwise(DType::Int32, {sums, broadcast_to(input_like(node, 6, sums), sums.shape())},
+                       [](const Exprs& v) { return v[0] + v[1]; });
+  }
+  const Tensor a_scale = filled(node.graph(), DType::Float32, {}, node.float_attr("alpha", 1) * scale_input(node, 1));
+  const Tensor b_scale = matrix_scale(node, 4, Side::Columns);
+  if (node.has_input(7)) return requantize(node, sums, a_scale, b_scale, 7);
+  return elementwise(DType::Float32, {sums, a_scale, broadcast_to(b_scale, sums.shape())},
+                     [](const Exprs& v) { return cast(Type::F32, v[0]) * (v[1] * v[2]); });
 }
 
 Tensor dynamic_quantize_matmul(const Node& node) {
@@ -182,50 +203,6 @@ Tensor qlinear_conv(const Node& node) {
                     retyped(spread(node, 4, sums, 1), DType::Float32), 6);
 }
 
-Expr zero_input(const Node& node, int position) {
-  return node.has_input(position) ? cast(Type::F32, scalar_input(node, position, Types::Bytes)) : 0;
-}
-
-/// The real values of the input at `position`, whose scale and zero point follow it.
-Tensor real_operand(const Node& node, int position) {
-  return elementwise(DType::Float32, typed_input(node, position, Types::Bytes), [&](const Expr& value) {
-    return (cast(Type::F32, value) - zero_input(node, position + 2)) * scale_input(node, position + 1);
-  });
-}
-
-/// Quantises by the scale at `position` and the zero point after it.
-Tensor quantized_result(const Node& node, DType dtype, const Tensor& x, int position) {
-  return elementwise(dtype, x, [&](const Expr& value) {
-    return to_integer(dtype, value / scale_input(node, position), zero_input(node, position + 1));
-  });
-}
-
-template <Reducer kReducer>
-Outputs qlinear_binary(const Node& node) {
-  const Tensor y = elementwise(DType::Float32, {real_operand(node, 0), real_operand(node, 3)},
-                               [](const Exprs& v) { return combine(kReducer, v[0], v[1]); });
-  return quantized_result(node, node.input(0).dtype(), y, 6);
-}
-
-Tensor qlinear_sigmoid(const Node& node) {
-  return quantized_result(node, node.input(0).dtype(), elementwise(DType::Float32, real_operand(node, 0), &sigmoid), 3);
-}
-
-Tensor qlinear_global_average_pool(const Node& node) {
-  const Tensor x = ranked_input(node, 0, Types::Bytes, 3);
-  const Axes axes = flag_attr(node, "channels_last") ? axes_between(1, x.rank() - 1) : axes_between(2, x.rank());
-  return quantized_result(node, x.dtype(), mean(real_operand(node, 0), axes), 3);
-}
-
-Tensor qlinear_concat(const Node& node) {
-  const Tensor first = typed_input(node, 2, Types::Bytes);
-  Tensors parts;
-  for (int position = 2; position < node.input_count(); position += 3) {
-    parts.push_back(quantized_result(node, first.dtype(), real_operand(node, position), 0));
-  }
-  return concatenate(parts, axis_attr(node, first.rank(), {}));
-}
-
 constexpr Operator kOperators[] = {
     {"ConvInteger", op<conv_integer>},
     {"DequantizeLinear", op<dequantize_linear>},
@@ -237,11 +214,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.DequantizeLinear", op<dequantize_linear>},
     {"com.microsoft.DynamicQuantizeMatMul", op<dynamic_quantize_matmul>},
     {"com.microsoft.MatMulIntegerToFloat", op<matmul_integer_to_float>},
-    {"com.microsoft.QLinearAdd", qlinear_binary<Reducer::Sum>},
-    {"com.microsoft.QLinearConcat", op<qlinear_concat>},
-    {"com.microsoft.QLinearGlobalAveragePool", op<qlinear_global_average_pool>},
-    {"com.microsoft.QLinearMul", qlinear_binary<Reducer::Product>},
-    {"com.microsoft.QLinearSigmoid", op<qlinear_sigmoid>},
+    {"com.microsoft.QGemm", op<qgemm>},
     {"com.microsoft.QuantizeLinear", op<quantize_linear>},
 };
 
@@ -264,6 +237,23 @@ Tensor dequantize(const Quantized& x) {
   return elementwise(DType::Float32, {x.values, x.scale, x.zero}, [](const Exprs& v) {
     return (cast(Type::F32, v[0]) - cast(Type::F32, v[2])) * cast(Type::F32, v[1]);
   });
+}
+
+Tensor real_input(const Node& node, int position, int scale_position, int zero_position) {
+  return elementwise(DType::Float32, typed_input(node, position, Types::Bytes), [&](const Expr& value) {
+    return (cast(Type::F32, value) - zero_input(node, zero_position)) * scale_input(node, scale_position);
+  });
+}
+
+Tensor quantized_result(const Node& node, DType dtype, const Tensor& x, int position) {
+  return elementwise(dtype, x, [&](const Expr& value) {
+    return to_integer(dtype, value / scale_input(node, position), zero_input(node, position + 1));
+  });
+}
+
+Tensor real_product(const Node& node, const ProductInputs& at) {
+  return scaled_product(node, centred_matrix(node, 0, at.zeros, Side::Rows), matrix_scale(node, at.scales, Side::Rows),
+                        at.scales + 1, at.zeros + 1, at.bias);
 }
 
 Family quantization_operators() { return kOperators; }

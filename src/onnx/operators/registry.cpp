@@ -8,15 +8,16 @@ const std::map<std::string_view, Operator>& operators() {
   static const auto by_name = [] {
     std::map<std::string_view, Operator> all;
     for (const ops::Family family : {
-             ops::activation_operators(),    ops::attention_operators(),   ops::cast_operators(),
-             ops::classical_operators(),     ops::convolution_operators(), ops::creation_operators(),
-             ops::einsum_operators(),        ops::elementwise_operators(), ops::group_query_attention_operators(),
-             ops::indexing_operators(),      ops::matrix_operators(),      ops::normalization_operators(),
-             ops::packed_weight_operators(), ops::pixel_operators(),       ops::pooling_operators(),
-             ops::quantization_operators(),  ops::random_operators(),      ops::recurrent_operators(),
-             ops::reduction_operators(),     ops::reshaping_operators(),   ops::resize_operators(),
-             ops::selection_operators(),     ops::sequence_operators(),    ops::signal_operators(),
-             ops::slicing_operators(),       ops::training_operators(),    ops::warping_operators(),
+             ops::activation_operators(),    ops::attention_operators(),    ops::cast_operators(),
+             ops::classical_operators(),     ops::convolution_operators(),  ops::creation_operators(),
+             ops::einsum_operators(),        ops::elementwise_operators(),  ops::group_query_attention_operators(),
+             ops::indexing_operators(),      ops::matrix_operators(),       ops::normalization_operators(),
+             ops::packed_weight_operators(), ops::pixel_operators(),        ops::pooling_operators(),
+             ops::qlinear_operators(),       ops::quantization_operators(), ops::random_operators(),
+             ops::recurrent_operators(),     ops::reduction_operators(),    ops::reshaping_operators(),
+             ops::resize_operators(),        ops::selection_operators(),    ops::sequence_operators(),
+             ops::signal_operators(),        ops::slicing_operators(),      ops::training_operators(),
+             ops::warping_operators(),
          }) {
       for (const Operator& entry : family) all.emplace(entry.name, entry);
     }

@@ -78,4 +78,17 @@ Window convolution_window(const Node& node, const Tensor& x, const Tensor& weigh
   return sliding_window(node, tail(x.shape(), 2), tail(weights.shape(), 2));
 }
 
+Tensor channels_first(const Tensor& x) {
+  Axes order = axes_between(0, x.rank() - 1);
+  order.insert(order.begin() + 1, x.rank() - 1);
+  return transpose(x, order);
+}
+
+Tensor channels_last(const Tensor& x) {
+  Axes order = axes_between(1, x.rank());
+  order.front() = 0;
+  order.push_back(1);
+  return transpose(x, order);
+}
+
 }  // namespace kiln::onnx::ops

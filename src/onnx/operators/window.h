@@ -22,4 +22,8 @@ Window sliding_window(const Node& node, const Shape& input, const Shape& kernel)
 /// The window of a convolution, after checking that the data, the weights and the groups agree.
 Window convolution_window(const Node& node, const Tensor& x, const Tensor& weights);
 
+/// These move the channels from the last axis to the second, and back.
+Tensor channels_first(const Tensor& x);
+Tensor channels_last(const Tensor& x);
+
 }  // namespace kiln::onnx::ops

@@ -120,6 +120,72 @@ CASES["QuantizeLinear-last-block-short"] = Case(
     weights={"s": uniform(0.01, 0.1, 3, 3), "z": s8(3, 3)},
 )
 
+ONE_OPERAND = "(x, xs, xz, ys, yz)"
+POOL = "kernel_shape=[3,2], strides=[2,1], pads=[1,0,1,1]"
+for name, body in {
+    "QLinearLeakyRelu": "QLinearLeakyRelu<alpha=0.27>",
+    "QLinearAveragePool": f"QLinearAveragePool<{POOL}>",
+    "QLinearAveragePool-counting-pads": f"QLinearAveragePool<{POOL}, count_include_pad=1>",
+    "QLinearAveragePool-channels-last": f"QLinearAveragePool<{POOL}, channels_last=1>",
+}.items():
+    # No mean of these steps lies half way between two of the result's.
+    steps = {**matrix, **result, "ys": np.float32(0.04137)}
+    CASES[name] = Case(f"y = com.microsoft.{body}{ONE_OPERAND}", {"x": u8(2, 5, 6, 7)}, weights=steps)
+for opset, (codes, zero) in itertools.product((11, 13), [(u8, np.uint8(0)), (s8, np.int8(-128))]):
+    CASES[f"QLinearSoftmax-{opset}-{zero.dtype}"] = Case(
+        f"y = com.microsoft.QLinearSoftmax<opset={opset}, axis=1>{ONE_OPERAND}",
+        {"x": codes(2, 5, 3)},
+        weights={"xs": np.float32(0.03), "xz": codes(), "ys": np.float32(1 / 256), "yz": zero},
+    )
+# ONNX Runtime's own kernel rounds the inverse of this scale down to 254.
+CASES["QLinearSoftmax-any-scale"] = Case(
+    f"y = com.microsoft.QLinearSoftmax<opset=13, axis=1>{ONE_OPERAND}",
+    {"x": u8(9, 3)},
+    weights={**matrix, "ys": np.float32(1 / 255), "yz": np.uint8(0)},
+    same_as="r = DequantizeLinear(x, xs, xz) p = Softmax<axis=1>(r) y = QuantizeLinear(p, ys, yz)",
+)
+CASES["QLinearWhere"] = Case(
+    "y = com.microsoft.QLinearWhere(c, x, xs, xz, other, ys, yz, ys, xz)",
+    {"c": normal(3, 1) > 0, "x": u8(3, 7), "other": u8(7)},
+    weights={**matrix, **result},
+)
+for turns_a, turns_b, rest in itertools.product((0, 1), (0, 1), ("", ", c", ", c, ys, yz")):
+    CASES[f"QGemm-{turns_a}-{turns_b}-{len(rest)}"] = Case(
+        f"y = com.microsoft.QGemm<transA={turns_a}, transB={turns_b}, alpha=0.75>(x, xs, xz, w, s, z{rest})",
+        {"x": u8(9, 3) if turns_a else u8(3, 9)},
+        weights={
+            **matrix,
+            **result,
+            "w": matrix["w"].T if turns_b else matrix["w"],
+            "c": draw.integers(-9999, 9999, 5, dtype=np.int32),
+        },
+    )
+CASES["QGemm-sizes-disagree"] = Case(
+    "y = com.microsoft.QGemm(x, xs, xz, w, s, z)", {"x": u8(3, 8)}, weights=matrix, error=r"QGemm.*\[3,8\].*\[9,5\]"
+)
+
+projection = {**matrix, "w": s8(8, 24), "b": normal(24), "s": uniform(0.001, 0.003, 24), "z": s8(24)}
+CASES["QAttention-masked"] = Case(
+    "y = com.microsoft.QAttention<num_heads=2>(x, w, b, xs, s, m, xz, z)",
+    {"x": u8(2, 5, 8), "m": np.int32([5, 3])},
+    weights=projection,
+)
+CASES["QAttention-with-past"] = Case(
+    'y, present = com.microsoft.QAttention<num_heads=2, unidirectional=1>(x, w, b, xs, s, "", xz, z, past)',
+    {"x": u8(1, 3, 8), "past": normal(2, 1, 2, 4, 4)},
+    weights=projection,
+    outputs="y, present",
+)
+tables = {"words": u8(11, 6), "places": u8(7, 6), "parts": u8(2, 6), "gamma": u8(6), "beta": u8(6)}
+tables |= {f"s{i}": uniform(0.01, 0.03) for i in range(5)} | {f"z{i}": u8() for i in range(5)}
+ids = {"t": draw.integers(0, 11, 2, 3, dtype=np.int32), "p": np.int32([[0, 1, 1]] * 2), "m": np.int32([[1, 1, 0]] * 2)}
+for name, inputs in {
+    "segments": "t, p, words, places, parts, gamma, beta, m, s0, s1, s2, s3, s4, z0, z1, z2, z3, z4",
+    "plain": 't, "", words, places, "", gamma, beta, "", s0, s1, "", s3, s4, z0, z1, "", z3, z4',
+}.items():
+    body = f"y, n = com.microsoft.QEmbedLayerNormalization({inputs})"
+    CASES[f"QEmbedLayerNormalization-{name}"] = Case(body, ids, weights=tables, outputs="y, n")
+
 for name, scales in {"per-direction": (2,), "per-row": (2, 12)}.items():
     CASES[f"DynamicQuantizeLSTM-{name}"] = Case(
         'y, h, c = com.microsoft.DynamicQuantizeLSTM<hidden_size=3, direction="bidirectional">(x, w, r, b, "", "", "", "", ws, z, rs, z)',
