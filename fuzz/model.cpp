@@ -25,7 +25,8 @@ onnx::LiveTensor made_up(const onnx::ValueInfo& input) {
 }
 
 void import(std::span<const std::byte> file) {
-  const onnx::Program program = onnx::load(std::make_shared<runtime::MemorySource>(Bytes(file.begin(), file.end())));
+  const onnx::Program program =
+      onnx::load(onnx::read_model(std::make_shared<runtime::MemorySource>(Bytes(file.begin(), file.end()))));
   onnx::Frame frame;
   for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.form, {made_up(input)}});
   onnx::Tracer(program).trace(frame);

@@ -104,7 +104,7 @@ struct ModelProto {
 /// relative ones that do not climb out of the model's folder. It gives null, or throws, where there is no such file.
 using ExternalData = std::function<std::shared_ptr<const Source>(const std::string& location)>;
 
-ModelProto read_model(const std::shared_ptr<const Source>& source, const ExternalData& external_data);
+ModelProto read_model(const std::shared_ptr<const Source>& source, const ExternalData& external_data = {});
 
 /// Reads a serialised TensorProto, as in the .pb files of ONNX's tests.
 TensorData read_tensor(const std::shared_ptr<const Source>& source);

@@ -29,9 +29,9 @@ void check_input(const ValueInfo& input) {
 
 }  // namespace
 
-Program load(const std::shared_ptr<const Source>& source, const LoadOptions& options) {
+Program load(ModelProto model, const LoadOptions& options) {
   const auto code = std::make_shared<Code>();
-  code->model = read_model(source, options.external_data);
+  code->model = std::move(model);
   GraphProto& graph = code->model.graph;
   Program program{.inputs = true_inputs(graph), .outputs = graph.outputs, .code = code};
   for (ValueInfo& input : program.inputs) override_dimensions(input, options);

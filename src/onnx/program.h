@@ -6,7 +6,6 @@
 namespace kiln::onnx {
 
 struct LoadOptions {
-  ExternalData external_data;
   /// Sizes for the inputs' dimensions of these names, which then count as declared static.
   std::map<std::string, int64_t> free_dimensions;
   std::map<std::string, ImageOptions> images;
@@ -22,7 +21,7 @@ struct Program {
   std::shared_ptr<const Code> code;
 };
 
-/// Refuses a file that is no sound model, and lists all unsupported operators at once.
-Program load(const std::shared_ptr<const Source>& source, const LoadOptions& options = {});
+/// Refuses a model that is not sound, and lists all unsupported operators at once.
+Program load(ModelProto model, const LoadOptions& options = {});
 
 }  // namespace kiln::onnx

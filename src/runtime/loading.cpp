@@ -9,12 +9,13 @@ namespace kiln::runtime {
 
 bool Loading::step() {
   if (!specialisation_ && gives_way(options_.device, waits)) return false;
-  if (!session_) {
+  if (!read_) {
     require(model_ != nullptr, "no model was given");
-    session_ = Access::make<Session>(onnx::load(model_, {.external_data = options_.external_data,
-                                                         .free_dimensions = options_.dimensions,
-                                                         .images = options_.images}),
-                                     options_);
+    read_ = onnx::read_model(model_, options_.external_data);
+    return false;
+  }
+  if (!session_) {
+    session_ = Access::make<Session>(onnx::load(std::move(*read_), {options_.dimensions, options_.images}), options_);
     if (options_.backend != Backend::Reference) trace_ahead(Access::state(*session_));
     return !tracing_;
   }

@@ -20,6 +20,7 @@ class Loading final : public Job {
 
   std::shared_ptr<const Source> model_;
   SessionOptions options_;
+  std::optional<onnx::ModelProto> read_;
   std::optional<Session> session_;
   /// A copy, so that the session's own learns nothing from inputs that are made up.
   std::optional<onnx::Tracer> tracer_;

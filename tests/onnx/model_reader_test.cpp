@@ -24,7 +24,7 @@ class CountingSource final : public Source {
   runtime::MemorySource inner_;
 };
 
-void load(Bytes bytes) { onnx::load(std::make_shared<CountingSource>(std::move(bytes))); }
+void load(Bytes bytes) { onnx::load(onnx::read_model(std::make_shared<CountingSource>(std::move(bytes)))); }
 
 Fields choice(const Fields& branch) {
   return node("If", {"c"}, {"y"}, graph_attribute("then_branch", branch) + graph_attribute("else_branch", branch)) +
@@ -59,7 +59,7 @@ TEST(ModelReader, DamagedFilesRunOrAreRefused) {
     Fields graph = kSample;
     graph[random() % graph.size()] ^= static_cast<char>(1 << random() % 8);
     try {
-      const onnx::Program program = onnx::load(std::make_shared<CountingSource>(model_of(graph)));
+      const onnx::Program program = onnx::load(onnx::read_model(std::make_shared<CountingSource>(model_of(graph))));
       if (program.inputs.size() != 2) continue;
       TracedModel(graph).run(
           {on_host(Bool, {}, std::vector<char>{1}), on_host(Float32, {2, 2}, std::vector<float>(4))});

@@ -39,7 +39,7 @@ std::vector<T> values_of(const onnx::LiveTensor& tensor) {
 class TracedModel {
  public:
   explicit TracedModel(const Fields& graph, const onnx::LoadOptions& options = {})
-      : tracer_(onnx::load(std::make_shared<runtime::MemorySource>(model_of(graph)), options)) {}
+      : tracer_(onnx::load(onnx::read_model(std::make_shared<runtime::MemorySource>(model_of(graph))), options)) {}
 
   /// All that have been traced.
   std::deque<onnx::Segment> segments;

@@ -1,13 +1,11 @@
 import type { Core, Imports } from "../core.js";
 import type { ModelFile } from "../files/file.js";
-import { tooShort } from "../files/model_files.js";
+import { PieceCopier } from "../files/pieces.js";
 import type { Sources } from "../sources.js";
 import type { Tickets } from "../tickets.js";
-import { Gate, pause } from "../turns.js";
+import { pause } from "../turns.js";
 import { Computer } from "./computer.js";
 
-const PIECE = 4 << 20;
-const PIECES_AT_ONCE = 4;
 /** Below this, a weight that is in memory is copied without asking for a turn. */
 const SMALL_BYTES = 64 << 10;
 const MOST_THREADS = 256;
@@ -16,7 +14,7 @@ const [RANGE_BYTES, DISPATCH_BYTES] = [12, 16];
 /** kiln::host::Device on the CPU; include/kiln/device.h has the contract. It fetches nothing until it is opened. */
 export class CpuDevice {
   #opened: Computer | undefined;
-  readonly #gate = new Gate(PIECES_AT_ONCE);
+  readonly #copier = new PieceCopier();
   /** Buffers that are being filled from a file. One that has failed stays, for every plan that shares it. */
   readonly #filling = new Map<number, { done?: Promise<void> }>();
 
@@ -111,16 +109,8 @@ export class CpuDevice {
     // A number may come to stand for another buffer.
     const isWanted = () => this.#filling.get(buffer) === entry;
     const fill = async () => {
-      for (let sent = 0; sent < size && isWanted(); sent += PIECE) {
-        const length = Math.min(PIECE, size - sent);
-        await file.arrival(offset + sent + length);
-        await this.#gate.pass(async () => {
-          const piece = file.view(offset + sent, length) ?? (await file.read(offset + sent, length));
-          if (piece.length < length) throw tooShort(file, offset + size);
-          await pause();
-          if (isWanted()) this.#computer.bytesOf(buffer, length, sent).set(piece);
-        });
-      }
+      const take = (piece: Uint8Array, at: number) => this.#computer.bytesOf(buffer, piece.length, at).set(piece);
+      await this.#copier.copy(file, offset, size, { isWanted, take });
       if (isWanted()) this.#filling.delete(buffer);
     };
     (entry.done = fill()).catch(() => undefined);

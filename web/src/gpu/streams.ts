@@ -1,16 +1,12 @@
 import { passed } from "../errors.js";
 import type { ModelFile } from "../files/file.js";
-import { tooShort } from "../files/model_files.js";
-import { Gate, pause } from "../turns.js";
+import { PieceCopier } from "../files/pieces.js";
 import { Batch, type Commands } from "./commands.js";
 import type { Uploads } from "./uploads.js";
 
-const PIECE = 4 << 20;
-const PIECES_AT_ONCE = 4;
-
 /** Fills buffers, piece by piece, from files that are still arriving or are not in memory. */
 export class Streams {
-  readonly #gate = new Gate(PIECES_AT_ONCE);
+  readonly #copier = new PieceCopier();
   /** One that has failed stays, for every plan that shares its buffer. */
   readonly #filling = new Map<GPUBuffer, Promise<void>>();
 
@@ -39,19 +35,11 @@ export class Streams {
 
   async #fill(buffer: GPUBuffer, file: ModelFile, offset: number, size: number): Promise<void> {
     const batch = new Batch();
-    for (let sent = 0; sent < size; sent += PIECE) {
-      const length = Math.min(PIECE, size - sent);
-      // Outside the gate, so that a slow download holds up no other model.
-      await file.arrival(offset + sent + length);
-      if (!this.#filling.has(buffer)) return;
-      await this.#gate.pass(async () => {
-        const piece = await file.read(offset + sent, length);
-        if (piece.length < length) throw tooShort(file, offset + size);
-        await this.uploads.room();
-        await pause();
-        if (this.#filling.has(buffer)) this.commands.batch(batch, () => this.uploads.write(buffer, piece, sent));
-      });
-    }
+    await this.#copier.copy(file, offset, size, {
+      isWanted: () => this.#filling.has(buffer),
+      room: () => this.uploads.room(),
+      take: (piece, at) => this.commands.batch(batch, () => this.uploads.write(buffer, piece, at)),
+    });
     await passed(batch.check);
   }
 }
