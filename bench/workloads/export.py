@@ -185,11 +185,15 @@ def first_and_last_output(work: Workload, inputs: list[Tensor]) -> tuple[Tensor,
     return shown[0], shown[-1]
 
 
-def prepare(name: str) -> tuple[Workload, Tensor, Tensor]:
-    """Returns the workload on DEVICE in its own precision, and what runs 1 and 13 give in float32."""
+def reset_torch() -> None:
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.allow_tf32 = False
+
+
+def prepare(name: str) -> tuple[Workload, Tensor, Tensor]:
+    """Returns the workload on DEVICE in its own precision, and what runs 1 and 13 give in float32."""
+    reset_torch()
     work = (WORKLOADS | OTHERS)[name]()
     work.model.to(DEVICE).eval()
     inputs = [x.to(DEVICE) for x in work.inputs.values()]
@@ -221,8 +225,7 @@ def save_external(model: onnx.ModelProto, path: Path) -> None:
     onnx.save(model, path, save_as_external_data=True, location="model.data")
 
 
-def export(name: str, folder: Path) -> None:
-    work, first, last = prepare(name)
+def write_model(work: Workload, folder: Path) -> None:
     path = folder / "model.onnx"
     torch.onnx.export(
         work.model,
@@ -236,6 +239,11 @@ def export(name: str, folder: Path) -> None:
     )
     if path.stat().st_size > 2**29:
         save_external(onnx.load(path), path)
+
+
+def export(name: str, folder: Path) -> None:
+    work, first, last = prepare(name)
+    write_model(work, folder)
     inputs = {n: x.cpu().numpy() for n, x in work.inputs.items()}
     later = {"later_input": changed(next(iter(work.inputs.values()))).cpu().numpy(), "later_output": last.cpu().numpy()}
     sets = {"inputs": inputs, "expected": {work.outputs[0]: first.cpu().numpy()}, "later": later}
