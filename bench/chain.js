@@ -8,8 +8,8 @@ const ERROR_BOUND = 0.005;
 export default async function chain({ runs = 5, defaultLimits }, say) {
   hideExperimentalFeatures();
   const { Session, Tensor } = await import("/kiln/index.js");
-  const { spec, feeds } = await readCase(Tensor, ROOT);
-  const expected = new Float32Array(await bytes(`${ROOT}/${spec.expected[0].file}`));
+  const { spec, feeds } = await readCase(Tensor, `${ROOT}/data`);
+  const expected = new Float32Array(await bytes(`${ROOT}/data/${spec.expected[0].file}`));
   const [steps, length] = feeds.schedules.shape;
   const numbers = await feeds.schedules.read();
   const scheduleOf = (step) => new Tensor("float16", numbers.subarray(step * length, (step + 1) * length));

@@ -74,7 +74,9 @@ def write(folder: Path, side: int) -> None:
     write_stage(model, {"latent": corner}, folder / "decoder")
 
     inputs = {name: x.cpu().numpy() for name, x in {"ids": ids, "noise": noise, "schedules": schedules}.items()}
-    export.write_case(folder, {"inputs": inputs, "expected": {"image": image.cpu().numpy()}})
+    # A case.json at the top would make the folder a workload.
+    (folder / "data").mkdir(exist_ok=True)
+    export.write_case(folder / "data", {"inputs": inputs, "expected": {"image": image.cpu().numpy()}})
 
 
 def main() -> None:
