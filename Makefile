@@ -46,19 +46,25 @@ install: native
 test: lint build/native/build.ninja
 	nice -n 19 $(MAKE) tidy & tidy=$$!; $(MAKE) test-native test-web test-hub fuzz size; status=$$?; wait $$tidy && exit $$status
 
-test-native: build/native/build.ninja
+test-native: build/native/build.ninja build/newest-onnx/requirements.txt
 	cmake --build --preset native --parallel $(JOBS)
 	build/native/kiln_tests --gtest_brief=1
 	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
 	build/native/kiln_tsan --gtest_brief=1
 	pytest -q
+	PYTHONPATH=build/newest-onnx pytest -q tests/newest_onnx/*.py
+
+# Beside the environment's ONNX, whose stored test data the newest releases lack.
+build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
+	pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
+	cp $< $@
 
 test-web: native web $(HUB)/node_modules/package-lock.json
 	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*.test.js'
 
-fuzz: build/native/build.ninja
+fuzz: build/native/build.ninja build/newest-onnx/requirements.txt
 	cmake --build --preset native --parallel $(JOBS) --target fuzz_model fuzz_npy
-	python fuzz/run.py $(FUZZ)
+	PYTHONPATH=build/newest-onnx python fuzz/run.py $(FUZZ)
 
 test-hub: web $(HUB)/node_modules/package-lock.json
 	python $(HUB)/prepare.py build/hub --quick

@@ -30,6 +30,8 @@ enum class DType : std::uint8_t {
   Float8E8M0 = 24,
   Uint2 = 25,
   Int2 = 26,
+  Float6E2M3 = 27,  // in memory, these two take the low bits of a byte each
+  Float6E3M2 = 28,
 };
 
 /// The type's name in lower case, such as "float32".

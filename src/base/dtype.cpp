@@ -18,7 +18,7 @@ struct Traits {
 };
 
 // Indexed by ONNX's code. The gaps are strings and complex numbers.
-constexpr std::array<Traits, 27> kTraits{{
+constexpr std::array<Traits, 29> kTraits{{
     {},
     {"float32", 32, Family::Float},
     {"uint8", 8, Family::Unsigned},
@@ -46,6 +46,8 @@ constexpr std::array<Traits, 27> kTraits{{
     {"float8e8m0", 8, Family::Minifloat},
     {"uint2", 2, Family::Unsigned},
     {"int2", 2, Family::Signed},
+    {"float6e2m3", 8, Family::Minifloat},
+    {"float6e3m2", 8, Family::Minifloat},
 }};
 
 const Traits& traits_of(DType dtype) { return kTraits.at(static_cast<size_t>(dtype)); }

@@ -12,8 +12,10 @@ std::optional<DType> dtype_from_onnx(int64_t code);
 
 /// Float16, bfloat16, float32 and float64: the types with arithmetic.
 bool is_float(DType dtype);
-/// Float8 and float4, which only casts and quantisation interpret. Everything else moves their raw bits.
+/// Float8, float6 and float4, which only casts and quantisation interpret. Everything else moves their raw bits.
 bool is_minifloat(DType dtype);
+/// Files pack these in six bits. In memory each takes a byte.
+inline bool is_float6(DType dtype) { return dtype == DType::Float6E2M3 || dtype == DType::Float6E3M2; }
 bool is_integer(DType dtype);
 bool is_signed_integer(DType dtype);
 

@@ -19,6 +19,15 @@ Expr grouped(const Expr& left, const Expr& axis, int spare_var) {
   return uses_var(substitute(left, values), spare_var) ? Expr() : values[axis->id];
 }
 
+bool is_read_into_index(const Expr& value, const Expr& axis) {
+  for (const Expr& read : loads_in(value)) {
+    const Exprs inner = loads_in(read->args);
+    if (std::any_of(inner.begin(), inner.end(), [&](const Expr& part) { return uses_var(part, axis->id); }))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Contraction::Contraction(const Unit& unit, const Definition& tensor)
@@ -64,6 +73,12 @@ Contraction::Contraction(const Unit& unit, const Definition& tensor)
   const auto widest = std::max_element(columns.rbegin(), columns.rend(),
                                        [&](const Expr& a, const Expr& b) { return count({a}) < count({b}); });
   std::rotate(widest.base() - 1, widest.base(), columns.end());
+  // An axis along which data picks another matrix has no columns to share a load.
+  for (size_t column = columns.size() - 1; column-- > 0;) {
+    if (!is_read_into_index(right, columns[column])) continue;
+    batch.push_back(columns[column]);
+    columns.erase(columns.begin() + static_cast<int>(column));
+  }
   vector_axis = columns.back()->id == spare_var ? grouped_axis : columns.back()->id;
   const bool has_template_type = left.type() == Type::F32 || left.type() == Type::I32 || left.type() == Type::U32;
   const bool is_crumbs = count(batch) > 1 && (count(columns) < 4 || count(rows) * count(columns) < 32);

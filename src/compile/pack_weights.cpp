@@ -4,6 +4,7 @@
 #include "compile/packing.h"
 #include "compile/passes.h"
 #include "expr/rewrite.h"
+#include "graph/tensor_ops.h"
 
 namespace kiln::compile {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 constexpr size_t kMostSiblings = 3;
 constexpr double kMostMergedWeights = 1 << 25;
 constexpr int kMostOpenedMaps = 8;
+/// Stands for the matrix that data picks from a stack, as a token picks its expert.
+constexpr int kPickVar = kMaxVars - 3;
 
 struct Candidate {
   int id = 0;
@@ -30,7 +33,11 @@ class WeightPacker {
     for (const int id : survey_.order) {
       const Definition& tensor = graph_[id];
       if (tensor.kind != Kind::Contract || survey_.is_constant[id]) continue;
-      if (!tensor.body[1]->has_load || !survey_.is_known_at_load(tensor.body[1])) continue;
+      if (!tensor.body[1]->has_load) continue;
+      if (!survey_.is_known_at_load(tensor.body[1])) {
+        pack_stack(id);
+        continue;
+      }
       const Candidate candidate{id, Contraction(unit_, tensor).vector_axis, opened(tensor.body[1], 0)};
       if (candidate.axis < 0) continue;
       const auto family = open_family.find(tensor.body[0]);
@@ -80,10 +87,11 @@ class WeightPacker {
     return roles.is_gemm && roles.columns.back()->id == roles.vector_axis;
   }
 
-  Expr packed(const Definition& tensor, int axis, Exprs formulas, Exprs ends) {
+  Expr packed(const Definition& tensor, int axis, Exprs formulas, Exprs ends, const Expr& pick = {}) {
     const Expr column = var(axis, tensor.shape[axis]);
     Exprs outer = axes_of(tensor);
     outer.erase(outer.begin() + axis);
+    if (pick.defined()) outer.insert(outer.begin(), pick);
     for (Expr& step : steps_of(tensor)) outer.push_back(std::move(step));
     return pack(unit_, survey_,
                 {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin, wants_panels(tensor)});
@@ -95,6 +103,22 @@ class WeightPacker {
     Expr& copy = copies_[single.weights];
     if (!copy.defined()) copy = packed(tensor, single.axis, {single.weights}, {});
     if (copy.defined()) tensor.body[1] = copy;
+  }
+
+  // Packs every matrix of a stack, where only the choice among them waits for the run.
+  void pack_stack(int id) {
+    const Definition& tensor = graph_[id];
+    const Expr read = tensor.body[1];
+    if (read.op() != Op::Load || read->args.empty() || !read.arg(0)->has_load) return;
+    const int axis = Contraction(unit_, tensor).vector_axis;
+    if (axis < 0 || uses_var(read.arg(0), axis) || !vars_used(steps_of(tensor), read.arg(0)).empty()) return;
+    const Expr pick = var(kPickVar, graph_[read->id].shape[0]);
+    const Expr matrix = rebuild(read, graph::replaced(read->args, 0, pick));
+    if (pick.is_constant() || !survey_.is_known_at_load(matrix)) return;
+    const Expr copy = packed(tensor, axis, {opened(matrix, 0)}, {}, pick);
+    Exprs values(kMaxVars);
+    values[kPickVar] = read.arg(0);
+    if (copy.defined()) graph_[id].body[1] = substitute(copy, values);
   }
 
   // Projections of one tensor, such as queries, keys and values, become slices of one wider product.

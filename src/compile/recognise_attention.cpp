@@ -48,12 +48,14 @@ class Recogniser {
     attention.extents.push_back(product.extents[0]);
     const Expr formula = rewrite(logit, [&](const Expr& part) { return part == scores[0] ? score_var() : Expr(); });
     // No part of a logit that holds the score can be stored, so its tensors must fit beside query, key and value.
-    if (std::ssize(graph::operands_of({.body = {formula}})) + 3 > most_tensors_in_formula(unit_.target)) {
+    if (std::ssize(graph::operands_of({.body = {formula}})) + (sink_.defined() ? 4 : 3) >
+        most_tensors_in_formula(unit_.target)) {
       unit_.refusals.push_back(
           {unit_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
       return std::nullopt;
     }
     attention.body = {query, key, value, formula, hides_nan};
+    if (sink_.defined()) attention.body.push_back(sink_);
     origins.push_back(product.origin);
     return attention;
   }
@@ -66,7 +68,7 @@ class Recogniser {
 
   bool is_scores(int id) const {
     const Definition& source = graph_[id];
-    return source.kind == Kind::Contract && source.extents.size() == 1 && is_float(source.dtype) &&
+    return source.kind == Kind::Contract && source.extents.size() == 1 && compute_type(source.dtype) == Type::F32 &&
            unit_.size(id) == scores_size_;
   }
 
@@ -101,12 +103,25 @@ class Recogniser {
     return opened(substitute(source.body[0], values)) == term;
   }
 
-  // x, if `weight` is the softmax of x over the keys.
+  // The other operand, if `read` combines one with `term` reduced over the keys.
+  Expr beside_reduction(const Expr& read, Reducer reducer, const Expr& term) {
+    if (read.op() != Op::Load || uses_var(read, key_->id) || graph_[read->id].kind != Kind::Map) return {};
+    const Expr formula = substitute(graph_[read->id].body[0], read->args);
+    if (formula.op() != (reducer == Reducer::Max ? Op::Max : Op::Add)) return {};
+    if (is_reduction(formula.arg(0), reducer, term)) return formula.arg(1);
+    return is_reduction(formula.arg(1), reducer, term) ? formula.arg(0) : Expr();
+  }
+
+  // x, if `weight` is the softmax of x over the keys, and perhaps over a sink too.
   Expr logit_of(const Expr& weight) {
     if (weight.op() != Op::Div || weight.arg(0).op() != Op::Exp || weight.arg(0).arg(0).op() != Op::Sub) return {};
     const Expr& shifted = weight.arg(0).arg(0);
-    const bool is_softmax = is_reduction(shifted.arg(1), Reducer::Max, shifted.arg(0)) &&
-                            is_reduction(weight.arg(1), Reducer::Sum, weight.arg(0));
+    const Expr& peak = shifted.arg(1);
+    sink_ = beside_reduction(peak, Reducer::Max, shifted.arg(0));
+    const bool is_softmax = sink_.defined()
+                                ? beside_reduction(weight.arg(1), Reducer::Sum, weight.arg(0)) == exp(sink_ - peak)
+                                : is_reduction(peak, Reducer::Max, shifted.arg(0)) &&
+                                      is_reduction(weight.arg(1), Reducer::Sum, weight.arg(0));
     return is_softmax ? shifted.arg(0) : Expr();
   }
 
@@ -114,6 +129,7 @@ class Recogniser {
   graph::Graph& graph_;
   const Definition& tensor_;
   Expr key_;
+  Expr sink_;
   double scores_size_ = 0;
   std::unordered_map<int, bool> leads_;
   std::unordered_map<int, Expr> formulas_;

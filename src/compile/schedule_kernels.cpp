@@ -135,12 +135,16 @@ Kernel split_attention(plan::Plan& plan, Kernel& kernel, const Kernel& rest) {
     }
     return result;
   };
-  const Expr fade = exp(statistic(0) - over_parts(Reducer::Max, statistic(0)));
+  const Expr peak = over_parts(Reducer::Max, statistic(0));
+  const Expr fade = exp(statistic(0) - peak);
   const Expr sum = over_parts(Reducer::Sum, rest.stages[0].terms[0] * fade);
   const Expr total = over_parts(Reducer::Sum, statistic(1) * fade);
   Kernel joined{.axes = rest.axes, .stores = rest.stores, .spread = {.width = 4}, .nodes = rest.nodes};
   transform(joined, [&](const Expr& value) {
-    return replace_loads(value, [&](const Expr& read) { return read->id >= 0 ? read : read->id == -1 ? sum : total; });
+    return replace_loads(value, [&](const Expr& read) {
+      if (read->id >= -1) return read->id == -1 ? sum : read;
+      return read == plan::attention_peak() ? peak : total;
+    });
   });
   return joined;
 }

@@ -91,7 +91,8 @@ Group start_attention(Unit& unit, int id) {
   terms[plan::kLogit] = substitute(terms[plan::kLogit], score);
   const Expr sum = load(-1, DType::Float32, group.kernel.axes);
   group.kernel.stages.push_back({steps, Reducer::Sum, std::move(terms), sum});
-  const Expr total = plan::attention_total();
+  Expr total = plan::attention_total();
+  if (std::ssize(tensor.body) > kSink) total = total + exp(tensor.body[kSink] - plan::attention_peak());
   const Expr is_hidden = tensor.body[kHidesNan] && (eq(total, 0) || is_nan(total));
   group.add(unit, {id, index, select(is_hidden, 0, sum * (1.0 / total))}, group.kernel.stores);
   return group;

@@ -49,7 +49,7 @@ enum class Code : uint8_t {
   Scan,     // likewise each row's running result, which goes on from b and leaves its end there
 };
 
-enum Slot : uint8_t { kResult, kTotal, kScore, kSlots };
+enum Slot : uint8_t { kResult, kTotal, kPeak, kScore, kSlots };
 
 struct Instruction {
   Code code = Code::Apply;

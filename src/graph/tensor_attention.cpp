@@ -17,13 +17,27 @@ Tensor softmax(DType dtype, const Tensor& x, const Axes& axes, const Tensor& sin
 Tensor log_softmax(DType dtype, const Tensor& x, const Axes& axes) {
   const Tensor peak = reduce(Reducer::Max, x, axes);
   const auto shifted = [&](const Index& at) { return x(at) - broadcast_at(peak, at); };
-  const Tensor total =
-      reduce(Reducer::Sum, peak.dtype(), x, axes, true, [&](const Index& at) { return exp(shifted(at)); });
-  return x.graph().map(dtype, x.shape(), [&](const Index& at) { return shifted(at) - log(broadcast_at(total, at)); });
+  // The peak's power of 1 is kept out of the sum, or the logarithm of a near certainty would round to 0.
+  const Tensor peaks =
+      reduce(Reducer::Sum, peak.dtype(), x, axes, true, [&](const Index& at) { return eq(shifted(at), 0); });
+  const Tensor rest = reduce(Reducer::Sum, peak.dtype(), x, axes, true,
+                             [&](const Index& at) { return select(eq(shifted(at), 0), 0, exp(shifted(at))); });
+  return x.graph().map(dtype, x.shape(), [&](const Index& at) {
+    return shifted(at) - log1p(broadcast_at(rest, at) + (broadcast_at(peaks, at) - 1));
+  });
+}
+
+Tensor weighted_values(DType dtype, const Tensor& weights, const Tensor& value) {
+  const Expr group = weights.dim(1) / value.dim(1);
+  const Type type = compute_type(dtype);
+  return weights.graph().contract(
+      dtype, replaced(weights.shape(), 3, value.dim(3)), {weights.dim(3)},
+      [&](const Index& at, const Index& step) { return cast(type, weights(replaced(at, 3, step[0]))); },
+      [&](const Index& at, const Index& step) { return cast(type, value({at[0], at[1] / group, step[0], at[3]})); });
 }
 
 Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                    FunctionRef<Expr(const Index&, const Expr&)> logit, const Tensor& sink) {
+                    FunctionRef<Expr(const Index&, const Expr&)> logit, const Tensor& sink, EmptyRows empty_rows) {
   Graph& graph = query.graph();
   Symbols& symbols = graph.symbols;
   if (!same_shape(symbols, {query.dim(0), query.dim(3)}, {key.dim(0), key.dim(3)}) ||
@@ -43,12 +57,11 @@ Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
   result.logits =
       graph.map(wide, result.products.shape(), [&](const Index& at) { return logit(at, result.products(at)); });
   result.weights = softmax(wide, result.logits, {3}, sink);
-  result.output = graph.contract(
-      query.dtype(), joined(rows, {value.dim(3)}), {key.dim(2)},
-      [&](const Index& at, const Index& step) { return result.weights(replaced(at, 3, step[0])); },
-      [&](const Index& at, const Index& step) {
-        return cast(query.type(), value({at[0], at[1] / group, step[0], at[3]}));
-      });
+  if (empty_rows == EmptyRows::GiveZeros) {
+    result.weights =
+        elementwise(wide, result.weights, [](const Expr& weight) { return select(is_nan(weight), 0, weight); });
+  }
+  result.output = weighted_values(query.dtype(), result.weights, value);
   return result;
 }
 

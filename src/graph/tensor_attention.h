@@ -17,9 +17,16 @@ struct Attention {
   Tensor output;
 };
 
+/// The last step of attention.
+Tensor weighted_values(DType dtype, const Tensor& weights, const Tensor& value);
+
+/// What becomes of a query that sees no key.
+enum class EmptyRows : uint8_t { GiveNan, GiveZeros };
+
 /// The operands are [batch, heads, positions, size]; several query heads may share a head of keys and values.
 /// `logit` scales, biases and masks the product of a query and a key.
 Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                    FunctionRef<Expr(const Index& at, const Expr& product)> logit, const Tensor& sink = {});
+                    FunctionRef<Expr(const Index& at, const Expr& product)> logit, const Tensor& sink = {},
+                    EmptyRows empty_rows = EmptyRows::GiveNan);
 
 }  // namespace kiln::graph

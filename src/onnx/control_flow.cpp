@@ -46,7 +46,7 @@ class ControlFlow {
     expect(call_.inputs.size() == 1 && call_.inputs[0] != kNoValue, "expected one input, the condition");
     const Values outputs = lowering_.new_values(call_.output_count);
     const auto lower_branch = [&](std::string_view name) {
-      const Values results = lower_subgraph(name, {});
+      const Values results = lowering_.lower_subgraph(call_, name, {});
       expect(results.size() == outputs.size(), "expected ", outputs.size(), " outputs of ", name, ", got ",
              results.size());
       lowering_.emit(call_, Step::Move, results, outputs);
@@ -61,7 +61,7 @@ class ControlFlow {
   }
 
   Values lower_loop() {
-    const GraphProto& body = subgraph("body");
+    const GraphProto& body = call_.subgraph("body");
     Values inputs = call_.inputs;
     inputs.resize(std::max<size_t>(inputs.size(), 2), kNoValue);
     const size_t carried = inputs.size() - 2;
@@ -75,7 +75,8 @@ class ControlFlow {
         .carried = after(inputs, 2)};
     const Directions stacks = Directions::forward(body.outputs.size() - 1 - carried);
     return stacking_loop(inputs[0], start, stacks, [&](LoopState& state) {
-      const Values results = lower_subgraph("body", Values{state.counter, state.condition} + state.carried);
+      const Values results =
+          lowering_.lower_subgraph(call_, "body", Values{state.counter, state.condition} + state.carried);
       state.condition = results[0];
       return after(results, 1);
     });
@@ -89,7 +90,7 @@ class ControlFlow {
     expect(scanned >= 1 && scanned <= std::ssize(inputs), "expected num_scan_inputs from 1 to ", inputs.size(),
            ", got ", scanned);
     const size_t states = inputs.size() - scanned;
-    const size_t results = subgraph("body").outputs.size();
+    const size_t results = call_.subgraph("body").outputs.size();
     expect(results >= states, "expected a body with at least ", states, " outputs, got ", results);
     const Directions reads{ints_attribute("scan_input_axes", scanned),
                            ints_attribute(batched ? "directions" : "scan_input_directions", scanned)};
@@ -101,11 +102,11 @@ class ControlFlow {
 
   Values lower_sequence_map() {
     const Values begun = lowering_.compute(call_, loop_steps::begin_sequence_map, call_.inputs, 2);
-    const LoopState start{.counter = zero(), .carried = Values(subgraph("body").outputs.size(), begun[1])};
+    const LoopState start{.counter = zero(), .carried = Values(call_.subgraph("body").outputs.size(), begun[1])};
     return loop(begun[0], start, [&](LoopState& state) {
       Values items;
       for (const int input : call_.inputs) items.push_back(step(loop_steps::take_item, {input, state.counter}));
-      const Values results = lower_subgraph("body", items);
+      const Values results = lowering_.lower_subgraph(call_, "body", items);
       for (size_t i = 0; i < results.size(); ++i) {
         state.carried[i] = step(loop_steps::append_item, {state.carried[i], results[i]});
       }
@@ -143,7 +144,7 @@ class ControlFlow {
                      {int_setting("axis", stacks.axes[i]), int_setting("reverse", stacks.reversed[i])});
       }
     });
-    const std::vector<ValueInfo>& declared = subgraph("body").outputs;
+    const std::vector<ValueInfo>& declared = call_.subgraph("body").outputs;
     for (size_t i = 0; i < stacked; ++i) {
       outputs[carried + i] =
           finish_stack(outputs[carried + i], stacks.axes[i], declared[declared.size() - stacked + i]);
@@ -164,7 +165,8 @@ class ControlFlow {
   Values scan(const Values& inputs, size_t states, int length, const Directions& reads, const Directions& stacks) {
     return stacking_loop(
         length, {.counter = zero(), .carried = first_of(inputs, states)}, stacks, [&](LoopState& state) {
-          return lower_subgraph("body", state.carried + slices(after(inputs, states), state.counter, length, reads));
+          return lowering_.lower_subgraph(call_, "body",
+                                          state.carried + slices(after(inputs, states), state.counter, length, reads));
         });
   }
 
@@ -224,20 +226,6 @@ class ControlFlow {
     const Ints& values = call_.attributes[found].attribute->ints;
     expect(values.size() == count, "attribute \"", name, "\": expected ", count, " integers, got ", values.size());
     return values;
-  }
-
-  const GraphProto& subgraph(std::string_view name) const {
-    const int found = call_.find(name);
-    expect(found >= 0 && call_.attributes[found].attribute->graph, "expected a graph as attribute \"", name, '"');
-    return *call_.attributes[found].attribute->graph;
-  }
-
-  Values lower_subgraph(std::string_view name, const Values& inputs) {
-    const GraphProto& graph = subgraph(name);
-    const size_t taken = true_inputs(graph).size();
-    expect(taken == inputs.size(), "expected ", inputs.size(), " inputs of ", name, ", got ", taken);
-    const Scope* outer = call_.attribute_scopes[call_.find(name)];
-    return lowering_.lower(graph, {.outer = outer, .caller = outer->caller, .opsets = outer->opsets}, inputs);
   }
 
   template <class... Parts>

@@ -1,5 +1,6 @@
 #include "onnx/lowering.h"
 
+#include "onnx/known_versions.h"
 #include "onnx/node_order.h"
 
 namespace kiln::onnx {
@@ -56,6 +57,13 @@ int Call::find(std::string_view name) const {
     if (attributes[i].name == name) return i;
   }
   return -1;
+}
+
+const GraphProto& Call::subgraph(std::string_view name) const {
+  const int found = find(name);
+  if (found < 0 || !attributes[found].attribute->graph)
+    fail(label_of(origin), ": expected a graph as attribute \"", name, '"');
+  return *attributes[found].attribute->graph;
 }
 
 std::vector<ValueInfo> true_inputs(const GraphProto& graph) {
@@ -131,6 +139,8 @@ Values Lowering::lower_node(const NodeProto& node, const Scope& scope) {
   if (const auto found = operators().find(name); found != operators().end()) {
     const Operator& known = found->second;
     call.opset = opset_of(node, scope);
+    if (const std::string addition = unknown_addition(node); !addition.empty())
+      ++unsupported_[cat(name, " with ", addition)];
     if (known.prepare != nullptr) call.inputs = compute(call, known.prepare, call.inputs, known.prepared_count);
     Values outputs = compute(call, known.define, call.inputs, call.output_count);
     code_.instructions.back().reads_back = known.prepare != nullptr;
@@ -144,6 +154,7 @@ Values Lowering::lower_node(const NodeProto& node, const Scope& scope) {
     call.opset = opset_of(node, scope);
     if (std::optional<Values> outputs = lower_control_flow(*this, call)) return *outputs;
   }
+  if (name == "ai.onnx.preview.FlexAttention") return lower_flex_attention(*this, call);
   ++unsupported_[name];
   return new_values(call.output_count);
 }
@@ -161,9 +172,21 @@ Values Lowering::lower_function(const FunctionProto& function, Call call) {
   return lower(function.body, {.caller = &call, .opsets = &function.opsets}, call.inputs);
 }
 
+Values Lowering::lower_subgraph(const Call& call, std::string_view name, const Values& inputs) {
+  const GraphProto& graph = call.subgraph(name);
+  const size_t taken = true_inputs(graph).size();
+  if (taken != inputs.size())
+    fail(label_of(call.origin), ": expected ", inputs.size(), " inputs of ", name, ", got ", taken);
+  const Scope* outer = call.attribute_scopes[call.find(name)];
+  return lower(graph, {.outer = outer, .caller = outer->caller, .opsets = outer->opsets}, inputs);
+}
+
 int Lowering::opset_of(const NodeProto& node, const Scope& scope) const {
   for (const Opsets* opsets : {scope.opsets, static_cast<const Opsets*>(&code_.model.opsets)}) {
-    if (const auto found = opsets->find(node.domain); found != opsets->end()) return found->second;
+    const auto found = opsets->find(node.domain);
+    if (found == opsets->end()) continue;
+    require_known_opset(node.domain, found->second);
+    return found->second;
   }
   // ONNX Runtime's optimisers do not always import the domains that they use, each of which has only one version.
   if (!node.domain.empty()) return 1;

@@ -23,6 +23,7 @@ struct Call {
 
   /// The position among `attributes`, or -1.
   int find(std::string_view name) const;
+  const GraphProto& subgraph(std::string_view name) const;
 };
 
 /// The names of one graph.
@@ -41,6 +42,7 @@ class Lowering {
 
   /// Gives the graph's outputs. `inputs` are for those of its inputs that are no initializers.
   Values lower(const GraphProto& graph, Scope scope, const Values& inputs);
+  Values lower_subgraph(const Call& call, std::string_view name, const Values& inputs);
   /// Refuses the model if lower() has met operators that it does not know.
   void require_supported() const;
 
@@ -71,5 +73,6 @@ std::vector<ValueInfo> true_inputs(const GraphProto& graph);
 
 /// The outputs, if the node is an If, a Loop, a Scan or a SequenceMap.
 std::optional<Values> lower_control_flow(Lowering& lowering, const Call& call);
+Values lower_flex_attention(Lowering& lowering, const Call& call);
 
 }  // namespace kiln::onnx

@@ -6,7 +6,8 @@
 namespace kiln::onnx {
 namespace {
 
-constexpr int64_t kMaxSparseElements = int64_t{1} << 27;
+/// Of a tensor that is unpacked in memory: a sparse one, or one of float6.
+constexpr int64_t kMaxExpandedElements = int64_t{1} << 27;
 
 std::string label_of(const TensorData& tensor) {
   return tensor.name.empty() ? "a tensor" : cat("tensor \"", tensor.name, '"');
@@ -31,6 +32,22 @@ Blob from_integers(DType dtype, const Ints& numbers) {
   for (const int64_t number : numbers) {
     const int64_t bits = dtype == DType::Bool ? static_cast<int64_t>(number != 0) : number;
     for (int i = 0; i < width; ++i) bytes.push_back(static_cast<std::byte>(bits >> (8 * i)));
+  }
+  return Blob(std::move(bytes));
+}
+
+int64_t stored_size(DType dtype, int64_t count) {
+  return is_float6(dtype) ? (count * 6 + 7) / 8 : byte_size(dtype, count);
+}
+
+Blob from_sextets(const Blob& packed, int64_t count) {
+  const auto source = packed.read();
+  Bytes bytes(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto shift = i * 6 % 8;
+    bytes[i] = (*source)[i * 6 / 8] >> shift;
+    if (shift > 2) bytes[i] |= (*source)[i * 6 / 8 + 1] << (8 - shift);
+    bytes[i] &= std::byte{0x3f};
   }
   return Blob(std::move(bytes));
 }
@@ -111,7 +128,9 @@ TensorData TensorReader::dense(Message message) {
   if (!dtype)
     fail(label, ": has element type ", type_code, ", and only real numbers, integers and bools are supported");
   tensor.dtype = *dtype;
-  const int64_t size = byte_size(tensor.dtype, checked_count(tensor.dims, label));
+  const int64_t count = checked_count(tensor.dims, label);
+  const bool is_packed = is_external || raw;
+  const int64_t size = is_packed ? stored_size(tensor.dtype, count) : byte_size(tensor.dtype, count);
   if (is_external) {
     tensor.data = external(tensor, entries, size);
   } else if (raw) {
@@ -122,6 +141,11 @@ TensorData TensorReader::dense(Message message) {
   }
   require(tensor.data.size() == size, label, ": ", tensor.dtype, tensor.dims, " takes ", size,
           " bytes, but its data has ", tensor.data.size());
+  if (is_packed && is_float6(tensor.dtype)) {
+    require(count <= kMaxExpandedElements, label, ": ", tensor.dims, " is past the limit of ", kMaxExpandedElements,
+            " float6 elements");
+    tensor.data = from_sextets(tensor.data, count);
+  }
   return tensor;
 }
 
@@ -169,7 +193,8 @@ TensorData TensorReader::sparse(Message message) {
   TensorData tensor{.name = values->name, .dtype = values->dtype, .dims = dims};
   const std::string label = "sparse " + label_of(tensor);
   const int64_t count = checked_count(dims, label);
-  require(count <= kMaxSparseElements, label, ": ", dims, " is past the limit of ", kMaxSparseElements, " elements");
+  require(count <= kMaxExpandedElements, label, ": ", dims, " is past the limit of ", kMaxExpandedElements,
+          " elements");
   const int64_t stored = checked_count(values->dims, label);
   const bool flat = indices.dims == Ints{stored};
   require(indices.dtype == DType::Int64 && (flat || indices.dims == Ints{stored, std::ssize(dims)}), label,

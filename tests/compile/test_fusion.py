@@ -95,6 +95,14 @@ BLOCKS = {
             weights=LINEAR | {"heads": i64(1, -1, 2, 8), "flat": i64(1, -1, 16)},
         ),
     ),
+    "attention-with-a-sink": (
+        ["attention", "elementwise"],
+        Case(
+            'y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>(q, k, v, "", "", last, total, "", "", "", "", sink)',
+            {name: normal(1, 9, 16) for name in "qkv"},
+            weights={"last": np.int32([8]), "total": np.int32(9), "sink": normal(2)},
+        ),
+    ),
     "gated-feed-forward-of-one-token": (
         ["gemv", "gemv"],
         Case(
@@ -124,6 +132,18 @@ def test_layers_that_differ_only_in_size_share_a_pipeline(tmp_path):
     body = " ".join(f"c{i} = Conv(r{i}, w{i}) r{i + 1} = Relu(c{i})" for i in range(5))
     kernels = report(Case(body, {"r0": normal(1, 24, 10, 10)}, weights=weights, outputs="r5"), tmp_path)["kernels"]
     assert len({kernel["pipeline"] for kernel in kernels[1:-1]}) == 1
+
+
+@pytest.mark.parametrize(("tokens", "kind"), [(1, "gemv"), (100, "gemm")])
+def test_experts_stay_packed_and_take_the_tuned_kernels(tokens, kind, tmp_path):
+    weights = {f"w{i}": draw.integers(0, 256, 8, 256, 128, dtype=np.uint8) for i in (1, 2)}
+    weights |= {f"s{i}": normal(8, 256, 8) / 100 for i in (1, 2)}
+    inputs = {"x": normal(tokens, 256), "r": normal(tokens, 8)}
+    found = report(
+        Case('y = com.microsoft.QMoE<k=2, block_size=32>(x, r, w1, s1, "", w2, s2)', inputs, weights=weights), tmp_path
+    )
+    assert [kernel["kind"] for kernel in found["kernels"]].count(kind) == 2
+    assert found["memory"]["weights"] < 1.05 * sum(array.nbytes for array in weights.values())
 
 
 def test_a_refused_fusion_has_its_reason(tmp_path):

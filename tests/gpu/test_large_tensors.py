@@ -39,6 +39,15 @@ def test_a_decoder_block_of_convolutions_group_norms_and_a_resize(tmp_path, limi
     check(tmp_path, text, runs, limit, scale=normal(2), bias=normal(2), **weights)
 
 
+def test_experts_larger_than_a_binding(tmp_path):
+    text = """g (float[n,64] x, float[n,6] r) => (float[n,64] y) {
+        y = com.microsoft.QMoE<k = 2, block_size = 32>(x, r, w1, s1, "", w2, s2)
+    }"""
+    codes = np.random.default_rng(0).integers(0, 256, (2, 6, 64, 32), np.uint8)
+    runs = [[normal(n, 64), normal(n, 6)] for n in (1, 20)]
+    check(tmp_path, text, runs, 8192, w1=codes[0], w2=codes[1], s1=normal(6, 64, 2) / 50, s2=normal(6, 64, 2) / 40)
+
+
 TIED = """g (int64[n] ids) => (float[n,?] logits) {
     rows = Gather(table, ids)
     x = LayerNormalization(rows, scale)

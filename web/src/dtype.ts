@@ -23,6 +23,8 @@ export interface DataOf {
   float8e8m0: Uint8Array;
   uint2: Uint8Array;
   int2: Uint8Array;
+  float6e2m3: Uint8Array;
+  float6e3m2: Uint8Array;
 }
 
 export type DType = keyof DataOf;
@@ -58,6 +60,8 @@ export const LAYOUTS: { readonly [T in DType]: Layout<T> } = {
   float8e8m0: { code: 24, bits: 8, array: Uint8Array },
   uint2: { code: 25, bits: 2, array: Uint8Array },
   int2: { code: 26, bits: 2, array: Uint8Array },
+  float6e2m3: { code: 27, bits: 8, array: Uint8Array },
+  float6e3m2: { code: 28, bits: 8, array: Uint8Array },
 };
 
 const BY_CODE = new Map(Object.entries(LAYOUTS).map(([dtype, { code }]) => [code, dtype as DType]));

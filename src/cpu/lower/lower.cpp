@@ -85,7 +85,10 @@ class Lowering {
   void finish_sums() {
     builder_.open(levels_);
     builder_.give(kernel_.stages[0].result, kResult, kTile);
-    if (kernel_.form == Form::Attention) builder_.give(plan::attention_total(), kTotal, kRows);
+    if (kernel_.form == Form::Attention) {
+      builder_.give(plan::attention_total(), kTotal, kRows);
+      builder_.give(plan::attention_peak(), kPeak, kRows);
+    }
     header_.finish = storing(kernel_.stores, kTile);
   }
 

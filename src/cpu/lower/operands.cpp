@@ -31,7 +31,8 @@ struct Panels {
 
 std::optional<Panels> panels_of(const Expr& read, const Levels& levels) {
   constexpr int kPanel = plan::kPanelColumns;
-  if (levels.columns.empty() || read.arg(0)->has_load) return std::nullopt;
+  const auto varies = [&](const Expr& part) { return uses_any(part, levels.rows) || uses_any(part, levels.columns); };
+  if (levels.columns.empty() || std::ranges::any_of(loads_in(read.arg(0)), varies)) return std::nullopt;
   const Expr& column = levels.columns[0];
   const Expr panel = var(column->id, ceil_div(column.arg(0), kPanel));
   const Expr lane = var(kSpareVar, kPanel);
@@ -40,7 +41,8 @@ std::optional<Panels> panels_of(const Expr& read, const Levels& levels) {
   const Expr rest =
       substitute(read.arg(0), values) - lane - flatten_index(levels.rows, plan::extents_of(levels.rows)) * kPanel;
   const Expr stride = stride_along(rest, {&panel, 1});
-  if (!stride.defined() || uses_var(rest, kSpareVar) || uses_any(rest, levels.rows)) return std::nullopt;
+  if (!stride.defined() || stride->has_load || uses_var(rest, kSpareVar) || uses_any(rest, levels.rows))
+    return std::nullopt;
   return Panels{rest - panel * stride, stride};
 }
 

@@ -45,6 +45,7 @@ class Attention {
     }
     machine_.give(kResult, sums, pitch_);
     machine_.give(kTotal, totals_.data(), 1);
+    machine_.give(kPeak, peaks_.data(), 1);
     machine_.sweep(header_.finish, tile);
   }
 

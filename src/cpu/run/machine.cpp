@@ -119,7 +119,8 @@ void Machine::sweep(const Block& block, const Tile& whole, float* out, int pitch
       tile.rows = std::min(whole.rows - top, height);
       for (int slot = 0; slot < kSlots; ++slot) {
         const auto [first, given_pitch] = firsts[slot];
-        if (first != nullptr) given_[slot].first = first + top * given_pitch + (slot == kTotal ? 0 : left);
+        if (first != nullptr)
+          given_[slot].first = first + top * given_pitch + (slot == kTotal || slot == kPeak ? 0 : left);
       }
       run(block, tile);
       if (out != nullptr)

@@ -41,18 +41,35 @@ constexpr Activation kActivations[] = {
     {"ThresholdedRelu", [](const Expr& x, double alpha, double) { return select(x > alpha, x, 0); }, 1, 0, 1},
 };
 
-/// The activation that has the operator's name.
-Tensor activate(const Node& node) {
-  const std::string_view name = node.op_type();
-  Activation activation = find_activation(name.substr(name.rfind('.') + 1));
+Activation with_attributes(const Node& node, std::string_view name) {
+  Activation activation = find_activation(name);
   if (node.string_attr("approximate", "none") != "none") {
     choice_attr(node, "approximate", {"none", "tanh"});
     activation = find_activation("FastGelu");
   }
   activation.alpha = node.float_attr("alpha", activation.alpha);
   activation.beta = node.float_attr("beta", activation.beta);
+  return activation;
+}
+
+/// The activation that has the operator's name.
+Tensor activate(const Node& node) {
+  const std::string_view name = node.op_type();
   const Tensor x = typed_input(node, 0, name == "Relu" ? Types::Numbers : Types::Floats);
-  return elementwise(x.dtype(), x, activation);
+  return elementwise(x.dtype(), x, with_attributes(node, name.substr(name.rfind('.') + 1)));
+}
+
+Tensor gated_linear_unit(const Node& node) {
+  const Tensor gate = typed_input(node, 0, Types::Floats);
+  const Activation activation = with_attributes(node, node.op_type() == "GeGLU" ? "Gelu" : "Swish");
+  return elementwise(gate.dtype(), {gate, shaped_like(node, 1, gate)},
+                     [&](const Exprs& v) { return activation(v[0]) * v[1]; });
+}
+
+Tensor scaled_silu(const Node& node) {
+  const Tensor x = typed_input(node, 0, Types::Floats);
+  const Expr scale = node.has_input(1) ? scalar_input(node, 1, Types::Floats) : node.float_attr("alpha", 1);
+  return elementwise(x.dtype(), x, [&](const Expr& value) { return silu(value * cast(x.type(), scale)); });
 }
 
 Tensor selu(const Node& node) {
@@ -87,8 +104,7 @@ Tensor biased_input(const Node& node) {
   const Tensor x = typed_input(node, 0, Types::Floats);
   if (!node.has_input(1)) return x;
   ranked_input(node, 0, Types::Floats, 1);
-  input_like(node, 1, x);
-  const Tensor bias = shaped_input(node, 1, Types::Floats, {x.dim(-1)});
+  const Tensor bias = shaped_like(node, 1, x, Shape{x.dim(-1)});
   return elementwise(widened(x.dtype()), {x, bias}, [](const Exprs& v) { return v[0] + v[1]; });
 }
 
@@ -105,14 +121,14 @@ Tensor bias_split_gelu(const Node& node) {
 
 Tensor bias_add(const Node& node) {
   const Tensor x = biased_input(node);
-  input_like(node, 2, node.input(0));
-  return elementwise(node.input(0).dtype(), {x, shaped_input(node, 2, Types::Floats, x.shape())},
+  return elementwise(node.input(0).dtype(), {x, shaped_like(node, 2, node.input(0))},
                      [](const Exprs& v) { return v[0] + v[1]; });
 }
 
 constexpr Operator kOperators[] = {
     {"Celu", op<activate>},
     {"Elu", op<activate>},
+    {"GeGLU", op<gated_linear_unit>},
     {"Gelu", op<activate>},
     {"HardSigmoid", op<activate>},
     {"HardSwish", op<activate>},
@@ -124,6 +140,7 @@ constexpr Operator kOperators[] = {
     {"Shrink", op<shrink>},
     {"Softplus", op<activate>},
     {"Softsign", op<activate>},
+    {"SwiGLU", op<gated_linear_unit>},
     {"Swish", op<activate>},
     {"ThresholdedRelu", op<activate>},
     {"com.microsoft.BiasAdd", op<bias_add>},
@@ -132,6 +149,7 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.FastGelu", op<fast_gelu>},
     {"com.microsoft.Gelu", op<activate>},
     {"com.microsoft.QuickGelu", op<activate>},
+    {"com.microsoft.ScaledSiLU", op<scaled_silu>},
 };
 
 }  // namespace

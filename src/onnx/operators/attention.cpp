@@ -1,4 +1,4 @@
-// Attention and rotary embeddings.
+// The standard Attention, and those of com.microsoft that take a padding mask.
 #include "onnx/operators/families.h"
 #include "onnx/operators/heads.h"
 #include "onnx/operators/quantization.h"
@@ -26,7 +26,7 @@ class Mask {
     return mask_ && mask_.dtype() == DType::Bool ? select(listed, broadcast_at(mask_, at), false) : listed;
   }
 
-  /// The standard caps a logit after adding the mask. A value that is meant to hide a key must still hide it.
+  /// Caps the logit after adding the mask. A value that is meant to hide a key must still hide it.
   Expr applied(const Index& at, const Expr& logit, double cap) const {
     constexpr double kHides = -1e4;
     if (!mask_ || mask_.dtype() == DType::Bool) return soft_capped(logit, cap);
@@ -38,6 +38,16 @@ class Mask {
   Tensor mask_;
   bool is_short_ = false;
 };
+
+/// The keys that causality and the window let a query see. `behind` is how far a key lies before the query.
+Expr is_in_reach(const Node& node, const Expr& behind) {
+  const int64_t left = node.int_attr("left_window_size", -1);
+  const int64_t right = flag_attr(node, "is_causal") ? 0 : node.int_attr("right_window_size", -1);
+  const auto is_within = [](const Expr& distance, int64_t size) {
+    return size < 0 || size > INT32_MAX / 2 ? Expr(true) : distance <= size;
+  };
+  return is_within(behind, left) && is_within(-behind, right);
+}
 
 Tensors standard_attention(const Node& node) {
   const Tensor first = typed_input(node, 0, Types::Floats);
@@ -51,71 +61,31 @@ Tensors standard_attention(const Node& node) {
   const Tensor query = heads(0, "q_num_heads");
   const Tensor key = after_cache(node, 4, heads(1, "kv_num_heads"));
   const Tensor value = after_cache(node, 5, heads(2, "kv_num_heads"));
-  const Expr past = node.has_input(4) ? node.input(4).dim(2) : 0;
   const Mask mask(node, query, key);
   const Tensor lengths = optional_shaped_input(node, 6, Types::Indices, {query.dim(0)});
   const double scale = score_scale(node, query);
+  // Opset 23 was published with the mask before the cap, in the logits and in the stages of the last output.
+  const bool caps_last = node.opset() <= 23;
   const auto logit = [&](const Index& at, const Expr& product, double cap) {
-    Expr visible = mask.shows(at);
-    if (flag_attr(node, "is_causal")) visible = visible && at[3] <= at[2] + past;
-    if (lengths) visible = visible && at[3] < cast(Type::Index, lengths({at[0]}));
-    return masked(visible, mask.applied(at, product * scale, cap));
+    const Expr length = lengths ? cast(Type::Index, lengths({at[0]})) : key.dim(2);
+    const Expr past = node.has_input(4) ? node.input(4).dim(2) : lengths ? length - query.dim(2) : 0;
+    const Expr visible = mask.shows(at) && is_in_reach(node, past + at[2] - at[3]) && (lengths ? at[3] < length : true);
+    if (caps_last) return masked(visible, mask.applied(at, product * scale, cap));
+    return masked(visible, mask.applied(at, soft_capped(product * scale, cap), 0));
   };
-  const Attention result = attention(query, key, value, [&](const Index& at, const Expr& product) {
-    return logit(at, product, node.float_attr("softcap", 0));
-  });
+  const double cap = node.float_attr("softcap", 0);
+  const bool may_hide_all = node.has_input(3) || lengths || node.int_attr("left_window_size", -1) >= 0;
+  const Attention result = attention(
+      query, key, value, [&](const Index& at, const Expr& product) { return logit(at, product, cap); }, {},
+      may_hide_all ? EmptyRows::GiveZeros : EmptyRows::GiveNan);
   const int64_t stage = node.int_attr("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= 3, "attribute \"qk_matmul_output_mode\": expected 0 to 3, got ", stage);
   const Tensor scores = node.graph().map(query.dtype(), result.products.shape(), [&](const Index& at) {
     if (stage >= 2) return stage == 2 ? result.logits(at) : result.weights(at);
-    return stage == 0 ? result.products(at) * scale : logit(at, result.products(at), 0);
+    if (stage == 1 && caps_last) return logit(at, result.products(at), 0);
+    return soft_capped(result.products(at) * scale, stage == 1 ? cap : 0);
   });
   return {is_flat ? merge_heads(result.output) : result.output, key, value, scores};
-}
-
-Expr rotary_width(const Node& node, const Expr& head_size) {
-  return node.int_attr("rotary_embedding_dim", 0) == 0 ? head_size : positive_attr(node, "rotary_embedding_dim");
-}
-
-Tensor rotary_embedding(const Node& node) {
-  const Tensor input = typed_input(node, 0, Types::Floats);
-  const Tensor x = input.rank() == 4 ? input : split_heads(node, input, positive_attr(node, "num_heads"));
-  const Rotation rotation =
-      rotation_inputs(node, 1, node.has_input(3) ? 2 : 3, rotary_width(node, x.dim(3)), flag_attr(node, "interleaved"));
-  Tensor y;
-  if (node.has_input(3)) {
-    y = rotate_at(node, x, rotation, typed_input(node, 3, Types::Indices, 2));
-  } else {
-    const Shape rows = head(rotation.cosines.shape(), 2);
-    if (!broadcasts_to(node.symbols(), rows, {x.dim(0), x.dim(2)})) {
-      fail("input 1: expected a row for each position of ", describe(input), ", got ", describe(rotation.cosines));
-    }
-    y = rotate(x, rotation, [&](const Expr& batch, const Expr& place) {
-      return broadcast_index(node.symbols(), rows, {batch, place});
-    });
-  }
-  return input.rank() == 4 ? y : merge_heads(y);
-}
-
-Tensor microsoft_rotary_embedding(const Node& node) {
-  require(!flag_attr(node, "is_packed_batching"), "is_packed_batching=1 is not supported");
-  const Tensor input = ranked_input(node, 0, Types::Floats, 3);
-  const Rotation rotation = rotation_inputs(node, 2, 2, rotary_width(node, 0), flag_attr(node, "interleaved"));
-  Tensor x = input;
-  if (input.rank() != 4) {
-    const bool has_count = node.int_attr("num_heads", 0) != 0;
-    x = split_heads(node, input,
-                    has_count ? positive_attr(node, "num_heads")
-                              : divide_exactly(node, "the hidden size", input.dim(2), rotation.pairs * 2));
-  }
-  Tensor positions = typed_input(node, 1, Types::Indices);
-  // A single value is the position of the first token.
-  if (positions.rank() < 2) {
-    const Expr first = scalar_input(node, 1, Types::Indices);
-    positions = node.graph().map(positions.dtype(), {x.dim(2)}, [&](const Index& at) { return first + at[0]; });
-  }
-  const Tensor y = rotate_at(node, x, rotation, positions);
-  return input.rank() == 4 ? y : merge_heads(y);
 }
 
 /// Whether the padding mask of the com.microsoft operators shows a key.
@@ -244,11 +214,9 @@ Tensors multi_head_attention(const Node& node) {
 
 constexpr Operator kOperators[] = {
     {"Attention", op<standard_attention>},
-    {"RotaryEmbedding", op<rotary_embedding>},
     {"com.microsoft.Attention", op<microsoft_attention>, "No do_rotary, past_present_share_buffer or 4-D mask."},
     {"com.microsoft.MultiHeadAttention", op<multi_head_attention>, "No past_sequence_length or cache_indirection."},
     {"com.microsoft.QAttention", op<quantized_attention>, "As Attention."},
-    {"com.microsoft.RotaryEmbedding", op<microsoft_rotary_embedding>, "No is_packed_batching."},
 };
 
 }  // namespace

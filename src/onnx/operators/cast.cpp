@@ -42,10 +42,7 @@ Expr element_of_bits(DType dtype, const Expr& bits) {
   if (dtype == DType::Bool) return !eq(bits & 0xff, 0);
   if (!is_float(dtype)) return cast(compute_type(dtype), bits);
   if (dtype != DType::Float16) return bitcast(compute_type(dtype), dtype == DType::Bfloat16 ? bits << 16 : bits);
-  const Expr code = bits & 0x7fff;
-  const Expr subnormal = bitcast(Type::U32, cast(Type::F32, code) * 0x1p-24);
-  const Expr rebased = (code + select(code >= 0x7c00, 0x38000, cast(Type::U32, 0x1c000))) << 13;
-  return bitcast(Type::F32, select(code < 0x400, subnormal, rebased) | ((bits >> 15) << 31));
+  return float16_of_bits(bits);
 }
 
 Tensor bit_cast(const Node& node) {

@@ -113,13 +113,15 @@ Expr area_tangent(const Expr& x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
 Expr floored_remainder(const Expr& a, const Expr& b) {
   const Expr remainder = a % b;
-  return select(!eq(remainder, 0) && ((remainder < 0) ^ (b < 0)), remainder + b, remainder);
+  const Expr zero = is_real(a.type()) ? with_sign_of(b, abs(remainder)) : remainder;
+  return select(eq(remainder, 0), zero, select((remainder < 0) ^ (b < 0), remainder + b, remainder));
 }
 
 Tensor mod(const Node& node) {
   if (flag_attr(node, "fmod")) return apply_binary(node, Types::Numbers, operator%);
-  require(!is_float(node.input(0).dtype()), "expected fmod=1 for ", node.input(0).dtype(), " operands, got fmod=0");
-  return apply_binary(node, Types::Integers, floored_remainder);
+  const DType dtype = node.input(0).dtype();
+  require(node.opset() >= 28 || !is_float(dtype), "expected fmod=1 for ", dtype, " operands, got fmod=0");
+  return apply_binary(node, Types::Numbers, floored_remainder);
 }
 
 Tensor power(const Node& node) {
@@ -183,6 +185,13 @@ Tensor clip(const Node& node) {
   });
 }
 
+Tensor gated_add(const Node& node) {
+  const Tensor x = ranked_input(node, 0, Types::Floats, 1);
+  return elementwise(x.dtype(),
+                     {x, shaped_like(node, 1, x), shaped_like(node, 2, x, replaced(x.shape(), x.rank() - 1, 1))},
+                     [](const Exprs& v) { return v[0] + v[1] * v[2]; });
+}
+
 constexpr Operator kOperators[] = {
     {"Abs", unary_op<abs, Types::Numbers>},
     {"Acos", unary_op<arc_cosine>},
@@ -206,12 +215,14 @@ constexpr Operator kOperators[] = {
     {"Equal", comparison<eq, Types::NumbersOrBool>},
     {"Erf", unary_op<erf>},
     {"Exp", unary_op<exp>},
+    {"Expm1", unary_op<expm1>},
     {"Floor", unary_op<floor>},
     {"Greater", comparison<(operator>)>},
     {"GreaterOrEqual", comparison<(operator>=)>},
     {"Less", comparison<(operator<)>},
     {"LessOrEqual", comparison<(operator<=)>},
     {"Log", unary_op<log>},
+    {"Log1p", unary_op<log1p>},
     {"Max", variadic<Reducer::Max>},
     {"Mean", op<mean_of_inputs>},
     {"Min", variadic<Reducer::Min>},
@@ -234,6 +245,7 @@ constexpr Operator kOperators[] = {
     {"Tanh", unary_op<tanh>},
     {"Where", op<where>},
     {"Xor", binary_op<operator^, Types::Bool>},
+    {"com.microsoft.GatedAdd", op<gated_add>},
 };
 
 }  // namespace

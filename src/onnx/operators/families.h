@@ -6,14 +6,19 @@ namespace kiln::onnx::ops {
 
 Family activation_operators();
 Family attention_operators();
+Family bit_packing_operators();
 Family cast_operators();
+Family causal_convolution_operators();
 Family classical_operators();
 Family convolution_operators();
 Family creation_operators();
 Family einsum_operators();
 Family elementwise_operators();
+Family expert_operators();
+Family gguf_operators();
 Family group_query_attention_operators();
 Family indexing_operators();
+Family linear_attention_operators();
 Family matrix_operators();
 Family normalization_operators();
 Family packed_weight_operators();
@@ -26,6 +31,7 @@ Family recurrent_operators();
 Family reduction_operators();
 Family reshaping_operators();
 Family resize_operators();
+Family rotary_operators();
 Family selection_operators();
 Family sequence_operators();
 Family signal_operators();

@@ -85,13 +85,29 @@ Expr wrapped_position(const Expr& value, const Expr& extent) {
   return select(position < 0, position + extent, position);
 }
 
+/// The first value counts as one of the updates. The mean of integers is floored.
+Tensor scatter_means(const Tensor& x, const Tensor& updates, FunctionRef<Index(const Index&)> target) {
+  Graph& graph = x.graph();
+  const bool is_real_mean = is_float(x.dtype());
+  const DType wide = is_real_mean ? widened(x.dtype()) : x.dtype() == DType::Uint64 ? DType::Uint64 : DType::Int64;
+  const Tensor sums = graph.scatter(retyped(x, wide), updates.shape(), target, updates, Reducer::Sum);
+  const Tensor counts = graph.scatter(
+      filled(graph, DType::Int32, x.shape(), 1), updates.shape(), target, [](const Index&) { return Expr(1); },
+      Reducer::Sum);
+  return elementwise(x.dtype(), {sums, counts}, [&](const Exprs& v) {
+    const Expr count = cast(sums.type(), v[1]);
+    return is_real_mean ? v[0] / count : select(v[0] % count < 0, v[0] / count - 1, v[0] / count);
+  });
+}
+
 Tensor scatter_updates(const Node& node, const Shape& shape, FunctionRef<Index(const Index&)> target) {
   constexpr std::optional<Reducer> kReducers[] = {std::nullopt, Reducer::Sum, Reducer::Product, Reducer::Min,
                                                   Reducer::Max};
-  const auto reducer = kReducers[choice_attr(node, "reduction", {"none", "add", "mul", "min", "max"})];
+  const int reduction = choice_attr(node, "reduction", {"none", "add", "mul", "min", "max", "mean"});
+  const Tensor updates = shaped_like(node, 2, node.input(0), shape);
+  if (reduction == std::ssize(kReducers)) return scatter_means(typed_input(node, 0, Types::Numbers), updates, target);
+  const auto reducer = kReducers[reduction];
   const Tensor x = typed_input(node, 0, reducer ? Types::NumbersOrBool : Types::Any);
-  input_like(node, 2, x);
-  const Tensor updates = shaped_input(node, 2, Types::Any, shape);
   if (!reducer) return node.graph().scatter(x, shape, target, updates);
   const Tensor base = retyped(x, x.dtype() == DType::Bool ? DType::Int32 : widened(x.dtype()));
   return retyped(node.graph().scatter(base, shape, target, updates, reducer), x.dtype());

@@ -20,22 +20,24 @@ Tensor matmul_op(const Node& node) {
 }
 
 Tensor gemm(const Node& node) {
-  const Tensor a = typed_input(node, 0, Types::Numbers, 2);
+  const Tensor a =
+      node.opset() >= 29 ? ranked_input(node, 0, Types::Numbers, 1) : typed_input(node, 0, Types::Numbers, 2);
   const Tensor b = input_like(node, 1, a, 2);
-  const int a_depth = flag_attr(node, "transA") ? 0 : 1;
+  const int last = a.rank() - 1;
+  const int a_depth = last > 0 && flag_attr(node, "transA") ? last - 1 : last;
   const int b_depth = flag_attr(node, "transB") ? 1 : 0;
   if (!node.symbols().equal(a.dim(a_depth), b.dim(b_depth))) {
     fail("expected matrices whose inner sizes agree, got ", describe(a), " and ", describe(b),
-         " with transA=", 1 - a_depth, " and transB=", b_depth);
+         " with transA=", last - a_depth, " and transB=", b_depth);
   }
   const double alpha = node.float_attr("alpha", 1);
   const double beta = node.has_input(2) ? node.float_attr("beta", 1) : 0;
   const bool is_plain = alpha == 1 && beta == 0;
-  const Shape shape{a.dim(1 - a_depth), b.dim(1 - b_depth)};
+  const Shape shape = joined(removed(a.shape(), a_depth), {b.dim(1 - b_depth)});
   const Tensor sums = node.graph().contract(
       is_plain ? a.dtype() : widened(a.dtype()), shape, {b.dim(b_depth)},
-      [&](const Index& at, const Index& step) { return a(inserted({at[0]}, a_depth, step[0])); },
-      [&](const Index& at, const Index& step) { return b(inserted({at[1]}, b_depth, step[0])); });
+      [&](const Index& at, const Index& step) { return a(inserted(head(at, last), a_depth, step[0])); },
+      [&](const Index& at, const Index& step) { return b(inserted({at[last]}, b_depth, step[0])); });
   if (is_plain) return sums;
   const Tensor c = beta == 0 ? Tensor() : input_like(node, 2, a);
   if (c && !broadcasts_to(node.symbols(), c.shape(), shape)) {

@@ -29,9 +29,13 @@ Format format_of(DType dtype) {
     case DType::Float8E5M2: return {2, 15, 0x7b, 0x7c, 0x7e, true};
     case DType::Float8E5M2FNUZ: return {2, 16, 0x7f, 0x80, 0x80, false};
     case DType::Float4E2M1: return {1, 1, 7, 7, 8, true};
-    default: fail("expected a float8 or float4 type with a sign, got ", dtype);
+    case DType::Float6E2M3: return {3, 1, 0x1f, 0x1f, 0x20, true};
+    case DType::Float6E3M2: return {2, 3, 0x1f, 0x1f, 0x20, true};
+    default: fail("expected a float8, float6 or float4 type with a sign, got ", dtype);
   }
 }
+
+int sign_bit_of(DType dtype) { return is_float6(dtype) ? 5 : bits_of(dtype) - 1; }
 
 }  // namespace
 
@@ -42,7 +46,7 @@ Expr decoded(DType dtype, const Expr& element) {
     return bitcast(Type::F32, select(eq(element, 0xff), kFloatNan, bits));
   }
   const Format format = format_of(dtype);
-  const int sign_bit = bits_of(dtype) - 1;
+  const int sign_bit = sign_bit_of(dtype);
   const Expr code = element & ((1 << sign_bit) - 1);
   const Expr subnormal = cast(Type::F32, code) * std::ldexp(1.0, 1 - format.bias - format.mantissa);
   const Expr normal = (code << (kFloatMantissa - format.mantissa)) + ((kFloatBias - format.bias) << kFloatMantissa);
@@ -50,6 +54,13 @@ Expr decoded(DType dtype, const Expr& element) {
   bits = select(format.has_negative_zero ? code > format.largest : eq(element, format.nan), kFloatNan, bits);
   if (dtype == DType::Float8E5M2) bits = select(eq(code, format.overflow), kFloatInfinity, bits);
   return bitcast(Type::F32, bits | ((element >> sign_bit) << 31));
+}
+
+Expr float16_of_bits(const Expr& bits) {
+  const Expr code = bits & 0x7fff;
+  const Expr subnormal = bitcast(Type::U32, cast(Type::F32, code) * 0x1p-24);
+  const Expr rebased = (code + select(code >= 0x7c00, 0x38000, cast(Type::U32, 0x1c000))) << 13;
+  return bitcast(Type::F32, select(code < 0x400, subnormal, rebased) | ((bits >> 15) << 31));
 }
 
 Expr encode_minifloat(DType dtype, const Expr& x, bool saturate) {
@@ -63,7 +74,7 @@ Expr encode_minifloat(DType dtype, const Expr& x, bool saturate) {
                      rounded - ((kFloatBias - format.bias) << format.mantissa));
   code = select(code > format.largest, saturate ? format.largest : format.overflow, code);
   code = select(magnitude > kFloatInfinity, format.nan, code);
-  const Expr with_sign = code | ((bits >> 31) << (bits_of(dtype) - 1));
+  const Expr with_sign = code | ((bits >> 31) << sign_bit_of(dtype));
   return format.has_negative_zero ? with_sign : select(eq(code, 0), code, with_sign);
 }
 

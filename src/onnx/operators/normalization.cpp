@@ -1,3 +1,4 @@
+#include "onnx/operators/activation.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/indexing.h"
 #include "onnx/operators/quantization.h"
@@ -243,10 +244,25 @@ Tensors skip_group_norm(const Node& node) {
 
 Tensor mean_variance_normalization(const Node& node) {
   const Tensor x = typed_input(node, 0, Types::Floats);
-  const Moments moments(x, resolve_axes(node.ints_attr("axes", Ints{0, 2, 3}), x.rank()), true);
+  const Axes axes = resolve_axes(node.ints_attr("axes", Ints{0, 2, 3}), x.rank());
+  const Moments moments(x, axes.empty() ? axes_between(0, x.rank()) : axes, true);
   return node.graph().map(x.dtype(), x.shape(), [&](const Index& at) {
-    return moments.deviation(at) / (sqrt(broadcast_at(moments.variance, at)) + 1e-9);
+    return moments.deviation(at) / (sqrt(broadcast_at(moments.variance, at)) + epsilon_attr(node, 1e-9F));
   });
+}
+
+/// Each run of as many elements as there are scales is normalised apart.
+Tensor gated_rms_norm(const Node& node) {
+  const Tensor x = ranked_input(node, 0, Types::Floats, 1);
+  const Tensor scale = input_like(node, 1, x, 1);
+  const Shape runs = joined(head(x.shape(), x.rank() - 1),
+                            {divide_exactly(node, "the last axis", x.dim(-1), scale.dim(0)), scale.dim(0)});
+  const Moments moments(reshape(x, runs), {x.rank()}, false);
+  const bool is_sigmoid = choice_attr(node, "activation", {"silu", "swish", "sigmoid"}) == 2;
+  const Tensors operands{moments.x, moments.inverse_deviation(epsilon_attr(node)), scale,
+                         reshape(shaped_like(node, 2, x), runs)};
+  const auto gated = [&](const Exprs& v) { return v[0] * v[1] * v[2] * (is_sigmoid ? sigmoid(v[3]) : silu(v[3])); };
+  return reshape(elementwise(x.dtype(), operands, gated), x.shape());
 }
 
 Tensor lp_normalization(const Node& node) {
@@ -285,6 +301,7 @@ constexpr Operator kOperators[] = {
     {"RMSNormalization", op<rms_normalization>},
     {"SimplifiedLayerNormalization", op<rms_normalization>},
     {"com.microsoft.EmbedLayerNormalization", op<embed_layer_normalization>},
+    {"com.microsoft.GatedRMSNorm", op<gated_rms_norm>},
     {"com.microsoft.GroupNorm", op<group_norm>},
     {"com.microsoft.QEmbedLayerNormalization", op<embed_layer_normalization>},
     {"com.microsoft.SkipGroupNorm", op<skip_group_norm>},

@@ -1,43 +1,12 @@
 // Operators over weights that are quantised in blocks and packed several to a byte.
+#include "onnx/operators/packed_weights.h"
+
 #include "onnx/operators/families.h"
 #include "onnx/operators/indexing.h"
 #include "onnx/operators/minifloat.h"
 
 namespace kiln::onnx::ops {
 namespace {
-
-int bits_attr(const Node& node) {
-  const int64_t bits = node.int_attr("bits", 4);
-  require(bits == 2 || bits == 4 || bits == 8, "attribute \"bits\": expected 2, 4 or 8, got ", bits);
-  return static_cast<int>(bits);
-}
-
-/// An input in any shape that has as many elements.
-Tensor input_as(const Node& node, int position, Types types, const Shape& shape) {
-  const Tensor x = typed_input(node, position, types);
-  if (!node.symbols().equal(x.size(), product(shape))) {
-    fail("input ", position, ": expected the elements of shape ", sizes_now(node.symbols(), shape), ", got ",
-         describe(x));
-  }
-  return x.definition().kind == Kind::Constant && x.shape() != shape
-             ? node.graph().constant(x.dtype(), shape, x.definition().data)
-             : reshape(x, shape);
-}
-
-/// The fields in rows of bytes, low bits first. A constant is read in place as a tensor of the narrow type.
-Tensor fields_input(const Node& node, int position, const Shape& shape, int bits) {
-  const int per_byte = 8 / bits;
-  const int last = static_cast<int>(shape.size()) - 1;
-  const Tensor bytes = input_as(node, position, Types::Bytes, replaced(shape, last, ceil_div(shape[last], per_byte)));
-  require(bytes.dtype() == DType::Uint8, "input ", position, ": expected uint8, got ", bytes.dtype());
-  if (bits == 8) return bytes;
-  const DType dtype = bits == 4 ? DType::Uint4 : DType::Uint2;
-  const Shape whole = replaced(shape, last, bytes.dim(last) * per_byte);
-  if (bytes.definition().kind == Kind::Constant) return node.graph().constant(dtype, whole, bytes.definition().data);
-  return node.graph().map(DType::Uint8, whole, [&](const Index& at) {
-    return (bytes(replaced(at, last, at[last] / per_byte)) >> (at[last] % per_byte * bits)) & ((1 << bits) - 1);
-  });
-}
 
 /// Input 0 times a matrix whose elements `weight` gives.
 Tensor multiply(const Node& node, DType dtype, int64_t depth, int64_t width,
@@ -167,6 +136,37 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+int bits_attr(const Node& node, std::string_view name, int fallback) {
+  const int64_t bits = node.int_attr(name, fallback);
+  require(bits == 2 || bits == 4 || bits == 8, "attribute \"", name, "\": expected 2, 4 or 8, got ", bits);
+  return static_cast<int>(bits);
+}
+
+Tensor input_as(const Node& node, int position, Types types, const Shape& shape) {
+  const Tensor x = typed_input(node, position, types);
+  if (!node.symbols().equal(x.size(), product(shape))) {
+    fail("input ", position, ": expected the elements of shape ", sizes_now(node.symbols(), shape), ", got ",
+         describe(x));
+  }
+  return x.definition().kind == Kind::Constant && x.shape() != shape
+             ? node.graph().constant(x.dtype(), shape, x.definition().data)
+             : reshape(x, shape);
+}
+
+Tensor fields_input(const Node& node, int position, const Shape& shape, int bits) {
+  const int per_byte = 8 / bits;
+  const int last = static_cast<int>(shape.size()) - 1;
+  const Tensor bytes = input_as(node, position, Types::Bytes, replaced(shape, last, ceil_div(shape[last], per_byte)));
+  require(bytes.dtype() == DType::Uint8, "input ", position, ": expected uint8, got ", bytes.dtype());
+  if (bits == 8) return bytes;
+  const DType dtype = bits == 4 ? DType::Uint4 : DType::Uint2;
+  const Shape whole = replaced(shape, last, bytes.dim(last) * per_byte);
+  if (bytes.definition().kind == Kind::Constant) return node.graph().constant(dtype, whole, bytes.definition().data);
+  return node.graph().map(DType::Uint8, whole, [&](const Index& at) {
+    return (bytes(replaced(at, last, at[last] / per_byte)) >> (at[last] % per_byte * bits)) & ((1 << bits) - 1);
+  });
+}
 
 Family packed_weight_operators() { return kOperators; }
 

@@ -1,4 +1,6 @@
 // Recurrent layers. Both directions advance together, so a step is one product and one map.
+#include <bit>
+
 #include "onnx/operators/activation.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/quantization.h"
@@ -7,6 +9,14 @@ namespace kiln::onnx::ops {
 namespace {
 
 enum class Direction : uint8_t { Forward, Reverse, Both };
+
+/// How many steps to unroll. Dynamic lengths share a plan with their neighbours, for up to a quarter more steps.
+int64_t unrolled_steps(Symbols& symbols, const Expr& length) {
+  const int64_t now = symbols.hint(length);
+  if (length.is_constant() || now <= 8) return symbols.pin(length);
+  const auto grain = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(now - 1)) / 4);
+  return symbols.pin(ceil_div(length, grain)) * grain;
+}
 
 /// A state is [directions, batch, hidden, parts]: the hidden values, then whatever else a cell carries.
 class Layer {
@@ -19,7 +29,7 @@ class Layer {
         direction_(enum_attr<Direction>(node, "direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == Direction::Both ? 2 : 1) {
     if (batch_first_) x_ = transpose(x_, {1, 0, 2});
-    steps_ = node.symbols().pin(x_.dim(0));
+    steps_ = unrolled_steps(node.symbols(), x_.dim(0));
     const Expr width = typed_input(node, 2, Types::Numbers, 3).dim(is_quantized_ ? 1 : 2);
     hidden_ = node.int_attr("hidden_size", node.symbols().pin(width));
     const Tensor weights = matrices(1, {directions_, hidden_ * gates, x_.dim(2)});
@@ -30,10 +40,10 @@ class Layer {
     }
     bias_ = parameter(3, {directions_, hidden_ * gates * 2});
     lengths_ = optional_shaped_input(node, 4, Types::Indices, {x_.dim(1)});
-    if (lengths_) node.check_range(lengths_, "lengths", 0, steps_);
+    if (lengths_) node.check_range(lengths_, "lengths", 0, x_.dim(0));
     read_activations(default_activations);
     projected_ = node.graph().contract(
-        widened(x_.dtype()), {steps_, x_.dim(1), directions_, hidden_ * gates}, {x_.dim(2)},
+        widened(x_.dtype()), {x_.dim(0), x_.dim(1), directions_, hidden_ * gates}, {x_.dim(2)},
         [&](const Index& at, const Index& step) { return x_({at[0], at[1], step[0]}); },
         [&](const Index& at, const Index& step) { return weights({at[2], at[3], step[0]}); });
   }
@@ -50,7 +60,7 @@ class Layer {
   /// What the input adds to a gate at a step.
   Expr from_input(int64_t step, const Index& at, int gate) const {
     const Expr row = hidden_ * gate + at[2];
-    const Expr sum = projected_({time_of(step, at[0], at[1]), at[1], at[0], row});
+    const Expr sum = projected_({time_of(min(step, x_.dim(0) - 1), at[0], at[1]), at[1], at[0], row});
     return bias_ ? sum + bias_({at[0], row}) : sum;
   }
 
@@ -106,7 +116,7 @@ class Layer {
       history.push_back(state);
     }
     const Tensor all = history.empty() ? state : concatenate(history, 0);
-    const Tensor y = graph.map(x_.dtype(), inserted(shape, 0, steps_), [&](const Index& at) {
+    const Tensor y = graph.map(x_.dtype(), inserted(shape, 0, x_.dim(0)), [&](const Index& at) {
       const Expr row = time_of(at[0], at[1], at[2]) * directions_ + at[1];
       return select(at[0] < length_of(at[2]), all({row, at[2], at[3], 0}), 0);
     });
@@ -134,7 +144,7 @@ class Layer {
   }
 
   Expr length_of(const Expr& batch) const {
-    return lengths_ ? clamp(cast(Type::Index, lengths_({batch})), 0, steps_) : steps_;
+    return lengths_ ? clamp(cast(Type::Index, lengths_({batch})), 0, x_.dim(0)) : x_.dim(0);
   }
 
   /// The time that a step reads. It is its own inverse.
@@ -229,7 +239,7 @@ Tensors lstm(const Node& node) {
   });
 }
 
-constexpr std::string_view kUnrolled = "Compiled anew for each sequence length.";
+constexpr std::string_view kUnrolled = "Unrolled: a dynamic length takes four plans for each doubling.";
 
 constexpr Operator kOperators[] = {
     {"GRU", op<gru>, kUnrolled},

@@ -115,6 +115,25 @@ Tensor cumulate(const Node& node, Reducer reducer) {
 Tensor cumulative_sum(const Node& node) { return cumulate(node, Reducer::Sum); }
 Tensor cumulative_product(const Node& node) { return cumulate(node, Reducer::Product); }
 
+Expr log_add_exp(const Expr& a, const Expr& b) {
+  // Equal infinities have no difference.
+  return max(a, b) + log1p(exp(select(eq(a, b), 0, -abs(a - b))));
+}
+
+/// Each pass doubles the reach. A sum of powers under one common peak would underflow in the early prefixes.
+Tensor log_cumulative_sum_exp(const Node& node) {
+  const Tensor x = ranked_input(node, 0, Types::Floats, 1);
+  const int axis = axis_attr(node, x.rank(), 0);
+  Tensor totals = x;
+  for (int64_t reach = 1; node.symbols().decide(x.dim(axis) > reach); reach *= 2) {
+    totals = node.graph().map(widened(x.dtype()), x.shape(), [&](const Index& at) {
+      return select(at[axis] < reach, totals(at),
+                    log_add_exp(totals(at), totals(replaced(at, axis, at[axis] - reach))));
+    });
+  }
+  return retyped(totals, x.dtype());
+}
+
 /// Before opset 13 a row is everything from the axis on.
 Axes row_axes(const Node& node, const Tensor& x) {
   if (node.opset() >= 13) return {axis_attr(node, x.rank(), -1)};
@@ -148,6 +167,7 @@ constexpr Operator kOperators[] = {
     {"CumProd", op<cumulative_product>},
     {"CumSum", op<cumulative_sum>},
     {"Hardmax", op<hardmax>},
+    {"LogCumSumExp", op<log_cumulative_sum_exp>},
     {"LogSoftmax", op<log_softmax_op>},
     {"ReduceL1", plain_reduction<Reducer::Sum, abs>},
     {"ReduceL2", op<reduce_l2>},

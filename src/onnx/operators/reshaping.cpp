@@ -123,9 +123,11 @@ Tensor space_to_depth(const Node& node) {
   const int64_t block = positive_attr(node, "blocksize");
   const Shape shape{x.dim(0), x.dim(1) * (block * block), divide_exactly(node, "the height", x.dim(2), block),
                     divide_exactly(node, "the width", x.dim(3), block)};
+  const bool depth_first = choice_attr(node, "mode", {"DCR", "CRD"}) == 0;
   return moved(x, shape, [&](const Index& at) {
-    const Expr cell = at[1] / x.dim(1);
-    return Index{at[0], at[1] % x.dim(1), at[2] * block + cell / block, at[3] * block + cell % block};
+    const Expr cell = depth_first ? at[1] / x.dim(1) : at[1] % (block * block);
+    const Expr channel = depth_first ? at[1] % x.dim(1) : at[1] / (block * block);
+    return Index{at[0], channel, at[2] * block + cell / block, at[3] * block + cell % block};
   });
 }
 

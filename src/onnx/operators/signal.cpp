@@ -102,8 +102,12 @@ Tensor cosine_window(const Node& node, std::initializer_list<double> weights) {
 }
 
 Tensor hann_window(const Node& node) { return cosine_window(node, {0.5, -0.5}); }
-Tensor hamming_window(const Node& node) { return cosine_window(node, {25.0 / 46, -21.0 / 46}); }
 Tensor blackman_window(const Node& node) { return cosine_window(node, {0.42, -0.5, 0.08}); }
+
+Tensor hamming_window(const Node& node) {
+  if (node.opset() < 29) return cosine_window(node, {25.0 / 46, -21.0 / 46});
+  return cosine_window(node, {node.float_attr("alpha", 0.54F), -node.float_attr("beta", 0.46F)});
+}
 
 Tensor mel_weight_matrix(const Node& node) {
   const int64_t bands = int_input(node, 0);

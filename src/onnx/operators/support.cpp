@@ -67,6 +67,11 @@ Tensor shaped_input(const Node& node, int position, Types types, const Shape& sh
   return x;
 }
 
+Tensor shaped_like(const Node& node, int position, const Tensor& like, const std::optional<Shape>& shape) {
+  input_like(node, position, like);
+  return shaped_input(node, position, Types::Any, shape.value_or(like.shape()));
+}
+
 Tensor optional_shaped_input(const Node& node, int position, Types types, const Shape& shape) {
   return node.has_input(position) ? shaped_input(node, position, types, shape) : Tensor();
 }

@@ -37,6 +37,8 @@ Tensor ranked_input(const Node& node, int position, Types types, int least_rank)
 /// An input that has the type of `like`.
 Tensor input_like(const Node& node, int position, const Tensor& like, int rank = kAnyRank);
 Tensor shaped_input(const Node& node, int position, Types types, const Shape& shape);
+/// An input that has the type of `like`, and its shape unless another is given.
+Tensor shaped_like(const Node& node, int position, const Tensor& like, const std::optional<Shape>& shape = {});
 /// Absent where it is left out.
 Tensor optional_shaped_input(const Node& node, int position, Types types, const Shape& shape);
 /// The one element of an input.

@@ -63,6 +63,24 @@ TEST(DynamicSizes, OneSegmentServesAGrowingSize) {
   }
 }
 
+TEST(DynamicSizes, ARecurrentLayerTakesFourSegmentsForEachDoubling) {
+  TracedModel model(input("x", Float32, {kDynamic, 1, 2}) + zero_weight("w", {1, 2, 2}) +
+                    node("RNN", {"x", "w", "w"}, {"y"}) + output("y"));
+  for (int length = 33; length <= 64; ++length) {
+    EXPECT_EQ(model.run({zeros({length, 1, 2})})[0].dims, (Dims{length, 1, 1, 2}));
+  }
+  EXPECT_EQ(model.segments.size(), 4);
+}
+
+TEST(DynamicSizes, LinearAttentionTakesASegmentForEachCountOfChunks) {
+  const Fields attributes =
+      int_attribute("q_num_heads", 1) + int_attribute("kv_num_heads", 1) + string_attribute("update_rule", "linear");
+  TracedModel model(input("x", Float32, {1, kDynamic, 2}) +
+                    node("LinearAttention", {"x", "x", "x"}, {"y"}, attributes) + output("y"));
+  for (const int tokens : {2, 30, 64, 65, 100, 128}) model.run({zeros({1, tokens, 2})});
+  EXPECT_EQ(model.segments.size(), 2);
+}
+
 TEST(DynamicSizes, GroupQueryAttentionDecodesWithOneSegment) {
   const Fields to_int32 = int_attribute("to", 6);
   const Fields attributes = field(7, "com.microsoft") + int_attribute("num_heads", 2) +

@@ -147,6 +147,13 @@ for (name, gates), direction in itertools.product(
     body = f"{outputs} = {name}{attributes(hidden_size=3, direction=direction, clip=1.5, **special)}(x, w, r, b, n, h{rest})"
     CASES[f"{name}-{direction}-full"] = Case(body, *runs, weights=weights, outputs=outputs)
 
+for name, gates in (("GRU", 3), ("LSTM", 4)):
+    CASES[f"{name}-lengths-that-share-a-plan"] = Case(
+        f'y, z = {name}<hidden_size=3, direction="bidirectional">(x, w, r)',
+        *({"x": normal(length, 2, 4)} for length in (18, 20, 17, 21)),
+        weights={"w": normal(2, gates * 3, 4), "r": normal(2, gates * 3, 3)},
+        outputs="y, z",
+    )
 CASES["LSTM-batch-first"] = Case(
     'y, z = LSTM<hidden_size=3, direction="bidirectional", layout=1>(x, w, r, b, "", h)',
     {"x": normal(3, 4, 5), "h": normal(3, 2, 3)},

@@ -1,7 +1,7 @@
 """The attention operators and rotary embeddings, against ONNX Runtime."""
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, i32, i64
+from casekit import Case, Draw, attributes, check_cases, f32, i32, i64
 
 draw = Draw()
 normal = draw.normal
@@ -34,7 +34,10 @@ grouped("interleaved", *decoding, inputs=ROTATED, do_rotary=1, rotary_interleave
 grouped("window", *decoding, local_window_size=3)
 grouped("softcap", *decoding, softcap=1.5)
 grouped("smooth", *decoding, smooth_softmax=1)
-grouped("sink", *decoding, inputs='q, k, v, pk, pv, last, total, "", "", "", "", sink', weights={"sink": normal(4)})
+SUNK = 'q, k, v, pk, pv, last, total, "", "", "", "", sink'
+grouped("sink", *decoding, inputs=SUNK, weights={"sink": normal(4)})
+split_keys = [grouped_run(1, 1500, [1501]), grouped_run(70, 900, [970])]
+grouped("sink-long", *split_keys, inputs=SUNK, weights={"sink": f32(-200, 6, 9, 200)})
 grouped("packed", grouped_run(2, 3, [5], packed=True), inputs='q, "", "", pk, pv, last, total, cos, sin', do_rotary=1)
 grouped("ragged", grouped_run(1, 6, [7, 3]), grouped_run(1, 7, [8, 4]), inputs=ROTATED, do_rotary=1)
 grouped("ragged-prompt", grouped_run(5, 0, [5, 3]), outputs="y")
@@ -134,6 +137,26 @@ heads = {"q": normal(2, 4, 5, 8), "k": normal(2, 2, 5, 8), "v": normal(2, 2, 5, 
 CASES["Attention-causal-softcap"] = Case("y = Attention<is_causal=1, softcap=1.0>(q, k, v)", heads, opset=23)
 CASES["Attention-causal-bool-mask"] = Case(
     "y = Attention<is_causal=1>(q, k, v, m)", {**heads, "m": np.tile(np.arange(5) != 2, (5, 1))}, opset=23
+)
+
+for layout in (0, 1):
+    settings = attributes(
+        mrope_section=[3, 2, 1],
+        mrope_layout=layout,
+        interleaved=layout,
+        rotary_embedding_dim=12,
+        num_heads=2,
+        scale=1.5,
+    )
+    CASES[f"MRotaryEmbedding-{layout}"] = Case(
+        f"y = com.microsoft.MRotaryEmbedding{settings}(x, at, cos, sin)",
+        {"x": normal(2, 2, 5, 16) if layout else normal(2, 5, 32), "at": draw.integers(0, 16, 3, 2, 5)},
+        weights={name: table[:, :6] for name, table in TABLES.items()},
+    )
+CASES["float64-by-parts"] = Case(
+    "t = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, t) l = Mul(s, scale) p = Softmax(l) y = MatMul(p, v)",
+    {name: normal(1, 2, 5, 8).astype(np.float64) for name in "qkv"},
+    weights={"scale": np.float64(0.25)},
 )
 
 test_case = check_cases(CASES)

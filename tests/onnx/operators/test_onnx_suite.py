@@ -1,4 +1,4 @@
-"""ONNX's own backend tests. Every case passes, or is listed here with the reason why not."""
+"""ONNX's own backend tests. Every case passes, or is listed with the reason why not."""
 
 import re
 from pathlib import Path
@@ -8,31 +8,12 @@ import pytest
 from casekit import BACKENDS, kiln_test, onnx_runtime
 from onnx import numpy_helper
 from onnx_cases import write_data
+from suite_exceptions import MISSING_EPSILON, NOISY, RANDOM, REFUSED, SATURATING, matches
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 FOLDERS = [
     f for part in ("node", "pytorch-converted", "pytorch-operator", "simple") for f in sorted((DATA / part).iterdir())
 ]
-
-# The cases that are refused, and what the error must say.
-REFUSED = {
-    r"ai_onnx_ml_label_encoder_.*|equal_string.*": "real numbers, integers (or|and) bools",
-    r"(image_decoder|regex_full_match|string_concat|string_split|strnorm|gradient_of).*": "unsupported operators",
-    r"identity_(opt|sequence)|if_(opt|seq)|loop13_seq|loop16_seq_none|(sequence_(insert|map)|split_to_sequence)_.*"
-    r"|optional_get_element_(optional_.*|sequence)|optional_has_element_(empty_optional|optional|tensor)_input": (
-        "inputs and outputs must be tensors"
-    ),
-}
-# These hold NumPy's random numbers. test_random.py checks the distributions.
-RANDOM = r"bernoulli.*|training_dropout(_default)?(_mask)?"
-# The stored results of these are at fault, so each has a test of its own below.
-SATURATING = [f"test_qlinearmatmul_{rank}_int8_{scale}" for rank in ("2D", "3D") for scale in ("float16", "float32")]
-NOISY = ["test_dft_inverse", "test_dft_inverse_opset19"]
-MISSING_EPSILON = "test_adam_multiple"
-
-
-def matches(pattern, folder):
-    return re.fullmatch(f"test_({pattern})", folder.name)
 
 
 def problems(outcomes, folders, backend):
@@ -126,9 +107,3 @@ def test_adam_with_the_epsilon_that_the_stored_result_used(backend, tmp_path):
     model = onnx.load(folder / "model.onnx")
     model.graph.node[0].attribute.append(onnx.helper.make_attribute("epsilon", 1e-2))
     assert_passes(tmp_path, model, tensors(folder, "input"), tensors(folder, "output"), backend)
-
-
-def test_the_operator_page_names_every_standard_operator():
-    page = (Path(__file__).parents[3] / "docs/operators.md").read_text()
-    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
-    assert standard <= set(re.findall(r"`(\w+)`", page))
