@@ -29,7 +29,9 @@ void import(std::span<const std::byte> file) {
       onnx::load(onnx::read_model(std::make_shared<runtime::MemorySource>(Bytes(file.begin(), file.end()))));
   onnx::Frame frame;
   for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.form, {made_up(input)}});
-  onnx::Tracer(program).trace(frame);
+  onnx::Tracer tracer(program);
+  const onnx::Tracing step = tracer.trace(frame);
+  while (!step()) continue;
 }
 
 }  // namespace

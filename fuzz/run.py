@@ -3,10 +3,12 @@
 import argparse
 import shutil
 import subprocess
+import sysconfig
+import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
+from onnx.backend.test.case.node import collect_testcases
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build/fuzz"
@@ -15,9 +17,14 @@ SHORT_RUNS = {"model": 30_000, "npy": 100_000}
 
 
 def seed_model(corpus: Path) -> None:
-    for path in sorted((Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")):
-        if path.stat().st_size <= MAX_BYTES:
-            shutil.copyfile(path, corpus / path.parent.name)
+    with warnings.catch_warnings(action="ignore"):
+        models = {case.name: case.model.SerializeToString() for case in collect_testcases("") if case.model}
+    # The environment's own ONNX has the PyTorch cases, with their older opsets.
+    for path in sorted((Path(sysconfig.get_path("purelib")) / "onnx/backend/test/data").glob("*/*/model.onnx")):
+        models.setdefault(path.parent.name, path.read_bytes())
+    for name, model in models.items():
+        if len(model) <= MAX_BYTES:
+            (corpus / name).write_bytes(model)
 
 
 def seed_npy(corpus: Path) -> None:

@@ -97,7 +97,7 @@ class Tracer {
 
   const Program& program() const { return program_; }
   /// Each call of the result takes a short step, and the last gives the segment. This tracer must outlive it.
-  Tracing trace(const Frame& frame);
+  [[nodiscard]] Tracing trace(const Frame& frame);
 
  private:
   struct History {
