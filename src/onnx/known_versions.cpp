@@ -34,6 +34,7 @@ constexpr Signature kSignatures[] = {
     {"GatedRMSNorm", 3, "activation epsilon"},
     {"GatherBlockQuantized", 4, "bits block_size gather_axis quantize_axis"},
     {"Gelu", 1, ""},
+    {"GridSample", 2, "align_corners mode padding_mode"},
     {"GroupNorm", 3, "activation channels_last epsilon groups"},
     {"GroupQueryAttention", 16,
      "causal do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads qk_norm_epsilon "
@@ -73,6 +74,8 @@ constexpr Signature kSignatures[] = {
     {"SkipGroupNorm", 5, "activation channels_last epsilon groups"},
     {"SkipLayerNormalization", 5, "epsilon"},
     {"SkipSimplifiedLayerNormalization", 4, "epsilon"},
+    {"TransposeMatMul", 2, "alpha transA transB"},
+    {"Trilu", 2, "upper"},
 };
 
 }  // namespace

@@ -30,6 +30,8 @@ constexpr Activation kActivations[] = {
     {"HardSwish", [](const Expr& x, double, double) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }},
     {"LeakyRelu", [](const Expr& x, double alpha, double) { return select(x < 0, alpha * x, x); }, 0.01F, 0, 1},
     {"Mish", [](const Expr& x, double, double) { return x * tanh(softplus(x)); }},
+    {"ParametricSoftplus", [](const Expr& x, double alpha, double beta) { return alpha * softplus(beta * x); }, 1, 1,
+     2},
     {"QuickGelu", [](const Expr& x, double alpha, double) { return x * sigmoid(alpha * x); }, 1.702F, 0, 1},
     {"Relu", [](const Expr& x, double, double) { return max(x, 0); }},
     {"ScaledTanh", [](const Expr& x, double alpha, double beta) { return alpha * tanh(beta * x); }, 1, 1, 2},
@@ -50,13 +52,6 @@ Activation with_attributes(const Node& node, std::string_view name) {
   activation.alpha = node.float_attr("alpha", activation.alpha);
   activation.beta = node.float_attr("beta", activation.beta);
   return activation;
-}
-
-/// The activation that has the operator's name.
-Tensor activate(const Node& node) {
-  const std::string_view name = node.op_type();
-  const Tensor x = typed_input(node, 0, name == "Relu" ? Types::Numbers : Types::Floats);
-  return elementwise(x.dtype(), x, with_attributes(node, name.substr(name.rfind('.') + 1)));
 }
 
 Tensor gated_linear_unit(const Node& node) {
@@ -169,6 +164,12 @@ Activation find_activation(std::string_view name, const std::vector<double>& par
   if (!parameters.empty()) activation.alpha = parameters[0];
   if (parameters.size() > 1) activation.beta = parameters[1];
   return activation;
+}
+
+Tensor activate(const Node& node) {
+  const std::string_view name = node.op_type();
+  const Tensor x = typed_input(node, 0, name == "Relu" ? Types::Numbers : Types::Floats);
+  return elementwise(x.dtype(), x, with_attributes(node, name.substr(name.rfind('.') + 1)));
 }
 
 Family activation_operators() { return kOperators; }

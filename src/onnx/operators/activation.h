@@ -21,6 +21,9 @@ Activation find_activation(std::string_view name);
 /// The one that a fused operator names, with the parameters it gives.
 Activation find_activation(std::string_view name, const std::vector<double>& parameters);
 
+/// Applies the activation that has the operator's name.
+Tensor activate(const Node& node);
+
 inline Expr silu(const Expr& x) { return x * sigmoid(x); }
 
 }  // namespace kiln::onnx::ops

@@ -14,6 +14,7 @@ Family convolution_operators();
 Family creation_operators();
 Family einsum_operators();
 Family elementwise_operators();
+Family experimental_operators();
 Family expert_operators();
 Family gguf_operators();
 Family group_query_attention_operators();

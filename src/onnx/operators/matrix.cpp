@@ -115,6 +115,7 @@ constexpr Operator kOperators[] = {
     {"MatMul", op<matmul_op>},
     {"com.microsoft.FusedGemm", op<fused_gemm>},
     {"com.microsoft.FusedMatMul", op<fused_matmul>},
+    {"com.microsoft.TransposeMatMul", op<fused_matmul>},
 };
 
 }  // namespace

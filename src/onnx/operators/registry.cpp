@@ -18,6 +18,7 @@ const std::map<std::string_view, Operator>& operators() {
              ops::creation_operators(),
              ops::einsum_operators(),
              ops::elementwise_operators(),
+             ops::experimental_operators(),
              ops::expert_operators(),
              ops::gguf_operators(),
              ops::group_query_attention_operators(),

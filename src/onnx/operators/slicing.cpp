@@ -165,6 +165,7 @@ constexpr Operator kOperators[] = {
     {"Slice", op<slice_op>},
     {"Split", op<split_op>},
     {"Trilu", op<trilu>},
+    {"com.microsoft.Trilu", op<trilu>},
 };
 
 }  // namespace

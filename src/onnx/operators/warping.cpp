@@ -166,6 +166,7 @@ constexpr Operator kOperators[] = {
     {"GridSample", op<grid_sample>},
     {"MaxRoiPool", op<max_roi_pool>},
     {"RoiAlign", op<roi_align>, "", op<measure_regions>, 4},
+    {"com.microsoft.GridSample", op<grid_sample>},
 };
 
 }  // namespace
