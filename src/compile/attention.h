@@ -6,9 +6,10 @@
 namespace kiln::compile {
 
 // An Attention's extents are the keys and the head size. Its body has the terms of plan::AttentionTerm, and then
-// whether a row of weights that is NaN counts as zeros. Last comes the logit of its sink, if it has one.
-constexpr int kHidesNan = 4;
-constexpr int kSink = 5;
+// whether a row gives zeros if it sees no key, and if it has a NaN. Last comes the logit of its sink, if it has one.
+constexpr int kHidesEmpty = 4;
+constexpr int kHidesNan = 5;
+constexpr int kSink = 6;
 
 /// In a logit, the product of the query and the key.
 inline Expr score_var() { return intern({.op = Op::Var, .type = Type::F32, .id = kMaxVars - 1, .args = {2}}); }

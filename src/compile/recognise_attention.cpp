@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "compile/attention.h"
 #include "compile/passes.h"
@@ -18,11 +19,11 @@ class Recogniser {
     if (key_.is_constant() || tensor_.body[0].op() != Op::Load) return std::nullopt;
     scores_size_ = unit_.size(tensor_.body[0]->id);
     Expr weight = unrounded(opened(tensor_.body[0]));
-    const bool hides_nan = weight.op() == Op::Select && weight.arg(0).op() == Op::IsNan && weight.arg(1).is(0) &&
-                           weight.arg(0).arg(0) == weight.arg(2);
-    if (hides_nan) weight = unrounded(weight.arg(2));
+    const Expr guard = weight.op() == Op::Select && weight.arg(1).is(0) ? weight.arg(0) : Expr();
+    const bool hides_nan = guard.defined() && guard.op() == Op::IsNan && guard.arg(0) == weight.arg(2);
+    if (guard.defined()) weight = unrounded(weight.arg(2));
     const Expr logit = logit_of(weight);
-    if (!logit.defined()) return std::nullopt;
+    if (!logit.defined() || (guard.defined() && !hides_nan && !is_empty_row(guard, logit))) return std::nullopt;
 
     Exprs scores = loads_in(logit);
     std::erase_if(scores, [&](const Expr& read) { return !is_scores(read->id); });
@@ -54,7 +55,7 @@ class Recogniser {
           {unit_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
       return std::nullopt;
     }
-    attention.body = {query, key, value, formula, hides_nan};
+    attention.body = {query, key, value, formula, guard.defined(), hides_nan};
     if (sink_.defined()) attention.body.push_back(sink_);
     origins.push_back(product.origin);
     return attention;
@@ -103,6 +104,14 @@ class Recogniser {
     return opened(substitute(source.body[0], values)) == term;
   }
 
+  bool is_empty_row(const Expr& condition, const Expr& logit) {
+    const auto is_test_of = [&](int peak) {
+      return condition.arg(1 - peak).is(-std::numeric_limits<double>::infinity()) &&
+             is_reduction(condition.arg(peak), Reducer::Max, logit);
+    };
+    return condition.op() == Op::Equal && (is_test_of(0) || is_test_of(1));
+  }
+
   // The other operand, if `read` combines one with `term` reduced over the keys.
   Expr beside_reduction(const Expr& read, Reducer reducer, const Expr& term) {
     if (read.op() != Op::Load || uses_var(read, key_->id) || graph_[read->id].kind != Kind::Map) return {};
@@ -138,7 +147,7 @@ class Recogniser {
 bool suits_cpu(const Unit& unit, const Definition& attention) {
   const auto is_float32 = [](const Expr& term) { return term.type() == Type::F32; };
   const Expr widest = max(attention.extents[1], attention.shape[channel_axis(attention)]);
-  return std::all_of(attention.body.begin(), attention.body.begin() + kHidesNan, is_float32) &&
+  return std::all_of(attention.body.begin(), attention.body.begin() + kHidesEmpty, is_float32) &&
          unit.graph.symbols.decide(attention.extents[1] > 0 && widest <= plan::kMostCpuHeadSize);
 }
 

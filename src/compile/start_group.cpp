@@ -84,7 +84,7 @@ Group start_attention(Unit& unit, int id) {
   }
   Group group = start_tiled(Form::Attention, batch, queries, {channel});
   const Exprs steps = steps_of(tensor);
-  Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesNan);
+  Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesEmpty);
   group.kernel.has_half_factors = unit.notes(id).has_half_factors;
   Exprs score(kMaxVars);
   score[score_var()->id] = plan::attention_score(steps[0]);
@@ -93,7 +93,7 @@ Group start_attention(Unit& unit, int id) {
   group.kernel.stages.push_back({steps, Reducer::Sum, std::move(terms), sum});
   Expr total = plan::attention_total();
   if (std::ssize(tensor.body) > kSink) total = total + exp(tensor.body[kSink] - plan::attention_peak());
-  const Expr is_hidden = tensor.body[kHidesNan] && (eq(total, 0) || is_nan(total));
+  const Expr is_hidden = tensor.body[kHidesEmpty] && (eq(total, 0) || (tensor.body[kHidesNan] && is_nan(total)));
   group.add(unit, {id, index, select(is_hidden, 0, sum * (1.0 / total))}, group.kernel.stores);
   return group;
 }

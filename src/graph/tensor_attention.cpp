@@ -1,5 +1,7 @@
 #include "graph/tensor_attention.h"
 
+#include <limits>
+
 #include "base/error.h"
 
 namespace kiln::graph {
@@ -58,8 +60,9 @@ Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
       graph.map(wide, result.products.shape(), [&](const Index& at) { return logit(at, result.products(at)); });
   result.weights = softmax(wide, result.logits, {3}, sink);
   if (empty_rows == EmptyRows::GiveZeros) {
-    result.weights =
-        elementwise(wide, result.weights, [](const Expr& weight) { return select(is_nan(weight), 0, weight); });
+    result.weights = elementwise(wide, {result.weights, reduce(Reducer::Max, result.logits, {3})}, [](const Exprs& v) {
+      return select(eq(v[1], -std::numeric_limits<double>::infinity()), 0, v[0]);
+    });
   }
   result.output = weighted_values(query.dtype(), result.weights, value);
   return result;

@@ -95,6 +95,14 @@ BLOCKS = {
             weights=LINEAR | {"heads": i64(1, -1, 2, 8), "flat": i64(1, -1, 16)},
         ),
     ),
+    "attention-with-a-mask": (
+        ["attention"],
+        Case(
+            "y = Attention(q, k, v, m)",
+            {name: normal(1, 2, 9, 8) for name in "qkv"} | {"m": np.tri(9, dtype=bool)},
+            opset=23,
+        ),
+    ),
     "attention-with-a-sink": (
         ["attention", "elementwise"],
         Case(

@@ -72,6 +72,18 @@ for number, settings in enumerate(
     [{"left_window_size": 5, "right_window_size": 2}, {"left_window_size": 0, "is_causal": 1}, {"softcap": 1.5}]
 ):
     add(f"Attention-{number}", f"y = Attention{attributes(**settings)}(q, k, v, m)", {**heads, **bias})
+spoilt = heads["q"].copy()
+spoilt[0, 0, 5, 0] = np.nan
+add(
+    "Attention-empty-row-and-nan",
+    "y = Attention(q, k, v, m)",
+    {**heads, "q": spoilt, "m": np.tri(70, k=-1, dtype=bool)},
+)
+
+for dtype in (onnx.TensorProto.FLOAT6E2M3, onnx.TensorProto.FLOAT6E3M2):
+    codes = draw.integers(0, 64, 33, 63, dtype=np.uint8).view(onnx.helper.tensor_dtype_to_np_dtype(dtype))
+    weights = {"codes": codes, "scale": draw.uniform(0.5, 2, 63)}
+    add(f"float6-{dtype}", "w = DequantizeLinear(codes, scale) y = MatMul(x, w)", {"x": normal(4, 33)}, weights=weights)
 
 test_new_operators = check_cases(CASES)
 
