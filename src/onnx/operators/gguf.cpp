@@ -232,7 +232,8 @@ Tensor dequantize_packed(const Node& node) {
   });
 }
 
-constexpr Operator kOperators[] = {{"DequantizePacked", op<dequantize_packed>}};
+constexpr Operator kOperators[] = {
+    {"DequantizePacked", op<dequantize_packed>, "Weights stay packed, but most formats lack a tuned product."}};
 
 }  // namespace
 
