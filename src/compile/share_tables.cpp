@@ -16,6 +16,8 @@ std::optional<Exprs> inverse_order(const Definition& packed, const Definition& s
   const auto cut = std::ranges::find(order, own.front() * plan::kPanelColumns + own.back()) - order.begin();
   const bool in_panels = cut < std::ssize(order);
   if (order.size() + (in_panels ? 1 : 0) != own.size() || packed.dtype != source.dtype) return std::nullopt;
+  // The panels of a slice do not hold the whole source.
+  if (in_panels && packed.shape.front() != ceil_div(source.shape[cut], plan::kPanelColumns)) return std::nullopt;
   Exprs index;
   for (const Expr& axis : own) {
     if (in_panels && (axis == own.front() || axis == own.back())) {

@@ -45,6 +45,12 @@ CASES["large-concat-before-convolution"] = Case(
 CASES["tied-embedding"] = Case(
     "e = Gather(w, i) t = Transpose(w) y = MatMul(e, t)", {"i": i64(0, 17, 4100)}, weights={"w": normal(4101, 64) / 8}
 )
+CASES["one-weight-in-two-slices"] = Case(
+    "a, b = Split(w, parts) y = Gemm<transB=1>(x, a) z = Gemm<transB=1>(v, b)",
+    {"x": normal(3, 320), "v": normal(5, 320)},
+    weights={"w": normal(960, 320) / 16, "parts": i64(320, 640)},
+    outputs="y, z",
+)
 
 for rows in (1, 2, 20):
     # Sums far beyond 2^24, which must still be exact.
