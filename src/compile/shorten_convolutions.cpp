@@ -88,7 +88,10 @@ class Convolution {
     const auto transformed_pixels = [&](const Index& o) {
       return winograd::pixels(o[2], [&](int row) {
         return winograd::pixels(o[3], [&](int column) {
-          return at(tensor_.body[0], o, {o[4] * 4 + row, o[5] * 4 + column}, {0, 0}, o[1]);
+          // The last tiles may reach past every window, and whatever they read there would mix into their outputs.
+          const Pair pixel{o[4] * 4 + row, o[5] * 4 + column};
+          return select(pixel[0] < shape[2] + 2 && pixel[1] < shape[3] + 2, at(tensor_.body[0], o, pixel, {0, 0}, o[1]),
+                        0.0);
         });
       });
     };

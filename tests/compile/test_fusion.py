@@ -162,10 +162,11 @@ def test_a_refused_fusion_has_its_reason(tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_large_convolution_takes_winograds_steps(dtype, dynamic, tmp_path):
+@pytest.mark.parametrize("pads", [[1, 0, 1, 2], [0, 0, 0, 0]])
+def test_a_large_convolution_takes_winograds_steps(dtype, dynamic, pads, tmp_path):
     weights = {"w": (normal(130, 129, 3, 3) / 34).astype(dtype), "b": normal(130).astype(dtype)}
-    runs = [{"x": normal(1, 129, *size).astype(dtype)} for size in [(47, 45), (50, 44)][: 1 + dynamic]]
-    case = Case("c = Conv<pads=[1,0,1,2]>(x, w, b) y = Relu(c)", *runs, weights=weights)
+    runs = [{"x": normal(1, 129, *size).astype(dtype)} for size in [(47, 49), (50, 44)][: 1 + dynamic]]
+    case = Case(f"c = Conv<pads={pads}>(x, w, b) y = Relu(c)", *runs, weights=weights)
     if dynamic:
         case.save(tmp_path)
     else:
