@@ -115,6 +115,7 @@ int dispatch(int argc, char** argv) {
   test_command.add_option("DIR", options.folders, "A case, or a folder of cases")->required();
   add_session_flags(test_command, options);
   test_command.add_option("--binding-limit", options.device.binding_limit, "Split tensors larger than this many bytes");
+  test_command.add_flag("--low-thresholds", options.device.low_thresholds, "Compile small tensors as large ones");
   test_command.add_flag("--poison", options.device.poison_buffers, "Fill GPU buffers with NaN before each use");
 
   CLI::App& inspect_command = add_analysis_command(app, options, "inspect", "Show what a model compiles to");

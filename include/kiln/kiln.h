@@ -33,6 +33,8 @@ struct DeviceOptions {
   /// For tests: unless 0, caps a binding at this many bytes and a buffer at twice that, so that small tensors are
   /// split.
   std::int64_t binding_limit = 0;
+  /// For tests: apply to small tensors the rewrites that only pay on large ones.
+  bool low_thresholds = false;
 };
 
 /// A GPU, with the buffers and pipelines that its sessions share.

@@ -45,7 +45,7 @@ class Assigner {
     const Definition& tensor = graph_[id];
     if (tensor.kind == Kind::Suppress) return DType::Uint32;
     const bool is_half = is_float(tensor.dtype) && bits_of(tensor.dtype) == 16;
-    const bool stays_wide = unit_.target.is_cpu || unit_.size(id) <= kMostWideElements;
+    const bool stays_wide = unit_.target.is_cpu || unit_.size(id) <= unit_.threshold(kMostWideElements);
     return role == Role::Scratch && is_half && stays_wide ? DType::Float32 : tensor.dtype;
   }
 

@@ -74,7 +74,7 @@ class LayoutChooser {
       const int axis = wanted_axis(roles, read);
       if (axis < 0 || axis == unit_.notes(read->id).inner || graph_[read->id].shape[axis].is(1)) return read;
       const double terms = unit_.size(id) * unit_.count(tensor.extents);
-      const bool is_heavy = terms > 2e7 && terms > 256 * unit_.size(read->id);
+      const bool is_heavy = terms > unit_.threshold(2e7) && terms > unit_.threshold(256) * unit_.size(read->id);
       if (!is_heavy || unit_.count({graph_[read->id].shape[axis]}) < 8) return read;
       const auto [place, is_new] = turned_.try_emplace(int64_t{read->id} * kMaxVars + axis, 0);
       if (is_new) unit_.notes(place->second = unit_.copy_of(read->id)).inner = axis;

@@ -44,7 +44,8 @@ class Folder {
  private:
   bool is_small(int id) const {
     const std::vector<int>& operands = survey_.operands[id];
-    return unit_.size(id) <= kMostElements && unit_.size(id) * unit_.count(graph_[id].extents) <= kMostTerms &&
+    return unit_.size(id) <= unit_.threshold(kMostElements) &&
+           unit_.size(id) * unit_.count(graph_[id].extents) <= kMostTerms &&
            std::all_of(operands.begin(), operands.end(), [&](int operand) { return is_cheap_[operand]; });
   }
 
@@ -66,7 +67,7 @@ class Folder {
       if (copies_.contains(operand)) continue;
       const int copy = copies_[operand] = unit_.copy_of(operand);
       // A value in the middle of a computation keeps its precision.
-      if (is_float(source.dtype) && unit_.size(operand) <= kMostElements)
+      if (is_float(source.dtype) && unit_.size(operand) <= unit_.threshold(kMostElements))
         graph_[copy].dtype = dtype_for(graph_.tensor(copy).type());
     }
   }
@@ -77,7 +78,7 @@ class Folder {
     const Exprs loads = loads_in(part);
     const Exprs vars = vars_used(tensor, part);
     const bool is_small =
-        unit_.count(plan::extents_of(vars)) <= kMostElements &&
+        unit_.count(plan::extents_of(vars)) <= unit_.threshold(kMostElements) &&
         std::all_of(loads.begin(), loads.end(), [&](const Expr& read) { return is_cheap_[read->id]; });
     if (!is_small && !has_float64(part)) return {};
     Expr folded = unit_.extract(part, vars, dtype_for(part.type()), tensor.origin);

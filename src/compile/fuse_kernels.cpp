@@ -107,7 +107,7 @@ class Fuser {
     const Expr along = inner < 0 ? Expr(0) : joined.members.back().index[inner];
     const bool is_across = !joined.kernel.along_steps && !joined.kernel.axes.empty() &&
                            (along->vars & joined.kernel.axes.back()->vars) == 0;
-    if (is_across && bits_of(graph_[id].dtype) < 32 && unit_.size(id) > 65536) {
+    if (is_across && bits_of(graph_[id].dtype) < 32 && unit_.size(id) > unit_.threshold(65536)) {
       return refuse("its elements would share words of memory");
     }
     return true;

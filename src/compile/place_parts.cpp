@@ -46,7 +46,7 @@ void flatten(graph::Graph& graph, const Survey& survey, Definition& concat) {
 bool is_worth_placing(Unit& unit, const Survey& survey, int id, const std::vector<bool>& is_result) {
   const Definition& concat = unit.graph[id];
   if (concat.operands.size() > kMostSelectedParts) return true;
-  if (unit.target.is_cpu && !survey.is_constant[id] && unit.size(id) >= kLeastCopiedOnCpu) return true;
+  if (unit.target.is_cpu && !survey.is_constant[id] && unit.size(id) >= unit.threshold(kLeastCopiedOnCpu)) return true;
   const auto copies =
       std::count_if(concat.operands.begin(), concat.operands.end(), [&](int part) { return !is_result[part]; });
   if (copies > 0) {

@@ -41,7 +41,8 @@ void share_tables(Unit& unit) {
     if (!unit.notes(id).is_packed || graph[id].body[0].op() != Op::Load) continue;
     const Expr read = graph[id].body[0];
     const int table = read->id;
-    if (graph[table].kind != Kind::Constant || survey.consumers[table] < 2 || unit.size(table) < kLeastElements)
+    if (graph[table].kind != Kind::Constant || survey.consumers[table] < 2 ||
+        unit.size(table) < unit.threshold(kLeastElements))
       continue;
     const std::optional<Exprs> index = inverse_order(graph[id], graph[table]);
     if (!index) continue;

@@ -77,8 +77,8 @@ class Convolution {
     const Pair tiles{ceil_div(shape[2], 4), ceil_div(shape[3], 4)};
     // A CPU would not share the work within a patch, and on matrices products are cheaper than the transforms.
     if (unit_.target.is_cpu || (has_half_weights() && unit_.target.matrices.side > 0)) return;
-    if (std::min(unit_.count({channels}), unit_.count({shape[1]})) < kLeastChannels) return;
-    if (unit_.count({shape[0], shape[2], shape[3]}) < kLeastPixels) return;
+    if (std::min(unit_.count({channels}), unit_.count({shape[1]})) < unit_.threshold(kLeastChannels)) return;
+    if (unit_.count({shape[0], shape[2], shape[3]}) < unit_.threshold(kLeastPixels)) return;
     const int64_t binding = unit_.target.max_binding_bytes;
     const int64_t room = std::min(binding, std::max(kMostTransformedBytes, binding / kShareOfBinding));
     const Expr largest = max(shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]), channels * shape[1]);

@@ -29,7 +29,8 @@ void reduce_channels_first(Unit& unit, int id, const Expr& member) {
       if (is_channel && unit.graph[read->id].kind != Kind::Input) group = axis;
     }
   }
-  if (!group.defined() || !is_float(reduce.dtype) || unit.count(reduce.extents) < kLeastTermsToPart) return;
+  if (!group.defined() || !is_float(reduce.dtype) || unit.count(reduce.extents) < unit.threshold(kLeastTermsToPart))
+    return;
   Definition channels = reduce;
   channels.dtype = DType::Float32;
   channels.shape[group->id] = group.arg(0) * member.arg(0);

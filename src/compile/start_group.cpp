@@ -43,8 +43,8 @@ Group start_rows(Unit& unit, int id, int vector_axis) {
   group.kernel.along_steps = inner.defined() ? inner->id >= axes.size() : rows < terms;
   group.kernel.axes = loop_order(axes, group.kernel.along_steps || !inner.defined() ? inner_var(unit, id) : inner);
   // Few long rows are split over workgroups, which then cannot wait for one another.
-  group.takes_stages =
-      vector_axis < 0 && (group.kernel.along_steps ? terms <= 16384 || rows >= 256 : terms <= 1024 || rows >= 4096);
+  group.takes_stages = vector_axis < 0 && (group.kernel.along_steps ? terms <= unit.threshold(16384) || rows >= 256
+                                                                    : terms <= unit.threshold(1024) || rows >= 4096);
   group.add_reduction(unit, id, axes, loop_order(steps_of(tensor), inner), {term});
   return group;
 }

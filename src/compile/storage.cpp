@@ -138,14 +138,14 @@ class Chooser {
     if (feeds_single_rows && attachments_[id] == Attachment::RowStage) return false;
     const Exprs& shape = graph_[id].shape;
     const auto growing_axes = std::count_if(shape.begin(), shape.end(), [](const Expr& n) { return n->has_symbol; });
-    if (feeds_logits && (growing_axes > 1 || size > kLargestStoredMask)) return false;
+    if (feeds_logits && (growing_axes > 1 || size > unit_.threshold(kLargestStoredMask))) return false;
     if (attachments_[id] == Attachment::RowStage && (feeds_contraction || evaluations > 3 * size)) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;
     const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
-    const double storing_cost =
-        unit_.target.is_cpu ? kCpuDispatchCost + kCpuRoundTripCost * size : kDispatchCost + kRoundTripCost * size;
+    const double storing_cost = unit_.target.is_cpu ? unit_.threshold(kCpuDispatchCost) + kCpuRoundTripCost * size
+                                                    : unit_.threshold(kDispatchCost) + kRoundTripCost * size;
     if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
     unit_.refuse(id,
                  cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));

@@ -20,6 +20,8 @@ struct Target {
   bool avoids_barriers = false;
   /// A CPU tiles its own work, starts a kernel cheaply, and pays for converting float16.
   bool is_cpu = false;
+  /// For tests: small tensors are compiled as large ones are.
+  bool has_low_thresholds = false;
   Matrices matrices;
 };
 

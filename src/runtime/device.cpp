@@ -8,7 +8,9 @@ Device::State::State(const std::shared_ptr<host::Device>& device, const DeviceOp
       adapter{.name = device->info().adapter,
               .software = device->info().software,
               .max_binding_bytes = context.target.max_binding_bytes,
-              .features = device->info().features} {}
+              .features = device->info().features} {
+  context.target.has_low_thresholds = options.low_thresholds;
+}
 
 const AdapterInfo& Device::adapter() const { return state_->adapter; }
 

@@ -62,8 +62,9 @@ def _settled(dtype: np.dtype[Any], bound: float, grid: float) -> tuple[float, fl
 
 
 class Builder(random.Random):
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, expects_winograd: bool) -> None:
         super().__init__(seed)
+        self.expects_winograd = expects_winograd
         self.arrays = np.random.default_rng(seed)
         self.graph = DrawnGraph(runs=tuple(range(self.choice([1, 1, 3]))))
         self.pool: list[Value] = []

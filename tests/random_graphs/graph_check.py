@@ -15,7 +15,8 @@ from onnx import numpy_helper
 
 MAX_RELATIVE_ERROR = 0.02
 """An output that rounding alone could move by more than this share of its size would hide faults, and is left out."""
-SECONDS_PER_CASE = 60
+SECONDS_PER_CASE = 300
+OUT_OF_TIME = "it did not end"
 
 
 class ReferenceFailedError(Exception):
@@ -94,11 +95,13 @@ class Kiln:
             finished = 0
             while finished < len(cases):
                 output, ending = self._test(folders[finished:])
-                for line in re.findall(r"^(?:ok|WRONG|REFUSED) +\d+\b.*", output, re.MULTILINE):
+                verdicts = re.findall(r"^(?:ok|WRONG|REFUSED) +\d+\b.*", output, re.MULTILINE)
+                for line in verdicts:
                     if not line.startswith("ok"):
                         failures[finished] = re.sub(r" +\d+", "", line, count=1)
                     finished += 1
-                if finished < len(cases):
+                is_only_slow = ending == OUT_OF_TIME and verdicts
+                if finished < len(cases) and not is_only_slow:
                     failures[finished] = f"CRASHED: {ending}"
                     finished += 1
         return failures
@@ -106,11 +109,9 @@ class Kiln:
     def _test(self, folders: list[str]) -> tuple[str, str]:
         arguments = [*self.command, "test", "--poison", *self.test_flags, *folders]
         try:
-            done = subprocess.run(
-                arguments, capture_output=True, text=True, timeout=SECONDS_PER_CASE + 5 * len(folders)
-            )
+            done = subprocess.run(arguments, capture_output=True, text=True, timeout=SECONDS_PER_CASE)
         except subprocess.TimeoutExpired as expired:
-            return (expired.stdout or b"").decode(), "it did not end"
+            return (expired.stdout or b"").decode(), OUT_OF_TIME
         return done.stdout, f"exit status {done.returncode}: {done.stderr.strip()[-300:]}"
 
     def shrink(self, case: Case, failure: str) -> tuple[Case, str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import movement_rules
 import onnx
+import pattern_rules
 import pointwise_rules
 import summing_rules
 from drawn_graph import DrawnGraph
@@ -21,13 +22,13 @@ from graph_builder import Builder, UnfitError
 from graph_check import Case, Kiln, ReferenceFailedError
 
 ROOT = Path(__file__).parents[2]
-RULES = pointwise_rules.WEIGHTS | movement_rules.WEIGHTS | summing_rules.WEIGHTS
+RULES = pointwise_rules.WEIGHTS | movement_rules.WEIGHTS | summing_rules.WEIGHTS | pattern_rules.WEIGHTS
 BATCH = 25
 MAX_REDRAWS = 100
 
 
-def draw(seed: int) -> DrawnGraph:
-    g = Builder(seed)
+def draw(seed: int, expects_winograd: bool = False) -> DrawnGraph:
+    g = Builder(seed, expects_winograd)
     wanted = g.randint(2, 12)
     while len(g.graph.steps) < wanted:
         steps, pool = len(g.graph.steps), list(g.pool)
@@ -54,7 +55,8 @@ def check(kiln: Kiln, out: Path, seeds: range, shrinks: bool = True, saves: bool
     failures = []
     cases: dict[int, Case] = {}
     for seed in seeds:
-        for graph in map(draw, range(seed * MAX_REDRAWS, (seed + 1) * MAX_REDRAWS)):
+        for redraw in range(MAX_REDRAWS):
+            graph = draw(seed * MAX_REDRAWS + redraw, "--low-thresholds" in kiln.test_flags)
             try:
                 case = kiln.case_of(graph)
             except ReferenceFailedError as error:

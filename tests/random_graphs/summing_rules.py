@@ -117,7 +117,7 @@ def normalize_by_hand(g: Builder) -> None:
     g.apply("Div", centred, spread, grid=0, gain=min(max(centred.bound, 1), math.sqrt(max(x.shape[axis]))))
 
 
-def _sum_of_products(
+def sum_of_products(
     g: Builder, op_type: str, x: Value, y: Value, bias: Value | None, terms: int, shape: Shape, **attributes: Any
 ) -> Value:
     need(most_elements(shape) * terms <= MAX_PRODUCTS)
@@ -125,6 +125,9 @@ def _sum_of_products(
         x.bound * y.bound * terms + (bias.bound if bias else 0),
         min(x.grid * y.grid, bias.grid if bias else 1),
     )
+    if g.expects_winograd and op_type == "Conv" and y.shape[2:] == g.dims(3, 3):
+        # Its transforms round even where the plain sum would not.
+        grid = 0
     return g.apply(
         op_type,
         x,
@@ -148,7 +151,7 @@ def matmul(g: Builder) -> None:
     else:
         columns = g.any_dim()
         y = g.partner(x.dtype, (*g.broadcasting(x.shape[:-2]), inner, columns))
-    _sum_of_products(g, "MatMul", x, y, None, max(inner), (*x.shape[:-1], columns))
+    sum_of_products(g, "MatMul", x, y, None, max(inner), (*x.shape[:-1], columns))
 
 
 def gemm(g: Builder) -> None:
@@ -156,7 +159,7 @@ def gemm(g: Builder) -> None:
     flip_x, flip_y, columns = g.randrange(2), g.randrange(2), g.size(0.6)
     rows, inner = x.shape[::-1] if flip_x else x.shape
     y = g.weight(x.dtype, [columns, static(inner)] if flip_y else [static(inner), columns], inner[0])
-    _sum_of_products(
+    sum_of_products(
         g, "Gemm", x, y, g.weight(x.dtype, [columns]), inner[0], (rows, g.dim(columns)), transA=flip_x, transB=flip_y
     )
 
@@ -184,13 +187,13 @@ def attention(g: Builder) -> None:
     length = g.any_dim()
     need(min(length) > 0)
     keys, values = g.partner(query.dtype, (*batch, depth, length)), g.partner(query.dtype, (*batch, length, depth))
-    scores = _sum_of_products(g, "MatMul", query, keys, None, max(depth), (*batch, rows, length))
+    scores = sum_of_products(g, "MatMul", query, keys, None, max(depth), (*batch, rows, length))
     scores = g.apply("Mul", scores, g.number(query.dtype, 0.25), grid=scores.grid / 4, bilinear=True)
     if g.chance(0.5):
         bias = g.partner(query.dtype, g.broadcasting(scores.shape))
         scores = g.apply("Add", scores, bias, bound=scores.bound + bias.bound, grid=min(scores.grid, bias.grid))
     shares = g.apply("Softmax", scores, bound=1, grid=0, gain=2, axis=-1)
-    _sum_of_products(g, "MatMul", shares, values, None, max(length), query.shape)
+    sum_of_products(g, "MatMul", shares, values, None, max(length), query.shape)
 
 
 def _window(g: Builder, rank: int) -> dict[str, list[int]]:
@@ -225,7 +228,7 @@ def convolution(g: Builder) -> None:
     weights = g.weight(x.dtype, leading + window["kernel_shape"], terms)
     bias = g.weight(x.dtype, [filters]) if g.chance(0.7) else None
     shape = x.shape[0], g.dim(filters), *_windows_along(x.shape[2:], window, transposed)
-    _sum_of_products(
+    sum_of_products(
         g, "ConvTranspose" if transposed else "Conv", x, weights, bias, terms, shape, group=groups, **window
     )
 
