@@ -179,7 +179,10 @@ class Splitter {
       start = start + padded_count(vars);
       const Reach reach = pages_.reach(place);
       for (int page = reach.first; page <= reach.last; ++page) {
-        const Store store{target, pages_.on_page(place, page), pages_.is_on(place, page), {}, -1, false};
+        const Store store{.target = target,
+                          .value = pages_.on_page(place, page),
+                          .condition = pages_.is_on(place, page),
+                          .is_sole_writer = false};
         emit({.axes = vars, .stores = {store}, .nodes = kernel.nodes}, 0);
       }
     }

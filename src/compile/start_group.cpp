@@ -127,6 +127,7 @@ Group start_scatter(Unit& unit, int id) {
   group.members[0].value = {};
   plan::Store& store = group.kernel.stores[0];
   store.reducer = tensor.reducer;
+  store.may_collide = true;
   for (size_t axis = 0; axis < target.size(); ++axis) {
     store.condition = store.condition && target[axis] >= 0 && target[axis] < tensor.shape[axis];
   }

@@ -31,6 +31,8 @@ struct Store {
   Expr condition = true;
   /// Combines the value with what is there, atomically.
   std::optional<Reducer> reducer;
+  /// True where several threads may write one element.
+  bool may_collide = false;
   /// The Var along which the buffer is padded, so that a vector may run past the last element.
   int padded_var = -1;
   /// False where other kernels write other parts of the buffer.

@@ -159,6 +159,11 @@ void Block::write(const std::string& function, const Expr& position, const std::
   line(guard_.empty() ? call : cat("if (", guard_, ") { ", call, " }"));
 }
 
+// A plain write of part of a word clears it and then sets bits, which would blend two writers' values.
+bool Block::needs_update(const plan::Store& store, int width) {
+  return store.reducer || (store.may_collide && module_.buffer(store.target->id).shares_words(width));
+}
+
 void Block::write_one(const plan::Store& store, const Expr& position, const std::string& value) {
   BufferAccess& buffer = module_.buffer(store.target->id);
   const Type type = store.value.type();
@@ -166,7 +171,7 @@ void Block::write_one(const plan::Store& store, const Expr& position, const std:
     const std::string current = cat(buffer.reader(1), "(u32(", (*this)(position), "))");
     return write(buffer.writer(1), position, combination(module_.library(), *store.reducer, type, current, value));
   }
-  write(store.reducer ? buffer.updater(*store.reducer) : buffer.writer(1), position, value);
+  write(needs_update(store, 1) ? buffer.updater(store.reducer) : buffer.writer(1), position, value);
 }
 
 void Block::store(const plan::Store& store, const Expr& inside, bool has_room) {
@@ -179,8 +184,8 @@ void Block::store(const plan::Store& store, const Expr& inside, bool has_room) {
   }
   const Expr& position = store.target.arg(0);
   const bool is_vector = varies(position) || varies(store.value) || varies(store.condition);
-  const bool is_whole = is_vector && !is_wide(store.value.type()) && !store.reducer && store.condition.is(1) &&
-                        (has_room || inside.is(1));
+  const bool is_whole = is_vector && !is_wide(store.value.type()) && !needs_update(store, width_) &&
+                        store.condition.is(1) && (has_room || inside.is(1));
   if (const Expr whole = is_whole ? vector_position(position) : Expr(); whole.defined()) {
     const std::string value = vector(store.value);
     return write(module_.buffer(store.target->id).writer(width_), whole, value);

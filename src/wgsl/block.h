@@ -55,6 +55,7 @@ class Block {
   std::string index_division(const Expr& value);
   std::string chosen(const Expr& select);
   void write(const std::string& function, const Expr& position, const std::string& value);
+  bool needs_update(const plan::Store& store, int width);
   void write_one(const plan::Store& store, const Expr& position, const std::string& value);
 
   Module& module_;

@@ -43,14 +43,15 @@ std::string BufferAccess::writer(int width) {
   return cat("write", binding_, "_x", width);
 }
 
-std::string BufferAccess::updater(Reducer reducer) {
+std::string BufferAccess::updater(std::optional<Reducer> reducer) {
+  is_updated_ = true;
   reducer_ = reducer;
   return cat("update", binding_);
 }
 
 // Threads that share a word can only change their parts of it atomically.
 bool BufferAccess::is_atomic() const {
-  return reducer_ || (write_widths_ != 0 && bits(write_widths_ & -write_widths_) < 32);
+  return is_updated_ || (write_widths_ != 0 && bits(write_widths_ & -write_widths_) < 32);
 }
 
 // Writing part of a vector may rewrite all of it, so the narrowest write bounds the array's element.
@@ -141,12 +142,13 @@ std::string BufferAccess::write_body(Library& library, int width) const {
   return text;
 }
 
-std::string BufferAccess::update_body(Library& library, Reducer reducer) const {
+std::string BufferAccess::update_body(Library& library) const {
+  const std::string combined =
+      reducer_ ? combination(library, *reducer_, compute_type(dtype_), "current", "value") : "value";
   const int sharing = 32 / bits(1);
   const std::string word = cat('&', name(), "[i / ", sharing, ']');
   return cat("  let shift = i % ", sharing, " * ", bits(1), ";\n  loop {\n    let old = atomicLoad(", word,
-             ");\n    let raw = old >> shift;\n    let current = ", decoded(1),
-             ";\n    let combined = ", combination(library, reducer, compute_type(dtype_), "current", "value"),
+             ");\n    let raw = old >> shift;\n    let current = ", decoded(1), ";\n    let combined = ", combined,
              ";\n    let word = insertBits(old, ", encoded(library, 1, "combined"), ", shift, ", bits(1),
              ");\n    if (atomicCompareExchangeWeak(", word, ", old, word).exchanged) { break; }\n  }\n");
 }
@@ -171,9 +173,8 @@ std::string BufferAccess::declarations(Library& library) const {
                 binding_, "(raw: ", type_name(Type::U32, words(4)), ") -> ", type_name(type, 4), " {\n  return ",
                 decoded(4), ";\n}\n");
   }
-  if (reducer_) {
-    text += cat("fn update", binding_, "(i: u32, value: ", type_name(type), ") {\n", update_body(library, *reducer_),
-                "}\n");
+  if (is_updated_) {
+    text += cat("fn update", binding_, "(i: u32, value: ", type_name(type), ") {\n", update_body(library), "}\n");
   }
   return text + '\n';
 }

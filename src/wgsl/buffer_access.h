@@ -17,10 +17,11 @@ class BufferAccess {
   std::string words_reader();
   /// WGSL for one of the vectors of four elements in such words.
   std::string vector_within(const std::string& words, int place) const;
-  /// Atomically combines one element of at most 32 bits with what is there.
-  std::string updater(Reducer reducer);
+  /// Atomically combines one element of at most 32 bits with what is there, or without a reducer replaces it.
+  std::string updater(std::optional<Reducer> reducer);
 
-  bool is_written() const { return write_widths_ != 0 || reducer_.has_value(); }
+  bool is_written() const { return write_widths_ != 0 || is_updated_; }
+  bool shares_words(int width) const { return bits(width) < 32; }
   std::string declarations(Library& library) const;
 
  private:
@@ -33,13 +34,14 @@ class BufferAccess {
   std::string decoded(int width) const;
   std::string encoded(Library& library, int width, const std::string& value) const;
   std::string write_body(Library& library, int width) const;
-  std::string update_body(Library& library, Reducer reducer) const;
+  std::string update_body(Library& library) const;
 
   int binding_;
   DType dtype_;
   int read_widths_ = 0;  // widths are powers of two, and serve as bits
   int write_widths_ = 0;
   bool reads_words_ = false;
+  bool is_updated_ = false;
   std::optional<Reducer> reducer_;
 };
 

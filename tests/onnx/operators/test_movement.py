@@ -62,6 +62,16 @@ for name, (body, weights) in {
 }.items():
     CASES[name] = Case(body, *RUNS, weights=weights)
 
+# Any of the updates to one place may win, but not a blend of their bits.
+for dtype in (np.uint8, np.int16, np.float16, np.float32):
+    rivals = {"x": np.ones(1 << 15, dtype), "i": np.arange(256) // 4, "u": np.tile([1, 2], 128).astype(dtype)}
+    CASES[f"ScatterElements-repeated-{dtype.__name__}"] = Case(
+        "s = ScatterElements(x, i, u) f = Cast<to=1>(s) m = ReduceMax<keepdims=0>(f) y = LessOrEqual(m, two)",
+        rivals,
+        weights={"two": np.float32(2)},
+        expect=[np.True_],
+    )
+
 CASES["Split-11"] = Case("y, z = Split<axis=1, split=[2,4]>(x)", x, outputs="y, z", opset=11)
 CASES["Split-uneven"] = Case("y, z = Split<axis=2, num_outputs=2>(x)", *RUNS[:3], outputs="y, z")
 CASES["Squeeze-11"] = Case("u = Unsqueeze<axes=[-1,0]>(x) y = Squeeze<axes=[0]>(u)", *RUNS, opset=11)
