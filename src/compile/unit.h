@@ -49,7 +49,7 @@ struct Unit {
   /// The number of points, for the first run's sizes.
   double count(const Exprs& extents) const;
   double size(int id) const { return count(graph[id].shape); }
-  /// Every size at which the compiler changes course goes through this, so that small tests can reach both sides.
+  /// A size at which the compiler changes course, which tests can lower to reach both sides with small tensors.
   double threshold(double usual) const { return target.has_low_thresholds ? 4 : usual; }
   std::string name(int origin) const;
   void refuse(int id, std::string reason);

@@ -2,14 +2,14 @@
 
 #include "gpu/buffer_pool.h"
 #include "gpu/pipeline_cache.h"
+#include "kiln/device_options.h"
 #include "plan/target.h"
 
 namespace kiln::gpu {
 
 /// What the sessions on one device share. Like the rest of this folder it is not thread-safe.
 struct Context {
-  Context(const std::shared_ptr<host::Device>& device, bool default_limits, bool poison_buffers,
-          int64_t binding_limit = 0);
+  Context(const std::shared_ptr<host::Device>& device, const DeviceOptions& options);
 
   std::shared_ptr<host::Device> device;
   plan::Target target;

@@ -4,13 +4,11 @@
 namespace kiln {
 
 Device::State::State(const std::shared_ptr<host::Device>& device, const DeviceOptions& options)
-    : context(device, options.default_limits, options.poison_buffers, options.binding_limit),
+    : context(device, options),
       adapter{.name = device->info().adapter,
               .software = device->info().software,
               .max_binding_bytes = context.target.max_binding_bytes,
-              .features = device->info().features} {
-  context.target.has_low_thresholds = options.low_thresholds;
-}
+              .features = device->info().features} {}
 
 const AdapterInfo& Device::adapter() const { return state_->adapter; }
 

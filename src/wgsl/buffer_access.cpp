@@ -51,7 +51,7 @@ std::string BufferAccess::updater(std::optional<Reducer> reducer) {
 
 // Threads that share a word can only change their parts of it atomically.
 bool BufferAccess::is_atomic() const {
-  return is_updated_ || (write_widths_ != 0 && bits(write_widths_ & -write_widths_) < 32);
+  return is_updated_ || (write_widths_ != 0 && shares_words(write_widths_ & -write_widths_));
 }
 
 // Writing part of a vector may rewrite all of it, so the narrowest write bounds the array's element.

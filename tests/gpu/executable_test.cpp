@@ -96,7 +96,7 @@ class ExecutableTest : public ::testing::Test {
 
   std::shared_ptr<const Source> source = std::make_shared<runtime::MemorySource>(bytes_of({1, 2, 3, 4}));
   std::shared_ptr<testing::CountingDevice> device = std::make_shared<testing::CountingDevice>();
-  Context context{device, /*default_limits=*/true, /*poison_buffers=*/false};
+  Context context{device, {.default_limits = true}};
   Workspace workspace;
 };
 

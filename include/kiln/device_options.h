@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace kiln {
+
+struct DeviceOptions {
+  /// Work within WebGPU's default limits, as the weakest device would, whatever the adapter offers.
+  bool default_limits = false;
+  /// For tests: fill buffers with NaN before each use, so that a read of something never written shows.
+  bool poison_buffers = false;
+  /// For tests: unless 0, caps a binding at this many bytes and a buffer at twice that, so that small tensors are
+  /// split.
+  std::int64_t binding_limit = 0;
+  /// For tests: apply to small tensors the rewrites that only pay on large ones.
+  bool low_thresholds = false;
+};
+
+}  // namespace kiln
