@@ -15,7 +15,7 @@ from onnx import numpy_helper
 
 MAX_RELATIVE_ERROR = 0.02
 """An output that rounding alone could move by more than this share of its size would hide faults, and is left out."""
-SECONDS_PER_CASE = 300
+SECONDS_PER_COMMAND = 300
 OUT_OF_TIME = "it did not end"
 
 
@@ -60,7 +60,7 @@ class Kiln:
                     np.save(folder / value.name, arrays[run])
                     arguments.append(f"--input={value.name}={folder / value.name}.npy")
                 done = subprocess.run(
-                    [*self.command, *arguments], capture_output=True, text=True, timeout=SECONDS_PER_CASE
+                    [*self.command, *arguments], capture_output=True, text=True, timeout=SECONDS_PER_COMMAND
                 )
                 if done.returncode != 0:
                     raise ReferenceFailedError(done.stderr.strip() or f"exit status {done.returncode}")
@@ -109,7 +109,7 @@ class Kiln:
     def _test(self, folders: list[str]) -> tuple[str, str]:
         arguments = [*self.command, "test", "--poison", *self.test_flags, *folders]
         try:
-            done = subprocess.run(arguments, capture_output=True, text=True, timeout=SECONDS_PER_CASE)
+            done = subprocess.run(arguments, capture_output=True, text=True, timeout=SECONDS_PER_COMMAND)
         except subprocess.TimeoutExpired as expired:
             return (expired.stdout or b"").decode(), OUT_OF_TIME
         return done.stdout, f"exit status {done.returncode}: {done.stderr.strip()[-300:]}"

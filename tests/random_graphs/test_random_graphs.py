@@ -25,7 +25,7 @@ def test_the_gpu_agrees_with_the_reference(tmp_path):
 
 def test_the_gpu_agrees_where_tensors_are_split(tmp_path):
     # Smaller pages mean thousands of pipelines, so those are left to the CPU's test.
-    failures = check(Kiln(KILN, ("--default-limits", "--binding-limit=2048")), tmp_path, range(41, 60))
+    failures = check(Kiln(KILN, ("--default-limits", "--binding-limit=2048")), tmp_path, range(41, 64))
     assert not failures, "\n".join(map(str, failures))
 
 
