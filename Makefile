@@ -14,6 +14,8 @@ PYTHON_SOURCES := bench fuzz tools $(wildcard $(HUB)/*.py) $(filter-out %/test_r
 SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
+# These tests run each shader about once, so lavapipe would spend longer optimising it. A file's cases share a command.
+PYTEST := GALLIVM_PERF=nopt pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 700000
@@ -42,7 +44,7 @@ web: build/wasm/build.ninja
 install: native
 	cmake --install build/native --prefix "$(PREFIX)"
 
-# Most tests use one core, so clang-tidy takes what they leave.
+# Many tests use one core, so clang-tidy takes what they leave.
 test: lint build/native/build.ninja
 	nice -n 19 $(MAKE) tidy & tidy=$$!; $(MAKE) test-native test-web test-hub fuzz size; status=$$?; wait $$tidy && exit $$status
 
@@ -51,8 +53,8 @@ test-native: build/native/build.ninja build/newest-onnx/requirements.txt
 	build/native/kiln_tests --gtest_brief=1
 	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
 	build/native/kiln_tsan --gtest_brief=1
-	pytest -q
-	PYTHONPATH=build/newest-onnx pytest -q tests/newest_onnx/*.py
+	$(PYTEST)
+	PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py
 
 # Beside the environment's ONNX, whose stored test data the newest releases lack.
 build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup

@@ -30,6 +30,7 @@ dependencies:
   - numpy=2.4.6
   - onnx=1.21.0
   - pytest=9.1.1
+  - pytest-xdist=3.8.0
   - clang-tools=21.1.8
   - ruff=0.16.9
   - mypy=2.3.0
