@@ -51,7 +51,9 @@ std::vector<plan::Tile> matrix_tiles(const plan::Matrices& matrices) {
   std::vector<plan::Tile> all;
   for (const int depth : {8, 16}) {
     for (const auto [subgroups, high, wide] :
-         {std::array{4, 2, 2}, {4, 4, 2}, {4, 2, 4}, {4, 4, 4}, {8, 4, 2}, {8, 2, 2}}) {
+         {std::array{4, 2, 2}, {4, 4, 2}, {4, 2, 4}, {4, 4, 4}, {8, 4, 2}, {8, 2, 2}, {8, 4, 4}}) {
+      // The widest tile's deeper form does not fit workgroup memory.
+      if (subgroups * wide * depth > 256) continue;
       all.push_back(compile::matrix_tile(matrices, subgroups, high, wide, depth));
     }
   }
@@ -89,15 +91,15 @@ class Sweep {
 
   static void try_tile(const plan::Tile& t, int splits, Attempt attempt) {
     const std::vector<int> numbers{t.rows, t.columns, t.threads_down, t.threads_across, t.slices, t.depth};
-    attempt(cat("tile ", numbers), splits, [&](plan::Kernel& kernel) { kernel.tile = t; });
+    attempt(cat("tile ", numbers, t.is_unrolled ? " unrolled" : ""), splits,
+            [&](plan::Kernel& kernel) { kernel.tile = t; });
   }
 
   // Each of these two tries the schedules that suit a problem, and returns its name.
   static std::string vary(const Heads& heads, const compile::Unit& /*unit*/, const plan::Tile& chosen,
                           const plan::Kernel& /*plain*/, Attempt attempt) {
     std::vector<plan::Tile> tiles{chosen};
-    if (chosen.matrices.side == 0)
-      tiles = {{2, 1, 8, 16, 1, 8}, {4, 1, 8, 16, 1, 4}, {4, 1, 8, 16, 1, 8}, {8, 1, 8, 16, 1, 8}};
+    if (chosen.matrices.side == 0) tiles = {{4, 1, 8, 16, 1, 4}, {4, 1, 8, 16, 1, 8}};
     if (heads.size > 128) tiles = {{4, 8, 8, 16, 1, 4}, {4, 4, 8, 16, 1, 4}, {4, 4, 8, 16, 1, 8}, {4, 2, 8, 16, 1, 8}};
     for (const plan::Tile& tile : tiles) {
       for (const int splits : {1, 2, 3, 4, 6, 8}) {
@@ -122,6 +124,9 @@ class Sweep {
         for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24}) {
           if (splits > 1 && (groups * splits > 1100 || splits * t.slices * t.depth * 2 > size.depth)) continue;
           try_tile(t, splits, attempt);
+          plan::Tile unrolled = t;
+          unrolled.is_unrolled = true;
+          if (work > 2e8) try_tile(unrolled, splits, attempt);
         }
       }
     } else if (layer.filter > 0) {

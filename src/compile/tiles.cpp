@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <optional>
 
 namespace kiln::compile {
 namespace {
@@ -41,24 +42,37 @@ int power_of_two_below(double limit, int least, int most) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<double>(limit, least, most))));
 }
 
-// 0 if it is not the best tile. A core holds three of its workgroups, and a last wave that is half empty undoes the
-// gain.
-int splits_of_large_tile(const ProductSize& size) {
+plan::Tile unrolled(plan::Tile tile) {
+  tile.is_unrolled = true;
+  return tile;
+}
+
+// The share of a GPU that is busy when it takes `groups` workgroups, `wave` at a time.
+double filling(double groups, double wave) { return groups / (wave * std::max(std::ceil(groups / wave), 1.0)); }
+
+// None if it is not the best tile. A core holds three of its workgroups, and a last wave that is half empty undoes the
+// gain. Unrolling gains 7% on a few waves, and nothing on many.
+std::optional<Tiling> large_tiling(const ProductSize& size) {
   constexpr double kWave = 3 * kCores;
   const double groups = workgroups(size, kLargeTile);
-  if (size.depth < 64 || std::fmod(size.columns, 32) != 0) return 0;
-  if (groups >= 2 * kWave) return 1;
+  if (size.depth < 64 || std::fmod(size.columns, 32) != 0) return std::nullopt;
+  if (groups >= 2 * kWave) return Tiling{kLargeTile};
   const double filled_rows = size.rows / (std::ceil(size.rows / 64) * 64);
   for (int splits = 1; splits <= 4 && size.depth >= 128 * splits; ++splits) {
-    if (filled_rows * groups * splits >= 0.85 * kWave * std::max(std::ceil(groups * splits / kWave), 1.0))
-      return splits;
+    if (filled_rows * filling(groups * splits, kWave) >= 0.85) return Tiling{unrolled(kLargeTile), splits};
   }
-  return 0;
+  return std::nullopt;
 }
 
 Tiling tile_gemm_on_matrices(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
+  // What the deeper large tile stages, which is more than the widest does.
+  const bool is_roomy = target.max_workgroup_bytes >= matrices.side * 2304;
+  // A core holds one workgroup of the widest tile, so it wins only where they come in nearly whole waves.
+  const plan::Tile widest = matrix_tile(matrices, 8, 4, 4, 8);
+  const bool fills_widest = std::fmod(size.columns, widest.threads_across) == 0 && size.depth >= 128;
+  if (is_roomy && fills_widest && filling(workgroups(size, widest), kCores) >= 0.9) return {widest};
   // The large tile is nearly twice as fast, where its workgroups can still fill the GPU with sums long enough to split.
-  const plan::Tile large = matrix_tile(matrices, 8, 4, 2, target.max_workgroup_bytes >= 36 << 10 ? 16 : 8);
+  const plan::Tile large = unrolled(matrix_tile(matrices, 8, 4, 2, is_roomy ? 16 : 8));
   const double large_splits =
       std::floor(std::clamp(2 * kCores / std::max(workgroups(size, large), 1.0), 1.0, std::max(size.depth / 192, 1.0)));
   if (workgroups(size, large) * large_splits >= 0.8 * kCores && size.columns > 16 && size.depth >= 128) {
@@ -91,7 +105,7 @@ plan::Tile matrix_tile(const plan::Matrices& matrices, int subgroups, int high, 
 
 Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
   if (matrices.side > 0 && size.depth >= 16 && size.columns >= 8) return tile_gemm_on_matrices(size, target, matrices);
-  if (const int splits = splits_of_large_tile(size); splits > 0) return {kLargeTile, splits};
+  if (const std::optional<Tiling> large = large_tiling(size)) return *large;
   Tiling best;
   double least = HUGE_VAL;
   for (const auto& [tile, extra_turns, latency, work] : kCandidates) {

@@ -29,6 +29,13 @@ void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
                                {"score_turns", cat(16 / tile.threads_across)}});
 }
 
+// Statements that move each of `count` matrices of sums one place forward, and the first to the end.
+std::string rotation(int count) {
+  std::string text = "let done = sums0;";
+  for (int j = 1; j < count; ++j) text += cat(" sums", j - 1, " = sums", j, ';');
+  return cat(text, " sums", count - 1, " = done;");
+}
+
 }  // namespace
 
 Shader attention(Module& module, const plan::Kernel& kernel) {
@@ -77,8 +84,9 @@ Shader attention(Module& module, const plan::Kernel& kernel) {
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
                  {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
-                 // Unrolling gains a tenth, but for a long head it would take seconds to compile.
-                 {"unrolled", cat(tile.columns > 2 ? 1 : tile.depth)},
+                 // Unrolling further gains little, and this is the pipeline that a cold start waits for.
+                 {"unrolled", tile.columns > 2 ? "1" : "4"},
+                 {"next_sums", rotation(tile.columns)},
                  {"query_turns", cat(tile.rows * tile.threads_down * tile.depth / tile.threads())},
                  {"key_turns", cat(64 * tile.depth / tile.threads())}});
   fields.emplace_back("visible", expand_template(kVisible, fields));

@@ -89,8 +89,11 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
   const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
+  const int inner_steps = tile.matrices.side > 0 ? 4 * tile.depth / tile.matrices.side : tile.depth;
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
+                               {"is_unrolled", tile.is_unrolled ? "1" : "0"},
+                               {"copies", cat(tile.is_unrolled ? inner_steps : 1)},
                                {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},

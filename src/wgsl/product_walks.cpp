@@ -30,6 +30,7 @@ Expr ProductWalks::workgroups(const plan::Tile& tile) const {
 Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
   const plan::Tile& tile = kernel.tile;
   const Expr tiles_across = ceil_div(columns.count(), tile.columns * tile.threads_across);
+  const bool is_in_squares = kernel.form == plan::Form::Gemm && tile.matrices.side == 0 && tile.threads_down % 2 == 0;
   Fields result{
       {"vector", type_name(kernel.stages[0].result.type(), 4)},
       {"rows", cat(tile.rows)},
@@ -38,6 +39,7 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
       {"across", cat(tile.threads_across)},
       {"slices", cat(tile.slices)},
       {"depth", cat(tile.depth)},
+      {"is_in_squares", is_in_squares ? "1" : "0"},
       {"side", cat(tile.matrices.side)},
       {"matrices_deep", cat(4 * tile.depth / std::max(tile.matrices.side, 1))},
       {"workgroups", module.uniform(workgroups(tile))},

@@ -1,7 +1,7 @@
 """Sizes that reach each tile, split and remainder of the kernel templates, against ONNX Runtime."""
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, f32, i64
+from casekit import Case, Draw, attributes, check_cases, f32, i64, kiln_test
 
 draw = Draw()
 normal = draw.normal
@@ -91,3 +91,10 @@ for rows in (1, 9):
         )
 
 test_templates = check_cases(CASES)
+
+
+def test_large_tile(tmp_path):
+    """Only a product this large gets it, which would take the other back ends long."""
+    Case("y = MatMul(x, w)", {"x": normal(2750, 514)}, weights={"w": normal(514, 1022) / 23}).save(tmp_path / "case")
+    outcome = kiln_test([tmp_path], "gpu")["case"]
+    assert outcome.verdict == "ok", outcome.detail

@@ -28,9 +28,11 @@ test("float16 products, convolutions and attention are right on subgroup matrice
 
   const root = `http://127.0.0.1:${server.address().port}/page`;
   const results = Object.entries(JSON.parse(await run("node", "web/tests/matrices_in_dawn.js", root)));
-  assert.equal(results.length, 9);
+  assert.equal(results.length, 10);
   assert.deepEqual(
     results.filter(([, { fault, onMatrices }]) => fault || !onMatrices),
     [],
   );
+  const tiles = Object.fromEntries(results.map(([name, { tile }]) => [name, tile]));
+  assert.deepEqual([tiles.product, tiles["large-tile"], tiles["widest-tile"]], ["32x32", "64x64", "64x128"]);
 });

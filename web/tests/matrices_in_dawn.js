@@ -8,16 +8,18 @@ Object.assign(globalThis, globals);
 navigator.gpu = create(["enable-dawn-features=allow_unsafe_apis"]);
 
 const { release } = ort.InferenceSession.prototype;
-let onMatrices;
+let used;
 ort.InferenceSession.prototype.release = function () {
-  onMatrices = this.report({ sources: true }).kernels.some(({ wgsl }) => wgsl.includes("subgroupMatrixMultiply"));
+  const { kernels, plan } = this.report({ sources: true });
+  const onMatrices = kernels.some(({ wgsl }) => wgsl.includes("subgroupMatrixMultiply"));
+  used = { onMatrices, tile: /tile (\d+x\d+)/.exec(plan)?.[1] };
   return release.call(this);
 };
 
 const [root] = process.argv.slice(2);
 const results = {};
 for (const layout of await (await fetch(`${root}/cases.json`)).json()) {
-  results[layout.folder] = { fault: await faultOf(ort, `${root}/${layout.folder}`, layout, {}), onMatrices };
+  results[layout.folder] = { fault: await faultOf(ort, `${root}/${layout.folder}`, layout, {}), ...used };
 }
 console.log(JSON.stringify(results));
 (await ort.env.webgpu.device).destroy();

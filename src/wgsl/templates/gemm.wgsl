@@ -40,8 +40,13 @@ ${entry}  const SPAN = ${depth} * SLICES;
       //#end
     }
     if (start >= stride) {
-      /// Unrolled, this is slower on NVIDIA's driver, and slower to compile.
+      //#for copy ${copies}
+      //#if ${is_unrolled}
+      {
+        const d = ${copy};
+      //#else
       for (var d = 0; d < ${depth}; d++) {
+      //#end
         let k = slice * ${depth} + d;
         //#for j ${columns}
         //#for q 4
@@ -55,6 +60,7 @@ ${entry}  const SPAN = ${depth} * SLICES;
         //#end
         //#end
       }
+      //#end
     }
     if (start >= depth) { break; }
     workgroupBarrier();

@@ -14,6 +14,12 @@
   let top = i32(tile / u32(${tiles_across})) * HEIGHT;
   let left = i32(tile % u32(${tiles_across})) * WIDTH;
   let split = i32(u32(batch) / u32(${batches}));
+  //#if ${is_in_squares}
+  /// Four neighbours form a square, so that two and two read the same staged vector of either factor in one access.
+  let x = i32(thread_id / 2 % ACROSS);
+  let y = i32(thread_id / (2 * ACROSS) % (DOWN / 2) * 2 + thread_id % 2);
+  //#else
   let x = i32(thread_id % ACROSS);
   let y = i32(thread_id / ACROSS % DOWN);
+  //#end
   let slice = i32(thread_id / (ACROSS * DOWN));
