@@ -6,6 +6,9 @@
 // `runs=N` sets the number of timed frames.
 import { hideExperimentalFeatures, median, watch, watchReads } from "./common.js";
 
+/** More often, and the empty submits themselves delay a canvas's frame. */
+const NUDGE_EVERY_MS = 0.2;
+
 async function medianMs(runs, frame) {
   const times = [];
   for (let i = -3; i < runs; i++) {
@@ -22,7 +25,7 @@ async function untilDone(queue) {
   queue.onSubmittedWorkDone().then(() => (done = true));
   const { port1, port2 } = new MessageChannel();
   for (let next = 0; !done;) {
-    if (performance.now() > next) (queue.submit([]), (next = performance.now() + 0.05));
+    if (performance.now() > next) (queue.submit([]), (next = performance.now() + NUDGE_EVERY_MS));
     await new Promise((resolve) => ((port1.onmessage = resolve), port2.postMessage(0)));
   }
 }

@@ -20,15 +20,24 @@ struct Layout {
 
 class Assigner {
  public:
-  explicit Assigner(Unit& unit) : unit_(unit), graph_(unit.graph), survey_(unit), layouts_(graph_.size()) {}
-
-  plan::Plan run(Kernels kernels) {
+  Assigner(Unit& unit, Kernels kernels)
+      : unit_(unit), graph_(unit.graph), survey_(unit), layouts_(graph_.size()), kernels_(std::move(kernels)) {
     for (const int id : graph_.inputs) {
       const int cache = unit_.notes(id).home.tensor;
       plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
     }
-    for (plan::Kernel& kernel : kernels.at_load) lower(kernel, plan_.load_kernels);
-    for (plan::Kernel& kernel : kernels.each_run) lower(kernel, plan_.kernels);
+  }
+
+  std::optional<plan::Plan> operator()() {
+    const size_t next = lowered_count_++;
+    const size_t load_count = kernels_.at_load.size();
+    if (next < load_count + kernels_.each_run.size()) {
+      if (next < load_count)
+        lower(kernels_.at_load[next], plan_.load_kernels);
+      else
+        lower(kernels_.each_run[next - load_count], plan_.kernels);
+      return std::nullopt;
+    }
     for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
     return std::move(plan_);
   }
@@ -139,13 +148,15 @@ class Assigner {
 
   Unit& unit_;
   graph::Graph& graph_;
-  const Survey survey_;
+  Survey survey_;
   std::vector<Layout> layouts_;
+  Kernels kernels_;
+  size_t lowered_count_ = 0;
   plan::Plan plan_;
 };
 
 }  // namespace
 
-plan::Plan assign_buffers(Unit& unit, Kernels kernels) { return Assigner(unit).run(std::move(kernels)); }
+Stepwise<plan::Plan> assign_buffers(Unit& unit, Kernels kernels) { return Assigner(unit, std::move(kernels)); }
 
 }  // namespace kiln::compile

@@ -35,34 +35,57 @@ constexpr std::array kGraphPasses{
     choose_layouts,
 };
 
-Kernels form_kernels(Unit& unit) {
-  Kernels kernels = fuse_kernels(unit);
-  if (!unit.target.is_cpu) fuse_statistics(unit, kernels.each_run);
-  return kernels;
+template <class Action>
+Step at_once(Action action) {
+  return [=] {
+    action();
+    return true;
+  };
+}
+
+// `begin` is called at the first step, when the passes before it have run.
+template <class Result, class Begin>
+Step in_steps(Result& result, Begin begin) {
+  return [&result, begin, pass = Stepwise<Result>()]() mutable {
+    if (!pass) pass = begin();
+    std::optional<Result> made = pass();
+    if (!made) return false;
+    result = std::move(*made);
+    pass = nullptr;
+    return true;
+  };
+}
+
+Steps lowering_steps(Unit& unit, plan::Plan& plan) {
+  const auto kernels = std::make_shared<Kernels>();
+  Steps steps;
+  for (const auto pass : kGraphPasses) steps.push_back(at_once([&unit, pass] { pass(unit); }));
+  steps.push_back(in_steps(*kernels, [&unit] { return fuse_kernels(unit); }));
+  if (!unit.target.is_cpu) steps.push_back(at_once([&unit, kernels] { fuse_statistics(unit, kernels->each_run); }));
+  steps.push_back(in_steps(plan, [&unit, kernels] { return assign_buffers(unit, std::move(*kernels)); }));
+  return steps;
 }
 
 }  // namespace
 
 plan::Plan lower(Unit& unit) {
-  for (const auto pass : kGraphPasses) pass(unit);
-  return assign_buffers(unit, form_kernels(unit));
+  plan::Plan plan;
+  for (const Step& step : lowering_steps(unit, plan)) {
+    while (!step()) {
+    }
+  }
+  return plan;
 }
 
 Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan) {
   const auto unit = std::make_shared<Unit>(graph, target);
-  const auto kernels = std::make_shared<Kernels>();
-  Steps steps;
-  for (const auto pass : kGraphPasses) steps.emplace_back([=] { pass(*unit); });
-  steps.emplace_back([=] { *kernels = form_kernels(*unit); });
-  steps.emplace_back([=, &plan] { plan = assign_buffers(*unit, std::move(*kernels)); });
-  steps.emplace_back([=, &plan] { split_buffers(*unit, plan); });
-  steps.emplace_back([=, &plan] {
-    if (!unit->target.is_cpu) schedule_kernels(*unit, plan);
-  });
-  steps.emplace_back([=, &plan] {
+  Steps steps = lowering_steps(*unit, plan);
+  steps.push_back(at_once([=, &plan] { split_buffers(*unit, plan); }));
+  if (!target.is_cpu) steps.push_back(at_once([=, &plan] { schedule_kernels(*unit, plan); }));
+  steps.push_back(at_once([=, &plan] {
     plan_memory(*unit, plan);
     plan.refusals = std::move(unit->refusals);
-  });
+  }));
   return steps;
 }
 

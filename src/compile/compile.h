@@ -8,8 +8,10 @@
 
 namespace kiln::compile {
 
-/// To be taken in order. A page does its other work between them.
-using Steps = std::vector<std::function<void()>>;
+/// To be called until it returns true. A page does its other work between the calls.
+using Step = std::function<bool()>;
+/// To be taken in order.
+using Steps = std::vector<Step>;
 
 /// The steps that fill `plan` with the computation of graph.outputs, which needs no float64 but in constants and shape
 /// arithmetic. The graph is rewritten on the way, and graph.symbols may gain guards.

@@ -16,18 +16,10 @@ class Fuser {
   explicit Fuser(Unit& unit)
       : unit_(unit), graph_(unit.graph), survey_(unit), writers_(graph_.size()), readers_left_(survey_.consumers) {}
 
-  Kernels run() {
-    for (const int id : survey_.order) {
-      const Kind kind = graph_[id].kind;
-      if (kind == Kind::Input || kind == Kind::Constant) continue;
-      for (const int part : graph_[id].operands) {
-        if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
-      }
-      if (kind == Kind::Concat) continue;
-      const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
-      if (group == groups_.size()) groups_.push_back({start_group(unit_, id), ++clock_, is_at_load(id)});
-      for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
-      writers_[id].push_back(group);
+  std::optional<Kernels> operator()() {
+    if (placed_ < survey_.order.size()) {
+      place(survey_.order[placed_++]);
+      return std::nullopt;
     }
     std::map<int, Entry*> in_order;
     for (Entry& entry : groups_) in_order[entry.time] = &entry;
@@ -45,6 +37,19 @@ class Fuser {
     bool is_at_load = false;
     bool is_read = false;  // by another kernel, so that it cannot be put off
   };
+
+  void place(int id) {
+    const Kind kind = graph_[id].kind;
+    if (kind == Kind::Input || kind == Kind::Constant) return;
+    for (const int part : graph_[id].operands) {
+      if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
+    }
+    if (kind == Kind::Concat) return;
+    const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
+    if (group == groups_.size()) groups_.push_back({start_group(unit_, id), ++clock_, is_at_load(id)});
+    for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
+    writers_[id].push_back(group);
+  }
 
   bool is_at_load(int id) {
     const int home = unit_.notes(id).home.tensor;
@@ -130,15 +135,16 @@ class Fuser {
 
   Unit& unit_;
   const graph::Graph& graph_;
-  const Survey survey_;
+  Survey survey_;
   std::vector<Entry> groups_;
   std::vector<std::vector<int>> writers_;  // by tensor
   std::vector<int> readers_left_;          // by tensor: those outside its own group
   int clock_ = 0;
+  size_t placed_ = 0;
 };
 
 }  // namespace
 
-Kernels fuse_kernels(Unit& unit) { return Fuser(unit).run(); }
+Stepwise<Kernels> fuse_kernels(Unit& unit) { return Fuser(unit); }
 
 }  // namespace kiln::compile

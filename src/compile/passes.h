@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include "compile/unit.h"
 
 // The passes in the order that compile() runs them, each in the file of its name.
@@ -52,14 +55,18 @@ struct Kernels {
   std::vector<plan::Kernel> each_run;
 };
 
+/// A pass that would hold a page's thread for too long. Each call takes a short step, and the last gives the result.
+template <class Result>
+using Stepwise = std::function<std::optional<Result>()>;
+
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a stage of a row.
-Kernels fuse_kernels(Unit& unit);
+Stepwise<Kernels> fuse_kernels(Unit& unit);
 
 /// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
 void fuse_statistics(Unit& unit, std::vector<plan::Kernel>& kernels);
 
 /// Gives tensors buffers, and turns their indices into positions.
-plan::Plan assign_buffers(Unit& unit, Kernels kernels);
+Stepwise<plan::Plan> assign_buffers(Unit& unit, Kernels kernels);
 
 /// All of the above.
 plan::Plan lower(Unit& unit);

@@ -42,7 +42,9 @@ class Rewriter {
 
 void visit_once(const Expr& expr, std::unordered_set<const ExprNode*>& seen, bool loads_only,
                 FunctionRef<void(const Expr&)> visitor) {
-  if ((loads_only && !expr->has_load) || !seen.insert(expr.node()).second) return;
+  if (loads_only && !expr->has_load) return;
+  // What has one reference is reached one way.
+  if (expr->references > 1 && !seen.insert(expr.node()).second) return;
   if (expr.op() != Op::Var) {
     for (const Expr& arg : expr->args) visit_once(arg, seen, loads_only, visitor);
   }

@@ -28,7 +28,7 @@ Specialisation::Specialisation(Session::State& session, int position, onnx::Segm
 
 void Specialisation::compile_next() {
   if (passes_run_ < passes_.size()) {
-    passes_[passes_run_++]();
+    if (passes_[passes_run_]()) ++passes_run_;
   } else if (!gpu::generate_next(context_of(*session_.device), plan_, shaders_, session_.cpu_threads)) {
     passes_.clear();
     stage_->executable =
