@@ -2,7 +2,8 @@
 //   path=shader    shader-720p onto a canvas
 //   path=matting   a VideoFrame through a matting workload (`workload=NAME`) onto a canvas
 //   path=faces     a 4K ImageBitmap to face boxes, by Kiln and by the peer. The workloads folder needs
-//                  ultraface/model.onnx (UltraFace RFB-320) and ultraface/photo.png.
+//                  ultraface/model.onnx (UltraFace RFB-320) and ultraface/photo.png. With `bitmap=gpu` the bitmap
+//                  comes from a canvas on the GPU, not from a decoder.
 // `runs=N` sets the number of timed frames.
 import { hideExperimentalFeatures, median, watch, watchReads } from "./common.js";
 
@@ -133,9 +134,16 @@ async function peerDetector() {
   return { peer_cpu_canvas: detector(true), peer_gpu_canvas: detector(false) };
 }
 
-async function faces(kiln, { runs }, say) {
+function throughCanvas(image) {
+  const canvas = new OffscreenCanvas(image.width, image.height);
+  canvas.getContext("2d", { willReadFrequently: false }).drawImage(image, 0, 0);
+  return canvas.transferToImageBitmap();
+}
+
+async function faces(kiln, { runs, bitmap }, say) {
   const photo = await (await fetch("/workloads/ultraface/photo.png")).blob();
-  const image = await createImageBitmap(photo, { resizeWidth: 3840, resizeHeight: 2160, resizeQuality: "high" });
+  const decoded = await createImageBitmap(photo, { resizeWidth: 3840, resizeHeight: 2160, resizeQuality: "high" });
+  const image = bitmap === "gpu" ? throughCanvas(decoded) : decoded;
   const reads = watchReads();
   const result = {};
   for (const [name, detect] of Object.entries({ kiln: await kilnDetector(kiln), ...(await peerDetector()) })) {

@@ -43,6 +43,43 @@ test("takes every kind of image", async () => {
   for (const result of results) assert.deepEqual(result, [10, 40, 70, 100, 20, 50, 80, 110, 30, 60, 90, 120]);
 });
 
+test("takes a large bitmap's bytes itself only where they are what a canvas shows", async () => {
+  const results = await inPage(async ({ kiln, replacing }) => {
+    const [width, height] = [1031, 1100];
+    const image = new ImageData(width, height);
+    image.data.forEach((_, i) => (image.data[i] = i % 4 === 3 ? 255 : i % 251));
+    const canvas = new OffscreenCanvas(width, height);
+    canvas.getContext("2d").putImageData(image, 0, 0);
+    const jpeg = await canvas.convertToBlob({ type: "image/jpeg" });
+    // An EXIF segment with the one tag of orientation 3.
+    const tiff = [77, 77, 0, 42, 0, 0, 0, 8, 0, 1, 1, 18, 0, 3, 0, 0, 0, 1, 0, 3, 0, 0, 0, 0, 0, 0];
+    const exif = Uint8Array.of(255, 225, 0, 8 + tiff.length, ...new TextEncoder().encode("Exif\0\0"), ...tiff);
+    const translucent = new ImageData(image.data.slice(), width);
+    translucent.data.set([255, 0, 0, 51], image.data.length - 4);
+    const wide = new ImageData(image.data, width, height, { colorSpace: "display-p3" });
+    const upsideDown = new Blob([jpeg.slice(0, 2), exif, jpeg.slice(2)]);
+
+    const results = {};
+    for (const [name, source] of Object.entries({ image, jpeg, canvas, upsideDown, translucent, wide })) {
+      const bitmap = await createImageBitmap(source);
+      const context = new OffscreenCanvas(width, height).getContext("2d");
+      context.drawImage(bitmap, 0, 0);
+      const { data } = context.getImageData(0, 0, width, height);
+      let byBrowser = false;
+      const watched = (copy, ...args) => ((byBrowser = true), copy(...args));
+      const taking = () => kiln.toPixels(bitmap);
+      const pixels = await (await replacing(GPUQueue.prototype, "copyExternalImageToTexture", watched, taking)).read();
+      results[name] = { byBrowser, distance: data.reduce((most, x, i) => Math.max(most, Math.abs(x - pixels[i])), 0) };
+    }
+    return results;
+  });
+  for (const name of ["image", "jpeg"]) assert.deepEqual(results[name], { byBrowser: false, distance: 0 }, name);
+  assert.deepEqual(results.translucent, { byBrowser: true, distance: 0 });
+  for (const name of ["canvas", "upsideDown"]) assert.equal(results[name].distance, 0, name);
+  // The GPU and the canvas round a conversion of colours differently.
+  assert.ok(results.wide.byBrowser && results.wide.distance <= 1, JSON.stringify(results.wide));
+});
+
 test("takes a camera's YUV frames, cropped, turned and mirrored as they are shown", async () => {
   const results = await inPage(async ({ kiln, list }) => {
     // Greys of 4×4, where the full range makes luma the byte itself.

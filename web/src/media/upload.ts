@@ -4,7 +4,10 @@ import { Batch } from "../gpu/commands.js";
 import { CoreStorage, Habit } from "../storage.js";
 import { Tensor } from "../tensor.js";
 import code from "./pack.wgsl";
+import { rasterOf, RasterSender } from "./raster.js";
 import { holdsSrgbBytes, type ImageSource, isTexture, type Size, sizeOf, takingPixels } from "./source.js";
+
+type Filling = (buffer: GPUBuffer) => void;
 
 const TILE = 16;
 const KEPT_TEXTURES = 4;
@@ -51,15 +54,25 @@ class Packer {
 
 const packers = new WeakMap<Engine, Packer>();
 
-function packing(engine: Engine, source: ImageSource, size: Size): (buffer: GPUBuffer) => void {
+function packing(engine: Engine, source: ImageSource, size: Size): Filling {
   const packer = packers.get(engine) ?? new Packer(engine.gpu);
   packers.set(engine, packer);
   const texture = packer.textureOf(source, size);
   return (buffer) => engine.device.commands.pass((pass) => packer.pack(pass, texture, buffer));
 }
 
-function writing(engine: Engine, { data }: ImageData): (buffer: GPUBuffer) => void {
+function writing(engine: Engine, { data }: ImageData): Filling {
   return (buffer) => engine.device.uploads.write(buffer, new Uint8Array(data.buffer, data.byteOffset, data.length));
+}
+
+const senders = new WeakMap<Engine, RasterSender>();
+
+function sending(engine: Engine, raster: VideoFrame, otherwise: () => Filling): Filling {
+  const sender = senders.get(engine) ?? new RasterSender(engine);
+  senders.set(engine, sender);
+  return (buffer) => {
+    if (!sender.send(raster, buffer)) otherwise()(buffer);
+  };
 }
 
 /** The source as it now is, as pixels on the GPU. */
@@ -72,14 +85,25 @@ export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8
   const shape = [1, height, width, 4];
   const { core, device } = engine;
   const batch = new Batch();
-  const tensor = device.commands.batch(batch, () => {
-    // The browser takes several times as long over bytes that are at hand.
-    const fill = holdsSrgbBytes(source) ? writing(engine, source) : packing(engine, source, [width, height]);
-    core.putShape(shape);
-    const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length, false);
-    fill(engine.bufferOf(made));
-    return made;
-  });
+  const raster = rasterOf(source, [width, height]);
+  const byBrowser = () => packing(engine, source, [width, height]);
+  let tensor;
+  try {
+    tensor = device.commands.batch(batch, () => {
+      // The browser takes several times as long over bytes that are at hand.
+      const fill = holdsSrgbBytes(source)
+        ? writing(engine, source)
+        : raster
+          ? sending(engine, raster, byBrowser)
+          : byBrowser();
+      core.putShape(shape);
+      const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length, false);
+      fill(engine.bufferOf(made));
+      return made;
+    });
+  } finally {
+    raster?.close();
+  }
   const output = { engine, tensor, home: "gpu" as const, habit: new Habit(), staged: undefined };
   return new Tensor("uint8", new CoreStorage("uint8", shape, output, batch.check));
 }
