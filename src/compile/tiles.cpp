@@ -30,6 +30,8 @@ constexpr std::array<Candidate, 4> kCandidates{{
     {{4, 1, 4, 8, 8, 2}, 0.89, 0.52, 0.394},
 }};
 constexpr plan::Tile kLargeTile{8, 2, 8, 16, 1, 4};
+// With fewer, unrolling attention saves under 20 microseconds a run.
+constexpr double kManyScores = 2e7;
 constexpr double kSplitMicroseconds = 4;
 constexpr double kMicrosecondsPerPartial = 6e-6;
 
@@ -146,6 +148,7 @@ Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& 
   } else {
     tile = {4, power_of_two_below(std::ceil(size.columns / 16) * 2 - 1, 1, 8), 8, 16, 1, 4};
     if (target.max_workgroup_bytes >= 22 << 10 && size.depth > 4) tile.depth = 8;
+    tile.is_unrolled = tile.columns <= 2 && size.batch * size.rows * keys >= kManyScores;
   }
   const double groups = std::max(workgroups(size, tile), 1.0);
   const double turns = std::ceil(keys / (size.rows <= 4 ? 256 : 64));

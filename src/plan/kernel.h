@@ -60,7 +60,7 @@ struct Tile {
   int depth = 1;
   /// Those that it multiplies on, if any.
   Matrices matrices;
-  /// Whether a Gemm writes out the steps of a turn, which about doubles its time to compile.
+  /// Whether more of the inner loop is written out, which gains some percent and takes longer to compile.
   bool is_unrolled = false;
 
   int threads() const { return threads_down * threads_across * slices; }

@@ -79,13 +79,14 @@ Shader attention(Module& module, const plan::Kernel& kernel) {
   store.guard_parameter("is_real");
   code += store.storing(kernel.stores, walks.columns.along());
 
+  const int short_unrolling = tile.columns > 2 ? 1 : 2;
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(),
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
                  {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
-                 // Unrolling further gains little, and this is the pipeline that a cold start waits for.
-                 {"unrolled", tile.columns > 2 ? "1" : "4"},
+                 // Unrolling further gains little, and a cold start often waits for this pipeline.
+                 {"unrolled", cat(tile.is_unrolled ? 4 : short_unrolling)},
                  {"next_sums", rotation(tile.columns)},
                  {"query_turns", cat(tile.rows * tile.threads_down * tile.depth / tile.threads())},
                  {"key_turns", cat(64 * tile.depth / tile.threads())}});
