@@ -57,6 +57,16 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
   return hook.returning(sum * scale, 4);
 }
 
+// Each copy of an epilogue is compiled anew, so a wide tile stores two rows at a time and moves the others up.
+void add_epilogue_fields(const plan::Tile& tile, Fields& fields) {
+  const int stored_rows = tile.columns > 1 && tile.rows % 2 == 0 ? 2 : tile.rows;
+  std::string moves;
+  for (int i = stored_rows; i < tile.rows; ++i) {
+    for (int j = 0; j < tile.columns; ++j) moves += cat("sum", i - stored_rows, '_', j, " = sum", i, '_', j, "; ");
+  }
+  fields.insert(fields.end(), {{"stored_rows", cat(stored_rows)}, {"next_rows", moves}});
+}
+
 void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
   const auto [side, subgroup_size] = tile.matrices;
   const int height = tile.rows * tile.threads_down;
@@ -99,7 +109,7 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
                                {"right_turns", turns(right_size)},
                                {"shared_size", cat(std::max(left_size + right_size, partial_size))},
                                {"k", module.uniform(steps.count())}});
-  if (tile.matrices.side > 0) add_matrix_fields(tile, fields);
+  (tile.matrices.side > 0 ? add_matrix_fields : add_epilogue_fields)(tile, fields);
   return module.finish(code + expand_template(tile.matrices.side > 0 ? kMatrixGemm : kGemm, fields),
                        walks.workgroups(tile));
 }

@@ -75,8 +75,8 @@ ${entry}  const SPAN = ${depth} * SLICES;
     workgroupBarrier();
   }
 
-  //#for j ${columns}
   //#if ${is_sliced}
+  //#for j ${columns}
   // The slices' sums meet in workgroup memory, and all threads share the epilogue.
   workgroupBarrier();
   //#for i ${rows}
@@ -90,13 +90,19 @@ ${entry}  const SPAN = ${depth} * SLICES;
     let column = left + ${j} * ACROSS + i32(at % ACROSS);
     if (row < m && column < n) { store(batch, row, column, total, true); }
   }
-  //#else
-  // With no branch around each row, the epilogues' loads are in flight together.
-  if (left + ${j} * ACROSS + x < n) {
-    //#for i ${rows}
-    store(batch, min(top + ${i} * DOWN + y, m - 1), left + ${j} * ACROSS + x, sum${i}_${j}, (top + ${i} * DOWN + y < m));
-    //#end
-  }
   //#end
+  //#else
+  for (var first = 0; first < ${rows}; first += ${stored_rows}) {
+    // With no branch around each row, the epilogues' loads are in flight together.
+    //#for j ${columns}
+    if (left + ${j} * ACROSS + x < n) {
+      //#for i ${stored_rows}
+      let row${i} = top + (first + ${i}) * DOWN + y;
+      store(batch, min(row${i}, m - 1), left + ${j} * ACROSS + x, sum${i}_${j}, (row${i} < m));
+      //#end
+    }
+    //#end
+    ${next_rows}
+  }
   //#end
 }
