@@ -11,6 +11,9 @@ import { ARRAYS, median } from "./common.js";
 
 const UNSTEADY_RUNS = 4;
 
+// The provider's native code takes float16 only as a Uint16Array, which its Tensor would convert to this class.
+delete globalThis.Float16Array;
+
 const [peer, folder, runs, outputFile] = process.argv.slice(2);
 const ort = createRequire(import.meta.url)(resolve(peer));
 const spec = JSON.parse(readFileSync(join(folder, "case.json"), "utf8"));

@@ -60,22 +60,24 @@ test("takes a large bitmap's bytes itself only where they are what a canvas show
     const upsideDown = new Blob([jpeg.slice(0, 2), exif, jpeg.slice(2)]);
 
     const results = {};
-    for (const [name, source] of Object.entries({ image, jpeg, canvas, upsideDown, translucent, wide })) {
+    for (const [name, source] of Object.entries({ image, jpeg, canvas, upsideDown, translucent, wide, onBgr: image })) {
       const bitmap = await createImageBitmap(source);
       const context = new OffscreenCanvas(width, height).getContext("2d");
       context.drawImage(bitmap, 0, 0);
       const { data } = context.getImageData(0, 0, width, height);
       let byBrowser = false;
       const watched = (copy, ...args) => ((byBrowser = true), copy(...args));
-      const taking = () => kiln.toPixels(bitmap);
+      const format = (real) => (name === "onBgr" ? "bgra8unorm" : real());
+      const taking = () => replacing(GPU.prototype, "getPreferredCanvasFormat", format, () => kiln.toPixels(bitmap));
       const pixels = await (await replacing(GPUQueue.prototype, "copyExternalImageToTexture", watched, taking)).read();
       results[name] = { byBrowser, distance: data.reduce((most, x, i) => Math.max(most, Math.abs(x - pixels[i])), 0) };
     }
     return results;
   });
   for (const name of ["image", "jpeg"]) assert.deepEqual(results[name], { byBrowser: false, distance: 0 }, name);
-  assert.deepEqual(results.translucent, { byBrowser: true, distance: 0 });
-  for (const name of ["canvas", "upsideDown"]) assert.equal(results[name].distance, 0, name);
+  for (const name of ["canvas", "translucent", "onBgr"])
+    assert.deepEqual(results[name], { byBrowser: true, distance: 0 }, name);
+  assert.equal(results.upsideDown.distance, 0);
   // The GPU and the canvas round a conversion of colours differently.
   assert.ok(results.wide.byBrowser && results.wide.distance <= 1, JSON.stringify(results.wide));
 });

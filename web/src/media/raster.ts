@@ -26,7 +26,7 @@ function holdsPlainBgr(frame: VideoFrame & Oriented, [width, height]: Size): boo
   if (format !== "BGRX" && format !== "BGRA") return false;
   if (colorSpace.primaries !== "bt709" || colorSpace.transfer !== "iec61966-2-1") return false;
   if (rotation !== 0 || flip !== false || frame.codedWidth !== width || frame.codedHeight !== height) return false;
-  // Only pixels in the CPU's memory are copied before the call returns.
+  // A browser may copy after the call has returned, which is too late.
   const corner = new Int32Array(1);
   copyRect(frame, corner, 0, 1);
   return isOpaque(corner);
@@ -37,7 +37,9 @@ export function rasterOf(source: ImageSource, size: Size): VideoFrame | undefine
   if (size[0] * size[1] < LEAST_PIXELS) return undefined;
   let frame;
   try {
-    if (source instanceof ImageBitmap) frame = new VideoFrame(source, { timestamp: 0 });
+    // Where the GPU's own pictures are BGR too, nothing tells them from the CPU's, and a copy would read them back.
+    const isBgrOnCpu = navigator.gpu.getPreferredCanvasFormat() === "rgba8unorm";
+    if (isBgrOnCpu && source instanceof ImageBitmap) frame = new VideoFrame(source, { timestamp: 0 });
   } catch {
     // The browser's own copy works without these classes, and names the cause where the picture is at fault.
   }
