@@ -30,7 +30,7 @@ constexpr std::array<Candidate, 4> kCandidates{{
     {{4, 1, 4, 8, 8, 2}, 0.89, 0.52, 0.394},
 }};
 constexpr plan::Tile kLargeTile{8, 2, 8, 16, 1, 4};
-// With fewer, unrolling attention saves under 20 microseconds a run.
+// With fewer, unrolling attention saves some 20 microseconds a dispatch at most.
 constexpr double kManyScores = 2e7;
 constexpr double kSplitMicroseconds = 4;
 constexpr double kMicrosecondsPerPartial = 6e-6;
