@@ -30,7 +30,7 @@ void import(std::span<const std::byte> file) {
   onnx::Frame frame;
   for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.form, {made_up(input)}});
   onnx::Tracer tracer(program);
-  const onnx::Tracing step = tracer.trace(frame);
+  const Stepwise<onnx::Segment> step = tracer.trace(frame);
   while (!step()) continue;
 }
 

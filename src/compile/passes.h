@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-
+#include "base/stepwise.h"
 #include "compile/unit.h"
 
 // The passes in the order that compile() runs them, each in the file of its name.
@@ -54,10 +52,6 @@ struct Kernels {
   std::vector<plan::Kernel> at_load;
   std::vector<plan::Kernel> each_run;
 };
-
-/// A pass that would hold a page's thread for too long. Each call takes a short step, and the last gives the result.
-template <class Result>
-using Stepwise = std::function<std::optional<Result>()>;
 
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a stage of a row.
 Stepwise<Kernels> fuse_kernels(Unit& unit);

@@ -70,7 +70,7 @@ Frame Tracer::generalised(Frame frame) {
   return frame;
 }
 
-Tracing Tracer::trace(const Frame& frame) {
+Stepwise<Segment> Tracer::trace(const Frame& frame) {
   const auto attempts = std::make_shared<Attempts>(generalised(frame));
   attempts->assumptions.growing = growing_dims(history_[frame.position].first_seen, frame);
   std::vector<Bytes>& variants = history_[frame.position].guarded_reals;

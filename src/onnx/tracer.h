@@ -1,7 +1,6 @@
 #pragma once
 
-#include <functional>
-
+#include "base/stepwise.h"
 #include "graph/graph.h"
 #include "onnx/program.h"
 
@@ -86,8 +85,6 @@ struct Segment {
   std::shared_ptr<const Boundary> boundary;
 };
 
-using Tracing = std::function<std::optional<Segment>()>;
-
 /// Traces the segments of one program. It remembers the sizes it has seen, so that one that changes becomes a symbol.
 class Tracer {
  public:
@@ -96,8 +93,8 @@ class Tracer {
       : program_(std::move(program)), has_float64_(has_float64) {}
 
   const Program& program() const { return program_; }
-  /// Each call of the result takes a short step, and the last gives the segment. This tracer must outlive it.
-  [[nodiscard]] Tracing trace(const Frame& frame);
+  /// This tracer must outlive the result.
+  [[nodiscard]] Stepwise<Segment> trace(const Frame& frame);
 
  private:
   struct History {

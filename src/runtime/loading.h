@@ -24,7 +24,7 @@ class Loading final : public Job {
   std::optional<Session> session_;
   /// A copy, so that the session's own learns nothing from inputs that are made up.
   std::optional<onnx::Tracer> tracer_;
-  onnx::Tracing tracing_;
+  Stepwise<onnx::Segment> tracing_;
   std::optional<Specialisation> specialisation_;
 };
 

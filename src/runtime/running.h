@@ -48,7 +48,7 @@ class Running final : public Job {
 
   Phase phase_ = Phase::Start;
   onnx::Frame frame_;
-  onnx::Tracing tracing_;
+  Stepwise<onnx::Segment> tracing_;
   std::optional<Specialisation> specialisation_;
   StageRef stage_;
   onnx::Ints symbols_;

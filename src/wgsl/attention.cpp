@@ -31,9 +31,7 @@ void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
 
 // Statements that move each of `count` matrices of sums one place forward, and the first to the end.
 std::string rotation(int count) {
-  std::string text = "let done = sums0;";
-  for (int j = 1; j < count; ++j) text += cat(" sums", j - 1, " = sums", j, ';');
-  return cat(text, " sums", count - 1, " = done;");
+  return cat("let done = sums0; ", moves_forward("sums", count, 1), "sums", count - 1, " = done;");
 }
 
 }  // namespace

@@ -61,9 +61,7 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
 void add_epilogue_fields(const plan::Tile& tile, Fields& fields) {
   const int stored_rows = tile.columns > 1 && tile.rows % 2 == 0 ? 2 : tile.rows;
   std::string moves;
-  for (int i = stored_rows; i < tile.rows; ++i) {
-    for (int j = 0; j < tile.columns; ++j) moves += cat("sum", i - stored_rows, '_', j, " = sum", i, '_', j, "; ");
-  }
+  for (int j = 0; j < tile.columns; ++j) moves += moves_forward("sum", tile.rows, stored_rows, cat('_', j));
   fields.insert(fields.end(), {{"stored_rows", cat(stored_rows)}, {"next_rows", moves}});
 }
 
@@ -99,11 +97,9 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
   const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
-  const int inner_steps = tile.matrices.side > 0 ? 4 * tile.depth / tile.matrices.side : tile.depth;
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
                                {"is_unrolled", tile.is_unrolled ? "1" : "0"},
-                               {"copies", cat(tile.is_unrolled ? inner_steps : 1)},
                                {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},

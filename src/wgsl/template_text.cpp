@@ -34,10 +34,21 @@ size_t closing_line(Lines lines) {
   for (size_t at = 0; at < lines.size(); ++at) {
     const std::string_view line = trimmed(lines[at]);
     if (depth == 0 && (line == "//#end" || line == "//#else")) return at;
-    if (line.starts_with("//#for") || line.starts_with("//#if")) ++depth;
-    if (line == "//#end") --depth;
+    if (line.starts_with("//#") && line != "//#else") depth += line == "//#end" ? -1 : 1;
   }
   bug("a template lacks an //#end");
+}
+
+void expand(Lines lines, Fields& fields, std::string& text);
+
+void expand_loop(std::string_view name, long count, Lines body, Fields& fields, std::string& text) {
+  const bool is_unrolled = filled("${is_unrolled}", fields) != "0";
+  for (long turn = 0; turn < (is_unrolled ? count : 1); ++turn) {
+    text += is_unrolled ? cat("{ const ", name, " = ", turn, ";\n")
+                        : cat("for (var ", name, " = 0; ", name, " < ", count, "; ", name, "++) {\n");
+    expand(body, fields, text);
+    text += "}\n";
+  }
 }
 
 void expand(Lines lines, Fields& fields, std::string& text) {
@@ -53,8 +64,12 @@ void expand(Lines lines, Fields& fields, std::string& text) {
     const Lines body = lines.first(closing_line(lines));
     const bool has_else = trimmed(lines[body.size()]) == "//#else";
     lines = lines.subspan(body.size() + 1);
-    if (line.starts_with("//#for")) {
-      fields.emplace_back(line.substr(7, line.rfind(' ') - 7), "");
+    const size_t name_start = line.find(' ') + 1;
+    const std::string_view name = line.substr(name_start, line.rfind(' ') - name_start);
+    if (line.starts_with("//#loop")) {
+      expand_loop(name, value, body, fields, text);
+    } else if (line.starts_with("//#for")) {
+      fields.emplace_back(name, "");
       for (long turn = 0; turn < value; ++turn) {
         fields.back().second = cat(turn);
         expand(body, fields, text);
@@ -81,6 +96,12 @@ std::string expand_template(std::string_view text, Fields fields) {
   std::string result;
   expand(lines, fields, result);
   return result;
+}
+
+std::string moves_forward(std::string_view prefix, int count, int places, std::string_view suffix) {
+  std::string text;
+  for (int i = places; i < count; ++i) text += cat(prefix, i - places, suffix, " = ", prefix, i, suffix, "; ");
+  return text;
 }
 
 }  // namespace kiln::wgsl

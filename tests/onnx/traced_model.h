@@ -63,7 +63,7 @@ class TracedModel {
       if (const auto symbols = segment.bind(frame)) return compute(segment, frame, *symbols);
     }
     std::optional<onnx::Segment> traced;
-    for (const onnx::Tracing tracing = tracer_.trace(frame); !traced;) traced = tracing();
+    for (const Stepwise<onnx::Segment> tracing = tracer_.trace(frame); !traced;) traced = tracing();
     const onnx::Segment& segment = segments.emplace_back(std::move(*traced));
     return compute(segment, frame, segment.bind(frame).value());
   }

@@ -40,13 +40,7 @@ ${entry}  const SPAN = ${depth} * SLICES;
       //#end
     }
     if (start >= stride) {
-      //#for copy ${copies}
-      //#if ${is_unrolled}
-      {
-        const d = ${copy};
-      //#else
-      for (var d = 0; d < ${depth}; d++) {
-      //#end
+      //#loop d ${depth}
         let k = slice * ${depth} + d;
         //#for j ${columns}
         //#for q 4
@@ -59,7 +53,6 @@ ${entry}  const SPAN = ${depth} * SLICES;
         sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
         //#end
         //#end
-      }
       //#end
     }
     if (start >= depth) { break; }

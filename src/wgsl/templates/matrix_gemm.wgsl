@@ -29,25 +29,18 @@ ${entry}  const SIDE = ${side};
     let step${i} = y + ${i} * DOWN;
     let next_right${i} = load_right(batch, min(left + x, n - 1), min(start + (step${i} >> 2), depth - 1), step${i} & 3);
     //#end
-    //#for copy ${copies}
-    //#if ${is_unrolled}
-    {
-      const d = ${copy}u;
-    //#else
-    for (var d = 0u; d < ${matrices_deep}; d++) {
-    //#end
+    //#loop d ${matrices_deep}
       //#for i ${high}
       let a${i} = subgroupMatrixLoad<Left, row_major>(
-        &staged, (first_row + ${i} * 2 * SIDE) * LEFT_STRIDE + d * SIDE / 4, LEFT_STRIDE);
+        &staged, (first_row + ${i} * 2 * SIDE) * LEFT_STRIDE + u32(d) * SIDE / 4, LEFT_STRIDE);
       //#end
       //#for j ${wide}
       let b${j} = subgroupMatrixLoad<Right, row_major>(
-        &staged, RIGHT + d * SIDE * RIGHT_STRIDE + first_column + ${j} * SIDE / 4, RIGHT_STRIDE);
+        &staged, RIGHT + u32(d) * SIDE * RIGHT_STRIDE + first_column + ${j} * SIDE / 4, RIGHT_STRIDE);
       //#for i ${high}
       sum${i}_${j} = subgroupMatrixMultiplyAccumulate(a${i}, b${j}, sum${i}_${j});
       //#end
       //#end
-    }
     //#end
     workgroupBarrier();
     //#for i ${left_turns}
