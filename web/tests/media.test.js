@@ -82,6 +82,22 @@ test("takes a large bitmap's bytes itself only where they are what a canvas show
   assert.ok(results.wide.byBrowser && results.wide.distance <= 1, JSON.stringify(results.wide));
 });
 
+test("takes large bitmaps faster than their staging buffers come back", async () => {
+  const { writes, areRight } = await inPage(async ({ kiln, replacing }) => {
+    const image = new ImageData(2047, 2050);
+    image.data.forEach((_, i) => (image.data[i] = i % 4 === 3 ? 255 : i % 251));
+    const bitmap = await createImageBitmap(image);
+    let writes = 0;
+    const count = (write, ...args) => (writes++, write(...args));
+    const taking = () => Promise.all(Array.from({ length: 5 }, () => kiln.toPixels(bitmap)));
+    const all = await replacing(GPUQueue.prototype, "writeBuffer", count, taking);
+    const isRight = async (pixels) => (await pixels.read()).every((byte, i) => byte === image.data[i]);
+    return { writes, areRight: await Promise.all(all.slice(-2).map(isRight)) };
+  });
+  assert.ok(writes > 0);
+  assert.deepEqual(areRight, [true, true]);
+});
+
 test("takes a camera's YUV frames, cropped, turned and mirrored as they are shown", async () => {
   const results = await inPage(async ({ kiln, list }) => {
     // Greys of 4×4, where the full range makes luma the byte itself.

@@ -7,7 +7,7 @@ import { Shelf, sizeClass } from "./shelf.js";
 /** Less is not worth a staging buffer, and goes by writeBuffer. */
 const LEAST_STAGED = 64 << 10;
 /** Small enough that the browser's GPU process moves one piece while the page fills the next. */
-const PIECE = 2 << 20;
+export const PIECE = 2 << 20;
 /** How many staged bytes may be on their way. Weights can wait their turn, and so reuse a few buffers many times. */
 const INPUTS_IN_FLIGHT = 64 << 20;
 const WEIGHTS_IN_FLIGHT = 16 << 20;
@@ -40,6 +40,16 @@ export class Uploads {
   write(buffer: GPUBuffer, data: Uint8Array, offset = 0): void {
     this.complete(buffer);
     this.#sendRest(buffer, { data, size: data.length, offset, sent: 0 });
+  }
+
+  /** Writes one piece, a multiple of 4 bytes, that `fill` makes where it is sent from. Gives what `fill` does. */
+  writeMade<T>(buffer: GPUBuffer, offset: number, size: number, fill: (piece: Uint8Array) => T): T {
+    if (offset > 0) this.#nudger.nudge();
+    if (this.#inFlight < INPUTS_IN_FLIGHT) return this.#stage(buffer, offset, size, fill);
+    const piece = new Uint8Array(size);
+    const result = fill(piece);
+    this.#commands.write(buffer, offset, piece);
+    return result;
   }
 
   /** Writes in the background, at the latest when `complete` is called. The batch's check waits for it. */
@@ -100,21 +110,24 @@ export class Uploads {
     if (upload.data.length !== upload.size) throw new Error("the bytes were transferred during their upload");
     const piece = upload.data.subarray(upload.sent, upload.sent + PIECE);
     const offset = upload.offset + upload.sent;
-    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) this.#stage(buffer, offset, piece);
-    else this.#commands.write(buffer, offset, padded(piece));
+    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) {
+      this.#stage(buffer, offset, roundUp(piece.length, 4), (mapped) => mapped.fill(0, piece.length).set(piece));
+    } else {
+      this.#commands.write(buffer, offset, padded(piece));
+    }
     upload.sent += piece.length;
   }
 
-  #stage(buffer: GPUBuffer, offset: number, piece: Uint8Array): void {
-    const size = sizeClass(piece.length);
+  #stage<T>(buffer: GPUBuffer, offset: number, length: number, fill: (mapped: Uint8Array) => T): T {
+    const size = sizeClass(length);
     const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
     const staging = this.shelf.take(size) ?? this.#commands.createBuffer({ size, usage, mappedAtCreation: true });
-    const mapped = new Uint8Array(staging.getMappedRange(0, roundUp(piece.length, 4)));
-    mapped.fill(0, piece.length).set(piece);
-    this.#commands.copy(staging, buffer, offset, mapped.length);
+    const result = fill(new Uint8Array(staging.getMappedRange(0, length)));
+    this.#commands.copy(staging, buffer, offset, length);
     staging.unmap();
     this.#inFlight += size;
     this.#commands.afterSubmit(() => void this.#recycle(staging));
+    return result;
   }
 
   async #recycle(staging: GPUBuffer): Promise<void> {

@@ -1,9 +1,9 @@
 import type { Engine } from "../engine.js";
+import { PIECE } from "../gpu/uploads.js";
 import code from "./from_bgr.wgsl";
 import type { ImageSource, Size } from "./source.js";
 
 const LEAST_PIXELS = 1 << 20;
-const BAND_PIXELS = 1 << 20;
 const THREADS = 256;
 
 interface Oriented {
@@ -19,6 +19,14 @@ function isOpaque(pixels: Int32Array): boolean {
 
 function copyRect(frame: VideoFrame, into: Int32Array, y: number, width: number): void {
   frame.copyTo(into, { rect: { x: 0, y, width, height: into.length / width } }).catch(() => undefined);
+}
+
+/** Fills `band` with the rows from `y` on, and says whether they are there and opaque. */
+function copyOpaqueRows(frame: VideoFrame, band: Int32Array, y: number): boolean {
+  // A copy that did not happen leaves this pixel translucent.
+  band.fill(0, -1);
+  copyRect(frame, band, y, frame.codedWidth);
+  return isOpaque(frame.format === "BGRX" ? band.subarray(-1) : band);
 }
 
 function holdsPlainBgr(frame: VideoFrame & Oriented, [width, height]: Size): boolean {
@@ -52,7 +60,6 @@ export function rasterOf(source: ImageSource, size: Size): VideoFrame | undefine
 export class RasterSender {
   readonly #engine: Engine;
   readonly #pipeline: GPUComputePipeline;
-  readonly #band = new Int32Array(BAND_PIXELS);
 
   constructor(engine: Engine) {
     const { gpu } = (this.#engine = engine);
@@ -66,14 +73,11 @@ export class RasterSender {
   send(frame: VideoFrame, buffer: GPUBuffer): boolean {
     const { codedWidth: width, codedHeight: height } = frame;
     const { gpu, device } = this.#engine;
-    const rows = Math.floor(BAND_PIXELS / width);
+    const rows = Math.floor(PIECE / 4 / width);
     for (let y = 0; y < height; y += rows) {
-      const band = this.#band.subarray(0, Math.min(rows, height - y) * width);
-      // A copy that did not happen leaves this pixel translucent.
-      band.fill(0, -1);
-      copyRect(frame, band, y, width);
-      if (!isOpaque(frame.format === "BGRX" ? band.subarray(-1) : band)) return false;
-      device.uploads.write(buffer, new Uint8Array(band.buffer, 0, band.byteLength), 4 * y * width);
+      const size = 4 * Math.min(rows, height - y) * width;
+      const copy = (piece: Uint8Array) => copyOpaqueRows(frame, new Int32Array(piece.buffer), y);
+      if (!device.uploads.writeMade(buffer, 4 * y * width, size, copy)) return false;
     }
     const entries = [{ binding: 0, resource: { buffer, size: 4 * width * height } }];
     device.commands.pass((pass) => {

@@ -52,26 +52,34 @@ class Packer {
   }
 }
 
-const packers = new WeakMap<Engine, Packer>();
+/** Makes something once for each engine, when it is first needed. */
+function perEngine<T>(make: (engine: Engine) => T): (engine: Engine) => T {
+  const made = new WeakMap<Engine, T>();
+  return (engine) => {
+    const value = made.get(engine) ?? make(engine);
+    made.set(engine, value);
+    return value;
+  };
+}
+
+const packerOf = perEngine(({ gpu }) => new Packer(gpu));
+const senderOf = perEngine((engine) => new RasterSender(engine));
 
 function packing(engine: Engine, source: ImageSource, size: Size): Filling {
-  const packer = packers.get(engine) ?? new Packer(engine.gpu);
-  packers.set(engine, packer);
+  const packer = packerOf(engine);
   const texture = packer.textureOf(source, size);
   return (buffer) => engine.device.commands.pass((pass) => packer.pack(pass, texture, buffer));
 }
 
-function writing(engine: Engine, { data }: ImageData): Filling {
-  return (buffer) => engine.device.uploads.write(buffer, new Uint8Array(data.buffer, data.byteOffset, data.length));
-}
-
-const senders = new WeakMap<Engine, RasterSender>();
-
-function sending(engine: Engine, raster: VideoFrame, otherwise: () => Filling): Filling {
-  const sender = senders.get(engine) ?? new RasterSender(engine);
-  senders.set(engine, sender);
+/** The browser takes several times as long over bytes that are at hand, so only others are left to it. */
+function filling(engine: Engine, source: ImageSource, size: Size, raster: VideoFrame | undefined): Filling {
+  if (holdsSrgbBytes(source)) {
+    const { data } = source;
+    return (buffer) => engine.device.uploads.write(buffer, new Uint8Array(data.buffer, data.byteOffset, data.length));
+  }
+  if (!raster) return packing(engine, source, size);
   return (buffer) => {
-    if (!sender.send(raster, buffer)) otherwise()(buffer);
+    if (!senderOf(engine).send(raster, buffer)) packing(engine, source, size)(buffer);
   };
 }
 
@@ -86,16 +94,10 @@ export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8
   const { core, device } = engine;
   const batch = new Batch();
   const raster = rasterOf(source, [width, height]);
-  const byBrowser = () => packing(engine, source, [width, height]);
   let tensor;
   try {
     tensor = device.commands.batch(batch, () => {
-      // The browser takes several times as long over bytes that are at hand.
-      const fill = holdsSrgbBytes(source)
-        ? writing(engine, source)
-        : raster
-          ? sending(engine, raster, byBrowser)
-          : byBrowser();
+      const fill = filling(engine, source, [width, height], raster);
       core.putShape(shape);
       const made = core.call("allocateTensor", LAYOUTS.uint8.code, shape.length, false);
       fill(engine.bufferOf(made));
