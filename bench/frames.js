@@ -1,5 +1,5 @@
 // Times whole frames, from an image or to a canvas: `browse.py /bench/frames.js path=NAME`.
-//   path=shader    shader-720p onto a canvas
+//   path=shader    shader-720p onto a canvas, and to pixels that are not drawn
 //   path=matting   a VideoFrame through a matting workload (`workload=NAME`) onto a canvas
 //   path=faces     a 4K ImageBitmap to face boxes, by Kiln and by the peer. The workloads folder needs
 //                  ultraface/model.onnx (UltraFace RFB-320) and ultraface/photo.png. With `bitmap=gpu` the bitmap
@@ -31,12 +31,20 @@ async function untilDone(queue) {
   }
 }
 
+function clear(device, canvas) {
+  const view = canvas.getContext("webgpu").getCurrentTexture().createView();
+  const encoder = device.createCommandEncoder();
+  encoder.beginRenderPass({ colorAttachments: [{ view, loadOp: "clear", storeOp: "store" }] }).end();
+  device.queue.submit([encoder.finish()]);
+}
+
 /**
- * `frame_ms` waits for the GPU after each frame; `overlapped_ms` only after the last. `empty_frame_ms` is what the
- * browser takes for a frame in which nothing is drawn.
+ * `frame_ms` waits for the GPU after each frame; `overlapped_ms` only after the last. `cleared_frame_ms` is what
+ * the browser takes for a frame that is only cleared.
  */
 async function timeCanvas(kiln, runs, frame) {
-  const { queue } = await kiln.defaultDevice();
+  const device = await kiln.defaultDevice();
+  const { queue } = device;
   const canvas = document.body.appendChild(document.createElement("canvas"));
   const reads = watchReads();
   const frame_ms = await medianMs(runs, async (i) => (await frame(canvas, i), untilDone(queue)));
@@ -45,13 +53,12 @@ async function timeCanvas(kiln, runs, frame) {
   for (let i = 0; i < runs; i++) await frame(canvas, i);
   await untilDone(queue);
   const overlapped_ms = (performance.now() - start) / runs;
-  const context = canvas.getContext("webgpu");
-  const empty_frame_ms = await medianMs(runs, () => (context.getCurrentTexture(), untilDone(queue)));
+  const cleared_frame_ms = await medianMs(runs, () => (clear(device, canvas), untilDone(queue)));
   const size = `${canvas.width}x${canvas.height}`;
   return {
     frame_ms,
     overlapped_ms,
-    empty_frame_ms,
+    cleared_frame_ms,
     dispatches: dispatches.calls / runs,
     read_backs: reads.calls,
     canvas: size,
@@ -60,11 +67,15 @@ async function timeCanvas(kiln, runs, frame) {
 
 async function shader(kiln, { runs }) {
   const session = await kiln.Session.load("/workloads/shader-720p/model.onnx", { images: { output: {} } });
-  return timeCanvas(kiln, runs, async (canvas, i) => {
-    const { output } = await session.run({ time: new kiln.Tensor("float32", Float32Array.of(i / 60)) });
+  const run = async (i) => (await session.run({ time: new kiln.Tensor("float32", Float32Array.of(i / 60)) })).output;
+  const { queue } = await kiln.defaultDevice();
+  const undrawn_ms = await medianMs(runs, async (i) => ((await run(i)).dispose(), untilDone(queue)));
+  const drawn = await timeCanvas(kiln, runs, async (canvas, i) => {
+    const output = await run(i);
     await kiln.draw(canvas, output);
     output.dispose();
   });
+  return { ...drawn, undrawn_ms };
 }
 
 async function matting(kiln, { runs, workload = "matting-720p-f16" }) {
