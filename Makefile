@@ -94,7 +94,7 @@ $(HUB)/node_modules/package-lock.json: $(HUB)/package-lock.json | setup
 	cp $< $@
 
 size: web
-	@bytes=$$(for file in $(addprefix web/dist/,index.js ort.js kiln.wasm); do gzip -9 < $$file; done | wc -c); \
+	@bytes=$$(for file in $(addprefix web/dist/,index.js ort.js kiln-array-worker.js kiln.wasm); do gzip -9 < $$file; done | wc -c); \
 	echo "the CPU back end adds $$(cat web/dist/kiln-cpu-fma.wasm web/dist/kiln-cpu-worker.js | gzip -9 | wc -c) bytes gzipped where it is used"; \
 	echo "the GPU path is $$bytes bytes gzipped, of $(GZIP_BUDGET) allowed"; test $$bytes -le $(GZIP_BUDGET)
 

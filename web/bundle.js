@@ -1,4 +1,4 @@
-// Bundles web/src into index.js, ort.js and kiln-cpu-worker.js in web/dist.
+// Bundles web/src into index.js, ort.js and the workers' scripts in web/dist.
 import { build } from "esbuild";
 
 const common = {
@@ -31,4 +31,5 @@ await Promise.all([
     outfile: "dist/kiln-cpu-worker.js",
     banner: { js: cpuNotice },
   }),
+  build({ ...common, entryPoints: ["src/gpu/spares_worker.ts"], outfile: "dist/kiln-array-worker.js" }),
 ]);

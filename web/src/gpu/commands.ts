@@ -74,8 +74,8 @@ export class Commands {
     this.device.queue.writeBuffer(buffer, offset, data as Uint8Array<ArrayBuffer>);
   }
 
-  copy(from: GPUBuffer, to: GPUBuffer, toOffset: number, size: number): void {
-    this.#open().copyBufferToBuffer(from, 0, to, toOffset, size);
+  copy(from: GPUBuffer, to: GPUBuffer, toOffset: number, size: number, fromOffset = 0): void {
+    this.#open().copyBufferToBuffer(from, fromOffset, to, toOffset, size);
     this.#copied.add(from).add(to);
   }
 

@@ -1,10 +1,13 @@
 import { about, type Check, passed } from "../errors.js";
 import { type Commands, type Piece, roundUp } from "./commands.js";
 import type { Nudger, Pace } from "./nudger.js";
+import { touched } from "./pages.js";
 import { Shelf, sizeClass } from "./shelf.js";
+import { spares } from "./spares.js";
 
 const SHELF_BYTES = 128 << 20;
-const PAGE = 4096;
+/** The page copies one part of a result while the browser's GPU process hands over the next. */
+const PART = 4 << 20;
 /** A low guess at how fast the browser moves mapped data to the page. */
 const BYTES_PER_MS = 1e6;
 /** How long a failed mapping waits to hear that the device is lost. */
@@ -26,13 +29,17 @@ export class Downloads {
 
   /** Adds the copy to the current batch. No piece is empty. */
   stage(pieces: readonly Piece[]): Staged {
-    return pieces.map(({ buffer, offset, size }) => {
-      const capacity = Math.min(sizeClass(size), this.#commands.device.limits.maxBufferSize);
-      const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-      const staging = this.shelf.take(capacity) ?? this.#commands.createBuffer({ size: capacity, usage });
-      this.#commands.copy(buffer, staging, 0, roundUp(size, 4));
-      return { buffer: staging, offset, size };
-    });
+    const staged: Piece[] = [];
+    for (const piece of pieces) {
+      for (let start = 0; start < piece.size; start += PART) {
+        const size = Math.min(PART, piece.size - start);
+        const descriptor = { size: sizeClass(size), usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST };
+        const buffer = this.shelf.take(descriptor.size) ?? this.#commands.createBuffer(descriptor);
+        this.#commands.copy(piece.buffer, buffer, 0, roundUp(size, 4), start);
+        staged.push({ buffer, offset: piece.offset + start, size });
+      }
+    }
+    return staged;
   }
 
   discard(staged: Staged): void {
@@ -43,16 +50,13 @@ export class Downloads {
   async read(staged: Staged, check: Check, pace: Pace): Promise<ArrayBuffer> {
     try {
       const total = staged.reduce((sum, { size }) => sum + size, 0);
-      const mapped = Promise.all(
-        staged.map(({ buffer, size }) => buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4))),
-      );
+      const mappings = staged.map(({ buffer, size }) => buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4)));
       const [, data] = await Promise.all([
-        this.#nudger.wait(mapped, pace, total / BYTES_PER_MS),
-        this.#allocate(total),
+        this.#nudger.wait(Promise.all(mappings), pace, total / BYTES_PER_MS),
+        this.#gather(staged, mappings, total),
       ]);
       await passed(check);
-      for (const { buffer, offset, size } of staged) {
-        data.set(new Uint8Array(buffer.getMappedRange(0, roundUp(size, 4)), 0, size), offset);
+      for (const { buffer } of staged) {
         buffer.unmap();
         this.shelf.put(buffer);
       }
@@ -65,14 +69,12 @@ export class Downloads {
     }
   }
 
-  /** Fresh memory costs more to touch than to fill, so its pages are touched while the GPU works. */
-  async #allocate(size: number): Promise<Uint8Array<ArrayBuffer>> {
-    // Lets the browser send the request for the mapping first.
-    await Promise.resolve();
-    const data = new Uint8Array(size);
-    for (let page = 1; page * PAGE < size; page++) {
-      data[page * PAGE] = 0;
-      if (page % 64 === 0) this.#nudger.nudge();
+  async #gather(staged: Staged, mappings: readonly Promise<unknown>[], total: number) {
+    // Even with no spare, this wait lets the browser send the requests for the mappings first.
+    const data = new Uint8Array((await spares.take(total)) ?? touched(total, () => this.#nudger.nudge()));
+    for (const [index, { buffer, offset, size }] of staged.entries()) {
+      await mappings[index];
+      data.set(new Uint8Array(buffer.getMappedRange(0, roundUp(size, 4)), 0, size), offset);
     }
     return data;
   }
