@@ -4,7 +4,7 @@
 //   python3 bench/browse.py /bench/kernel_sweep.js [top=5]
 
 const REPEATS = 8;
-const WARM_UP_MS = 2500;
+const WARM_UP_MS = 8000;
 const BUFFER_BYTES = 1 << 28;
 const WEIGHTS = 1;
 const align = (bytes) => Math.ceil(bytes / 256) * 256;
@@ -73,7 +73,7 @@ export default async function kernelSweep({ top = 5, file = "sweep.json" }, prin
   const pipelines = await Promise.all(sources.map(compile));
   const compile_ms = performance.now() - start;
   const buffers = Array.from({ length: 6 }, () => filledBuffer(device));
-  // An idle GPU lowers its clock, and takes a while to raise it.
+  // An idle GPU lowers its clock, and may keep it low through three seconds of work.
   for (const end = performance.now() + WARM_UP_MS; performance.now() < end;) {
     await timeLayer(device, pipelines, buffers, layers.at(-1).variants);
   }
