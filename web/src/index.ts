@@ -7,6 +7,7 @@ export { type Benchmark, benchmark, type BenchmarkOptions } from "./benchmark.js
 export type { Profile, Trial, Verification } from "./checks.js";
 export type { DataOf, DType } from "./dtype.js";
 export type { Backend } from "./fallback.js";
+export { type CachedModel, cachedModels, deleteCachedModel } from "./files/cache/manage.js";
 export { draw, type DrawOptions } from "./media/draw.js";
 export type { ImageOptions } from "./media/options.js";
 export { toPixels } from "./media/pixels.js";

@@ -215,14 +215,14 @@ test("a location outside the model's folder is refused, and never requested", as
 });
 
 test("the cache saves the second download, follows the server, and keeps nothing broken", async () => {
-  const visits = await withServer(async ({ open, serve, isRight, requests }) => {
+  const visits = await withServer(async ({ kiln, open, serve, isRight, requests }) => {
     const visit = async (settings) => {
-      await serve(settings);
+      await serve({ ...settings, ranges: !settings.shorten });
       const warnings = [];
       const loading = open("external.onnx", { cache: true, onWarning: (warning) => warnings.push(warning) });
       const right = await isRight(loading).catch(() => false);
       const downloads = (await requests()).filter((request) => request.startsWith("GET")).length;
-      const cached = (await (await caches.open("kiln-onnx")).keys()).length;
+      const cached = (await kiln.cachedModels()).length;
       return [right, downloads, cached, warnings.length];
     };
     return {
@@ -240,11 +240,11 @@ test("the cache saves the second download, follows the server, and keeps nothing
     cut: [false, 2, 0, 0],
     short: [false, 2, 0, 0],
     noValidators: [true, 2, 0, 2],
-    first: [true, 2, 2, 0],
-    second: [true, 0, 2, 0],
-    offline: [true, 0, 2, 0],
-    changed: [true, 2, 2, 0],
-    again: [true, 0, 2, 0],
+    first: [true, 2, 1, 0],
+    second: [true, 0, 1, 0],
+    offline: [true, 0, 1, 0],
+    changed: [true, 2, 1, 0],
+    again: [true, 0, 1, 0],
   });
 });
 

@@ -1,8 +1,9 @@
-import { about, messageOf } from "../errors.js";
+import { about } from "../errors.js";
 import { Gate } from "../turns.js";
+import { CachedLoad } from "./cache/load.js";
 import { addressOf, openOnDisk } from "./disk.js";
 import { ModelFile, storedBlob } from "./file.js";
-import { fetchOk, fromCache, peekInto, toCache } from "./network.js";
+import { beside, fetchOk, peekInto, withoutDot } from "./network.js";
 import { holdOutline, type Weight } from "./outline.js";
 
 /** A file: its address, or its contents. Contents are not copied, and must stay unchanged while the session lives. */
@@ -11,7 +12,7 @@ export type FileSource = string | URL | Blob | ReadableStream<Uint8Array> | Arra
 export interface FileOptions {
   /** Files of weights that are not beside the model's URL, by the locations that the model gives. */
   readonly externalData?: Readonly<Record<string, FileSource>>;
-  /** Keeps downloads in the browser's cache "kiln-onnx", and uses them while the server has the same files. */
+  /** Keeps downloads in the browser's cache "kiln-onnx", and uses them while the server has the same files or is unavailable. */
   readonly cache?: boolean;
   /** Counts the bytes of all files. `loaded` reaches `total` in the last call, when the session is ready. */
   readonly onProgress?: (progress: { readonly loaded: number; readonly total: number | undefined }) => void;
@@ -26,9 +27,7 @@ const DOWNLOADS_AT_ONCE = 6;
 const COPIED_BYTES = 1024;
 /** Constants up to this size may be folded on the CPU. */
 const FOLDED_BYTES = 32 << 10;
-const CACHE_PIECE = 4 << 20;
 
-const withoutDot = (location: string) => location.replace(/^\.\//, "");
 const isAddress = (source: FileSource) => typeof source === "string" || source instanceof URL;
 
 function bytesOf(source: FileSource): Uint8Array | undefined {
@@ -39,11 +38,12 @@ function bytesOf(source: FileSource): Uint8Array | undefined {
   throw new TypeError(`expected a URL, a Blob, a stream or bytes for a file, got ${kind}`);
 }
 
-/** Nothing for a location that the core will refuse, or a model whose URL has no folder. */
-function beside(model: URL, location: string): URL | undefined {
-  const parts = location.split(/[/\\]/);
-  if (/[:%\0]/.test(location) || parts[0] === "" || parts.includes("..") || !model.pathname.startsWith("/")) return;
-  return new URL(parts.map(encodeURIComponent).join("/"), model);
+function cachedLoad(model: FileSource, { externalData = {} }: FileOptions): CachedLoad {
+  const addresses = new Map<string, URL>();
+  for (const [location, source] of [["", model] as const, ...Object.entries(externalData)]) {
+    if (isAddress(source)) addresses.set(withoutDot(location), addressOf(source));
+  }
+  return new CachedLoad(addresses, model instanceof Blob ? model : bytesOf(model));
 }
 
 interface Entry {
@@ -62,17 +62,32 @@ export class ModelFiles {
   readonly #stop = new AbortController();
   readonly #downloads = new Gate(DOWNLOADS_AT_ONCE);
   readonly #memory = { left: MEMORY_BYTES };
-  readonly #uncached: { file: ModelFile; url: URL; headers: Headers }[] = [];
-  readonly #cache: boolean;
+  #cache: CachedLoad | undefined;
   #onProgress: FileOptions["onProgress"];
   /** Resolves when the core can read the model, while its weights may still be arriving. */
   readonly readable: Promise<void>;
 
   /** Starts the downloads, and stops them if `use` fails. */
   static async during<T>(model: FileSource, options: FileOptions, use: (files: ModelFiles) => Promise<T>): Promise<T> {
+    const cache = options.cache ? cachedLoad(model, options) : undefined;
+    const attempt = () => ModelFiles.#attempt(model, options, cache, use);
+    return attempt().catch((error: unknown) => {
+      // A stream cannot be read twice.
+      const sources = [model, ...Object.values(options.externalData ?? {})];
+      if (sources.some((source) => source instanceof ReadableStream) || !cache?.fallBack()) throw error;
+      return attempt();
+    });
+  }
+
+  static async #attempt<T>(
+    model: FileSource,
+    options: FileOptions,
+    cache: CachedLoad | undefined,
+    use: (files: ModelFiles) => Promise<T>,
+  ): Promise<T> {
     const { signal } = options;
     signal?.throwIfAborted();
-    const files = new ModelFiles(model, options);
+    const files = new ModelFiles(model, options, cache);
     const abort = () => files.#fail(signal?.reason);
     signal?.addEventListener("abort", abort);
     try {
@@ -81,18 +96,22 @@ export class ModelFiles {
       files.#fail(error);
       throw files.#stop.signal.reason;
     } finally {
-      files.#onProgress = undefined;
+      files.#onProgress = files.#cache = undefined;
       signal?.removeEventListener("abort", abort);
     }
   }
 
-  private constructor(model: FileSource, { externalData = {}, cache = false, onProgress }: FileOptions) {
+  private constructor(
+    model: FileSource,
+    { externalData = {}, onProgress }: FileOptions,
+    cache: CachedLoad | undefined,
+  ) {
     this.#given = new Map(Object.entries(externalData).map(([location, file]) => [withoutDot(location), file]));
     const inMemory = [model, ...this.#given.values()].map(bytesOf).every(Boolean);
     this.#cache = cache;
     this.#onProgress = onProgress;
     this.#url = isAddress(model) ? addressOf(model) : undefined;
-    this.#model = this.#open("the model", model);
+    this.#model = this.#open("", model);
     this.readable = inMemory ? Promise.resolve() : this.#outline();
     this.readable.catch((error: unknown) => this.#fail(error));
   }
@@ -125,12 +144,7 @@ export class ModelFiles {
 
   /** The session is ready, which shows that the downloads are sound. */
   async succeed(warn: (message: string) => void): Promise<void> {
-    for (const { file, url, headers } of this.#uncached.splice(0)) {
-      await toCache(url, headers, streamOf(file, this.#stop.signal)).catch((error: unknown) => {
-        this.#stop.signal.throwIfAborted();
-        warn(`Kiln cannot cache ${url.href}: ${messageOf(error)}`);
-      });
-    }
+    await this.#cache?.succeed(this.#stop.signal, warn);
     const total = this.#entries.reduce((sum, { file }) => sum + (file.size ?? 0), 0);
     this.#onProgress?.({ loaded: total, total });
   }
@@ -175,12 +189,14 @@ export class ModelFiles {
     const given = this.#given.get(key);
     const source = given ?? (this.#url && beside(this.#url, key));
     if (source === undefined) return undefined;
-    entry = this.#open(`the external data "${location}"`, source, given === undefined ? this.#url : undefined);
+    entry = this.#open(key, source, given === undefined ? this.#url : undefined);
     this.#external.set(key, entry);
     return entry;
   }
 
-  #open(name: string, source: FileSource, foundBeside?: URL): Entry {
+  /** The model's own file has an empty location. */
+  #open(location: string, source: FileSource, foundBeside?: URL): Entry {
+    const name = location ? `the external data "${location}"` : "the model";
     const file = new ModelFile(name, () => this.#report());
     const failing = (subject: string) => (error: unknown) => this.#fail(about(`cannot read ${subject}`, error));
     const bytes = bytesOf(source);
@@ -189,24 +205,24 @@ export class ModelFiles {
     if (source instanceof ReadableStream) file.receive(source, this.#memory, this.#stop.signal).catch(failing(name));
     if (isAddress(source)) {
       const url = addressOf(source);
-      this.#downloads.pass(() => this.#download(file, url, foundBeside)).catch(failing(`${name} at ${url.href}`));
+      this.#downloads
+        .pass(() => this.#download(file, location, url, foundBeside))
+        .catch(failing(`${name} at ${url.href}`));
     }
     return { file, weights: [], needed: 0 };
   }
 
-  async #download(file: ModelFile, url: URL, foundBeside: URL | undefined): Promise<void> {
+  async #download(file: ModelFile, location: string, url: URL, foundBeside: URL | undefined): Promise<void> {
     const { signal } = this.#stop;
     const stored = await openOnDisk(url, foundBeside);
     if (stored) return file.fill(stored);
-    const cached = this.#cache && (await fromCache(url, signal));
-    if (cached) return file.fill(storedBlob(cached));
-    const response = await fetchOk(url, { signal, cache: this.#cache ? "no-store" : "default" });
+    const response = await (this.#cache?.open(location, url, file, signal) ?? fetchOk(url, { signal }));
+    if (response instanceof Blob) return file.fill(storedBlob(response));
     const { headers, body } = response;
     // The server of a single-page application answers so for any file that it lacks.
     if (foundBeside && headers.get("Content-Type")?.startsWith("text/html")) throw new Error("it is an HTML page");
     file.announced = Number(headers.get("Content-Length")) || undefined;
     file.peek = peekInto(response, signal);
-    if (this.#cache) this.#uncached.push({ file, url, headers });
     await file.receive(body ?? new Blob().stream(), this.#memory, signal);
   }
 
@@ -231,17 +247,4 @@ const isSound = ({ offset, size }: Weight) => Math.min(offset, size) >= 0 && Num
 
 export function tooShort({ name, size = 0 }: ModelFile, needed: number): Error {
   return new Error(`${name} is too short: it has ${size} bytes, and its tensors need ${needed}`);
-}
-
-function streamOf(file: ModelFile, signal: AbortSignal): ReadableStream<Uint8Array> {
-  let offset = 0;
-  return new ReadableStream({
-    async pull(controller) {
-      signal.throwIfAborted();
-      const piece = await file.read(offset, CACHE_PIECE);
-      offset += piece.length;
-      if (piece.length > 0) controller.enqueue(piece);
-      else controller.close();
-    },
-  });
 }

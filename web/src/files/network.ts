@@ -1,16 +1,27 @@
 import type { Peek } from "./file.js";
 
-const CACHE = "kiln-onnx";
-const VALIDATORS = ["ETag", "Last-Modified"];
+export type Download = Pick<Response, "url" | "headers"> & { readonly body: ReadableStream<Uint8Array> | null };
 
-export async function fetchOk(url: URL, init?: RequestInit): Promise<Response> {
-  const response = await fetch(url, init);
+export const withoutDot = (location: string): string => location.replace(/^\.\//, "");
+
+/** Nothing for a location that the core will refuse, or a model whose URL has no folder. */
+export function beside(model: URL, location: string): URL | undefined {
+  const parts = location.split(/[/\\]/);
+  if (/[:%\0]/.test(location) || parts[0] === "" || parts.includes("..") || !model.pathname.startsWith("/")) return;
+  return new URL(parts.map(encodeURIComponent).join("/"), model);
+}
+
+export function checked(response: Response): Response {
   if (!response.ok) throw new Error(`the server answered ${response.status}`);
   return response;
 }
 
+export async function fetchOk(url: URL, init?: RequestInit): Promise<Response> {
+  return checked(await fetch(url, init));
+}
+
 /** Range requests for the file that `response` is the download of, if its server offers them. */
-export function peekInto(response: Response, signal: AbortSignal): Peek | undefined {
+export function peekInto(response: Download, signal: AbortSignal): Peek | undefined {
   if (response.headers.get("Accept-Ranges") !== "bytes") return undefined;
   let refused = false;
   return async (offset, size) => {
@@ -33,26 +44,4 @@ export function peekInto(response: Response, signal: AbortSignal): Peek | undefi
     refused = true;
     return undefined;
   };
-}
-
-/** The cached file, unless its server now has another or none. A server that cannot be reached is not asked. */
-export async function fromCache(url: URL, signal: AbortSignal): Promise<Blob | undefined> {
-  try {
-    const cached = await (await caches.open(CACHE)).match(url);
-    if (!cached) return undefined;
-    const current = await fetch(url, { method: "HEAD", cache: "no-store", signal }).catch(() => undefined);
-    const agrees = (name: string) => cached.headers.get(name) === current?.headers.get(name);
-    return !current || (current.ok && VALIDATORS.every(agrees)) ? await cached.blob() : undefined;
-  } catch {
-    // Storing the download fails in the same way, and says so.
-    return undefined;
-  }
-}
-
-/** `given` are the headers of the download. */
-export async function toCache(url: URL, given: Headers, body: ReadableStream<Uint8Array>): Promise<void> {
-  const headers = [...given].filter(([name]) => VALIDATORS.some((validator) => validator.toLowerCase() === name));
-  if (headers.length === 0) throw new Error(`its server sends no ${VALIDATORS.join(" or ")}`);
-  if (typeof caches === "undefined") throw new Error("there is no Cache API here");
-  await (await caches.open(CACHE)).put(url, new Response(body, { headers }));
 }
