@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
@@ -112,11 +112,23 @@ test("runs as webpack builds it", async () => {
 test("runs in Node, on files by path, and follows no link out of a model's folder", async () => {
   for (const folder of ["linked", "alone"]) cpSync(join(project, "external.onnx"), join(project, folder, "model.onnx"));
   symlinkSync("../ramp.bin", join(project, "linked/ramp.bin"));
-  const models = ["external.onnx", "linked/model.onnx", "alone/model.onnx"];
-  const [result, external, linked, alone] = JSON.parse(
+  // A Hugging Face cache, in which the weights are in the store that its repositories share.
+  mkdirSync(join(project, "hub/models--a--b/snapshots/1/onnx"), { recursive: true });
+  cpSync(join(project, "external.onnx"), join(project, "hub/models--a--b/blobs/m"));
+  cpSync(join(project, "ramp.bin"), join(project, "hub/blobs/00/w"));
+  symlinkSync("../../blobs/00/w", join(project, "hub/models--a--b/blobs/w"));
+  symlinkSync("../../../blobs/m", join(project, "hub/models--a--b/snapshots/1/onnx/model.onnx"));
+  symlinkSync("../../../blobs/w", join(project, "hub/models--a--b/snapshots/1/onnx/ramp.bin"));
+  const models = [
+    "external.onnx",
+    "hub/models--a--b/snapshots/1/onnx/model.onnx",
+    "linked/model.onnx",
+    "alone/model.onnx",
+  ];
+  const [result, external, inHub, linked, alone] = JSON.parse(
     await run("node", ["in_node.js", ...models], { env: ON_LAVAPIPE }),
   );
-  assert.deepEqual([result, external], [RESULT, 5_000_003]);
+  assert.deepEqual([result, external, inHub], [RESULT, 5_000_003, 5_000_003]);
   assert.match(linked, /"ramp.bin".*leads out of the model's folder/);
   assert.match(alone, /"ramp.bin".*no such file/);
 });

@@ -10,10 +10,10 @@ interface Handle {
 interface Modules {
   "fs/promises": {
     open(path: string): Promise<Handle>;
-    realpath(path: URL): Promise<string>;
+    realpath(path: URL | string): Promise<string>;
     stat(path: string): Promise<{ size: number; mtimeMs: number; isFile(): boolean }>;
   };
-  path: { sep: string; join(...parts: string[]): string };
+  path: { sep: string; join(...parts: string[]): string; dirname(path: string): string };
   url: { pathToFileURL(path: string): URL };
 }
 
@@ -30,14 +30,30 @@ export function addressOf(name: string | URL): URL {
   return (isPath ? node?.getBuiltinModule?.("url").pathToFileURL(name) : undefined) ?? new URL(name, base);
 }
 
-/** Nothing, unless this is Node and the URL names a file. With `beside`, no link may lead out of that file's folder. */
+/** Whether a model may read the file whose real path is `path`. src/runtime/native/files.cpp has the same rule. */
+async function belongsTo(
+  model: URL,
+  path: string,
+  fs: Modules["fs/promises"],
+  paths: Modules["path"],
+): Promise<boolean> {
+  const isWithin = (...folder: string[]) => path.startsWith(paths.join(...folder, paths.sep));
+  const folder = await fs.realpath(new URL(".", model));
+  if (isWithin(folder) || paths.dirname(path) === paths.dirname(await fs.realpath(model))) return true;
+  // Hugging Face's snapshots link to the blobs of their repository, and those may link to the blobs of the whole cache.
+  const parts = folder.split(paths.sep);
+  return parts.some((part, i) => {
+    const repository = parts.slice(0, i).join(paths.sep);
+    return part === "snapshots" && (isWithin(repository, "blobs") || isWithin(repository, "..", "blobs"));
+  });
+}
+
+/** Nothing, unless this is Node and the URL names a file. With `beside`, it must belong to that model. */
 export async function openOnDisk(url: URL, beside?: URL): Promise<Stored | undefined> {
   if (url.protocol !== "file:" || !node?.getBuiltinModule) return undefined;
   const [fs, paths] = [node.getBuiltinModule("fs/promises"), node.getBuiltinModule("path")];
   const path = await fs.realpath(url);
-  if (beside && !path.startsWith(paths.join(await fs.realpath(new URL(".", beside)), paths.sep))) {
-    throw new Error("it leads out of the model's folder");
-  }
+  if (beside && !(await belongsTo(beside, path, fs, paths))) throw new Error("it leads out of the model's folder");
   const status = await fs.stat(path);
   if (!status.isFile()) throw new Error("it is not a regular file");
   const read = async (offset: number, size: number) => {
