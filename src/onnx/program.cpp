@@ -2,6 +2,7 @@
 
 #include "onnx/image_edges.h"
 #include "onnx/lowering.h"
+#include "onnx/recognise_atan2.h"
 #include "onnx/tensor_reader.h"
 
 namespace kiln::onnx {
@@ -42,6 +43,7 @@ Program load(ModelProto model, const LoadOptions& options) {
       lowering.lower(graph, {.opsets = &code->model.opsets}, lowering.new_values(program.inputs.size()));
   lowering.require_supported();
   lowering.emit({}, Step::Move, outputs, lowering.new_values(outputs.size()));
+  recognise_atan2(*code);
   analyse_uses(*code, static_cast<int>(program.inputs.size()));
 
   for (const ValueInfo& input : program.inputs) check_input(input);

@@ -1,7 +1,6 @@
 // Arithmetic, comparisons, logic and the elementary functions.
 #include <numbers>
 
-#include "expr/rewrite.h"
 #include "onnx/operators/families.h"
 
 namespace kiln::onnx::ops {
@@ -142,29 +141,10 @@ Tensor bit_shift(const Node& node) {
   return apply_binary(node, Types::Integers, left ? Binary(operator<<) : Binary(operator>>));
 }
 
-/// The formula of `x`, where that is a map that ends in `op`.
-Expr formula_ending_in(Op op, const Tensor& x) {
-  const Definition& definition = x.definition();
-  return definition.kind == Kind::Map && definition.body[0].op() == op ? definition.body[0] : Expr();
-}
-
-/// PyTorch exports atan2(y, x) as Where(x < 0, ..., Atan(y / x)), which is NaN at the origin, where atan2 is 0. The
-/// phase of a silent spectrum gets there or not by the luck of rounding, and one NaN spoils a vocoder's whole output.
-Tensor with_angle_at_origin(const Tensor& condition, const Tensor& angle) {
-  const Expr test = formula_ending_in(Op::Less, condition);
-  const Expr arc = formula_ending_in(Op::Atan, angle);
-  if (!test.defined() || !test.arg(1).is(0) || !arc.defined() || arc.arg(0).op() != Op::Load) return angle;
-  const Expr slope = formula_ending_in(Op::Div, angle.graph().tensor(arc.arg(0)->id));
-  if (!slope.defined() || slope.arg(1) != test.arg(0) || arc.arg(0)->args != vars_over(angle.shape())) return angle;
-  const Expr is_origin = eq(slope.arg(0), 0) && eq(slope.arg(1), 0);
-  return angle.graph().map(angle.dtype(), angle.shape(),
-                           [&](const Index& at) { return select(substitute(is_origin, at), 0, angle(at)); });
-}
-
 Tensor where(const Node& node) {
   const Tensor condition = typed_input(node, 0, Types::Bool);
   const Tensor a = node.input(1);
-  return elementwise(a.dtype(), {condition, a, with_angle_at_origin(condition, input_like(node, 2, a))},
+  return elementwise(a.dtype(), {condition, a, input_like(node, 2, a)},
                      [](const Exprs& v) { return select(v[0], v[1], v[2]); });
 }
 

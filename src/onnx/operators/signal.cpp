@@ -46,7 +46,12 @@ Tensor fourier(DType dtype, const Tensor& x, const Transform& transform) {
         // A one-sided spectrum leaves out the mirror image of each inner frequency.
         return to_real ? select(step[0] > 0 && step[0] * 2 < length, turn * 2, turn) : turn;
       });
-  return inverse ? elementwise(dtype, sums, [&](const Expr& sum) { return sum / length; }) : sums;
+  if (inverse) return elementwise(dtype, sums, [&](const Expr& sum) { return sum / length; });
+  if (parts == 2) return sums;
+  // The first and middle bins of a real signal are real. A sum of products with 0 may give -0, whose phase is 2π away.
+  return graph.map(dtype, shape, [&](const Index& at) {
+    return select(eq(at[last], 1) && eq(at[axis] * 2 % length, 0), 0, sums(at));
+  });
 }
 
 Tensor dft(const Node& node) {

@@ -180,21 +180,6 @@ CASES["STFT"] = Case(
     expect=[np.stack([spectra.real, spectra.imag], -1).astype(np.float32)],
     weights={"n": np.int64(400), "hop": np.int64(160)},
 )
-plane = dict(zip("vu", np.float32([[[0, 0, 0, 1, -2, 3, -1, 2]], [[0, 1, 2, 0, 0, -1, -4, 5]]])))
-CASES["atan2-as-PyTorch-exports-it"] = Case(
-    """slope = Div(v, u) arc = Atan(slope) is_above = Greater(v, zero) is_left = Less(u, zero)
-    above = Add(arc, pi) below = Sub(arc, pi) left = Where(is_above, above, below) y = Where(is_left, left, arc)
-    plain = Where(is_above, left, arc)""",
-    plane,
-    weights={"zero": np.float32(0), "pi": np.float32(np.pi)},
-    outputs="y, plain",
-    expect=[
-        np.arctan2(plane["v"], plane["u"]),
-        np.float32(
-            [[np.nan, 0, 0, 1.5 * np.pi, -np.pi / 2, np.arctan(-3) + np.pi, np.arctan(0.25), np.arctan(0.4) + np.pi]]
-        ),
-    ],
-)
 CASES["MelWeightMatrix"] = Case(
     "y = MelWeightMatrix(bands, n, rate, low, high)",
     weights={

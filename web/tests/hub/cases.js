@@ -1,7 +1,8 @@
 // What is asked of each model. The same code runs in Node on ONNX Runtime's CPU, and in a page on Kiln.
 //
 // A case gets `transformers`, `ort`, `device`, the `folder` of the models and `read` for its files. What it returns is
-// compared exactly, except that real numbers may differ by `tolerance` times the largest of their list.
+// compared exactly, except that real numbers may differ by `tolerance` times the largest of their list. A `sound` is
+// compared by its loudness and its spectrogram.
 
 const FLOAT32 = 1e-4;
 
@@ -67,9 +68,9 @@ async function transcribe(transcriber, { read }) {
 }
 
 /** A case that runs one file through the API of onnxruntime-web. */
-function direct(model, file, feeds, { describe = (outputs) => outputs, ...rest }) {
+function direct(model, file, feeds, { describe = (outputs) => outputs, options = {}, ...rest }) {
   async function run(host) {
-    const session = await host.ort.InferenceSession.create(`${host.folder}/${model}/${file}`);
+    const session = await host.ort.InferenceSession.create(`${host.folder}/${model}/${file}`, options);
     const outputs = Object.entries(await session.run(await feeds(host)));
     return describe(Object.fromEntries(outputs.map(([name, { data }]) => [name, Array.from(data, Number)])));
   }
@@ -95,12 +96,26 @@ function kokoroFeeds({ ort: { Tensor } }) {
   };
 }
 
+/** "The house is small." in the voice af_heart, which has a style for each length of text. */
+async function kokoroSentence({ ort: { Tensor }, read }) {
+  const { vocab } = JSON.parse(new TextDecoder().decode(await read("kokoro/tokenizer.json"))).model;
+  const ids = Array.from("ðə hˈaʊs ɪz smˈɔːl.", (phoneme) => vocab[phoneme]);
+  const styles = new Float32Array((await read("af_heart.bin")).buffer);
+  return {
+    input_ids: new Tensor("int64", [0, ...ids, 0], [1, ids.length + 2]),
+    style: new Tensor("float32", styles.slice(ids.length * 256, (ids.length + 1) * 256), [1, 256]),
+    speed: new Tensor("float32", [1]),
+  };
+}
+
 const miniLm = (precision, options) =>
   piped("feature-extraction", "all-MiniLM-L6-v2", embed, { precision, ...options });
 // Float16 rounds each step to 11 bits. Dynamic quantisation rounds activations to 8, so that a difference in the last
 // place of a float can become a whole step.
 const FLOAT16 = { tolerance: 1e-2 };
 const DYNAMIC = { tolerance: 5e-2 };
+// Where a vocoder's phases follow rounding errors, its samples differ and its sound does not.
+const SOUND = { describe: ({ waveform }) => ({ sound: waveform }), tolerance: 8e-2 };
 
 export const CASES = {
   minilm: miniLm("fp32", { quick: true }),
@@ -122,8 +137,12 @@ export const CASES = {
     scope: "The waveform, without noise",
   }),
   kokoro: direct("kokoro", "onnx/model_comparable.onnx", kokoroFeeds, { scope: "The waveform, as below" }),
-  "kokoro-unchanged": direct("kokoro", "onnx/model.onnx", kokoroFeeds, {
-    describe: ({ waveform }) => ({ text: `${waveform.filter(Number.isFinite).length} finite samples` }),
+  "kokoro-unchanged": direct("kokoro", "onnx/model.onnx", kokoroSentence, SOUND),
+  "kokoro-unchanged-cpu": direct("kokoro", "onnx/model.onnx", kokoroSentence, {
+    ...SOUND,
+    options: { executionProviders: ["cpu"] },
+    task: "text-to-speech, on the CPU back end",
+    quick: true,
   }),
   "kokoro-q8": direct("kokoro", "onnx/model_quantized_spectrum.onnx", kokoroFeeds, {
     ...DYNAMIC,

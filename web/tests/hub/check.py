@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from browse import Json, add_options, browse
+from numpy.typing import NDArray
 from prepare import MODELS
 
 HERE = Path(__file__).resolve().parent
@@ -45,6 +46,23 @@ def relative_error(expected: list[float], actual: list[float | None]) -> float:
     return float(np.abs(np.subtract(expected, np.array(actual))).max() / np.abs(expected).max())
 
 
+def spectrogram(samples: NDArray[np.float64]) -> NDArray[np.float64]:
+    frames = np.lib.stride_tricks.sliding_window_view(samples, 512)[::128]
+    return np.abs(np.fft.rfft(frames * np.hanning(512)))
+
+
+def sound_errors(expected: list[float], actual: list[float | None]) -> dict[str, float]:
+    """As shares of the expected root mean square, and of the expected spectrogram's norm."""
+    if len(expected) != len(actual) or None in actual:
+        return {"loudness": float("inf"), "spectrogram": float("inf")}
+    wanted, heard = np.array(expected), np.array(actual)
+    norm = np.linalg.norm
+    return {
+        "loudness": float(abs(norm(heard) / norm(wanted) - 1)),
+        "spectrogram": float(norm(spectrogram(heard) - spectrogram(wanted)) / norm(spectrogram(wanted))),
+    }
+
+
 def session_faults(session: Json) -> Iterator[str]:
     runs = session["runs"]
     if on_host := [note for run in runs for note in run["host_nodes"]]:
@@ -58,16 +76,21 @@ def compare(expected: Json, actual: Json, tolerance: float) -> Json:
     if "failed" in actual:
         return {"faults": [actual["failed"]]}
     faults = [fault for session in actual["sessions"] for fault in session_faults(session)]
-    errors = {}
+    errors: dict[str, float] = {}
+    scope = ""
     for key, value in expected.items():
-        if is_numbers(value):
+        if key == "sound":
+            errors |= (heard := sound_errors(value, actual["outputs"][key]))
+            scope = f"Unchanged: loudness within {heard['loudness']:.1%}, spectrogram {heard['spectrogram']:.1%}"
+        elif is_numbers(value):
             errors[key] = relative_error(value, actual["outputs"][key])
         elif value != actual["outputs"][key]:
             faults.append(f"{key}: expected {value!r}, got {actual['outputs'][key]!r}")
     faults += [
         f"{key}: the error is {error:.1e}, over {tolerance:g}" for key, error in errors.items() if error > tolerance
     ]
-    return {"faults": faults, "error": max(errors.values(), default=None), "text": expected.get("text", "")}
+    worst = max(errors.values(), default=None)
+    return {"faults": faults, "error": worst, "text": expected.get("text", ""), "scope": scope}
 
 
 def write_table(page: Path, cases: Json, results: Path) -> None:
@@ -80,7 +103,7 @@ def write_table(page: Path, cases: Json, results: Path) -> None:
         text = " ".join(result["text"].split())
         cells = [f"`{MODELS[case['model']].repository}`", case["task"], case["precision"]]
         cells += ["", ""] if result["error"] is None else [f"{result['error']:.0e}", f"{case['tolerance']:.0e}"]
-        cells.append(f'"{text}"' if text else case.get("scope", ""))
+        cells.append(f'"{text}"' if text else result.get("scope") or case.get("scope", ""))
         rows += f"| {' | '.join(cells)} |\n"
     before, _, table_and_after = page.read_text().partition(TABLE_HEAD)
     after = f"\n{table_and_after}".partition("\n\n")[2]
@@ -114,7 +137,7 @@ def main() -> int:
         failed |= bool(result["faults"])
         error = "" if result.get("error") is None else f", error {result['error']:.1e}"
         verdict = "FAILED: " + "; ".join(result["faults"]) if result["faults"] else f"ok{error}"
-        print(f"{name}: {verdict}", result.get("text", ""), flush=True)
+        print(f"{name}: {verdict}", result.get("text") or result.get("scope", ""), flush=True)
     if options.page:
         write_table(options.page, cases, results)
     return failed
