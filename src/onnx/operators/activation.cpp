@@ -69,8 +69,8 @@ Tensor scaled_silu(const Node& node) {
 
 Tensor selu(const Node& node) {
   const Tensor x = typed_input(node, 0, Types::Floats);
-  const double alpha = node.float_attr("alpha", 1.67326319217681884765625);
-  const double gamma = node.float_attr("gamma", 1.05070102214813232421875);
+  const double alpha = node.float_attr("alpha", node.opset() < 6 ? 1.6732F : 1.67326319217681884765625);
+  const double gamma = node.float_attr("gamma", node.opset() < 6 ? 1.0507F : 1.05070102214813232421875);
   return elementwise(x.dtype(), x, [&](const Expr& value) { return gamma * elu(value, alpha); });
 }
 

@@ -143,6 +143,7 @@ Tensor per_channel(const Node& node, int position, const Tensor& x) {
 }
 
 Tensors train_batch_normalization(const Node& node, const Tensor& x) {
+  require(flag_attr(node, "spatial", true) || x.rank() == 2, "attribute \"spatial\": expected 1 in training, got 0");
   Axes axes = axes_between(1, x.rank());
   axes[0] = 0;
   const Moments moments(x, axes, true);
@@ -162,11 +163,15 @@ Tensors train_batch_normalization(const Node& node, const Tensor& x) {
   return {y, running(3, moments.average), running(4, moments.variance), saved(moments.average), saved(inverse)};
 }
 
+/// Where no attribute tells the mode, the outputs that the node lists do, used or not.
+bool is_training(const Node& node) {
+  if (node.opset() >= 14) return flag_attr(node, "training_mode");
+  return !flag_attr(node, "is_test", node.output_count() == 1);
+}
+
 Tensors batch_normalization(const Node& node) {
   const Tensor x = ranked_input(node, 0, Types::Floats, 1);
-  if (node.opset() >= 14 ? flag_attr(node, "training_mode") : node.wants_output(1)) {
-    return train_batch_normalization(node, ranked_input(node, 0, Types::Floats, 2));
-  }
+  if (is_training(node)) return train_batch_normalization(node, ranked_input(node, 0, Types::Floats, 2));
   // With spatial=0, each feature of a sample has parameters of its own.
   const int rank = x.rank() == 1 ? 0 : flag_attr(node, "spatial", true) || node.input(1).rank() == 1 ? 1 : x.rank() - 1;
   const Shape shape = x.rank() == 1 ? Shape{1} : head(tail(x.shape(), 1), rank);
@@ -242,11 +247,14 @@ Tensors skip_group_norm(const Node& node) {
   return {fused_group_norm(node, sum), sum};
 }
 
+/// Before opset 9 it has the flags across_channels and normalize_variance in place of axes.
 Tensor mean_variance_normalization(const Node& node) {
   const Tensor x = typed_input(node, 0, Types::Floats);
-  const Axes axes = resolve_axes(node.ints_attr("axes", Ints{0, 2, 3}), x.rank());
+  const Ints usual = strict_flag_attr(node, "across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
+  const Axes axes = resolve_axes(node.ints_attr("axes", usual), x.rank());
   const Moments moments(x, axes.empty() ? axes_between(0, x.rank()) : axes, true);
   return node.graph().map(x.dtype(), x.shape(), [&](const Index& at) {
+    if (!strict_flag_attr(node, "normalize_variance", true)) return moments.deviation(at);
     return moments.deviation(at) / (sqrt(broadcast_at(moments.variance, at)) + epsilon_attr(node, 1e-9F));
   });
 }

@@ -82,13 +82,15 @@ Tensor multinomial(const Node& node) {
 Tensors dropout(const Node& node) {
   const Tensor x = node.input(0);
   const DType mask_dtype = node.opset() < 10 ? x.dtype() : DType::Bool;
-  if (!node.has_input(2) || float_input(node, 2) == 0) return {x, filled(node.graph(), mask_dtype, x.shape(), 1)};
+  const bool trains = node.has_input(2) ? float_input(node, 2) != 0 : !flag_attr(node, "is_test", true);
+  if (!trains) return {x, filled(node.graph(), mask_dtype, x.shape(), 1)};
   typed_input(node, 0, Types::Floats);
-  const double ratio = node.has_input(1) ? float_input(node, 1) : 0.5;
+  const double ratio = node.has_input(1) ? float_input(node, 1) : node.float_attr("ratio", 0.5);
   require(ratio >= 0 && ratio < 1, "expected a ratio from 0 to below 1, got ", ratio);
   const Tensor mask =
       node.graph().map(mask_dtype, x.shape(), [&](const Index& at) { return uniform(node, at, x.shape()) >= ratio; });
-  return {elementwise(x.dtype(), {mask, x}, [&](const Exprs& v) { return select(v[0], v[1] * (1 / (1 - ratio)), 0); }),
+  return {elementwise(x.dtype(), {mask, x},
+                      [&](const Exprs& v) { return select(cast(Type::Bool, v[0]), v[1] * (1 / (1 - ratio)), 0); }),
           mask};
 }
 

@@ -8,12 +8,12 @@ namespace {
 /// What the Reduce operators share.
 struct Reduction {
   Reduction(const Node& node, Types types)
-      : x(typed_input(node, 0, types)), keep_dims(flag_attr(node, "keepdims", true)) {
+      : x(typed_input(node, 0, types)), keep_dims(strict_flag_attr(node, "keepdims", true)) {
     for (const int64_t given : ints_attr_or_input(node, "axes", 1)) {
       const int axis = resolve_axis(given, x.rank());
       if (!contains(axes, axis)) axes.push_back(axis);
     }
-    if (axes.empty() && !flag_attr(node, "noop_with_empty_axes")) axes = axes_between(0, x.rank());
+    if (axes.empty() && !strict_flag_attr(node, "noop_with_empty_axes")) axes = axes_between(0, x.rank());
   }
 
   /// In the operator's type.
@@ -92,8 +92,9 @@ Tensor arg_extreme(const Node& node, Reducer reducer) {
   const Tensor x = typed_input(node, 0, Types::Numbers);
   const int axis = axis_attr(node, x.rank(), 0);
   if (!node.symbols().decide(x.dim(axis) > 0)) fail("expected elements along axis ", axis, ", got ", describe(x));
-  return retyped(position_of(reducer, x, axis, flag_attr(node, "keepdims", true), flag_attr(node, "select_last_index")),
-                 DType::Int64);
+  return retyped(
+      position_of(reducer, x, axis, strict_flag_attr(node, "keepdims", true), flag_attr(node, "select_last_index")),
+      DType::Int64);
 }
 
 Tensor arg_max(const Node& node) { return arg_extreme(node, Reducer::Max); }

@@ -25,8 +25,7 @@ Expr inferred_size(Shape given, const Shape& others) {
 Tensor reshape_op(const Node& node) {
   const Tensor x = node.input(0);
   Symbols& symbols = node.symbols();
-  typed_input(node, 1, Types::Integers);
-  const Shape wanted = node.input_dims(1);
+  const Shape wanted = dims_attr_or_input(node, "shape", 1);
   Shape shape = wanted;
   int open = -1;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
@@ -104,7 +103,10 @@ Tensor tile(const Node& node) {
   });
 }
 
-Tensor concat(const Node& node) { return concatenate(node.inputs(), axis_attr(node, node.input(0).rank(), {})); }
+Tensor concat(const Node& node) {
+  const auto fallback = node.opset() < 4 ? std::optional<int64_t>(1) : std::nullopt;
+  return concatenate(node.inputs(), axis_attr(node, node.input(0).rank(), fallback));
+}
 
 Tensor depth_to_space(const Node& node) {
   const Tensor x = typed_input(node, 0, Types::Any, 4);

@@ -14,8 +14,8 @@ Expr rotary_width(const Node& node, const Expr& head_size) {
 Tensor rotary_embedding(const Node& node) {
   const Tensor input = typed_input(node, 0, Types::Floats);
   const Tensor x = input.rank() == 4 ? input : split_heads(node, input, positive_attr(node, "num_heads"));
-  const Rotation rotation =
-      rotation_inputs(node, 1, node.has_input(3) ? 2 : 3, rotary_width(node, x.dim(3)), flag_attr(node, "interleaved"));
+  const Rotation rotation = rotation_inputs(node, 1, node.has_input(3) ? 2 : 3, rotary_width(node, x.dim(3)),
+                                            strict_flag_attr(node, "interleaved"));
   Tensor y;
   if (node.has_input(3)) {
     y = rotate_at(node, x, rotation, typed_input(node, 3, Types::Indices, 2));
@@ -35,7 +35,7 @@ Tensor rotary_embedding(const Node& node) {
 Tensor rotate_input(const Node& node, FunctionRef<Tensor(const Tensor& x, const Rotation& rotation)> turn) {
   require(!flag_attr(node, "is_packed_batching"), "is_packed_batching=1 is not supported");
   const Tensor input = ranked_input(node, 0, Types::Floats, 3);
-  const Rotation rotation = rotation_inputs(node, 2, 2, rotary_width(node, 0), flag_attr(node, "interleaved"));
+  const Rotation rotation = rotation_inputs(node, 2, 2, rotary_width(node, 0), strict_flag_attr(node, "interleaved"));
   if (input.rank() == 4) return turn(input, rotation);
   const Expr heads = node.int_attr("num_heads", 0) != 0
                          ? positive_attr(node, "num_heads")

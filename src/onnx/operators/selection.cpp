@@ -20,7 +20,7 @@ Tensors top_k(const Node& node) {
   }
   Axes order = axes_between(0, x.rank());
   std::swap(order[axis], order.back());
-  const Tensor ranking = node.graph().sort(transpose(x, order), flag_attr(node, "largest", true));
+  const Tensor ranking = node.graph().sort(transpose(x, order), strict_flag_attr(node, "largest", true));
   const Tensor best = slice(transpose(ranking, order), axis, 0, count);
   const auto source = [&](const Index& at) { return replaced(at, axis, position_in(best, at, x.dim(axis))); };
   return {moved(x, best.shape(), source), retyped(best, DType::Int64)};
@@ -128,7 +128,7 @@ Tensors unique(const Node& node) {
   Tensor listed = graph.map(DType::Int32, {count}, itself);
   Tensor places = listed;
   const auto group = [&](const Expr& place) { return position_in(listed, {place}, count); };
-  if (!flag_attr(node, "sorted", true)) {
+  if (!strict_flag_attr(node, "sorted", true)) {
     listed = graph.sort(firsts, false);
     places = graph.scatter(places, {count}, [&](const Index& at) { return Index{group(at[0])}; }, itself);
   }

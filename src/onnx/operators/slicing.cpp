@@ -6,12 +6,6 @@
 namespace kiln::onnx::ops {
 namespace {
 
-Exprs dims_attr_or_input(const Node& node, std::string_view name, int position) {
-  if (node.has_attr(name)) return to_exprs(node.ints_attr(name));
-  typed_input(node, position, Types::Integers);
-  return node.input_dims(position);
-}
-
 /// Guards on the side that a bound falls, so that sizes stay sums of symbols with no min or max in them.
 Expr slice_bound(Symbols& symbols, const Expr& given, const Expr& size, const Expr& low, const Expr& high) {
   if (given.is_constant() && given->range.min >= INT32_MAX) return high;
@@ -119,7 +113,7 @@ Tensor padded(Tensor x, Exprs before, Exprs after, PadMode mode, const Expr& fil
 
 Tensor pad(const Node& node) {
   const Tensor x = node.input(0);
-  const Exprs pads = dims_attr_or_input(node, "pads", 1);
+  const Exprs pads = dims_attr_or_input(node, node.opset() < 2 ? "paddings" : "pads", 1);
   const Axes axes =
       node.has_input(3) ? resolve_axes(ints_attr_or_input(node, "axes", 3), x.rank()) : axes_between(0, x.rank());
   require(pads.size() == 2 * axes.size(), "expected ", 2 * axes.size(), " pads, got ", pads.size());

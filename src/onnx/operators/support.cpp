@@ -110,8 +110,20 @@ Ints ints_attr_or_input(const Node& node, std::string_view name, int position) {
   return node.input_ints(position);
 }
 
+Exprs dims_attr_or_input(const Node& node, std::string_view name, int position) {
+  if (node.has_attr(name)) return to_exprs(node.ints_attr(name));
+  typed_input(node, position, Types::Integers);
+  return node.input_dims(position);
+}
+
 bool flag_attr(const Node& node, std::string_view name, bool fallback) {
   return node.int_attr(name, fallback ? 1 : 0) != 0;
+}
+
+bool strict_flag_attr(const Node& node, std::string_view name, bool fallback) {
+  const int64_t value = node.int_attr(name, fallback ? 1 : 0);
+  require(value == 0 || value == 1, "attribute \"", name, "\": expected 0 or 1, got ", value);
+  return value == 1;
 }
 
 int64_t positive_attr(const Node& node, std::string_view name, std::optional<int64_t> fallback) {

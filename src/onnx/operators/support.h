@@ -51,8 +51,12 @@ double float_input(const Node& node, int position);
 Shape shape_input(const Node& node, int position);
 /// A list that older opsets give as an attribute and newer ones as an input. Empty where it is neither.
 Ints ints_attr_or_input(const Node& node, std::string_view name, int position);
+/// The same for sizes, which may hold symbols, and which must be given.
+Exprs dims_attr_or_input(const Node& node, std::string_view name, int position);
 
 bool flag_attr(const Node& node, std::string_view name, bool fallback = false);
+/// For a flag whose values other than 0 and 1 are true to some runtimes and false to others. Those are refused.
+bool strict_flag_attr(const Node& node, std::string_view name, bool fallback = false);
 int64_t positive_attr(const Node& node, std::string_view name, std::optional<int64_t> fallback = std::nullopt);
 int axis_attr(const Node& node, int rank, std::optional<int64_t> fallback);
 /// The position of a string attribute's value among `choices`, of which the first is the default.

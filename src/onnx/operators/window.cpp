@@ -54,10 +54,10 @@ Window sliding_window(const Node& node, const Shape& input, const Shape& kernel)
       continue;
     }
     const Expr room = slide.input + slide.pad_begin + slide.pad_end - slide.span();
-    slide.overhangs = flag_attr(node, "ceil_mode") && slide.stride > 1;
+    slide.overhangs = strict_flag_attr(node, "ceil_mode") && slide.stride > 1;
     slide.output = (slide.overhangs ? ceil_div(room, slide.stride) : room / slide.stride) + 1;
     // With ceil_mode, a window that would start past the input is dropped.
-    if (flag_attr(node, "ceil_mode") && !symbols.decide(slide.span() - slide.pad_end >= slide.stride)) {
+    if (strict_flag_attr(node, "ceil_mode") && !symbols.decide(slide.span() - slide.pad_end >= slide.stride)) {
       if (symbols.decide(slide.position(slide.output - 1, 0) >= slide.input)) slide.output = slide.output - 1;
     }
     if (!symbols.decide(slide.output > 0)) {
