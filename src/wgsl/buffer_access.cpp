@@ -143,6 +143,8 @@ std::string BufferAccess::write_body(Library& library, int width) const {
 }
 
 std::string BufferAccess::update_body(Library& library) const {
+  // Unlike the loop below, this takes no longer where many threads meet.
+  if (dtype_ == DType::Uint32 && reducer_ == Reducer::Max) return cat("  atomicMax(&", name(), "[i], value);\n");
   const std::string combined =
       reducer_ ? combination(library, *reducer_, compute_type(dtype_), "current", "value") : "value";
   const int sharing = 32 / bits(1);

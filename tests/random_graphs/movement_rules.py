@@ -123,12 +123,11 @@ def gather(g: Builder) -> None:
 
 
 def scatter(g: Builder) -> None:
-    """Always with a reduction, since several updates may meet."""
     x = g.pick("fi", range(1, 5))
     axis, count = g.axis(x), g.size(0.1)
     shape = with_dim(x.shape, axis, g.dim(count))
     indices, updates = g.feed(INT64, shape, (-min(x.shape[axis]), min(x.shape[axis]) - 1)), g.partner(x.dtype, shape)
-    reduction = g.choice(["add", "max", "min"])
+    reduction = g.choice(["none", "add", "max", "min"])
     g.apply(
         "ScatterElements",
         x,

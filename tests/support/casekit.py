@@ -147,6 +147,10 @@ class Case:
         tolerance = 1e-2 if self.half else 2e-4
         write_data(folder, [run.values() for run in self.runs], results, tolerance, tolerance * min(scale, 1.0))
 
+    def input_flags(self, folder: Path) -> list[str]:
+        """Gives the kiln command the first run's inputs, as saved in that folder."""
+        return [f"--input={name}={folder}/test_data_set_0/input_{i}.pb" for i, name in enumerate(self.runs[0])]
+
 
 @dataclass
 class Outcome:

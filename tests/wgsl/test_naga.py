@@ -58,8 +58,7 @@ def translate_model(model: Path, flags: list[str], folder: Path) -> list[Path]:
 def test_a_case(name: str, tmp_path: Path) -> None:
     case = CASES[name]
     case.save(tmp_path)
-    flags = [f"--input={name}={tmp_path}/test_data_set_0/input_{i}.pb" for i, name in enumerate(case.runs[0])]
-    assert translate_model(tmp_path / "model.onnx", flags, tmp_path)
+    assert translate_model(tmp_path / "model.onnx", case.input_flags(tmp_path), tmp_path)
 
 
 @pytest.mark.parametrize("shader", [*REPOSITORY.glob("web/src/**/*.wgsl")], ids=lambda path: path.name)

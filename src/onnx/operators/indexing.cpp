@@ -2,6 +2,7 @@
 #include "onnx/operators/indexing.h"
 
 #include "onnx/operators/families.h"
+#include "onnx/operators/overwriting.h"
 
 namespace kiln::onnx::ops {
 namespace {
@@ -108,7 +109,7 @@ Tensor scatter_updates(const Node& node, const Shape& shape, FunctionRef<Index(c
   if (reduction == std::ssize(kReducers)) return scatter_means(typed_input(node, 0, Types::Numbers), updates, target);
   const auto reducer = kReducers[reduction];
   const Tensor x = typed_input(node, 0, reducer ? Types::NumbersOrBool : Types::Any);
-  if (!reducer) return node.graph().scatter(x, shape, target, updates);
+  if (!reducer) return overwritten(x, updates, target);
   const Tensor base = retyped(x, x.dtype() == DType::Bool ? DType::Int32 : widened(x.dtype()));
   return retyped(node.graph().scatter(base, shape, target, updates, reducer), x.dtype());
 }
