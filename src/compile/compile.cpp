@@ -77,8 +77,8 @@ plan::Plan lower(Unit& unit) {
   return plan;
 }
 
-Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan) {
-  const auto unit = std::make_shared<Unit>(graph, target);
+Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan, bool is_last_segment) {
+  const auto unit = std::make_shared<Unit>(graph, target, is_last_segment);
   Steps steps = lowering_steps(*unit, plan);
   steps.push_back(at_once([=, &plan] { split_buffers(*unit, plan); }));
   if (!target.is_cpu) steps.push_back(at_once([=, &plan] { schedule_kernels(*unit, plan); }));

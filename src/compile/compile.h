@@ -15,6 +15,6 @@ using Steps = std::vector<Step>;
 
 /// The steps that fill `plan` with the computation of graph.outputs, which needs no float64 but in constants and shape
 /// arithmetic. The graph is rewritten on the way, and graph.symbols may gain guards.
-Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan);
+Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan, bool is_last_segment = true);
 
 }  // namespace kiln::compile

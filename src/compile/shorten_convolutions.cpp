@@ -2,6 +2,7 @@
 #include <array>
 
 #include "compile/passes.h"
+#include "compile/sensitivity.h"
 #include "compile/winograd.h"
 #include "expr/rewrite.h"
 
@@ -22,8 +23,13 @@ using Pair = std::array<Expr, 2>;
 // A dense 3x3 convolution of stride 1, with constant weights that are not quantised.
 class Convolution {
  public:
-  Convolution(Unit& unit, int id)
-      : unit_(unit), graph_(unit.graph), id_(id), tensor_(graph_[id]), rank_(static_cast<int>(tensor_.shape.size())) {}
+  Convolution(Unit& unit, int id, std::optional<int> sensitive_reader)
+      : unit_(unit),
+        graph_(unit.graph),
+        id_(id),
+        tensor_(graph_[id]),
+        rank_(static_cast<int>(tensor_.shape.size())),
+        sensitive_reader_(sensitive_reader) {}
 
   bool is_recognised(const Survey& survey) const {
     if (tensor_.kind != Kind::Contract || rank_ != 4 || tensor_.extents.size() != 3) return false;
@@ -54,6 +60,7 @@ class Convolution {
       if (at(image, i, even, {1, other}, channel) != at(image, i, even, {2, other}, channel)) return false;
       if (at(image, i, even, {other, 1}, channel) != at(image, i, even, {other, 2}, channel)) return false;
     }
+    if (has_half_weights() && must_stay_exact("merging float16 taps")) return false;
     const auto pixels = [&](const Index& o, const Index& s) {
       return at(tensor_.body[0], o, {o[2] * 2 + o[3], o[4] * 2 + o[5]}, {s[0] * 2, s[1] * 2}, s[2]);
     };
@@ -79,6 +86,7 @@ class Convolution {
     if (unit_.target.is_cpu || (has_half_weights() && unit_.target.matrices.side > 0)) return;
     if (std::min(unit_.count({channels}), unit_.count({shape[1]})) < unit_.threshold(kLeastChannels)) return;
     if (unit_.count({shape[0], shape[2], shape[3]}) < unit_.threshold(kLeastPixels)) return;
+    if (must_stay_exact("Winograd's method")) return;
     const int64_t binding = unit_.target.max_binding_bytes;
     const int64_t room = std::min(binding, std::max(kMostTransformedBytes, binding / kShareOfBinding));
     const Expr largest = max(shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]), channels * shape[1]);
@@ -112,6 +120,13 @@ class Convolution {
   }
 
  private:
+  bool must_stay_exact(const std::string& method) {
+    if (!sensitive_reader_) return false;
+    const std::string reader = sensitive_reader_ == kLaterSegment ? "a later segment" : unit_.name(*sensitive_reader_);
+    unit_.refuse(id_, "not shortened: the rounding noise of " + method + " would reach " + reader);
+    return true;
+  }
+
   // A side of the product, for the batch and output channel of `index`.
   static Expr at(const Expr& side, const Index& index, const Pair& pixel, const Pair& tap, const Expr& channel) {
     return substitute(side, Exprs{index[0], index[1], pixel[0], pixel[1], tap[0], tap[1], channel});
@@ -155,14 +170,16 @@ class Convolution {
   int id_;
   const Definition& tensor_;
   int rank_;
+  std::optional<int> sensitive_reader_;
 };
 
 }  // namespace
 
 void shorten_convolutions(Unit& unit) {
   const Survey survey(unit);
+  const std::vector<std::optional<int>> sensitive_readers = find_sensitive_readers(unit, survey);
   for (const int id : survey.order) {
-    Convolution convolution(unit, id);
+    Convolution convolution(unit, id, sensitive_readers[id]);
     if (convolution.is_recognised(survey) && !convolution.fold_upsampling()) convolution.try_winograd();
   }
 }

@@ -42,6 +42,8 @@ struct Notes {
 struct Unit {
   graph::Graph& graph;
   plan::Target target;
+  /// Whether the outputs go to the caller, not to nodes that this graph lacks.
+  bool is_last_segment = true;
   std::vector<plan::Refusal> refusals;
   std::deque<Notes> all_notes;
 

@@ -1,6 +1,7 @@
 #include "runtime/specialisation.h"
 
 #include "base/error.h"
+#include "onnx/boundary.h"
 
 namespace kiln::runtime {
 
@@ -23,7 +24,7 @@ Specialisation::Specialisation(Session::State& session, int position, onnx::Segm
   }
   if (traced.outputs.empty()) return;
 
-  passes_ = compile::compile(*traced.graph, context_of(*session.device).target, plan_);
+  passes_ = compile::compile(*traced.graph, context_of(*session.device).target, plan_, traced.boundary->finishes);
 }
 
 void Specialisation::compile_next() {
