@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <limits>
 
 #include "compile/attention.h"
 #include "compile/passes.h"
 #include "compile/storage.h"
+#include "expr/masking.h"
 #include "expr/rewrite.h"
 
 namespace kiln::compile {
@@ -105,11 +105,8 @@ class Recogniser {
   }
 
   bool is_empty_row(const Expr& condition, const Expr& logit) {
-    const auto is_test_of = [&](int peak) {
-      return condition.arg(1 - peak).is(-std::numeric_limits<double>::infinity()) &&
-             is_reduction(condition.arg(peak), Reducer::Max, logit);
-    };
-    return condition.op() == Op::Equal && (is_test_of(0) || is_test_of(1));
+    return condition.op() == Op::LessEqual && condition.arg(1) == hidden_logit(logit.type()) &&
+           is_reduction(condition.arg(0), Reducer::Max, logit);
   }
 
   // The other operand, if `read` combines one with `term` reduced over the keys.

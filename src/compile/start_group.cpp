@@ -5,12 +5,16 @@
 #include "compile/contraction.h"
 #include "compile/group.h"
 #include "compile/layout.h"
+#include "expr/masking.h"
 #include "expr/rewrite.h"
 
 namespace kiln::compile {
 namespace {
 
 using plan::Form;
+
+// A sink that is this far above every key takes all the weight, and its power is still finite.
+constexpr double kMostSinkLead = 80;
 
 Expr inner_var(Unit& unit, int id) {
   const int inner = unit.notes(id).inner;
@@ -92,8 +96,10 @@ Group start_attention(Unit& unit, int id) {
   const Expr sum = load(-1, DType::Float32, group.kernel.axes);
   group.kernel.stages.push_back({steps, Reducer::Sum, std::move(terms), sum});
   Expr total = plan::attention_total();
-  if (std::ssize(tensor.body) > kSink) total = total + exp(tensor.body[kSink] - plan::attention_peak());
-  const Expr is_hidden = tensor.body[kHidesEmpty] && (eq(total, 0) || (tensor.body[kHidesNan] && is_nan(total)));
+  const Expr peak = plan::attention_peak();
+  if (std::ssize(tensor.body) > kSink) total = total + exp(min(tensor.body[kSink] - peak, kMostSinkLead));
+  const Expr is_hidden = tensor.body[kHidesEmpty] && select(tensor.body[kHidesNan], eq(total, 0) || is_nan(total),
+                                                            peak <= hidden_logit(Type::F32) && !is_nan(total));
   group.add(unit, {id, index, select(is_hidden, 0, sum * (1.0 / total))}, group.kernel.stores);
   return group;
 }

@@ -1,8 +1,7 @@
 #include "graph/tensor_attention.h"
 
-#include <limits>
-
 #include "base/error.h"
+#include "expr/masking.h"
 
 namespace kiln::graph {
 
@@ -60,9 +59,8 @@ Attention attention(const Tensor& query, const Tensor& key, const Tensor& value,
       graph.map(wide, result.products.shape(), [&](const Index& at) { return logit(at, result.products(at)); });
   result.weights = softmax(wide, result.logits, {3}, sink);
   if (empty_rows == EmptyRows::GiveZeros) {
-    result.weights = elementwise(wide, {result.weights, reduce(Reducer::Max, result.logits, {3})}, [](const Exprs& v) {
-      return select(eq(v[1], -std::numeric_limits<double>::infinity()), 0, v[0]);
-    });
+    result.weights = elementwise(wide, {result.weights, reduce(Reducer::Max, result.logits, {3})},
+                                 [](const Exprs& v) { return select(v[1] <= hidden_logit(v[1].type()), 0, v[0]); });
   }
   result.output = weighted_values(query.dtype(), result.weights, value);
   return result;

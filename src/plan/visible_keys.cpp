@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "expr/masking.h"
 #include "expr/polynomial.h"
 #include "expr/rewrite.h"
 
@@ -21,15 +22,17 @@ void narrow_by_condition(VisibleKeys& visible, const Expr& condition, const Expr
   if (sign == -1) visible.first = max(visible.first, rest + 1);
 }
 
+bool hides(const Expr& logit) { return logit.is(-HUGE_VAL) || logit == hidden_logit(logit.type()); }
+
 void narrow_by_logit(VisibleKeys& visible, const Expr& logit, const Expr& key) {
   if (logit.op() == Op::Add) {
     for (const Expr& part : logit->args) narrow_by_logit(visible, part, key);
   }
   if (logit.op() != Op::Select) return;
-  if (logit.arg(2).is(-HUGE_VAL)) {
+  if (hides(logit.arg(2))) {
     narrow_by_condition(visible, logit.arg(0), key);
     narrow_by_logit(visible, logit.arg(1), key);
-  } else if (logit.arg(1).is(-HUGE_VAL)) {
+  } else if (hides(logit.arg(1))) {
     narrow_by_condition(visible, !logit.arg(0), key);
   }
 }

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "expr/range.h"
+#include "wgsl/cancellation.h"
+#include "wgsl/extremes.h"
 #include "wgsl/operations.h"
 
 namespace kiln::wgsl {
@@ -57,6 +59,8 @@ std::string Block::operator()(const Expr& value) {
     remember(value, module_.uniform(value));
   } else if (value.op() == Op::Select) {
     remember(value, chosen(value));
+  } else if (const Expr ranked = through_ranks(value); ranked.defined()) {
+    remember(value, (*this)(ranked));
   } else {
     const std::string code = compute(value);
     remember(value, fresh_name());
@@ -68,6 +72,12 @@ std::string Block::operator()(const Expr& value) {
 std::string Block::vector(const Expr& value) {
   const std::string name = (*this)(value);
   return varies(value) || width_ == 1 ? name : cat(type_name(value.type(), width_), '(', name, ')');
+}
+
+std::string Block::opaque(const std::string& name, int width) {
+  const std::string bits = type_name(Type::I32, width);
+  return cat("bitcast<", type_name(Type::F32, width), ">(bitcast<", bits, ">(", name, ") ^ ", bits, '(',
+             module_.uniform(0), "))");
 }
 
 std::string Block::lane_by_lane(const Expr& value) {
@@ -88,6 +98,9 @@ std::string Block::compute(const Expr& value) {
   std::vector<std::string> args;
   const bool mixes_widths = value.op() <= Op::Mul;
   for (const Expr& arg : value->args) args.push_back(width == 1 || mixes_widths ? (*this)(arg) : vector(arg));
+  if (const std::optional<size_t> position = cancelling_operand(value)) {
+    args[*position] = opaque(args[*position], mixes_widths && !varies(value.arg(*position)) ? 1 : width);
+  }
   if (value.op() >= Op::Cast) return conversion(module_.library(), value, args[0], width);
   return operation(module_.library(), value.op(), first.type(), args, width);
 }

@@ -20,7 +20,9 @@ void Hook::guard_parameter(std::string_view name) {
 }
 
 std::string Hook::returning(const Expr& value, int width) {
-  block.line("return ", block.vector(value), ';');
+  // The template may multiply by it.
+  const bool is_zero = value.type() == Type::F32 && value.is(0);
+  block.line("return ", is_zero ? block.opaque(block.vector(value), width) : block.vector(value), ';');
   return cat("fn ", name_, '(', join(parameters_, ", "), ") -> ", type_name(value.type(), width), " {\n", block.text(),
              "}\n\n");
 }

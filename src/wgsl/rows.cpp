@@ -2,6 +2,7 @@
 // softmax, global pools).
 #include <algorithm>
 
+#include "wgsl/extremes.h"
 #include "wgsl/forms.h"
 #include "wgsl/operations.h"
 #include "wgsl/walk.h"
@@ -123,6 +124,14 @@ class RowWriter {
   }
 
   void reduce(const plan::Stage& stage, Reducer reducer) {
+    if (stage.result.type() != Type::F32 || (reducer != Reducer::Min && reducer != Reducer::Max))
+      return accumulate(stage, reducer);
+    const Expr rank = load(stage.result->id, DType::Uint32, stage.result->args);
+    accumulate({.steps = stage.steps, .terms = {rank_of(reducer, stage.terms[0])}, .result = rank}, Reducer::Max);
+    for (const Point& point : points_) block_.bind(point(stage.result), block_(value_of_rank(reducer, point(rank))));
+  }
+
+  void accumulate(const plan::Stage& stage, Reducer reducer) {
     const Type type = stage.result.type();
     const Expr identity = identity_of(reducer, type);
     const auto sum_of = [&](int output) { return cat("sum", -stage.result->id, '_', output); };

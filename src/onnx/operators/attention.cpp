@@ -81,8 +81,8 @@ Tensors standard_attention(const Node& node) {
   const int64_t stage = node.int_attr("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= 3, "attribute \"qk_matmul_output_mode\": expected 0 to 3, got ", stage);
   const Tensor scores = node.graph().map(query.dtype(), result.products.shape(), [&](const Index& at) {
-    if (stage >= 2) return stage == 2 ? result.logits(at) : result.weights(at);
-    if (stage == 1 && caps_last) return logit(at, result.products(at), 0);
+    if (stage >= 2) return stage == 2 ? hidden_as(result.logits(at), -kInfinity) : result.weights(at);
+    if (stage == 1 && caps_last) return hidden_as(logit(at, result.products(at), 0), -kInfinity);
     return soft_capped(result.products(at) * scale, stage == 1 ? cap : 0);
   });
   return {is_flat ? merge_heads(result.output) : result.output, key, value, scores};

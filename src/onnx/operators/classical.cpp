@@ -236,7 +236,9 @@ Tensor tree_ensemble(const Node& node) {
   require(aggregate >= 0 && aggregate <= 3, "attribute \"aggregate_function\": expected 0 to 3, got ", aggregate);
   require(transform >= 0 && transform <= 2, "attribute \"post_transform\": expected 0 to 2, got ", transform);
   const Reducer reducer = aggregate < 2 ? Reducer::Sum : aggregate == 2 ? Reducer::Min : Reducer::Max;
-  const Expr nothing = identity_of(reducer, x.type());
+  // Finite, because the result is compared with it.
+  const double largest = x.type() == Type::F64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  const Expr nothing = clamp(identity_of(reducer, x.type()), -largest, largest);
   const auto vote = [&](const Index& at, const Index& tree) {
     return select(eq(targets({at[0], tree[0]}), at[1]), cast(x.type(), weights({at[0], tree[0]})), nothing);
   };

@@ -29,8 +29,6 @@ double score_scale(const Node& node, const Tensor& query) {
 
 Expr soft_capped(const Expr& logit, double cap) { return cap > 0 ? cap * tanh(logit * (1 / cap)) : logit; }
 
-Expr masked(const Expr& visible, const Expr& logit) { return select(visible, logit, -kInfinity); }
-
 Tensor score_bias_input(const Node& node, int position, const Tensor& query, const Expr& keys) {
   if (!node.has_input(position)) return {};
   const Tensor bias = input_like(node, position, query);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "expr/masking.h"
 #include "graph/tensor_attention.h"
 #include "onnx/operators/support.h"
 
@@ -16,7 +17,6 @@ Tensor after_cache(const Node& node, int position, const Tensor& fresh);
 /// The factor on the products: the attribute "scale", or else one over the root of the head size.
 double score_scale(const Node& node, const Tensor& query);
 Expr soft_capped(const Expr& logit, double cap);
-Expr masked(const Expr& visible, const Expr& logit);
 
 /// An optional input that broadcasts to [batch, heads, queries, keys].
 Tensor score_bias_input(const Node& node, int position, const Tensor& query, const Expr& keys);

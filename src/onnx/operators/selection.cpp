@@ -219,7 +219,8 @@ Tensor best_boxes(const Node& node) {
   const int64_t limit = positive_attr(node, "limit");
   const Tensor scores = graph.map(DType::Float32, all_scores.shape(), [&](const Index& at) {
     const Expr score = cast(Type::F32, all_scores(at));
-    return select(is_nan(score) || eq(at[1], node.int_attr("background", -1)), -kInfinity, score);
+    const Expr is_out = is_nan(score) || eq(at[1], node.int_attr("background", -1));
+    return select(is_out, double{std::numeric_limits<float>::lowest()}, score);
   });
   const Tensor best = reshape(reduce(Reducer::Max, scores, {1}), {count});
   const Tensor classes = position_of(Reducer::Max, scores, 1, false, false);

@@ -4,7 +4,7 @@
 /// take turns as `sums0`, so that a long head needs no more code than a short one. The hooks are:
 ///   load_query(batch, row, d), load_key(batch, key, d), load_value(batch, column, key)
 ///   logits(batch, row, keys, result)   scales, biases and masks the products with four keys
-///   visible_keys(batch, row)           the first and last key whose logit may be above minus infinity
+///   visible_keys(batch, row)           the first and last key that a mask may leave in sight
 ///   store(batch, row, column, result, peak, total, is_real)
 const LOWEST = -0x1.fffffep127f;
 var<workgroup> queries: array<vec4f, 32 * ${depth}>;

@@ -52,7 +52,7 @@ fn div_f32(a: f32, b: f32) -> f32 {
 fn sqrt_f32(x: f32) -> f32 {
   let rough = sqrt(x);
   let refined = rough + fma(-rough, rough, x) / (2 * rough);
-  return select(rough, refined, is_finite(refined));
+  return select(rough, refined, (rough > 0) & is_finite(refined));
 }
 
 // Long division of the mantissas, as a - b * trunc(a / b) loses all precision for large quotients.
@@ -105,7 +105,8 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
   }
   if (base < 0 && !is_whole && is_finite(base)) { return nan_from(base); }
   if (exponent == 0.5) { return sqrt_f32(abs(base)); }
-  let magnitude = select(exp(exponent * log_f32(abs(base))), 1, abs(base) == 1);
+  let power = select(exp(exponent * log_f32(abs(base))), 1, abs(base) == 1);
+  let magnitude = select(power, 0, (base == 0) & (exponent > 0));
   return select(magnitude, with_sign(magnitude, base), is_whole && fract(exponent / 2) == 0.5);
 }
 
