@@ -1,5 +1,6 @@
 #pragma once
 
+#include "onnx/input_guard.h"
 #include "onnx/tracer.h"
 
 // How a segment meets the frames before and after it.
@@ -63,6 +64,7 @@ struct IndexCheck {
 struct Segment::Boundary {
   int start = 0;
   std::vector<ValuePattern> patterns;
+  std::vector<InputGuard> input_guards;
   int seed_symbol = -1;
   std::vector<IndexCheck> index_checks;
 

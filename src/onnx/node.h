@@ -73,6 +73,9 @@ class Node {
   }
   /// The same for any inclusive bounds. `what` is a literal that names the values in the error.
   void check_range(const Tensor& indices, std::string_view what, const Expr& low, const Expr& high) const;
+  /// Whether the host can tell that all these integers equal `value`, without a read-back. The answer is guarded, and
+  /// a no must be right for any integers.
+  bool is_filled_with(const Tensor& integers, const Expr& value) const;
   /// A U32 that differs from run to run and from node to node, and is never guarded.
   Expr run_seed() const;
 

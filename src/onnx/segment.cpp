@@ -97,6 +97,9 @@ std::optional<Ints> Segment::bind(const Frame& frame) const {
   const bool is_repeat = accepted && accepted->first == symbols && accepted->second == guards.size();
   const auto holds = [&](const Expr& guard) { return evaluate(guard, symbols).integer != 0; };
   if (!is_repeat && !std::all_of(guards.begin(), guards.end(), holds)) return std::nullopt;
+  for (const InputGuard& guard : boundary->input_guards) {
+    if (!guard.holds(frame, symbols)) return std::nullopt;
+  }
   for (const IndexCheck& check : boundary->index_checks) {
     if (!is_repeat || !check.inputs.empty()) check.run(frame, symbols);
   }

@@ -21,9 +21,11 @@ class Timeline {
            symbols.hint(tokens_), " tokens and a cache of ", symbols.hint(cached_), ", got ", symbols.hint(total_));
     }
     is_prompt_ = symbols.equal(total_, tokens_);
-    appends_ = (is_prompt_ || query.dim(0).is(1)) && symbols.equal(total_, cached_ + tokens_);
-    // The total is by definition the longest length, so a single sequence has no padding to write over.
-    const Expr shortest = is_prompt_ ? 0 : appends_ ? total_ : tokens_;
+    // New tokens overwrite any padding. Ruling it out pays only for a cache of dynamic length, which then grows in
+    // place.
+    appends_ = symbols.equal(total_, cached_ + tokens_) &&
+               (is_prompt_ || (cached_->has_symbol && node.is_filled_with(node.input(5), total_ - 1)));
+    const Expr shortest = is_prompt_ ? 0 : tokens_;
     node.check_range(node.input(5), "seqlens_k", shortest - 1, total_ - 1);
   }
 
@@ -140,7 +142,8 @@ Tensors group_query_attention(const Node& node) {
   const Attention result = attention(query, in_use(key), in_use(value), logit, sink_input(node, query));
   const bool after_softmax = node.int_attr("qk_output", 0) == 2;
   const Tensor scores = node.graph().map(query.dtype(), result.logits.shape(), [&](const Index& at) {
-    return after_softmax ? result.weights(at) : select(result.logits(at) > -kInfinity, result.logits(at), 0);
+    return after_softmax ? result.weights(at)
+                         : select(result.logits(at) > hidden_logit(result.logits.type()), result.logits(at), 0);
   });
   return {merge_heads(result.output), key, value, scores};
 }

@@ -40,6 +40,23 @@ split_keys = [grouped_run(1, 1500, [1501]), grouped_run(70, 900, [970])]
 grouped("sink-long", *split_keys, inputs=SUNK, weights={"sink": f32(-200, 6, 9, 200)})
 grouped("packed", grouped_run(2, 3, [5], packed=True), inputs='q, "", "", pk, pv, last, total, cos, sin', do_rotary=1)
 grouped("ragged", grouped_run(1, 6, [7, 3]), grouped_run(1, 7, [8, 4]), inputs=ROTATED, do_rotary=1)
+# One session meets lengths with and without padding, in either order.
+steps = [(1, 6, [3]), (1, 7, [8]), (1, 8, [5]), (3, 9, [7]), (1, 9, [10]), (1, 9, [1])]
+padded = [grouped_run(new, past, lengths) | {"total": np.int32(past + new)} for new, past, lengths in steps]
+grouped("padded", *padded, inputs=ROTATED, do_rotary=1)
+grouped("padded-window", *padded[1:], local_window_size=2)
+grouped("even-then-ragged", grouped_run(1, 6, [7, 7]), grouped_run(1, 7, [4, 8]), inputs=ROTATED, do_rotary=1)
+CASES["GroupQueryAttention-padded-by-a-long-mask"] = Case(
+    """r = ReduceSum<keepdims=0>(mask, axes) s = Sub(r, one) last = Cast<to=6>(s)
+    shape = Shape(mask) t = Gather(shape, one) total = Cast<to=6>(t)
+    y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(q, q, q, past, past, last, total)""",
+    *(
+        {"q": normal(1, 1, 8), "past": normal(1, 1, past, 8), "mask": np.int64(np.arange(past + 1) < length)[None]}
+        for past, length in [(4, 5), (33000, 9), (33001, 33002)]
+    ),
+    weights={"axes": i64(1), "one": np.int64(1)},
+    outputs="y, nk",
+)
 grouped("ragged-prompt", grouped_run(5, 0, [5, 3]), outputs="y")
 grouped("spare-capacity", grouped_run(1, 12, [5]), grouped_run(4, 12, [4]), inputs=ROTATED, do_rotary=1)
 grouped("no-cache", grouped_run(4, 0, [4, 4]), inputs='q, k, v, "", "", last, total')

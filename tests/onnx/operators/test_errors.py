@@ -74,7 +74,7 @@ for name, (past, last, total, error) in {
     ),
     "cache-too-short": (normal(1, 1, 2, 16), 3, 4, "total length from 1 to 3"),
     "past-position-table": (normal(1, 1, 4, 16), 4, 5, "at most 4 tokens, the rows of the position table, got 5"),
-    "lengths-disagree": (normal(1, 1, 2, 16), 1, 3, "expected seqlens_k from 2 to 2, got 1"),
+    "lengths-disagree": (normal(1, 1, 2, 16), 3, 3, "expected seqlens_k from 0 to 2, got 3"),
 }.items():
     inputs = {"x": normal(1, 1, 16), "past": past, "last": i32(last), "total": i32(total)}
     CASES[name] = Case(GROUPED, inputs, weights={"table": normal(4, 8)}, error=error)
