@@ -146,7 +146,11 @@ class Attacher {
 }  // namespace
 
 std::optional<Group> attach(Unit& unit, const Group& group, int id) {
-  if (unit.graph[id].shape.size() + unit.graph[id].extents.size() >= plan::kKernelVars / 2) return std::nullopt;
+  // New steps take the upper half of the kernel's Vars.
+  const auto needs_upper_half = [&](int tensor) {
+    return unit.graph[tensor].shape.size() + unit.graph[tensor].extents.size() >= plan::kKernelVars / 2;
+  };
+  if (needs_upper_half(id) || needs_upper_half(group.members.front().tensor)) return std::nullopt;
   return Attacher(unit, group, id).run();
 }
 

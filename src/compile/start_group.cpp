@@ -163,7 +163,7 @@ void Group::add_reduction(const Unit& unit, int tensor, Exprs index, Exprs steps
 Group start_group(Unit& unit, int id) {
   const Definition& tensor = unit.graph[id];
   const size_t vars = tensor.shape.size() + tensor.extents.size();
-  require(vars < plan::kKernelVars / 2, unit.name(tensor.origin), ": expected fewer than ", plan::kKernelVars / 2,
+  require(vars < plan::kKernelVars, unit.name(tensor.origin), ": expected fewer than ", plan::kKernelVars,
           " axes in one computation, got ", vars);
   switch (tensor.kind) {
     case Kind::Map: return start_map(unit, id);

@@ -21,8 +21,14 @@ Definition over(Kind kind, DType dtype, Shape shape, Shape extents = {}) {
   return {.kind = kind, .dtype = dtype, .shape = as_sizes(std::move(shape)), .extents = as_sizes(std::move(extents))};
 }
 
-Index steps_of(const Definition& definition) {
-  return vars_over(definition.extents, static_cast<int>(definition.shape.size()));
+// An expression has few Vars, so where a tensor of high rank is reduced along many axes, one Var counts through them
+// all.
+Index steps_of(Definition& definition) {
+  constexpr size_t kMostVars = 40;
+  const int rank = static_cast<int>(definition.shape.size());
+  if (rank + definition.extents.size() <= kMostVars) return vars_over(definition.extents, rank);
+  const Shape extents = std::exchange(definition.extents, {product(definition.extents)});
+  return unflatten_index(var(rank, definition.extents[0]), extents);
 }
 
 // A balanced tree of selects, so that thousands of parts stay shallow.
