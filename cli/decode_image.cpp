@@ -2,9 +2,15 @@
 
 #include <libexif/exif-data.h>
 #include <png.h>
-#include <turbojpeg.h>
 
+#include <array>
+#include <cstdio>
 #include <cstring>
+
+// clang-format off: these need <cstdio>, and this order
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
 
 #include "terminal.h"
 
@@ -12,7 +18,8 @@ namespace kiln::cli {
 namespace {
 
 constexpr std::string_view kPngStart = "\x89PNG";
-constexpr std::string_view kJpegStart = "\xff\xd8\xff";
+constexpr std::string_view kJpegStart = "\xff\xd8";
+constexpr std::string_view kExifStart{"Exif\0\0", 6};
 constexpr int64_t kMaxPixels = 1 << 28;
 
 struct Pixels {
@@ -35,7 +42,7 @@ struct Pixels {
 
 const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
-/// From a JPEG file, or a block that starts with "Exif".
+/// From a block that has kExifStart.
 int orientation_in(std::string_view data) {
   const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
       exif_data_new_from_data(bytes_of(data), static_cast<unsigned>(data.size())), exif_data_unref);
@@ -81,28 +88,74 @@ Pixels decode_png(std::string_view file) {
   png_uint_32 size = 0;
   png_bytep exif = nullptr;
   if (png_get_eXIf_1(png, info, &size, &exif) != 0) {
-    pixels.orientation = orientation_in(std::string("Exif") + '\0' + '\0' + std::string(exif, exif + size));
+    pixels.orientation = orientation_in(std::string(kExifStart) + std::string(exif, exif + size));
   }
   return pixels;
 }
 
+struct JpegReader {
+  JpegReader() {
+    jpeg.err = jpeg_std_error(&errors);
+    errors.error_exit = refuse;
+    errors.emit_message = [](j_common_ptr state, int level) {
+      if (level < 0 && loses_pixels(*reinterpret_cast<j_decompress_ptr>(state))) refuse(state);
+    };
+    jpeg_create_decompress(&jpeg);
+  }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg); }
+
+  [[noreturn]] static void refuse(j_common_ptr state) {
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    state->err->format_message(state, message.data());
+    throw Error(std::string("the JPEG is damaged or of a rare kind: ") + message.data());
+  }
+
+  /// Of the latest warning. libjpeg would make up what is missing. The others are the quirks of cameras and editors.
+  static bool loses_pixels(const jpeg_decompress_struct& jpeg) {
+    switch (jpeg.err->msg_code) {
+      case JWRN_EXTRANEOUS_DATA:
+      case JWRN_JFIF_MAJOR:
+      case JWRN_ADOBE_XFORM:
+      case JWRN_NOT_SEQUENTIAL: return false;
+      // Where one Huffman scan has all pixels, another warning follows unless only the end marker is missing.
+      case JWRN_JPEG_EOF:
+        return jpeg.progressive_mode != 0 || jpeg.arith_code != 0 || jpeg.comps_in_scan != jpeg.num_components;
+      default: return true;
+    }
+  }
+
+  jpeg_error_mgr errors{};
+  jpeg_decompress_struct jpeg{};
+};
+
 Pixels decode_jpeg(std::string_view file) {
-  const std::unique_ptr<void, decltype(&tj3Destroy)> owner(tj3Init(TJINIT_DECOMPRESS), tj3Destroy);
-  void* const jpeg = owner.get();
-  const auto check = [&](int status) {
-    if (status != 0) throw Error(std::string("the JPEG is damaged or of a rare kind: ") + tj3GetErrorStr(jpeg));
-  };
-  check(tj3DecompressHeader(jpeg, bytes_of(file), file.size()));
-  Pixels pixels(tj3Get(jpeg, TJPARAM_JPEGHEIGHT), tj3Get(jpeg, TJPARAM_JPEGWIDTH), DType::Uint8);
-  const int space = tj3Get(jpeg, TJPARAM_COLORSPACE);
-  const bool is_cmyk = space == TJCS_CMYK || space == TJCS_YCCK;
-  check(tj3Decompress8(jpeg, bytes_of(file), file.size(), pixels.row(0), 0, is_cmyk ? TJPF_CMYK : TJPF_RGBA));
+  JpegReader reader;
+  jpeg_decompress_struct& jpeg = reader.jpeg;
+  jpeg_mem_src(&jpeg, bytes_of(file), file.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, UINT16_MAX);
+  jpeg_read_header(&jpeg, TRUE);
+  Pixels pixels(jpeg.image_height, jpeg.image_width, DType::Uint8);
+  for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view block(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (!block.starts_with(kExifStart)) continue;
+    pixels.orientation = orientation_in(block);
+    break;
+  }
+  const bool is_cmyk = jpeg.out_color_space == JCS_CMYK;
+  if (!is_cmyk) jpeg.out_color_space = JCS_EXT_RGBA;
+  jpeg_start_decompress(&jpeg);
+  while (jpeg.output_scanline < jpeg.output_height) {
+    JSAMPROW row = pixels.row(jpeg.output_scanline);
+    jpeg_read_scanlines(&jpeg, &row, 1);
+  }
+  jpeg_finish_decompress(&jpeg);
   // JPEG files hold each ink inverted.
   for (unsigned char* pixel = pixels.row(0); is_cmyk && pixel != pixels.row(pixels.height); pixel += 4) {
     for (int channel = 0; channel < 3; ++channel) pixel[channel] = (pixel[channel] * pixel[3] + 127) / 255;
     pixel[3] = 255;
   }
-  pixels.orientation = orientation_in(file);
   return pixels;
 }
 

@@ -27,12 +27,12 @@ if(KILN_CLI)
   find_package(CLI11 REQUIRED)
   find_package(nlohmann_json REQUIRED)
   find_package(PNG REQUIRED)
-  find_library(JPEG_LIBRARY turbojpeg REQUIRED)
+  find_library(LIBJPEG jpeg REQUIRED)
   find_library(EXIF_LIBRARY exif REQUIRED)
   add_executable(kiln_cli ${cli_sources})
   set_target_properties(kiln_cli PROPERTIES OUTPUT_NAME kiln)
   target_compile_definitions(kiln_cli PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(kiln_cli PRIVATE kiln CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG ${JPEG_LIBRARY}
+  target_link_libraries(kiln_cli PRIVATE kiln CLI11::CLI11 nlohmann_json::nlohmann_json PNG::PNG ${LIBJPEG}
                         ${EXIF_LIBRARY})
   # These hold the header-only libraries, which are slow to optimise and do no work that counts.
   set_source_files_properties(cli/main.cpp cli/json.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -50,6 +50,35 @@ def test_exif_turns_it_whatever_the_name(tmp_path, kind, orientation):
     np.testing.assert_allclose(read(tmp_path, "photo", "uint8[h, w, 3]"), expected, atol=2)
 
 
+def before(marker, padding):
+    return lambda file: file.replace(marker, padding + marker, 1)
+
+
+QUIRKS = {
+    "after the start": before(b"\xff\xe0", bytes(2)),
+    "before EXIF": before(b"\xff\xe1", bytes(3)),
+    "before a table": before(b"\xff\xdb", b"junk"),
+    "fill bytes": before(b"\xff\xda", b"\xff" * 9),
+    "before the end": lambda file: file[:-2] + bytes(100) + file[-2:],
+    "after the end": lambda file: file + b"trailer",
+    "no end": lambda file: file[:-2],
+    "JFIF 2": lambda file: file.replace(b"JFIF\0\1", b"JFIF\0\2"),
+}
+
+
+@pytest.mark.parametrize("quirk", QUIRKS)
+def test_a_jpeg_with_a_quirk_has_the_same_pixels_and_is_still_refused_when_cut(tmp_path, quirk):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    PICTURE.convert("RGB").save(tmp_path / "clean.jpg", exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "clean.jpg")))
+    odd = QUIRKS[quirk]((tmp_path / "clean.jpg").read_bytes())
+    (tmp_path / "odd.jpg").write_bytes(odd)
+    np.testing.assert_allclose(read(tmp_path, "odd.jpg", "uint8[h, w, 3]"), expected, atol=2)
+    (tmp_path / "cut.jpg").write_bytes(odd[:-130])
+    assert "the JPEG is damaged" in run(tmp_path, "cut.jpg", "uint8[h, w, 3]")
+
+
 @pytest.mark.parametrize("resize", ["stretch", "crop", "letterbox"])
 def test_preprocessing(tmp_path, resize):
     picture = PICTURE.convert("RGB")
