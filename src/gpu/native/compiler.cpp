@@ -17,7 +17,7 @@ CompiledPipeline Compiler::start(std::string_view wgsl, std::string_view binding
   GroupLayoutHandle group_layout = create_layout(bindings);
   WGPUBindGroupLayout group = group_layout.get();
   const WGPUPipelineLayoutDescriptor descriptor{.bindGroupLayoutCount = 1, .bindGroupLayouts = &group};
-  PipelineLayoutHandle layout(wgpuDeviceCreatePipelineLayout(connection_.device(), &descriptor));
+  PipelineLayoutHandle layout(connection_.call(wgpuDeviceCreatePipelineLayout, connection_.device(), &descriptor));
   connection_.check("lay out a kernel's bindings");
 
   const std::lock_guard lock(mutex_);
@@ -45,17 +45,17 @@ GroupLayoutHandle Compiler::create_layout(std::string_view bindings) {
   for (const char access : bindings)
     add(access == 'w' ? WGPUBufferBindingType_Storage : WGPUBufferBindingType_ReadOnlyStorage);
   const WGPUBindGroupLayoutDescriptor descriptor{.entryCount = entries.size(), .entries = entries.data()};
-  return GroupLayoutHandle(wgpuDeviceCreateBindGroupLayout(connection_.device(), &descriptor));
+  return GroupLayoutHandle(connection_.call(wgpuDeviceCreateBindGroupLayout, connection_.device(), &descriptor));
 }
 
 PipelineHandle Compiler::compile(const std::string& wgsl, WGPUPipelineLayout layout) {
   const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL}, .code = to_view(wgsl)};
   const WGPUShaderModuleDescriptor module_descriptor{.nextInChain = &source.chain};
-  const ModuleHandle module(wgpuDeviceCreateShaderModule(connection_.device(), &module_descriptor));
+  const ModuleHandle module(connection_.call(wgpuDeviceCreateShaderModule, connection_.device(), &module_descriptor));
   connection_.check("compile a shader");
   const WGPUComputePipelineDescriptor descriptor{.layout = layout,
                                                  .compute = {.module = module.get(), .entryPoint = to_view("main")}};
-  PipelineHandle pipeline(wgpuDeviceCreateComputePipeline(connection_.device(), &descriptor));
+  PipelineHandle pipeline(connection_.call(wgpuDeviceCreateComputePipeline, connection_.device(), &descriptor));
   connection_.check("compile a pipeline");
   return pipeline;
 }

@@ -10,8 +10,20 @@ namespace {
 
 thread_local std::string first_error;
 
+/// wgpu's messages are indented lists of causes.
+std::string on_one_line(std::string_view message) {
+  std::string line;
+  for (const char letter : message) {
+    const bool is_space = letter == ' ' || letter == '\n';
+    if (!is_space || !(line.empty() || line.back() == ' ')) line += is_space ? ' ' : letter;
+  }
+  if (line.ends_with(' ')) line.pop_back();
+  return line;
+}
+
 void record_error(const WGPUDevice* /*device*/, WGPUErrorType type, WGPUStringView message, void*, void*) {
-  if (first_error.empty()) first_error = type == WGPUErrorType_OutOfMemory ? "out of GPU memory" : from_view(message);
+  if (first_error.empty())
+    first_error = type == WGPUErrorType_OutOfMemory ? "out of GPU memory" : on_one_line(from_view(message));
 }
 
 }  // namespace
@@ -57,9 +69,7 @@ Connection::Connection(bool default_limits)
 
 void Connection::request_device(const WGPULimits* limits) {
   const auto on_lost = [](const WGPUDevice*, WGPUDeviceLostReason, WGPUStringView message, void* self, void*) {
-    auto& connection = *static_cast<Connection*>(self);
-    const std::lock_guard lock(connection.loss_mutex_);
-    if (connection.loss_.empty()) connection.loss_ = cat("the GPU device was lost: ", from_view(message));
+    static_cast<Connection*>(self)->lose(on_one_line(from_view(message)));
   };
   const auto on_device = [](WGPURequestDeviceStatus, WGPUDevice device, WGPUStringView message, void* handle,
                             void* error) {
@@ -74,9 +84,8 @@ void Connection::request_device(const WGPULimits* limits) {
       .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = this},
       .uncapturedErrorCallbackInfo = {.callback = record_error}};
   std::string error;
-  wgpuAdapterRequestDevice(
-      adapter_.handle.get(), &descriptor,
-      {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_device, .userdata1 = &device_, .userdata2 = &error});
+  call(wgpuAdapterRequestDevice, adapter_.handle.get(), &descriptor,
+       {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_device, .userdata1 = &device_, .userdata2 = &error});
   require(device_ != nullptr, "cannot open ", adapter_.name, ": ", error);
 }
 
@@ -87,36 +96,58 @@ void Connection::check(std::string_view action) {
   require(error.empty(), "cannot ", action, ": ", error);
 }
 
+bool Connection::is_lost() const {
+  const std::lock_guard lock(loss_mutex_);
+  return !loss_.empty();
+}
+
+void Connection::lose(std::string_view reason) {
+  const std::lock_guard lock(loss_mutex_);
+  if (loss_.empty()) loss_ = cat("the GPU device was lost: ", reason);
+}
+
+bool Connection::attempt(FunctionRef<void()> call) {
+  if (is_lost()) return false;
+  if (survives(call)) return true;
+  lose("wgpu-native met an error that it cannot recover from");
+  return false;
+}
+
 BufferHandle Connection::create_buffer(int64_t size, WGPUBufferUsage usage, bool mapped) {
   const WGPUBufferDescriptor descriptor{
       .usage = usage, .size = static_cast<uint64_t>(size), .mappedAtCreation = mapped ? 1U : 0U};
-  BufferHandle buffer(wgpuDeviceCreateBuffer(device(), &descriptor));
+  BufferHandle buffer(call(wgpuDeviceCreateBuffer, device(), &descriptor));
   check(cat("allocate ", size, " bytes on the GPU"));
   return buffer;
 }
 
 WGPUSubmissionIndex Connection::submit(const EncoderHandle& encoder) {
-  const CommandsHandle commands(wgpuCommandEncoderFinish(encoder.get(), nullptr));
+  const CommandsHandle commands(call(wgpuCommandEncoderFinish, encoder.get(), nullptr));
   check("submit work to the GPU");
   WGPUCommandBuffer list = commands.get();
-  return wgpuQueueSubmitForIndex(queue(), 1, &list);
+  return call(wgpuQueueSubmitForIndex, queue(), 1, &list);
 }
 
 WGPUSubmissionIndex Connection::submit_copy(WGPUBuffer from, WGPUBuffer to, int64_t to_offset, int64_t size) {
   const EncoderHandle encoder = begin_commands();
-  wgpuCommandEncoderCopyBufferToBuffer(encoder.get(), from, 0, to, to_offset, size);
+  call(wgpuCommandEncoderCopyBufferToBuffer, encoder.get(), from, 0, to, to_offset, size);
   return submit(encoder);
 }
 
 bool Connection::poll(const Signal& signal) {
   check("wait for the GPU");
-  if (signal.status() == Signal::Status::Pending) wgpuDevicePoll(device(), 0, nullptr);
+  if (signal.status() == Signal::Status::Pending) call(wgpuDevicePoll, device(), 0, nullptr);
   require(signal.status() != Signal::Status::Failed, "the GPU did not finish its work");
   return signal.status() == Signal::Status::Done;
 }
 
-void Connection::wait(const Signal& signal, WGPUSubmissionIndex submission) const {
-  while (signal.status() == Signal::Status::Pending) wgpuDevicePoll(device(), 1, &submission);
+void Connection::wait(const Signal& signal, WGPUSubmissionIndex submission) {
+  while (signal.status() == Signal::Status::Pending && attempt([&] { wgpuDevicePoll(device(), 1, &submission); })) {
+  }
+}
+
+void Connection::maintain() {
+  attempt([&] { wgpuDevicePoll(device(), 0, nullptr); });
 }
 
 }  // namespace kiln::gpu::native

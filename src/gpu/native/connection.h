@@ -25,7 +25,7 @@ class Signal {
 };
 
 /// An open device and its queue. wgpu-native reports an error on the thread and within the call that caused it, and
-/// aborts if an invalid object is then submitted, so a check() follows each call that can fail.
+/// panics if an invalid object is then submitted, so a check() follows each call that can fail.
 class Connection {
  public:
   explicit Connection(bool default_limits);
@@ -40,20 +40,39 @@ class Connection {
   /// Throws this thread's error, if there is one, or the loss of the device.
   void check(std::string_view action);
 
+  bool is_lost() const;
+
+  /// Calls one of wgpu-native's functions that can panic. That loses the device, and throws.
+  template <class Result, class... Parameters>
+  Result call(Result (*function)(Parameters...), std::type_identity_t<Parameters>... arguments) {
+    if constexpr (std::is_void_v<Result>) {
+      if (!attempt([&] { function(arguments...); })) check("use the GPU");
+    } else {
+      Result result{};
+      if (!attempt([&] { result = function(arguments...); })) check("use the GPU");
+      return result;
+    }
+  }
+
   BufferHandle create_buffer(int64_t size, WGPUBufferUsage usage, bool mapped = false);
-  EncoderHandle begin_commands() const { return EncoderHandle(wgpuDeviceCreateCommandEncoder(device(), nullptr)); }
+  EncoderHandle begin_commands() { return EncoderHandle(call(wgpuDeviceCreateCommandEncoder, device(), nullptr)); }
   WGPUSubmissionIndex submit(const EncoderHandle& encoder);
   WGPUSubmissionIndex submit_copy(WGPUBuffer from, WGPUBuffer to, int64_t to_offset, int64_t size);
 
   /// Whether the signal has come. Throws if it came as a failure.
   bool poll(const Signal& signal);
-  /// Blocks until the signal, which follows that submission, has come.
-  void wait(const Signal& signal, WGPUSubmissionIndex submission) const;
+  /// Blocks until the signal, which follows that submission, has come, or the device is lost.
+  void wait(const Signal& signal, WGPUSubmissionIndex submission);
+  /// Delivers the signals that have come, and frees what finished work held. Never throws.
+  void maintain();
 
  private:
   void request_device(const WGPULimits* limits);
+  /// False if the device is lost, before the call or by it.
+  bool attempt(FunctionRef<void()> call);
+  void lose(std::string_view reason);
 
-  std::mutex loss_mutex_;
+  mutable std::mutex loss_mutex_;
   std::string loss_;  // outlives the device, whose release may still report to it
   Adapter adapter_;
   bool has_timestamps_;

@@ -53,6 +53,8 @@ class Device final : public host::Device {
 
   const host::DeviceInfo& info() const override { return connection_.info(); }
 
+  bool is_lost() const { return connection_.is_lost(); }
+
   int64_t staging_bytes() const override { return staging_.bytes(); }
 
   BufferId create_buffer(int64_t size, host::Usage usage) override {
@@ -89,7 +91,7 @@ class Device final : public host::Device {
     }
     const WGPUBindGroupDescriptor descriptor{
         .layout = pipelines_[pipeline].layout.get(), .entryCount = entries.size(), .entries = entries.data()};
-    GroupHandle group(wgpuDeviceCreateBindGroup(connection_.device(), &descriptor));
+    GroupHandle group(connection_.call(wgpuDeviceCreateBindGroup, connection_.device(), &descriptor));
     connection_.check("bind a kernel's buffers");
     return groups_.add(std::move(group));
   }
@@ -108,13 +110,14 @@ class Device final : public host::Device {
     const BufferHandle results =
         connection_.create_buffer(std::ssize(bytes), WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
     submit_with_timestamps(dispatches, results.get());
-    return start_read(results.get(), bytes,
-                      [ticks, nanoseconds, period = wgpuQueueGetTimestampPeriod(connection_.queue())] {
-                        for (size_t i = 0; i < nanoseconds.size(); ++i) {
-                          const uint64_t begin = (*ticks)[2 * i];
-                          nanoseconds[i] = static_cast<double>(std::max((*ticks)[2 * i + 1], begin) - begin) * period;
-                        }
-                      });
+    return start_read(
+        results.get(), bytes,
+        [ticks, nanoseconds, period = connection_.call(wgpuQueueGetTimestampPeriod, connection_.queue())] {
+          for (size_t i = 0; i < nanoseconds.size(); ++i) {
+            const uint64_t begin = (*ticks)[2 * i];
+            nanoseconds[i] = static_cast<double>(std::max((*ticks)[2 * i + 1], begin) - begin) * period;
+          }
+        });
   }
 
   Ticket await_pipelines() override {
@@ -136,7 +139,7 @@ class Device final : public host::Device {
   Ticket await_work() override {
     const WGPUSubmissionIndex submission = connection_.submit(connection_.begin_commands());
     const Signal done;
-    wgpuQueueOnSubmittedWorkDone(connection_.queue(), done.on_work_done());
+    connection_.call(wgpuQueueOnSubmittedWorkDone, connection_.queue(), done.on_work_done());
     return add_request(
         {[=, this] { return connection_.poll(done); }, [=, this] { connection_.wait(done, submission); }});
   }
@@ -170,7 +173,8 @@ class Device final : public host::Device {
     } else if (size > 0) {
       Bytes padded(static_cast<size_t>(round_up(size, 4)));
       fill(0, std::span(padded).first(static_cast<size_t>(size)));
-      wgpuQueueWriteBuffer(connection_.queue(), buffers_[buffer].get(), 0, padded.data(), padded.size());
+      connection_.call(wgpuQueueWriteBuffer, connection_.queue(), buffers_[buffer].get(), 0, padded.data(),
+                       padded.size());
     }
     connection_.check("write to the GPU");
   }
@@ -178,13 +182,13 @@ class Device final : public host::Device {
   void encode_pass(const EncoderHandle& encoder, std::span<const Dispatch> dispatches,
                    const WGPUComputePassTimestampWrites* timestamps) {
     const WGPUComputePassDescriptor descriptor{.timestampWrites = timestamps};
-    const PassHandle pass(wgpuCommandEncoderBeginComputePass(encoder.get(), &descriptor));
+    const PassHandle pass(connection_.call(wgpuCommandEncoderBeginComputePass, encoder.get(), &descriptor));
     for (const Dispatch& dispatch : dispatches) {
       wgpuComputePassEncoderSetPipeline(pass.get(), pipelines_[dispatch.pipeline].pipeline.get().get());
       wgpuComputePassEncoderSetBindGroup(pass.get(), 0, groups_[dispatch.group].get(), 0, nullptr);
       wgpuComputePassEncoderDispatchWorkgroups(pass.get(), dispatch.x, dispatch.y, 1);
     }
-    wgpuComputePassEncoderEnd(pass.get());
+    connection_.call(wgpuComputePassEncoderEnd, pass.get());
   }
 
   /// Leaves in `results` the ticks at the start and the end of each dispatch.
@@ -193,14 +197,14 @@ class Device final : public host::Device {
     for (size_t first = 0; first < dispatches.size(); first += kDispatchesPerSet) {
       const auto count = static_cast<uint32_t>(std::min(kDispatchesPerSet, dispatches.size() - first));
       const WGPUQuerySetDescriptor descriptor{.type = WGPUQueryType_Timestamp, .count = 2 * count};
-      const QuerySetHandle queries(wgpuDeviceCreateQuerySet(connection_.device(), &descriptor));
+      const QuerySetHandle queries(connection_.call(wgpuDeviceCreateQuerySet, connection_.device(), &descriptor));
       const EncoderHandle encoder = connection_.begin_commands();
       for (uint32_t i = 0; i < count; ++i) {
         const WGPUComputePassTimestampWrites timestamps{queries.get(), 2 * i, 2 * i + 1};
         encode_pass(encoder, dispatches.subspan(first + i, 1), &timestamps);
       }
-      wgpuCommandEncoderResolveQuerySet(encoder.get(), queries.get(), 0, 2 * count, results,
-                                        2 * first * sizeof(uint64_t));
+      connection_.call(wgpuCommandEncoderResolveQuerySet, encoder.get(), queries.get(), 0, 2 * count, results,
+                       2 * first * sizeof(uint64_t));
       connection_.submit(encoder);
     }
   }
@@ -239,5 +243,7 @@ class Device final : public host::Device {
 }  // namespace
 
 std::shared_ptr<host::Device> open(bool default_limits) { return std::make_shared<Device>(default_limits); }
+
+bool is_lost(const host::Device& device) { return dynamic_cast<const Device&>(device).is_lost(); }
 
 }  // namespace kiln::gpu::native

@@ -5,12 +5,16 @@
 #include <memory>
 #include <string_view>
 
+#include "gpu/native/panics.h"
+
 // Owning handles to webgpu.h's objects.
 namespace kiln::gpu::native {
 
 template <auto Release>
 struct Releaser {
-  void operator()(auto* object) const { Release(object); }
+  void operator()(auto* object) const {
+    release_safely([=] { Release(object); });
+  }
 };
 
 template <class Pointer, auto Release>

@@ -13,8 +13,18 @@ constexpr int64_t kPieceBytes = 4 << 20;
 constexpr size_t kUploadBuffers = 8;
 constexpr size_t kIdleReadBuffers = 4;
 constexpr int64_t kSmallestReadBuffer = 64 << 10;
+constexpr std::chrono::seconds kIdleTime{2};
 
 }  // namespace
+
+Staging::~Staging() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_one();
+  trimmer_.join();
+}
 
 void Staging::upload(WGPUBuffer to, int64_t size, FunctionRef<void(int64_t, std::span<std::byte>)> fill) {
   for (int64_t offset = 0; offset < size; offset += kPieceBytes) {
@@ -22,30 +32,69 @@ void Staging::upload(WGPUBuffer to, int64_t size, FunctionRef<void(int64_t, std:
     const int64_t padded = round_up(length, 4);
     Staged staged{mapped_upload_buffer()};
     WGPUBuffer buffer = staged.buffer.get();
-    auto* const piece = static_cast<std::byte*>(wgpuBufferGetMappedRange(buffer, 0, kPieceBytes));
+    auto* const piece = static_cast<std::byte*>(connection_.call(wgpuBufferGetMappedRange, buffer, 0, kPieceBytes));
     fill(offset, {piece, static_cast<size_t>(length)});
     std::fill(piece + length, piece + padded, std::byte{0});
-    wgpuBufferUnmap(buffer);
+    connection_.call(wgpuBufferUnmap, buffer);
     staged.submission = connection_.submit_copy(buffer, to, offset, padded);
-    wgpuBufferMapAsync(buffer, WGPUMapMode_Write, 0, kPieceBytes, staged.mapped.on_map());
-    uploads_.push_back(std::move(staged));
+    connection_.call(wgpuBufferMapAsync, buffer, WGPUMapMode_Write, 0, kPieceBytes, staged.mapped.on_map());
+    keep(uploads_, std::move(staged));
   }
 }
 
 int64_t Staging::bytes() const {
+  const std::lock_guard lock(mutex_);
   int64_t total = std::ssize(uploads_) * kPieceBytes;
-  for (const BufferHandle& buffer : idle_reads_) total += static_cast<int64_t>(wgpuBufferGetSize(buffer.get()));
+  for (const Staged& idle : idle_reads_) total += static_cast<int64_t>(wgpuBufferGetSize(idle.buffer.get()));
   return total;
 }
 
 BufferHandle Staging::mapped_upload_buffer() {
+  const std::lock_guard lock(mutex_);
   if (uploads_.size() == kUploadBuffers) connection_.wait(uploads_.front().mapped, uploads_.front().submission);
   if (uploads_.empty() || !connection_.poll(uploads_.front().mapped)) {
     return connection_.create_buffer(kPieceBytes, WGPUBufferUsage_MapWrite | WGPUBufferUsage_CopySrc, /*mapped=*/true);
   }
-  BufferHandle buffer = std::move(uploads_.front().buffer);
-  uploads_.pop_front();
+  // The latest that is ready, so that those which a steady trickle does not need fall idle.
+  auto ready = uploads_.end() - 1;
+  while (ready->mapped.status() != Signal::Status::Done) --ready;
+  BufferHandle buffer = std::move(ready->buffer);
+  uploads_.erase(ready);
   return buffer;
+}
+
+BufferHandle Staging::read_buffer(int64_t capacity) {
+  const std::lock_guard lock(mutex_);
+  const auto fits = [&](const Staged& idle) { return wgpuBufferGetSize(idle.buffer.get()) == capacity; };
+  const auto idle = std::find_if(idle_reads_.rbegin(), idle_reads_.rend(), fits);
+  if (idle == idle_reads_.rend())
+    return connection_.create_buffer(capacity, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+  BufferHandle buffer = std::move(idle->buffer);
+  idle_reads_.erase(std::next(idle).base());
+  return buffer;
+}
+
+void Staging::keep(std::deque<Staged>& pool, Staged staged) {
+  const std::lock_guard lock(mutex_);
+  staged.last_used = std::chrono::steady_clock::now();
+  pool.push_back(std::move(staged));
+  if (idle_reads_.size() > kIdleReadBuffers) idle_reads_.pop_front();
+  if (is_asleep_) wake_.notify_one();
+}
+
+void Staging::trim() {
+  std::unique_lock lock(mutex_);
+  while (!closing_) {
+    is_asleep_ = uploads_.empty() && idle_reads_.empty();
+    if (is_asleep_) {
+      wake_.wait(lock);
+      continue;
+    }
+    wake_.wait_for(lock, kIdleTime / 2);
+    const auto expiry = std::chrono::steady_clock::now() - kIdleTime;
+    const auto is_expired = [&](const Staged& staged) { return staged.last_used < expiry; };
+    if (std::erase_if(uploads_, is_expired) + std::erase_if(idle_reads_, is_expired) > 0) connection_.maintain();
+  }
 }
 
 Staged Staging::start_read(WGPUBuffer from, int64_t size) {
@@ -53,28 +102,19 @@ Staged Staging::start_read(WGPUBuffer from, int64_t size) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(padded)) / 4);
   const int64_t capacity =
       std::min(round_up(padded, std::max(step, kSmallestReadBuffer)), connection_.info().max_buffer_bytes);
-  const auto idle = std::find_if(idle_reads_.begin(), idle_reads_.end(), [&](const BufferHandle& buffer) {
-    return wgpuBufferGetSize(buffer.get()) == capacity;
-  });
-  Staged staged;
-  if (idle == idle_reads_.end()) {
-    staged.buffer = connection_.create_buffer(capacity, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
-  } else {
-    staged.buffer = std::move(*idle);
-    idle_reads_.erase(idle);
-  }
+  Staged staged{read_buffer(capacity)};
   staged.submission = connection_.submit_copy(from, staged.buffer.get(), 0, padded);
-  wgpuBufferMapAsync(staged.buffer.get(), WGPUMapMode_Read, 0, padded, staged.mapped.on_map());
+  connection_.call(wgpuBufferMapAsync, staged.buffer.get(), WGPUMapMode_Read, 0, padded, staged.mapped.on_map());
   connection_.check("read from the GPU");
   return staged;
 }
 
 void Staging::finish_read(Staged staged, std::span<std::byte> into) {
-  const void* const bytes = wgpuBufferGetConstMappedRange(staged.buffer.get(), 0, round_up(std::ssize(into), 4));
+  const void* const bytes =
+      connection_.call(wgpuBufferGetConstMappedRange, staged.buffer.get(), 0, round_up(std::ssize(into), 4));
   std::memcpy(into.data(), bytes, into.size());
-  wgpuBufferUnmap(staged.buffer.get());
-  if (idle_reads_.size() == kIdleReadBuffers) idle_reads_.erase(idle_reads_.begin());
-  idle_reads_.push_back(std::move(staged.buffer));
+  connection_.call(wgpuBufferUnmap, staged.buffer.get());
+  keep(idle_reads_, std::move(staged));
 }
 
 }  // namespace kiln::gpu::native

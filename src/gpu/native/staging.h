@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
+#include <condition_variable>
 #include <deque>
-#include <vector>
+#include <thread>
 
 #include "base/function_ref.h"
 #include "gpu/native/connection.h"
@@ -13,15 +15,20 @@ struct Staged {
   BufferHandle buffer;
   WGPUSubmissionIndex submission = 0;
   Signal mapped;
+  std::chrono::steady_clock::time_point last_used;
 };
 
-/// Transfers through mapped buffers, which are reused: making one costs more than filling it.
+/// Transfers through mapped buffers, which are reused: making one costs more than filling it. A thread frees
+/// those that have not been used for a while.
 class Staging {
  public:
   /// Uploads smaller than this are better left to the queue.
   static constexpr int64_t kLargeUpload = 256 << 10;
 
-  explicit Staging(Connection& connection) : connection_(connection) {}
+  explicit Staging(Connection& connection) : connection_(connection), trimmer_([this] { trim(); }) {}
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+  ~Staging();
 
   /// `fill` gives the data piece by piece. It blocks while all upload buffers are in flight.
   void upload(WGPUBuffer to, int64_t size, FunctionRef<void(int64_t offset, std::span<std::byte> piece)> fill);
@@ -33,10 +40,19 @@ class Staging {
 
  private:
   BufferHandle mapped_upload_buffer();
+  BufferHandle read_buffer(int64_t capacity);
+  void keep(std::deque<Staged>& pool, Staged staged);
+  void trim();
 
   Connection& connection_;
-  std::deque<Staged> uploads_;  // the next to be mapped first
-  std::vector<BufferHandle> idle_reads_;
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  // In both, the least recently used is first.
+  std::deque<Staged> uploads_;
+  std::deque<Staged> idle_reads_;
+  bool is_asleep_ = false;
+  bool closing_ = false;
+  std::thread trimmer_;
 };
 
 }  // namespace kiln::gpu::native

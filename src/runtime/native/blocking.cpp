@@ -16,11 +16,12 @@ namespace {
 using runtime::make_guarded;
 using runtime::name_of;
 
-/// Open for as long as any session uses it.
+/// Open for as long as any session uses it. Once it is lost, a new one takes its place.
 Device default_device() {
   static std::weak_ptr<Device::State> shared;
   const runtime::Lock lock;
-  if (auto state = shared.lock()) return runtime::Access::handle<Device>(std::move(state));
+  if (auto state = shared.lock(); state && !gpu::native::is_lost(*state->context.buffers->device()))
+    return runtime::Access::handle<Device>(std::move(state));
   const Device device = Device::open();
   shared = runtime::Access::shared_state(device);
   return device;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "base/blob.h"
 #include "runtime/memory_source.h"
@@ -62,6 +63,18 @@ TEST_F(NativeDeviceTest, BytesComeBackAsTheyWent) {
     EXPECT_EQ(std::memcmp(read(buffer, size).data(), &data[5], size), 0) << size;
     device->destroy_buffer(buffer);
   }
+}
+
+TEST_F(NativeDeviceTest, StagingBuffersGoWhenTheyAreNotUsed) {
+  const Bytes data(9 << 20, std::byte{7});
+  const host::BufferId buffer = device->create_buffer(std::ssize(data), host::Usage::Storage);
+  device->write(buffer, data);
+  EXPECT_TRUE(read(buffer, data.size()) == data);
+  EXPECT_GT(device->staging_bytes(), 0);
+  for (int turn = 0; turn < 600 && device->staging_bytes() > 0; ++turn)
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  EXPECT_EQ(device->staging_bytes(), 0);
+  EXPECT_TRUE(read(buffer, data.size()) == data);
 }
 
 TEST_F(NativeDeviceTest, TimesMoreDispatchesThanAQuerySetHolds) {
