@@ -143,6 +143,36 @@ test("uses the device that the program sets", async () => {
   assert.deepEqual(y, [8]);
 });
 
+test("creates sessions after the loss of a device that the program set, or chose by its adapter", async () => {
+  const results = await inPage(async ({ ort, create }) => {
+    const results = [];
+    const run = async () => {
+      const session = await create("double", { executionProviders: ["webgpu"] });
+      results.push((await session.run({ x: new ort.Tensor("float32", [results.length]) })).y.data[0]);
+    };
+    const lose = async () => {
+      const device = await ort.env.webgpu.device;
+      device.destroy();
+      await device.lost;
+    };
+    const newDevice = async () => (await navigator.gpu.requestAdapter()).requestDevice();
+    ort.env.webgpu.device = await newDevice();
+    await lose();
+    await run();
+    const own = (ort.env.webgpu.device = await newDevice());
+    ort.env.webgpu.device = undefined;
+    own.destroy();
+    await run();
+    ort.env.webgpu.adapter = await navigator.gpu.requestAdapter();
+    for (let turn = 0; turn < 2; turn++) {
+      await lose();
+      await run();
+    }
+    return results;
+  });
+  assert.deepEqual(results, [0, 2, 4, 6]);
+});
+
 test("refuses what it cannot honour", async () => {
   const [accepted, ...refused] = await inPage(async ({ ort, create, failure }) => {
     const attempts = [
