@@ -105,6 +105,9 @@ int dispatch(int argc, char** argv) {
   CLI::App app("Runs ONNX models on any GPU through WebGPU.", "kiln");
   app.set_version_flag("--version", KILN_VERSION);
   app.require_subcommand(1);
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return escaped(error.what()) + "\nRun with --help for more information.\n";
+  });
   Options options;
 
   CLI::App& run_command = add_model_command(app, options, "run", "Run a model on inputs from files");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "convert.h"
 #include "decode_image.h"
@@ -23,23 +24,42 @@ std::pair<std::string, int64_t> parse_dimension(const std::string& argument) {
   return {argument.substr(0, equals), size};
 }
 
-std::pair<std::string, std::string> split_name(const std::string& argument, const std::vector<ValueInfo>& values) {
-  // Names and paths may both hold '=', so a known name decides.
+bool exists(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
+/// A bare "a=b.npy" does not count: it is more likely a misspelt name.
+bool is_in_a_folder(const std::string& path) { return exists(std::filesystem::path(path).parent_path()); }
+
+using PathTest = bool (*)(const std::string& path);
+
+// Names and paths may both hold '=', so a known name decides, and then a path that makes sense.
+std::pair<std::string, std::string> split_name(const std::string& argument, const std::vector<ValueInfo>& values,
+                                               PathTest is_likely) {
+  std::vector<std::pair<std::string, std::string>> readings;
   for (const ValueInfo& value : values) {
-    if (argument.starts_with(value.name + '=')) return {value.name, argument.substr(value.name.size() + 1)};
+    if (argument.starts_with(value.name + '='))
+      readings.emplace_back(value.name, argument.substr(value.name.size() + 1));
+  }
+  std::ranges::sort(readings, std::greater());
+  for (const auto& reading : readings) {
+    if (is_likely(reading.second)) return reading;
   }
   const size_t equals = argument.find('=');
-  if (equals != std::string::npos) return {argument.substr(0, equals), argument.substr(equals + 1)};
-  if (values.size() != 1) throw Error("expected NAME=FILE, got \"" + argument + '"');
-  return {values.front().name, argument};
+  if (equals == std::string::npos || is_likely(argument)) {
+    if (values.size() == 1) return {values.front().name, argument};
+    if (readings.empty()) throw Error("expected NAME=FILE, got \"" + argument + '"');
+  }
+  return readings.empty() ? std::pair(argument.substr(0, equals), argument.substr(equals + 1)) : readings.front();
 }
 
 /// Files by name, from NAME=FILE arguments. Where there is only one of `values`, FILE alone will do.
 std::map<std::string, std::string> named_files(const std::vector<std::string>& arguments,
-                                               const std::vector<ValueInfo>& values) {
+                                               const std::vector<ValueInfo>& values, PathTest is_likely) {
   std::map<std::string, std::string> files;
   for (const std::string& argument : arguments) {
-    const auto [entry, is_new] = files.insert(split_name(argument, values));
+    const auto [entry, is_new] = files.insert(split_name(argument, values, is_likely));
     if (!is_new) throw Error('"' + entry->first + "\" is given twice");
   }
   return files;
@@ -115,7 +135,7 @@ std::string backend_line(const SessionOptions& options) {
 }
 
 std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs) {
-  std::map<std::string, std::string> files = named_files(options.outputs, outputs);
+  std::map<std::string, std::string> files = named_files(options.outputs, outputs, is_in_a_folder);
   for (const auto& [name, path] : files) {
     if (find_value(outputs, name) == nullptr) {
       throw Error("output \"" + name + "\": the model has no such output; it gives " + names_of(outputs));
@@ -127,7 +147,7 @@ std::map<std::string, std::string> named_outputs(const Options& options, const s
 
 NamedTensors given_inputs(const Options& options, const Session& session) {
   NamedTensors inputs;
-  for (const auto& [name, path] : named_files(options.inputs, session.inputs())) {
+  for (const auto& [name, path] : named_files(options.inputs, session.inputs(), exists)) {
     const ValueInfo* input = find_value(session.inputs(), name);
     if (input == nullptr)
       throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(session.inputs()));

@@ -20,19 +20,14 @@ size_t printable_length(std::string_view text) {
     code = code << 6 | (byte(i) & 0x3f);
   }
   const unsigned lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool reorders_text = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  const bool reorders_text = code == 0x61c || code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+                             (code >= 0x2066 && code <= 0x2069);
   const bool surrogate = code >= 0xd800 && code < 0xe000;
   return code < lowest || code > 0x10ffff || reorders_text || surrogate ? 0 : length;
 }
 
-void write_lines(std::FILE* stream, std::string_view text, std::string_view continuation) {
-  std::string_view indent;
-  do {
-    const size_t end = std::min(text.find('\n'), text.size());
-    std::fprintf(stream, "%s\n", (std::string(indent) + escaped(text.substr(0, end))).c_str());
-    text.remove_prefix(std::min(end + 1, text.size()));
-    indent = continuation;
-  } while (!text.empty());
+void write_line(std::FILE* stream, std::string_view line) {
+  std::fprintf(stream, "%s\n", escaped(line).c_str());
   std::fflush(stream);
 }
 
@@ -59,9 +54,17 @@ std::string escaped(std::string_view text) {
   return result;
 }
 
-void print(std::string_view line) { write_lines(stdout, escaped(line), ""); }
-void print_lines(std::string_view text) { write_lines(stdout, text, ""); }
-void print_error(std::string_view message) { write_lines(stderr, "kiln: " + std::string(message), "  "); }
+void print(std::string_view line) { write_line(stdout, line); }
+
+void print_lines(std::string_view text) {
+  do {
+    const size_t end = std::min(text.find('\n'), text.size());
+    print(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  } while (!text.empty());
+}
+
+void print_error(std::string_view message) { write_line(stderr, "kiln: " + std::string(message)); }
 
 std::string type_text(const Tensor& tensor) { return std::string(name_of(tensor.dtype())) + list_text(tensor.shape()); }
 

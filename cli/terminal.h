@@ -15,8 +15,9 @@ std::string escaped(std::string_view text);
 
 /// Prints one line, escaped.
 void print(std::string_view line);
-/// Prints each line of the text.
+/// Prints each line of a text whose line breaks are all Kiln's own.
 void print_lines(std::string_view text);
+/// On one line, escaped.
 void print_error(std::string_view message);
 
 /// As "float32[1,3]".

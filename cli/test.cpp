@@ -104,9 +104,7 @@ bool run_case(const fs::path& folder, const SessionOptions& settings) {
     print(wrong ? "WRONG   " + name + note + ": " + *wrong : "ok      " + name + note);
     return !wrong;
   } catch (const Error& error) {
-    std::string message = error.what();
-    std::replace(message.begin(), message.end(), '\n', ' ');
-    print("REFUSED " + name + ": " + message);
+    print("REFUSED " + name + ": " + error.what());
     return false;
   }
 }

@@ -6,6 +6,17 @@
 namespace kiln::plan {
 namespace {
 
+/// A name from the model must not start a line of its own.
+std::string escaped(std::string_view name) {
+  constexpr std::string_view kHex = "0123456789abcdef";
+  std::string text;
+  for (const char letter : name) {
+    const auto code = static_cast<unsigned char>(letter);
+    text += code < ' ' || code == 0x7f ? cat("\\x", kHex[code / 16], kHex[code % 16]) : cat(letter);
+  }
+  return text;
+}
+
 std::string describe_schedule(const Kernel& kernel) {
   const Tile& tile = kernel.tile;
   const Spread& spread = kernel.spread;
@@ -19,7 +30,7 @@ std::string describe_schedule(const Kernel& kernel) {
 
 std::string describe_kernel(const Kernel& kernel) {
   std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), " (",
-                         describe_schedule(kernel), "): ", join(kernel.nodes, ", "), '\n');
+                         describe_schedule(kernel), "): ", escaped(join(kernel.nodes, ", ")), '\n');
   for (const Stage& stage : kernel.stages) {
     text += cat("  over ", stage.steps, " < ", extents_of(stage.steps), ": ", join(stage.terms, " ; "), '\n');
   }
@@ -36,7 +47,7 @@ std::string describe(const Plan& plan) {
     const Buffer& buffer = plan.buffers[id];
     text += cat('t', id, ": ", kRoles.at(static_cast<size_t>(buffer.role)), ' ', buffer.dtype, ", ", buffer.bytes,
                 " bytes", buffer.whole < 0 ? "" : cat(" of t", buffer.whole, " from ", buffer.offset),
-                buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", buffer.name, '\n');
+                buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", escaped(buffer.name), '\n');
   }
   for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
   for (const Kernel& kernel : plan.kernels) text += describe_kernel(kernel);

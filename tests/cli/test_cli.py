@@ -160,6 +160,50 @@ def test_external_data_is_found_beside_the_model_and_nowhere_else(tmp_path):
     assert "leads out of the model's folder" in kiln("test", case, "--backend", "reference", status=1)
 
 
+@pytest.mark.parametrize("weights_in", ["models--a--b/blobs", "blobs/0f"])
+def test_a_hugging_face_cache_loads_and_its_links_lead_nowhere_else(tmp_path, weights_in):
+    model = parse("g (float[3] x) => (float[3] y) { y = Add(x, w) }")
+    model.graph.initializer.append(numpy_helper.from_array(ONES, "w"))
+    onnx.external_data_helper.convert_model_to_external_data(model, location="weights.bin", size_threshold=0)
+    snapshot = tmp_path / "models--a--b/snapshots/1"
+    snapshot.mkdir(parents=True)
+    case = write_case(snapshot / "onnx", model, (ONES, 2 * ONES))
+
+    def move_and_link(file, to):
+        to.parent.mkdir(parents=True, exist_ok=True)
+        file.rename(to)
+        file.symlink_to(os.path.relpath(to, file.parent))
+        return to
+
+    move_and_link(case / "model.onnx", tmp_path / "models--a--b/blobs/m")
+    blob = move_and_link(case / "weights.bin", tmp_path / weights_in / "w")
+    assert "1 passed" in kiln("test", case, "--backend", "reference")
+    for elsewhere in ("token", "models--a--b/secret", "models--c--d/blobs/w"):
+        blob = move_and_link(blob, tmp_path / elsewhere)
+        assert "leads out of the model's folder" in kiln("test", case, "--backend", "reference", status=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "given"),
+    [
+        ("x", "lr=0.1.npy", "lr=0.1.npy"),
+        ("x", "lr=0.1.npy", "x=lr=0.1.npy"),
+        ("x", "lr=0.1/x.npy", "lr=0.1/x.npy"),
+        ("lr", "lr=0.1.npy", "lr=0.1.npy"),
+        ("lr", "0.1.npy", "lr=0.1.npy"),
+        ("a=b", "c=d.npy", "a=b=c=d.npy"),
+    ],
+)
+def test_names_and_files_may_hold_an_equals_sign(tmp_path, monkeypatch, name, file, given):
+    monkeypatch.chdir(tmp_path)
+    model = identity(ONES.dtype)
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    (tmp_path / "lr=0.1").mkdir()
+    np.save(file, ONES)
+    kiln("run", write_model(tmp_path, model), "--backend", "reference", "-i", given, "-o", "lr=0.1/y.npy")
+    np.testing.assert_array_equal(np.load("lr=0.1/y.npy"), ONES)
+
+
 def test_test_tells_its_outcomes_apart(tmp_path):
     write_case(tmp_path / "a", DOUBLING, (ONES, 2 * ONES), (ONES[:2], 2 * ONES[:2]))
     write_case(tmp_path / "b", DOUBLING, (ONES, 2 * ONES), (ONES, np.float32([2, 5, 2])))
@@ -291,6 +335,20 @@ def test_npy_is_converted_where_nothing_that_matters_is_lost(tmp_path, given, wa
         np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), given.astype(wanted), strict=True)
     else:
         assert 'input "x"' in text and "element 0" in text
+
+
+def test_a_name_never_starts_a_line(tmp_path):
+    name = "a\nforged\r\x1b"
+    model = parse("g (float[n] x) => (float[n] y) { y = Add(x, x) }")
+    model.graph.node[0].name = model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = name
+    model.graph.input[0].name = model.graph.node[0].input[0] = model.graph.node[0].input[1] = name
+    path = write_model(tmp_path, model)
+    texts = [kiln("inspect", path, "--plan"), kiln("run", path, status=1), kiln("run", path, name, status=2)]
+    model.graph.node[0].op_type = name
+    texts.append(kiln("test", write_case(tmp_path / "case", model, (ONES, ONES)), status=1))
+    for text in texts:
+        assert "a\\x0aforged\\x0d\\x1b" in text
+        assert not any(line.lstrip().startswith("forged") for line in text.splitlines())
 
 
 def test_names_from_a_model_stay_text(tmp_path):

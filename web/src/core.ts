@@ -1,4 +1,4 @@
-import { about, messageOf } from "./errors.js";
+import { about, messageOf, printable } from "./errors.js";
 import { openOnDisk } from "./files/disk.js";
 import { fetchOk } from "./files/network.js";
 
@@ -84,6 +84,8 @@ export class Core {
   /** The text that the latest call returned. */
   reply = "";
   #rejection: string | undefined;
+  /** The latest message that the host threw into the core. */
+  #raised = "";
   #instance!: Instance;
 
   async instantiate(imports: Imports, cpuImports: Imports): Promise<void> {
@@ -119,7 +121,7 @@ export class Core {
     }
     const rejection = this.#rejection;
     this.#rejection = undefined;
-    if (rejection !== undefined) throw new Error(rejection);
+    if (rejection !== undefined) throw new Error(printable(rejection, this.#raised));
     return result;
   }
 
@@ -165,7 +167,7 @@ export class Core {
       try {
         return body(...args);
       } catch (error) {
-        this.#instance.raise(this.putText(messageOf(error)));
+        this.#instance.raise(this.putText((this.#raised = messageOf(error))));
         throw error;
       }
     };

@@ -2,6 +2,14 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** Writes the control characters of a model's names as \xNN. Line breaks stay where the text quotes the browser's `own`. */
+export function printable(text: string, own: string): string {
+  const keepsLines = own.includes("\n") && text.includes(own);
+  return text.replace(/\p{Cc}/gu, (letter) =>
+    keepsLines && letter === "\n" ? letter : `\\x${letter.charCodeAt(0).toString(16).padStart(2, "0")}`,
+  );
+}
+
 /** The error again, with what it concerns in front. */
 export function about(subject: string, error: unknown): Error {
   return new Error(`${subject}: ${messageOf(error)}`, { cause: error });

@@ -16,6 +16,17 @@ test("a browser without WebGPU, or without an adapter, is told so", async () => 
   assert.match(await inPage(body, { prepare }), /offers no adapter/);
 });
 
+test("control characters in a model's names stay text in its errors", async () => {
+  const message = await inPage(async ({ kiln, bytes, failure }) => {
+    const model = await bytes("double.onnx");
+    const text = new TextDecoder("latin1").decode(model);
+    model.set([0x1b, 0x0a], text.search(/Add|Mul/));
+    return failure(() => kiln.Session.load(model));
+  });
+  assert.match(message, /\\x1b\\x0a/);
+  assert.doesNotMatch(message, /\p{Cc}/u);
+});
+
 test("what cannot be loaded is named", async () => {
   const messages = await inPage(async ({ kiln, load, bytes, failure }) => [
     await failure(() => load("absent")),

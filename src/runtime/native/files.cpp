@@ -53,6 +53,22 @@ class FileSource final : public Source {
   int64_t size_ = 0;
 };
 
+bool is_within(const fs::path& folder, const fs::path& file) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+/// Hugging Face's snapshots link to the blobs of their repository, and those may link to the blobs of the whole cache.
+bool is_blob_of_snapshot(const fs::path& folder, const fs::path& file) {
+  fs::path repository;
+  for (const fs::path& part : folder) {
+    if (part == "snapshots" &&
+        (is_within(repository / "blobs", file) || is_within(repository.parent_path() / "blobs", file)))
+      return true;
+    repository /= part;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::shared_ptr<const Source> open_file(const std::string& path) { return std::make_shared<FileSource>(path); }
@@ -66,7 +82,9 @@ std::shared_ptr<const Source> open_beside(const std::string& model_path, const s
   };
   const fs::path folder = resolved(fs::path(".") / fs::path(model_path).parent_path());
   const fs::path file = resolved(folder / location);
-  require(std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end(),
+  // web/src/files/disk.ts has the same rule.
+  require(is_within(folder, file) || is_blob_of_snapshot(folder, file) ||
+              file.parent_path() == resolved(model_path).parent_path(),
           "the external data \"", location, "\" leads out of the model's folder");
   return open_file(file);
 }
