@@ -54,6 +54,7 @@ CASES = {
     "scatter_elements": Case(
         'y = ScatterElements<axis=-1, reduction="add">(x, i, x)', {"x": X, "i": draw.integers(0, 4, *shape())}
     ),
+    "scatter_overwriting": Case("y = ScatterElements<axis=-1>(x, i, x)", {"x": X, "i": draw.integers(0, 4, *shape())}),
     "scatter_nd": Case("y = ScatterND(x, i, u)", {"x": X, "i": i64(1).reshape(1, 1), "u": X[:1]}),
     "non_zero": on_x("a = Relu(x) y = NonZero(a)"),
     "one_hot": Case(
