@@ -30,6 +30,10 @@ class Task {
 /// For the GPU back end, `options` has a device.
 std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options);
 
+/// Ends a load, after any verification: copies the weights that the host keeps, and lets go of the model's sources.
+/// Where a read fails, it may be called again.
+void close_files(const Session& session);
+
 /// `inputs` and the result follow Session::inputs and Session::outputs. The result is submitted, and not waited for:
 /// a fault in it surfaces at the device's next ticket. An output may be on the host, or be one of the inputs.
 std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs);

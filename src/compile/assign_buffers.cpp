@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "compile/invert_packing.h"
 #include "compile/passes.h"
 #include "expr/rewrite.h"
 
@@ -39,6 +40,8 @@ class Assigner {
       return std::nullopt;
     }
     for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
+    plan_.inverses = invert_packing(unit_, survey_);
+    for (plan::Inverse& inverse : plan_.inverses) inverse.element = lowered(inverse.element);
     return std::move(plan_);
   }
 

@@ -9,7 +9,7 @@ namespace kiln::compile {
 namespace {
 
 // Larger constants are computed by the GPU at load, or stay formulas.
-constexpr double kMostElements = 4096;
+constexpr double kMostElements = plan::kMostFoldedElements;
 constexpr double kMostTerms = 65536;
 
 bool has_float64(const Expr& value) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compile/passes.h"
 #include "expr/rewrite.h"
 
@@ -71,8 +73,11 @@ void fold_scales(Unit& unit) {
       Expr& weights = graph[sum->id].body[1];
       const bool is_per_channel = affine->scale->has_load && (affine->scale->vars & ~weights->vars) == 0;
       if (!is_per_channel || loads_in(weights * affine->scale).size() >= unit.target.max_bindings) continue;
-      weights = weights * affine->scale;
-      tensor.body[0] = value = sum + affine->offset;
+      // Scaled weights do not give the originals back, which would have to be kept beside them.
+      const auto is_small = [&](const Expr& read) { return unit.size(read->id) <= plan::kMostFoldedElements; };
+      const bool scales_weights = std::ranges::all_of(loads_in(weights), is_small);
+      if (scales_weights) weights = weights * affine->scale;
+      tensor.body[0] = value = (scales_weights ? sum : sum * affine->scale) + affine->offset;
     }
     sums[id] = {sum, value};
   }

@@ -6,7 +6,8 @@
 // The passes in the order that compile() runs them, each in the file of its name.
 namespace kiln::compile {
 
-/// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights.
+/// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights if they are
+/// small. Otherwise all that follows becomes one scale and one offset.
 void fold_scales(Unit& unit);
 
 /// Evaluates small constant tensors, and small constant parts of other tensors' formulas, on the host.

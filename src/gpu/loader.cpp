@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cpu/lower/lower.h"
 #include "expr/evaluate.h"
+#include "expr/rewrite.h"
 
 namespace kiln::gpu {
 namespace {
@@ -75,7 +76,8 @@ bool Loader::take_step(Waits& waits) {
       stage_ = Stage::Finish;
       return false;
     case Stage::Upload:
-      for (int i = 0; i < kBuffersInStep && !unmade_.empty(); ++i, unmade_.pop_front()) materialise(unmade_.front());
+      keep_packed();
+      for (int i = 0; i < kBuffersInStep && !unmade_.empty() && materialise(unmade_.front()); ++i) unmade_.pop_front();
       if (!unmade_.empty()) return false;
       // Only now, so that the first batch uploads while its pipelines compile.
       if (load_compiles_) waits.take_over(*load_compiles_);
@@ -85,7 +87,12 @@ bool Loader::take_step(Waits& waits) {
   }
   // From the end, since files tend to arrive in the order of the plan.
   for (size_t i = executable_.weights_.size(); i-- > 0;) {
-    if (!is_written(executable_.weights_[i], waits)) return false;
+    if (executable_.weights_[i] && !waits.is_written(*executable_.weights_[i])) return false;
+  }
+  keep_packed();
+  for (size_t i = 0; i < plan_.buffers.size(); ++i) {
+    const WeightRef weight = executable_.used_[i] ? Weight::of(plan_.buffers[i].data) : nullptr;
+    if (weight) executable_.workspace_.weights.keep_raw(weight, *context_.buffers);
   }
   executable_.kernels_.mark_compiled();
   if (copy_rows) copy_rows->compiled = true;
@@ -109,6 +116,7 @@ void Loader::start() {
     executable_.weights_[i] = contents->buffer.lock();
   }
   drop_needless_kernels();
+  find_packed();
 
   load_kernels_.assign(shaders_.load);
   if (!load_kernels_.compiled())
@@ -157,14 +165,47 @@ void Loader::drop_needless_kernels() {
   }
 }
 
-void Loader::materialise(int buffer) {
+void Loader::find_packed() {
+  for (const plan::Inverse& inverse : plan_.inverses) {
+    bool is_kept = Weight::of(inverse.weight) != nullptr;
+    int ready = -1;
+    for (const Expr& read : loads_in(inverse.element)) {
+      for (const int page : pages_of(plan_, read->id, *context_.buffers)) {
+        is_kept = is_kept && executable_.used_[page];
+        ready = std::max(ready, last_use_[page]);
+      }
+    }
+    if (!is_kept) continue;
+    inverses_.emplace(ready, &inverse);
+    packed_.insert(inverse.weight.source());
+  }
+}
+
+// Not at the submit but after the wait that follows it, which has shown that the device took the work.
+void Loader::keep_packed() {
+  const int kernels_run = stage_ == Stage::Finish ? batch_end_ : batch_begin_;
+  for (; !inverses_.empty() && inverses_.begin()->first < kernels_run; inverses_.erase(inverses_.begin())) {
+    executable_.workspace_.weights.keep_packed(plan_, *inverses_.begin()->second, executable_.contents_,
+                                               *context_.buffers);
+  }
+}
+
+bool Loader::materialise(int buffer) {
   BufferRef& weight = executable_.weights_[buffer];
   const plan::Buffer& planned = plan_.buffers[buffer];
   if (!weight && planned.role == plan::Role::Prepared) weight = context_.buffers->create(bound_[buffer].size);
   if (!weight) weight = executable_.contents_[buffer]->buffer.lock();
   if (!weight) {
+    const Blob& data = planned.data;
+    const WeightRef owned = Weight::of(data);
+    if (owned && !owned->is_at_hand()) {
+      missing_ = owned;
+      return false;
+    }
     weight = context_.buffers->create(bound_[buffer].size);
-    if (const Blob& data = planned.data; data.source()) {
+    if (owned) {
+      owned->write_to(*weight, data.offset(), data.size());
+    } else if (data.source()) {
       context_.device->write(weight->id, *data.source(), data.offset(), data.size());
     } else if (data.size() > 0) {
       context_.device->write(weight->id, *data.read());
@@ -172,6 +213,7 @@ void Loader::materialise(int buffer) {
     executable_.contents_[buffer]->buffer = weight;
   }
   bound_[buffer].buffer = weight.get();
+  return true;
 }
 
 void Loader::choose_batch() {
@@ -188,16 +230,10 @@ void Loader::choose_batch() {
   }
 }
 
-bool Loader::is_written(const BufferRef& buffer, Waits& waits) const {
-  const std::optional<host::Ticket> ticket = buffer ? context_.device->await_write(buffer->id) : std::nullopt;
-  if (ticket) waits.add({context_.device, *ticket});
-  return !ticket;
-}
-
 bool Loader::is_batch_written(Waits& waits) const {
   for (int kernel = batch_end_; kernel-- > batch_begin_;) {
     for (const wgsl::Binding& binding : load_kernels_.bindings(kernel)) {
-      if (!is_written(executable_.weights_[binding.buffer], waits)) return false;
+      if (!waits.is_written(*executable_.weights_[binding.buffer])) return false;
     }
   }
   return true;
@@ -214,6 +250,10 @@ void Loader::run_batch() {
     BufferRef& weight = executable_.weights_[i];
     std::weak_ptr<const Buffer>& shared = executable_.contents_[i]->buffer;
     if (!executable_.used_[i]) {
+      WeightStore& store = executable_.workspace_.weights;
+      const WeightRef original = Weight::of(plan_.buffers[i].data);
+      if (original && !packed_.contains(original.get()) && !store.holds(*original))
+        store.keep_raw(original, *context_.buffers);
       weight.reset();
     } else if (shared.expired()) {
       shared = weight;

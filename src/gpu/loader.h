@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "gpu/executable.h"
 #include "gpu/waits.h"
@@ -22,6 +23,7 @@ bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, i
 
 /// Makes an Executable ready: requests all its pipelines, and while they compile uploads the weights that the session
 /// does not hold yet. Load kernels run in batches, after each of which the buffers that only they needed are freed.
+/// The store is then left with each weight in the form that this plan reads, if the original follows from that.
 class Loader {
  public:
   static constexpr int64_t kBatchBytes = 64 << 20;
@@ -30,6 +32,9 @@ class Loader {
 
   /// Takes a step, and returns whether it was the last. Nothing may be pending in `waits` at the next.
   bool step(Waits& waits);
+  /// The weight, if any, whose pages the last step needed and could get neither from the store nor from the host. The
+  /// next step expects them in the store.
+  WeightRef take_missing() { return std::exchange(missing_, nullptr); }
 
  private:
   enum class Stage : uint8_t { Start, Upload, Prepare, Finish };
@@ -38,10 +43,13 @@ class Loader {
   void start();
   /// Keeps the load kernels that lead to a buffer which the run needs and the session lacks.
   void drop_needless_kernels();
-  void materialise(int buffer);
+  /// Notes the inverses whose buffers the plan keeps.
+  void find_packed();
+  /// False if its weight is missing.
+  bool materialise(int buffer);
+  /// Lets go of the originals of the weights that have been packed so far.
+  void keep_packed();
   void choose_batch();
-  /// Whether the buffer holds what was written to it. If not, `waits` has a request for that.
-  bool is_written(const BufferRef& buffer, Waits& waits) const;
   bool is_batch_written(Waits& waits) const;
   void run_batch();
 
@@ -58,6 +66,10 @@ class Loader {
   std::shared_ptr<Waits> load_compiles_;
   /// The buffers to make and fill before the batch can run.
   std::deque<int> unmade_;
+  /// By the last load kernel that binds one of their buffers.
+  std::multimap<int, const plan::Inverse*> inverses_;
+  std::set<const Source*> packed_;
+  WeightRef missing_;
   int batch_begin_ = 0;
   int batch_end_ = 0;
 };

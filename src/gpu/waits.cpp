@@ -21,6 +21,13 @@ std::shared_ptr<const std::byte> Waits::read(const Buffer& buffer, int64_t size)
   return bytes;
 }
 
+bool Waits::is_written(const Buffer& buffer) {
+  const auto& device = buffer.pool->device();
+  const std::optional<host::Ticket> ticket = device->await_write(buffer.id);
+  if (ticket) add({device, *ticket});
+  return !ticket;
+}
+
 bool Waits::gives_way(const std::shared_ptr<host::Device>& device) {
   const std::optional<host::Ticket> turn = device->await_turn();
   if (turn) add({device, *turn});

@@ -29,6 +29,8 @@ class Waits {
   }
   /// Starts reading the buffer's first bytes. The result holds them once nothing is pending.
   std::shared_ptr<const std::byte> read(const Buffer& buffer, int64_t size);
+  /// Whether the buffer holds what was written to it. If not, a request for that is added.
+  bool is_written(const Buffer& buffer);
   /// Whether the host wants its thread back, in which case a request for the next turn is added.
   bool gives_way(const std::shared_ptr<host::Device>& device);
   /// A request that is not done, if there is one. Throws the cause of one that failed.

@@ -51,6 +51,17 @@ struct Refusal {
   std::string reason;
 };
 
+/// Constants up to this size are folded on the host, which therefore keeps them.
+constexpr int64_t kMostFoldedElements = 4096;
+
+/// How a weight follows from the Prepared buffers that it was packed into, so that it need not be kept beside them.
+struct Inverse {
+  Blob weight;
+  DType dtype = DType::Float32;
+  /// The one at position Var 0.
+  Expr element;
+};
+
 /// The flat result of compiling a graph. It holds for any symbol values that satisfy the graph's guards.
 struct Plan {
   std::vector<Buffer> buffers;
@@ -62,6 +73,7 @@ struct Plan {
   /// Run once, in order. They read only Weight and Prepared buffers, and use no symbols.
   std::vector<Kernel> load_kernels;
   std::vector<Kernel> kernels;
+  std::vector<Inverse> inverses;
   /// A slot is as large as the largest buffer in it.
   int slot_count = 0;
   std::vector<Refusal> refusals;

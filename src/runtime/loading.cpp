@@ -8,26 +8,29 @@
 namespace kiln::runtime {
 
 bool Loading::step() {
-  if (!specialisation_ && gives_way(options_.device, waits)) return false;
+  if (!specialisation_ && !taker_ && gives_way(options_.device, waits)) return false;
   if (!read_) {
     require(model_ != nullptr, "no model was given");
     read_ = onnx::read_model(model_, options_.external_data);
     return false;
   }
   if (!session_) {
-    session_ = Access::make<Session>(onnx::load(std::move(*read_), {options_.dimensions, options_.images}), options_);
+    session_ = Access::make<Session>(load_program(std::move(*read_), {options_.dimensions, options_.images}), options_);
     if (options_.backend != Backend::Reference) trace_ahead(Access::state(*session_));
-    return !tracing_;
+    return false;
   }
   if (tracing_) {
     if (std::optional<onnx::Segment> segment = tracing_()) compile_ahead(std::move(*segment));
     return false;
   }
-  if (!specialisation_) return true;
+  if (!specialisation_) {
+    if (!taker_) taker_.emplace(Access::state(*session_));
+    return taker_->step(waits);
+  }
   if (!specialisation_->step(waits)) return false;
   Access::state(*session_).latest = {specialisation_->stage()};
   specialisation_.reset();
-  return true;
+  return false;
 }
 
 void Loading::trace_ahead(const Session::State& session) {
@@ -55,7 +58,7 @@ void Loading::compile_ahead(onnx::Segment segment) {
 }
 
 Session Loading::take() {
-  if (!session_ || tracing_ || specialisation_) bug("the session was taken before it had loaded");
+  if (!taker_) bug("the session was taken before it had loaded");
   return *session_;
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "runtime/job.h"
+#include "runtime/owning.h"
 #include "runtime/specialisation.h"
 
 namespace kiln::runtime {
 
-/// Reads a model, and compiles its first segment if the input shapes are all static.
+/// Reads a model, compiles its first segment if the input shapes are all static, and uploads the other weights as they
+/// are.
 class Loading final : public Job {
  public:
   Loading(std::shared_ptr<const Source> model, SessionOptions options)
@@ -26,6 +27,7 @@ class Loading final : public Job {
   std::optional<onnx::Tracer> tracer_;
   Stepwise<onnx::Segment> tracing_;
   std::optional<Specialisation> specialisation_;
+  std::optional<WeightTaker> taker_;
 };
 
 }  // namespace kiln::runtime

@@ -27,6 +27,19 @@ bool is_for_host(const Stage& stage) { return !stage.executable && !stage.segmen
 
 bool Running::step() {
   require(!is_aborted_ || !is_aborted_(), "the run was aborted");
+  try {
+    if (!fetcher_.is_busy()) return take_step();
+    fetcher_.step(waits);
+  } catch (const gpu::WeightNeeded& needed) {
+    fetcher_.request(needed.weight);
+    tracing_ = nullptr;
+    specialisation_.reset();
+    phase_ = Phase::Choose;
+  }
+  return false;
+}
+
+bool Running::take_step() {
   switch (phase_) {
     case Phase::Start: start(); break;
     case Phase::Choose:

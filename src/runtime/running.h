@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/job.h"
+#include "runtime/owning.h"
 #include "runtime/specialisation.h"
 
 namespace kiln::runtime {
@@ -28,6 +28,7 @@ class Running final : public Job {
   };
 
   bool step() override;
+  bool take_step();
   void start();
   void choose_stage();
   void trace();
@@ -50,6 +51,7 @@ class Running final : public Job {
   onnx::Frame frame_;
   Stepwise<onnx::Segment> tracing_;
   std::optional<Specialisation> specialisation_;
+  WeightFetcher fetcher_{session_};
   StageRef stage_;
   onnx::Ints symbols_;
 

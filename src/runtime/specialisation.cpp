@@ -45,7 +45,11 @@ bool Specialisation::step(gpu::Waits& waits) {
     compile_next();
     return false;
   }
-  if (loader_ && !loader_->step(waits)) return false;
+  if (restoration_ && !restoration_->step(waits)) return false;
+  if (loader_ && !loader_->step(waits)) {
+    if (gpu::WeightRef missing = loader_->take_missing()) restoration_.emplace(session_, std::move(missing));
+    return false;
+  }
   // Sizing it now gives the report its figures before any run.
   if (stage_->executable) stage_->executable->set_symbols(stage_->segment.graph->symbols.hints());
   session_.cache_stage(position_, stage_);

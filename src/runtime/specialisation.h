@@ -1,8 +1,7 @@
 #pragma once
 
 #include "compile/compile.h"
-#include "gpu/loader.h"
-#include "runtime/session.h"
+#include "runtime/restoration.h"
 
 namespace kiln::runtime {
 
@@ -32,6 +31,8 @@ class Specialisation {
   size_t passes_run_ = 0;
   gpu::Shaders shaders_;
   std::optional<gpu::Loader> loader_;
+  /// Of the weight that the loader missed last.
+  std::optional<Restoration> restoration_;
 };
 
 /// As gpu::Waits::gives_way, for a session that may have no device.

@@ -26,6 +26,7 @@ interface Exports {
   advance(job: Pointer): number;
   restart(job: Pointer): void;
   takeSession(job: Pointer): Pointer;
+  closeFiles(session: Pointer): void;
   takeOutputs(job: Pointer): Pointer;
   report(session: Pointer, sources: boolean): void;
   hostTensor(dtype: number, rank: number, size: number): Pointer;

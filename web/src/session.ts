@@ -113,6 +113,7 @@ export class Session {
         (await session.verify({ ...(signal && { signal }), ...options.verify }));
       if (verification && !verification.passed)
         throw new Error(`the model failed verification: ${verification.summary}`);
+      await engine.sources.close(core, session.#pointer);
       await files.succeed(options.onWarning ?? console.warn);
       return session;
     } catch (error) {

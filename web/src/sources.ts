@@ -1,4 +1,4 @@
-import type { Core, Imports } from "./core.js";
+import type { Core, Imports, Pointer } from "./core.js";
 import type { ModelFile } from "./files/file.js";
 import type { ModelFiles } from "./files/model_files.js";
 import { Table } from "./table.js";
@@ -27,6 +27,18 @@ export class Sources {
     const supply = this.#supply;
     this.#supply = undefined;
     return supply?.();
+  }
+
+  /** Has the core copy the weights that it keeps in its own memory, and close the session's files. */
+  async close(core: Core, session: Pointer): Promise<void> {
+    for (;;) {
+      try {
+        return core.call("closeFiles", session);
+      } catch (error) {
+        if (!this.missed) throw error;
+        await this.takeMiss();
+      }
+    }
   }
 
   imports(core: Core): Imports {

@@ -141,6 +141,10 @@ KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {
   return guarded([&] { return new Session(job->load->take()); });
 }
 
+KILN_EXPORT(closeFiles) void kiln_close_files(const Session* session) {
+  guarded([&] { host::close_files(*session); });
+}
+
 /// For each output: its pointer, type, whether it is on the GPU, rank and sizes.
 KILN_EXPORT(takeOutputs) const double* kiln_take_outputs(Job* job) {
   return guarded([&] {

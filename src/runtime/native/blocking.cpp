@@ -40,6 +40,7 @@ Session load_verified(const std::shared_ptr<const Source>& model, const SessionO
     const Verification verification = session.verify(*options.verify);
     require(verification.passed, "the model failed verification: ", verification.summary);
   }
+  host::close_files(session);
   return session;
 }
 

@@ -1,0 +1,174 @@
+// An inverse is guessed from the strides of a load, and counts only if the simplifier proves it.
+#include "compile/invert_packing.h"
+
+#include <algorithm>
+#include <map>
+
+#include "expr/polynomial.h"
+#include "expr/range.h"
+#include "expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+constexpr size_t kMostPieces = 16;
+
+/// A stored tensor, and one of its loads of a weight.
+struct Reader {
+  int tensor = 0;
+  Expr read;
+};
+
+/// The part of a weight that one reader holds.
+struct Piece {
+  std::vector<Range> box;
+  Expr element;
+};
+
+/// The index of `tensor` at which a load with these `positions` would reach `wanted`, digit by digit.
+Exprs solve(const Definition& tensor, const Exprs& positions, const Exprs& wanted) {
+  Exprs index(tensor.shape.size(), 0);
+  for (size_t axis = 0; axis < positions.size(); ++axis) {
+    Polynomial sum(positions[axis]);
+    std::erase_if(sum.terms, [](const Polynomial::Term& term) { return term.monomial.op() != Op::Var; });
+    std::multimap<int64_t, Polynomial::Term, std::greater<>> by_stride;
+    Expr rest = wanted[axis] - sum.offset;
+    for (const Polynomial::Term& term : sum.terms) {
+      by_stride.emplace(std::abs(term.coefficient), term);
+      if (term.coefficient < 0) rest = rest - term.coefficient * term.monomial->range.max;
+    }
+    for (const auto& [stride, term] : by_stride) {
+      index[term.monomial->id] = term.coefficient < 0 ? term.monomial->range.max - rest / stride : rest / stride;
+      rest = rest % stride;
+    }
+  }
+  return index;
+}
+
+bool holds_exactly(DType dtype, const Expr& value) {
+  if (!is_real(value.type())) return value->range.within(range_of(dtype).min, range_of(dtype).max);
+  return value.op() == Op::Load && value->dtype != DType::Float64 && (dtype == value->dtype || dtype == DType::Float32);
+}
+
+/// Strips the widenings and integer offsets from `value`, and undoes each in `stored`, which equals it.
+void peel(Expr& value, Expr& stored) {
+  while (!is_real(value.type()) && value.op() != Op::Load && !value->args.empty()) {
+    const bool is_sum = value.op() == Op::Add || value.op() == Op::Sub;
+    const Expr inner = value.arg(is_sum && value.op() == Op::Add && value.arg(0).is_constant() ? 1 : 0);
+    if (is_sum) {
+      const Expr& offset = value.arg(inner == value.arg(0) ? 1 : 0);
+      if (!offset.is_constant()) return;
+      stored = value.op() == Op::Add ? stored - offset : stored + offset;
+    } else if (value.op() == Op::Cast && !is_real(inner.type()) && fits_32_bits(inner) &&
+               inner->range.within(value->range.min, value->range.max)) {
+      stored = cast(inner.type(), stored);
+    } else {
+      return;
+    }
+    value = inner;
+  }
+}
+
+bool overlap(const Piece& a, const Piece& b) {
+  return std::ranges::equal(a.box, b.box, [](Range x, Range y) { return x.min <= y.max && y.min <= x.max; });
+}
+
+/// Sees a weight in its own shape or as one row, whichever makes its readers' positions linear.
+class Inverter {
+ public:
+  Inverter(const graph::Graph& graph, int weight, Exprs shape)
+      : graph_(graph),
+        weight_(weight),
+        shape_(std::move(shape)),
+        index_(unflatten_index(var(0, product(shape_)), shape_)) {}
+
+  /// Undefined unless the readers' pieces make up the whole.
+  Expr element(const std::vector<Reader>& readers) const {
+    std::vector<Piece> pieces;
+    Expr missing = product(shape_);
+    Expr whole;
+    for (const Reader& reader : readers) {
+      const std::optional<Piece> piece = piece_of(reader);
+      if (!piece || std::ranges::any_of(pieces, [&](const Piece& other) { return overlap(*piece, other); })) continue;
+      Expr is_inside = true;
+      int64_t volume = 1;
+      for (size_t axis = 0; axis < shape_.size(); ++axis) {
+        const auto [first, last] = piece->box[axis];
+        is_inside = is_inside && index_[axis] >= first && index_[axis] <= last;
+        volume *= last - first + 1;
+      }
+      whole = whole.defined() ? select(is_inside, piece->element, whole) : piece->element;
+      missing = missing - volume;
+      if (missing.is(0)) return whole;
+      pieces.push_back(*piece);
+      if (pieces.size() == kMostPieces) break;
+    }
+    return {};
+  }
+
+ private:
+  Exprs positions_of(const Expr& read) const {
+    return shape_.size() == read->args.size() ? read->args : Exprs{flatten_index(read->args, graph_[weight_].shape)};
+  }
+
+  std::optional<Piece> piece_of(const Reader& reader) const {
+    const Definition& tensor = graph_[reader.tensor];
+    const Exprs positions = positions_of(reader.read);
+    Piece piece;
+    Exprs inside;
+    for (size_t axis = 0; axis < shape_.size(); ++axis) {
+      const Range reach = positions[axis]->range;
+      const Range box{std::max<int64_t>(reach.min, 0), std::min(reach.max, shape_[axis]->value.integer - 1)};
+      if (box.min > box.max) return std::nullopt;
+      piece.box.push_back(box);
+      inside.push_back(var(static_cast<int>(axis), box.max - box.min + 1) + box.min);
+    }
+    Exprs place = solve(tensor, positions, inside);
+    for (size_t axis = 0; axis < place.size(); ++axis) {
+      if (!place[axis]->range.within(0, tensor.shape[axis]->value.integer - 1)) return std::nullopt;
+    }
+    place.resize(kMaxVars);
+    Expr value = substitute(tensor.body[0], place);
+    if (!holds_exactly(tensor.dtype, value)) return std::nullopt;
+    piece.element = load(reader.tensor, tensor.dtype, solve(tensor, positions, index_));
+    peel(value, piece.element);
+    if (value.op() != Op::Load || value->id != weight_ || positions_of(value) != inside) return std::nullopt;
+    return piece;
+  }
+
+  const graph::Graph& graph_;
+  int weight_;
+  Exprs shape_;
+  /// Of the element at Var 0.
+  Exprs index_;
+};
+
+}  // namespace
+
+std::vector<plan::Inverse> invert_packing(Unit& unit, const Survey& survey) {
+  const graph::Graph& graph = unit.graph;
+  std::vector<bool> is_read_each_run(graph.size());
+  for (const int id : survey.order) {
+    if (survey.is_constant[id]) continue;
+    for (const int operand : survey.operands[id]) is_read_each_run[operand] = true;
+  }
+  std::map<int, std::vector<Reader>> readers;
+  for (const int id : survey.order) {
+    const bool is_prepared = survey.is_constant[id] && graph[id].kind == Kind::Map && unit.notes(id).home.tensor < 0;
+    if (!is_prepared || !is_read_each_run[id]) continue;
+    for (const Expr& read : loads_in(graph[id].body)) {
+      const bool is_large = graph[read->id].data.source() && unit.size(read->id) > plan::kMostFoldedElements;
+      if (is_large && !is_read_each_run[read->id]) readers[read->id].push_back({id, read});
+    }
+  }
+  std::vector<plan::Inverse> inverses;
+  for (const auto& [id, list] : readers) {
+    const Definition& weight = graph[id];
+    Expr element = Inverter(graph, id, weight.shape).element(list);
+    if (!element.defined()) element = Inverter(graph, id, {product(weight.shape)}).element(list);
+    if (element.defined()) inverses.push_back({weight.data, weight.dtype, element});
+  }
+  return inverses;
+}
+
+}  // namespace kiln::compile
