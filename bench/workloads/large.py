@@ -27,7 +27,7 @@ def matrix(layer: int, width: int) -> NDArray[np.float32]:
     return values
 
 
-def chain(layers: int, width: int) -> onnx.ModelProto:
+def chain(layers: int, width: int, rows: int | str) -> onnx.ModelProto:
     size = 4 * width * width
     weights = []
     for layer in range(layers):
@@ -38,14 +38,14 @@ def chain(layers: int, width: int) -> onnx.ModelProto:
         weights.append(weight)
     names = ["x", *(f"h{layer}" for layer in range(1, layers)), "y"]
     nodes = [helper.make_node("MatMul", [names[i], f"w{i}"], [names[i + 1]]) for i in range(layers)]
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, width]) for name in "xy")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [rows, width]) for name in "xy")
     graph = helper.make_graph(nodes, "large", [x], [y], weights)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
 
 
-def write(folder: Path, layers: int, width: int) -> None:
+def write(folder: Path, layers: int, width: int, rows: int | str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(chain(layers, width), folder / "model.onnx")
+    onnx.save(chain(layers, width, rows), folder / "model.onnx")
     x = y = np.random.default_rng(layers).standard_normal(width, dtype=np.float32)
     threads = min(os.cpu_count() or 1, 8)
     with (folder / DATA).open("wb") as file, ThreadPoolExecutor(threads) as pool:
@@ -61,8 +61,9 @@ def main() -> None:
     parser.add_argument("workloads", type=Path, help="the model goes into its folder `large`")
     parser.add_argument("--layers", type=int, default=72)
     parser.add_argument("--width", type=int, default=4096)
+    parser.add_argument("--dynamic", action="store_true", help="leave the number of rows open")
     options = parser.parse_args()
-    write(options.workloads / "large", options.layers, options.width)
+    write(options.workloads / "large", options.layers, options.width, "rows" if options.dynamic else 1)
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ struct RunOptions {
 /// A loaded model.
 class Session {
  public:
-  /// The session keeps `model`, and reads it again when new input shapes need another plan.
+  /// The session takes the weights, and neither reads nor keeps `model` or its external data afterwards.
   explicit Session(std::shared_ptr<const Source> model, const SessionOptions& options = {});
   static Session from_file(const std::string& path, const SessionOptions& options = {});
   static Session from_bytes(std::vector<std::byte> model, const SessionOptions& options = {});

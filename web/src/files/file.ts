@@ -26,7 +26,18 @@ const PEEK_DISTANCE = 1 << 20;
 const PEEK_PATIENCE_MS = 100;
 
 export function storedBlob(blob: Blob): Stored {
-  return { size: blob.size, read: async (at, size) => new Uint8Array(await blob.slice(at, at + size).arrayBuffer()) };
+  let shared: WeakRef<Promise<ArrayBuffer>> | undefined;
+  const read = async (at: number, size: number) => {
+    try {
+      return new Uint8Array(await blob.slice(at, at + size).arrayBuffer());
+    } catch {
+      // Chromium copies a slice, which fails once its room for Blobs is used up. Reading the whole takes none.
+      const whole = shared?.deref() ?? blob.arrayBuffer();
+      shared = new WeakRef(whole);
+      return new Uint8Array(await whole, at, size);
+    }
+  };
+  return { size: blob.size, read };
 }
 
 /** A model's file, which may still be arriving, and of which only a part need be in memory. */
@@ -199,7 +210,7 @@ export class ModelFile {
   }
 
   #rest(data: Uint8Array, offset: number): Uint8Array {
-    if (offset >= data.length) throw new Error("the model's bytes were transferred while its session needs them");
+    if (offset >= data.length) throw new Error("the model's bytes were transferred during its load");
     return data.subarray(offset);
   }
 

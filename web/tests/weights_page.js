@@ -1,0 +1,26 @@
+// What weights.test.js uses inside the page. The model is that of weights_models.py.
+const SIDE = 96;
+const weightAt = (row, column) => (row * SIDE + column) % 11;
+const matrix = (element) => Float32Array.from({ length: SIDE * SIDE }, (_, i) => element((i / SIDE) | 0, i % SIDE));
+
+/** Whether each of the model's branches is right, for a `session` of Kiln's API or of ONNX Runtime's. */
+export async function isRight({ Tensor }, session) {
+  const flag = (value) => new Tensor("bool", Uint8Array.of(value), []);
+  const read = (tensor) => tensor.read?.() ?? tensor.data;
+  const right = [];
+  for (const [packs, copies] of ["10", "00", "01", "10"].map((flags) => Array.from(flags, Number))) {
+    const ones = matrix((row, column) => Number(row === column));
+    const x = new Tensor("float32", ones, [SIDE, SIDE]);
+    const { y, z } = await session.run({ x, packs: flag(packs), copies: flag(copies) });
+    const expected = matrix((row, column) => (packs ? weightAt(column, row) : weightAt(row, column)));
+    right.push(String(await read(y)) === String(expected) && (await read(z)).every((value, i) => value === -(i % 512)));
+  }
+  return right.every(Boolean);
+}
+
+/** How many of the weakly held objects outlive some garbage collections. */
+export async function survivors(references) {
+  const alive = () => references.filter((reference) => reference.deref()).length;
+  for (let i = 0; i < 10 && alive() > 0; i++) await globalThis.gc({ type: "major", execution: "async" });
+  return alive();
+}
