@@ -11,7 +11,10 @@
 namespace kiln::compile {
 namespace {
 
-constexpr size_t kMostPieces = 16;
+constexpr int kMostPieces = 16;
+
+/// The positions along each axis.
+using Box = std::vector<Range>;
 
 /// A stored tensor, and one of its loads of a weight.
 struct Reader {
@@ -21,7 +24,7 @@ struct Reader {
 
 /// The part of a weight that one reader holds.
 struct Piece {
-  std::vector<Range> box;
+  Box box;
   Expr element;
 };
 
@@ -69,8 +72,23 @@ void peel(Expr& value, Expr& stored) {
   }
 }
 
-bool overlap(const Piece& a, const Piece& b) {
-  return std::ranges::equal(a.box, b.box, [](Range x, Range y) { return x.min <= y.max && y.min <= x.max; });
+/// Takes `cut` out of the boxes, and says whether any of it was in them.
+bool subtract(std::vector<Box>& boxes, const Box& cut) {
+  bool has_cut = false;
+  for (Box& box : std::exchange(boxes, {})) {
+    if (!std::ranges::equal(box, cut, [](Range a, Range b) { return a.min <= b.max && b.min <= a.max; })) {
+      boxes.push_back(std::move(box));
+      continue;
+    }
+    has_cut = true;
+    for (size_t axis = 0; axis < box.size(); ++axis) {
+      const auto [first, last] = cut[axis];
+      if (box[axis].min < first) boxes.emplace_back(box)[axis].max = first - 1;
+      if (box[axis].max > last) boxes.emplace_back(box)[axis].min = last + 1;
+      box[axis] = {std::max(box[axis].min, first), std::min(box[axis].max, last)};
+    }
+  }
+  return has_cut;
 }
 
 /// Sees a weight in its own shape or as one row, whichever makes its readers' positions linear.
@@ -84,24 +102,19 @@ class Inverter {
 
   /// Undefined unless the readers' pieces make up the whole.
   Expr element(const std::vector<Reader>& readers) const {
-    std::vector<Piece> pieces;
-    Expr missing = product(shape_);
+    std::vector<Box> missing(1);
+    for (const Expr& extent : shape_) missing[0].push_back({0, extent->value.integer - 1});
     Expr whole;
+    int pieces = 0;
     for (const Reader& reader : readers) {
       const std::optional<Piece> piece = piece_of(reader);
-      if (!piece || std::ranges::any_of(pieces, [&](const Piece& other) { return overlap(*piece, other); })) continue;
+      if (!piece || !subtract(missing, piece->box)) continue;
       Expr is_inside = true;
-      int64_t volume = 1;
-      for (size_t axis = 0; axis < shape_.size(); ++axis) {
-        const auto [first, last] = piece->box[axis];
-        is_inside = is_inside && index_[axis] >= first && index_[axis] <= last;
-        volume *= last - first + 1;
-      }
+      for (size_t axis = 0; axis < shape_.size(); ++axis)
+        is_inside = is_inside && index_[axis] >= piece->box[axis].min && index_[axis] <= piece->box[axis].max;
       whole = whole.defined() ? select(is_inside, piece->element, whole) : piece->element;
-      missing = missing - volume;
-      if (missing.is(0)) return whole;
-      pieces.push_back(*piece);
-      if (pieces.size() == kMostPieces) break;
+      if (missing.empty()) return whole;
+      if (++pieces == kMostPieces) break;
     }
     return {};
   }

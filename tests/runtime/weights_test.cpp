@@ -135,7 +135,9 @@ class Drawing {
                  node("Conv", {"x", filters}, {"c"}) + node("Mul", {"c", "scale"}, {"y"}) + output("y");
         break;
       }
-      case 7: finish(DType::Float32, {"1", "16", "4", "4"}, "ConvTranspose", {add(DType::Float32, {16, width, 2, 2})}); break;
+      case 7:
+        finish(DType::Float32, {"1", "16", "4", "4"}, "ConvTranspose", {add(DType::Float32, {16, width, 2, 2})});
+        break;
       case 8: {
         const std::string stack = add(DType::Float32, {2 * width, depth});
         graph += node("Split", {stack}, {"top", "bottom"}, int_attribute("num_outputs", 2));

@@ -6,7 +6,7 @@ import { ModelFile, storedBlob } from "./file.js";
 import { beside, fetchOk, peekInto, withoutDot } from "./network.js";
 import { holdOutline, type Weight } from "./outline.js";
 
-/** A file: its address, or its contents. Contents are not copied, and must stay unchanged while the session lives. */
+/** A file: its address, or its contents. Contents must stay unchanged until the load has ended. */
 export type FileSource = string | URL | Blob | ReadableStream<Uint8Array> | ArrayBufferLike | Uint8Array;
 
 export interface FileOptions {
@@ -53,7 +53,7 @@ interface Entry {
   needed: number;
 }
 
-/** A model's file and its external data, from their first request for as long as its session lives. */
+/** A model's file and its external data, from their first request to the end of the load. */
 export class ModelFiles {
   readonly #model: Entry;
   readonly #url: URL | undefined;
