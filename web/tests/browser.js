@@ -17,7 +17,7 @@ export const ON_LAVAPIPE = {
   LD_LIBRARY_PATH: join(REPOSITORY, ".env/lib"),
   ...process.env,
 };
-const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm" };
+const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".data": "application/octet-stream" };
 const FLAGS = [
   "--enable-unsafe-webgpu",
   // Without a compositor on the same software adapter, video frames cannot be imported and a canvas loses the device.
