@@ -206,3 +206,19 @@ test_results = check_cases(
         "long-scan": Case("y = CumSum(x, a)", {"x": keys}, weights={"a": np.int64(1)}),
     }
 )
+
+
+@pytest.mark.parametrize(("lengths", "grows"), [([7], True), ([7, 7], True), ([4], False), ([7, 4], False)])
+def test_a_cache_without_padding_grows_in_place(lengths, grows, tmp_path):
+    batch = len(lengths)
+    case = Case(
+        """r = ReduceSum<keepdims=0>(mask, axes) s = Sub(r, one) last = Cast<to=6>(s)
+        y, nk, nv = com.microsoft.GroupQueryAttention<num_heads=1, kv_num_heads=1>(q, q, q, pk, pv, last, total)""",
+        {"q": normal(batch, 1, 8), "pk": normal(batch, 1, 6, 8), "pv": normal(batch, 1, 6, 8), "total": np.int32(7)}
+        | {"mask": np.int64(np.arange(7) < np.array(lengths)[:, None])},
+        weights={"axes": i64(1), "one": np.int64(1)},
+        outputs="y, nk, nv",
+    )
+    case.save(tmp_path, dynamic=True)
+    found = json.loads(kiln("inspect", tmp_path / "model.onnx", "--json", *case.input_flags(tmp_path)))
+    assert (found["memory"]["spare_cache"] > 0) == grows
