@@ -58,14 +58,20 @@ bool is_evident_zero(const Expr& value, int depth = kMostDepth) {
   }
 }
 
+// `x - y == 0` is not `x == y` where both are infinite.
+bool compares_sum_with_zero(const Expr& a, const Expr& b) {
+  const Expr& other = a.is(0) ? b : a;
+  return (a.is(0) || b.is(0)) && (other.op() == Op::Add || other.op() == Op::Sub);
+}
+
 bool second_cancels(const Expr& value) {
   const Expr& a = value.arg(0);
   const Expr& b = value.arg(1);
   switch (value.op()) {
     case Op::Add: return cancel(Op::Add, {a}, {b});
-    case Op::Sub:
+    case Op::Sub: return cancel(Op::Add, {a}, {b, true});
     case Op::Equal:
-    case Op::LessEqual: return cancel(Op::Add, {a}, {b, true});
+    case Op::LessEqual: return cancel(Op::Add, {a}, {b, true}) || compares_sum_with_zero(a, b);
     case Op::Mul: return is_evident_zero(b) || (a.op() == Op::Exp && b.op() == Op::Exp);
     case Op::Div: return b.is(0) || cancel(Op::Mul, {a}, {b});
     default: return false;

@@ -109,6 +109,8 @@ NOT_FINITE = {
         "factor-cancels": "p = Mul(a, b) y = Div(p, a)",
         "equals-itself": "y = Equal(a, a)",
         "at-least-itself": "y = GreaterOrEqual(a, a)",
+        "difference-is-zero": "d = Sub(a, b) y = Equal(d, zero)",
+        "sum-is-at-least-zero": "s = Add(a, b) y = GreaterOrEqual(s, zero)",
         "not-less": "l = Less(a, b) y = Not(l)",
         "chosen-minimum": "l = Less(a, b) y = Where(l, a, b)",
         "chosen-maximum": "l = Greater(a, zero) y = Where(l, a, zero)",
