@@ -2,7 +2,6 @@
 
 import re
 import sysconfig
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +9,18 @@ import onnx
 import pytest
 from casekit import BACKENDS, kiln_test, onnx_reference
 from onnx import numpy_helper
-from onnx.backend.test.case.node import collect_testcases
 from onnx_cases import write_data
 from suite_exceptions import NOISY, RANDOM, REFUSED, matches
 
 # The GPU runs these in the suite of the installed ONNX, and a software adapter takes minutes over them.
 EARLIER = {folder.name for folder in (Path(sysconfig.get_path("purelib")) / "onnx/backend/test/data/node").iterdir()}
 
-# ONNX 1.21 has other results for these at the same opset, and Kiln gives those. Each passes at a later opset.
-REREAD = r"resize_downsample_scales_(cubic|linear)_align_corners|maxunpool_export_with_output_shape|attention_.*qk_matmul_softcap"
 # ONNX 1.21 and ONNX Runtime agree on other results. The casts are out of range, which the standard leaves undefined.
 DISPUTED = r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True|cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?"
 # These store the results of the operator, which its expansion rounds to 0.
 UNREACHABLE = r"logsoftmax_small_log_probability_.*_expanded.*"
 # These store results that were rounded after each step. Kiln computes in float32, so they are checked in that.
 ROUNDED = r"attention_.*_bf16(_expanded)?"
-
-
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings(action="ignore"):
-        return collect_testcases(None)
 
 
 def arrays(values):
@@ -51,8 +41,6 @@ def write(root, case, model=None, data_sets=None):
 def is_right(folder, outcome):
     if error := next((error for pattern, error in REFUSED.items() if matches(pattern, folder)), None):
         return outcome.verdict == "REFUSED" and re.search(error, outcome.detail)
-    if matches(REREAD, folder):
-        return True
     if matches("|".join([RANDOM, DISPUTED, UNREACHABLE, ROUNDED]), folder) or folder.name in NOISY:
         return outcome.verdict != "REFUSED"
     return outcome.verdict == "ok"
@@ -70,17 +58,6 @@ def test_suite(backend, cases, tmp_path):
     assert len(folders) > 500
     outcomes = kiln_test([tmp_path], backend)
     assert not {folder.name: outcomes[folder.name] for folder in folders if not is_right(folder, outcomes[folder.name])}
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_what_was_reread_passes_at_the_next_opset(backend, cases, tmp_path):
-    folders = []
-    for case in cases:
-        if matches(REREAD, Path(case.name)):
-            model = onnx.ModelProto.FromString(case.model.SerializeToString())
-            model.opset_import[0].version += 1
-            folders.append(write(tmp_path, case, model))
-    assert_all_pass(folders, backend)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

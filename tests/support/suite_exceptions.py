@@ -17,6 +17,11 @@ RANDOM = r"bernoulli.*|training_dropout(_default)?(_mask)?"
 SATURATING = [f"test_qlinearmatmul_{rank}_int8_{scale}" for rank in ("2D", "3D") for scale in ("float16", "float32")]
 NOISY = ["test_dft_inverse", "test_dft_inverse_opset19"]
 MISSING_EPSILON = "test_adam_multiple"
+# ONNX corrected these after 1.21, at the same opsets, to what ONNX Runtime gives.
+CORRECTED = (
+    r"resize_downsample_scales_(cubic|linear)_align_corners|maxunpool_export_with_output_shape"
+    r"|attention_.*qk_matmul_(bias|softcap)(_[34]d_mask(_causal)?)?"
+)
 
 
 def matches(pattern, folder):

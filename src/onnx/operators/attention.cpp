@@ -26,12 +26,8 @@ class Mask {
     return mask_ && mask_.dtype() == DType::Bool ? select(listed, broadcast_at(mask_, at), false) : listed;
   }
 
-  /// Caps the logit after adding the mask. A value that is meant to hide a key must still hide it.
-  Expr applied(const Index& at, const Expr& logit, double cap) const {
-    constexpr double kHides = -1e4;
-    if (!mask_ || mask_.dtype() == DType::Bool) return soft_capped(logit, cap);
-    const Expr bias = cast(logit.type(), broadcast_at(mask_, at));
-    return cap > 0 ? select(bias <= kHides, bias, soft_capped(logit + bias, cap)) : logit + bias;
+  Expr added_to(const Index& at, const Expr& logit) const {
+    return !mask_ || mask_.dtype() == DType::Bool ? logit : logit + cast(logit.type(), broadcast_at(mask_, at));
   }
 
  private:
@@ -42,7 +38,7 @@ class Mask {
 /// The keys that causality and the window let a query see. `behind` is how far a key lies before the query.
 Expr is_in_reach(const Node& node, const Expr& behind) {
   const int64_t left = node.int_attr("left_window_size", -1);
-  const int64_t right = flag_attr(node, "is_causal") ? 0 : node.int_attr("right_window_size", -1);
+  const int64_t right = strict_flag_attr(node, "is_causal") ? 0 : node.int_attr("right_window_size", -1);
   const auto is_within = [](const Expr& distance, int64_t size) {
     return size < 0 || size > INT32_MAX / 2 ? Expr(true) : distance <= size;
   };
@@ -64,25 +60,20 @@ Tensors standard_attention(const Node& node) {
   const Mask mask(node, query, key);
   const Tensor lengths = optional_shaped_input(node, 6, Types::Indices, {query.dim(0)});
   const double scale = score_scale(node, query);
-  // Opset 23 was published with the mask before the cap, in the logits and in the stages of the last output.
-  const bool caps_last = node.opset() <= 23;
-  const auto logit = [&](const Index& at, const Expr& product, double cap) {
+  const double cap = node.float_attr("softcap", 0);
+  const auto logit = [&](const Index& at, const Expr& product) {
     const Expr length = lengths ? cast(Type::Index, lengths({at[0]})) : key.dim(2);
     const Expr past = node.has_input(4) ? node.input(4).dim(2) : lengths ? length - query.dim(2) : 0;
     const Expr visible = mask.shows(at) && is_in_reach(node, past + at[2] - at[3]) && (lengths ? at[3] < length : true);
-    if (caps_last) return masked(visible, mask.applied(at, product * scale, cap));
-    return masked(visible, mask.applied(at, soft_capped(product * scale, cap), 0));
+    return masked(visible, mask.added_to(at, soft_capped(product * scale, cap)));
   };
-  const double cap = node.float_attr("softcap", 0);
   const bool may_hide_all = node.has_input(3) || lengths || node.int_attr("left_window_size", -1) >= 0;
-  const Attention result = attention(
-      query, key, value, [&](const Index& at, const Expr& product) { return logit(at, product, cap); }, {},
-      may_hide_all ? EmptyRows::GiveZeros : EmptyRows::GiveNan);
+  const Attention result =
+      attention(query, key, value, logit, {}, may_hide_all ? EmptyRows::GiveZeros : EmptyRows::GiveNan);
   const int64_t stage = node.int_attr("qk_matmul_output_mode", 0);
   require(stage >= 0 && stage <= 3, "attribute \"qk_matmul_output_mode\": expected 0 to 3, got ", stage);
   const Tensor scores = node.graph().map(query.dtype(), result.products.shape(), [&](const Index& at) {
     if (stage >= 2) return stage == 2 ? hidden_as(result.logits(at), -kInfinity) : result.weights(at);
-    if (stage == 1 && caps_last) return hidden_as(logit(at, result.products(at), 0), -kInfinity);
     return soft_capped(result.products(at) * scale, stage == 1 ? cap : 0);
   });
   return {is_flat ? merge_heads(result.output) : result.output, key, value, scores};

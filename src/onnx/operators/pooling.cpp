@@ -107,15 +107,15 @@ Tensor max_unpool(const Node& node) {
     shape.push_back((slide.input - 1) * slide.stride + slide.kernel - slide.pad_begin - slide.pad_end);
     require(node.symbols().decide(shape.back() > 0), "expected pads that leave an output, got larger ones");
   }
-  if (node.has_input(2)) shaped_input(node, 2, Types::Integers, {x.rank()});
-  const Shape wanted = node.has_input(2) ? shape_input(node, 2) : shape;
-  // Indices count through the output. Opset 22 was published with a test in which they count through `shape`.
-  if (node.opset() != 22) shape = wanted;
+  if (node.has_input(2)) {
+    shaped_input(node, 2, Types::Integers, {x.rank()});
+    shape = shape_input(node, 2);
+  }
   node.check_indices(indices, product(shape));
   const auto target = [&](const Index& at) {
     return unflatten_index(safe_position(indices(at), product(shape)), shape);
   };
-  return node.graph().scatter(filled(node.graph(), x.dtype(), wanted, 0), x.shape(), target, x);
+  return node.graph().scatter(filled(node.graph(), x.dtype(), shape, 0), x.shape(), target, x);
 }
 
 constexpr Operator kOperators[] = {

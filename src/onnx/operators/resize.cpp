@@ -123,8 +123,6 @@ void apply_scales(const Node& node, const std::vector<double>& scales, const Axe
     ResizeAxis::Geometry& geometry = geometries[axes[i]];
     geometry.scale = static_cast<float>(scales[i]);
     geometry.output = ResizeAxis::scaled_size(node.symbols(), geometry.input, *geometry.scale);
-    // Opset 19 was published with tests of this reading, which later releases withdrew.
-    geometry.fractional_length = node.opset() == 19;
   }
 }
 

@@ -68,7 +68,7 @@ void ResizeAxis::find_fraction() {
   // The scale is outputs / inputs.
   Expr outputs = output();
   Expr inputs = input();
-  if (geometry_.scale && (transform != Transform::AlignCorners || geometry_.fractional_length)) {
+  if (geometry_.scale && transform != Transform::AlignCorners) {
     const auto ratio = as_ratio(*geometry_.scale);
     if (!ratio) return;
     outputs = ratio->first;
@@ -84,13 +84,7 @@ void ResizeAxis::find_fraction() {
     case Transform::HalfPixelSymmetric:
       set(inputs * 2, inputs - outputs + input() * outputs - output() * inputs, outputs * 2);
       break;
-    case Transform::AlignCorners:
-      if (geometry_.scale && geometry_.fractional_length) {
-        set((input() - 1) * inputs, 0, input() * outputs - inputs);
-      } else {
-        set(input() - 1, 0, output() - 1);
-      }
-      break;
+    case Transform::AlignCorners: set(input() - 1, 0, output() - 1); break;
     default: set(inputs * 2, inputs - outputs, outputs * 2);
   }
   // A kernel's indices have 32 bits, and rounding multiplies the numerator by 4.
@@ -103,7 +97,6 @@ std::vector<float> ResizeAxis::host_positions() const {
   const auto inputs = static_cast<float>(graph_->symbols.pin(input()));
   const auto outputs = static_cast<float>(count);
   const float scale = geometry_.scale.value_or(outputs / inputs);
-  const float length = geometry_.scale && geometry_.fractional_length ? scale * inputs : outputs;
   const float start = geometry_.crop_start;
   const float end = geometry_.crop_end;
   const auto position = [&](float place) {
@@ -113,7 +106,7 @@ std::vector<float> ResizeAxis::host_positions() const {
       case Transform::HalfPixelSymmetric:
         return static_cast<float>(inputs / 2 * (1 - outputs / (scale * inputs)) + (place + 0.5) / scale - 0.5);
       case Transform::PytorchHalfPixel: return count > 1 ? centred : 0;
-      case Transform::AlignCorners: return count > 1 ? place * (inputs - 1) / (length - 1) : 0;
+      case Transform::AlignCorners: return count > 1 ? place * (inputs - 1) / (outputs - 1) : 0;
       case Transform::Asymmetric: return place / scale;
       case Transform::HalfPixelForNearest: return (place + 0.5F) / scale;
       case Transform::CropAndResize: break;

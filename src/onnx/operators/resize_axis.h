@@ -27,7 +27,6 @@ class ResizeAxis {
     std::optional<float> scale;  // output / input, where it is not given
     float crop_start = 0;
     float crop_end = 1;
-    bool fractional_length = false;  // align_corners spans scale * input, not the whole outputs
   };
 
   ResizeAxis(Graph& graph, Geometry geometry);

@@ -175,5 +175,13 @@ CASES["float64-by-parts"] = Case(
     {name: normal(1, 2, 5, 8).astype(np.float64) for name in "qkv"},
     weights={"scale": np.float64(0.25)},
 )
+for opset in (23, 24):
+    for stage in range(4):
+        CASES[f"Attention-{opset}-caps-before-the-mask-{stage}"] = Case(
+            f'y, "", "", qk = Attention<softcap=2.0, qk_matmul_output_mode={stage}>(q, k, v, m)',
+            {**{name: normal(1, 2, 6, 8) for name in "qkv"}, "m": normal(1, 2, 6, 6) * 4},
+            outputs="y, qk",
+            opset=opset,
+        )
 
 test_case = check_cases(CASES)

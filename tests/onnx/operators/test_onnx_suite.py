@@ -8,7 +8,7 @@ import pytest
 from casekit import BACKENDS, kiln_test, onnx_runtime
 from onnx import numpy_helper
 from onnx_cases import write_data
-from suite_exceptions import MISSING_EPSILON, NOISY, RANDOM, REFUSED, SATURATING, matches
+from suite_exceptions import CORRECTED, MISSING_EPSILON, NOISY, RANDOM, REFUSED, SATURATING, matches
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 FOLDERS = [
@@ -24,6 +24,8 @@ def problems(outcomes, folders, backend):
             is_right = outcome.verdict == "REFUSED" and re.search(error, outcome.detail)
         elif matches(RANDOM, folder) or folder.name in [*SATURATING, *NOISY, MISSING_EPSILON]:
             is_right = outcome.verdict != "REFUSED"
+        elif matches(CORRECTED, folder):
+            is_right = outcome.verdict == "WRONG"
         else:
             is_right = outcome.verdict == "ok" and (
                 "host" not in outcome.detail or (backend == "gpu" and needs_host(folder))
@@ -78,6 +80,20 @@ def test_suite_with_every_size_dynamic(tmp_path):
         line for backend in ("reference", "cpu") for line in problems(kiln_test([tmp_path], backend), FOLDERS, backend)
     ]
     assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_cases_that_onnx_has_corrected_match_onnx_runtime(backend, tmp_path):
+    corrected = [folder for folder in FOLDERS if matches(CORRECTED, folder)]
+    for folder in corrected:
+        model, inputs = onnx.load(folder / "model.onnx"), tensors(folder, "input")
+        results = onnx_runtime(model, [{value.name: a for value, a in zip(model.graph.input, inputs)}])
+        (tmp_path / folder.name).mkdir()
+        onnx.save(model, tmp_path / folder.name / "model.onnx")
+        write_data(tmp_path / folder.name, [inputs], results)
+    outcomes = kiln_test([tmp_path], backend)
+    assert len(outcomes) == 12
+    assert not {name: outcome.detail for name, outcome in outcomes.items() if outcome.verdict != "ok"}
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

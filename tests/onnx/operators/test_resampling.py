@@ -73,5 +73,13 @@ for mode, padding, corners in itertools.product(
 CASES["GridSample-16"] = Case(
     'y = GridSample<mode="bicubic">(x, g)', {"x": normal(1, 2, 4, 5), "g": normal(1, 3, 3, 2)}, opset=16
 )
+for opset in (18, 19, 22):
+    for mode in ("nearest", "linear", "cubic"):
+        CASES[f"Resize-{opset}-{mode}-to-a-fractional-length"] = Case(
+            f'y = Resize<mode="{mode}", coordinate_transformation_mode="align_corners">(x, "", s)',
+            {"x": normal(1, 2, 9, 11)},
+            weights={"s": f32(1, 1, 0.5, 1.7)},
+            opset=opset,
+        )
 
 test_case = check_cases(CASES)

@@ -100,5 +100,10 @@ CASES["RoiAlign-10"] = Case("y = RoiAlign(x, r, n)", {"x": image, "r": regions /
 CASES["MaxRoiPool"] = Case(
     "y = MaxRoiPool<pooled_shape=[2,3], spatial_scale=0.5>(x, r)", {"x": image, "r": np.c_[f32(1, 0, 1, 0), regions]}
 )
+for opset in (11, 22, 23):
+    pool = attributes(kernel_shape=[2, 2], strides=[2, 2])
+    CASES[f"MaxUnpool-{opset}-to-an-odd-shape"] = Case(
+        f"p, i = MaxPool{pool}(x) s = Shape(x) y = MaxUnpool{pool}(p, i, s)", {"x": normal(2, 2, 9, 7)}, opset=opset
+    )
 
 test_case = check_cases(CASES)
