@@ -94,6 +94,13 @@ def test_the_means_of_an_image_of_bytes(tmp_path):
     check(tmp_path, text, [[np.random.default_rng(0).integers(0, 256, (61, 67, 3), np.uint8)]], 1024)
 
 
+def test_the_last_of_repeated_rows_from_any_page(tmp_path):
+    text = """g (float[100,32] x, int64[300,1] at, float[300,32] updates) => (float[100,32] y) {
+        y = ScatterND(x, at, updates)
+    }"""
+    check(tmp_path, text, [[normal(100, 32), ids(300, 100)[:, None], normal(300, 32)]], 1024)
+
+
 def test_a_scatter_to_any_page(tmp_path):
     text = """g (float[3000] x, int64[500] at, float[500] updates) => (float[3000] y) {
         y = ScatterElements<reduction = "add">(x, at, updates)

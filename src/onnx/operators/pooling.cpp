@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/operators/families.h"
+#include "onnx/operators/overwriting.h"
 #include "onnx/operators/window.h"
 
 namespace kiln::onnx::ops {
@@ -115,7 +116,7 @@ Tensor max_unpool(const Node& node) {
   const auto target = [&](const Index& at) {
     return unflatten_index(safe_position(indices(at), product(shape)), shape);
   };
-  return node.graph().scatter(filled(node.graph(), x.dtype(), shape, 0), x.shape(), target, x);
+  return overwritten(filled(node.graph(), x.dtype(), shape, 0), x, target);
 }
 
 constexpr Operator kOperators[] = {

@@ -47,7 +47,8 @@ REPEATED["range-that-wraps"] = Case(
     weights=NUMBERS | {"count": np.int64(500)},
 )
 REPEATED["unpool"] = Case(
-    "y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, i)", {"x": normal(1, 2, 400), "i": draw.integers(0, 9, 1, 2, 400)}
+    "y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, i)",
+    {"x": normal(1, 2, 40_000), "i": draw.integers(0, 9, 1, 2, 40_000)},
 )
 
 
