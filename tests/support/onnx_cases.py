@@ -45,7 +45,10 @@ def assert_gives(folder, model, runs, results, backend="reference", flags=()):
 
 
 def assert_matches_onnxruntime(folder, model, runs, backend, flags=()):
-    session = onnxruntime.InferenceSession(model.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    # On several threads, its ScatterND races where indices repeat.
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = [value.name for value in session.get_inputs()]
     results = [session.run(None, dict(zip(names, map(np.asarray, run)))) for run in runs]
     assert_gives(folder, model, runs, results, backend, flags)
