@@ -28,9 +28,30 @@ struct Piece {
   Expr element;
 };
 
+/// Replaces each Var that the positions divide by its two digits, in them and in `index`, so that they become linear.
+void split_digits(Exprs& positions, Exprs& index) {
+  for (int spare = static_cast<int>(index.size()); spare < kMaxVars; ++spare) {
+    Expr digit;
+    visit(positions, [&](const Expr& part) {
+      if ((part.op() == Op::Div || part.op() == Op::Mod) && part.arg(0).op() == Op::Var && part.arg(1).is_constant())
+        digit = part;
+    });
+    if (!digit.defined()) return;
+    const Expr& whole = digit.arg(0);
+    const Expr& base = digit.arg(1);
+    Exprs values(kMaxVars);
+    values[whole->id] = var(whole->id, ceil_div(whole.arg(0), base)) * base + var(spare, base);
+    for (Exprs* list : {&positions, &index}) {
+      for (Expr& entry : *list) entry = substitute(entry, values);
+    }
+  }
+}
+
 /// The index of `tensor` at which a load with these `positions` would reach `wanted`, digit by digit.
-Exprs solve(const Definition& tensor, const Exprs& positions, const Exprs& wanted) {
-  Exprs index(tensor.shape.size(), 0);
+Exprs solve(const Definition& tensor, Exprs positions, const Exprs& wanted) {
+  Exprs index = axes_of(tensor);
+  split_digits(positions, index);
+  Exprs values(kMaxVars, 0);
   for (size_t axis = 0; axis < positions.size(); ++axis) {
     Polynomial sum(positions[axis]);
     std::erase_if(sum.terms, [](const Polynomial::Term& term) { return term.monomial.op() != Op::Var; });
@@ -41,10 +62,11 @@ Exprs solve(const Definition& tensor, const Exprs& positions, const Exprs& wante
       if (term.coefficient < 0) rest = rest - term.coefficient * term.monomial->range.max;
     }
     for (const auto& [stride, term] : by_stride) {
-      index[term.monomial->id] = term.coefficient < 0 ? term.monomial->range.max - rest / stride : rest / stride;
+      values[term.monomial->id] = term.coefficient < 0 ? term.monomial->range.max - rest / stride : rest / stride;
       rest = rest % stride;
     }
   }
+  for (Expr& position : index) position = substitute(position, values);
   return index;
 }
 

@@ -106,7 +106,7 @@ TEST_P(PackingTest, OnlyThePackedFormStaysAndVerifyingAddsNothing) {
 /// Draws models whose weights are packed in the ways that the compiler knows.
 class Drawing {
  public:
-  static constexpr int kKinds = 10;
+  static constexpr int kKinds = 11;
 
   explicit Drawing(int seed) : random_(seed) {
     const int64_t depth = between(65, 90);
@@ -144,6 +144,12 @@ class Drawing {
         for (const char* half : {"top", "bottom"}) multiply(DType::Float32, depth, half, true);
         break;
       }
+      case 9:
+        graph += weight("scales", DType::Float32, {3 * vectors}, Floats(3 * vectors, 1));
+        finish(DType::Float32, {"1", "64"}, "MatMulBnb4", {add(DType::Uint8, {96 * vectors}), "scales"},
+               field(7, "com.microsoft") + int_attribute("K", 64) + int_attribute("N", 3 * vectors) +
+                   int_attribute("block_size", 64) + int_attribute("quant_type", 1));
+        break;
       default:
         graph += int_weight("shape", {width, depth}) +
                  node("Reshape", {add(DType::Float32, {width * depth}), "shape"}, {"reshaped"});
