@@ -16,9 +16,10 @@ constexpr int kMostPieces = 16;
 /// The positions along each axis.
 using Box = std::vector<Range>;
 
-/// A stored tensor, and one of its loads of a weight.
+/// A load that a stored tensor makes for its elements at `index`.
 struct Reader {
   int tensor = 0;
+  Exprs index;
   Expr read;
 };
 
@@ -27,6 +28,24 @@ struct Piece {
   Box box;
   Expr element;
 };
+
+/// Where a formula joins parts along an axis, each part's loads are listed over that part alone.
+void list_readers(int tensor, const Exprs& index, const Expr& value, std::vector<Reader>& readers) {
+  const Expr test = value.op() == Op::Select ? value.arg(0) : value;
+  if (value.op() != Op::Select || test.op() != Op::Less || test.arg(0).op() != Op::Var || !test.arg(1).is_constant()) {
+    for (const Expr& read : loads_in(value)) readers.push_back({tensor, index, read});
+    return;
+  }
+  const Expr& axis = test.arg(0);
+  const Expr& border = test.arg(1);
+  for (const int arm : {1, 2}) {
+    Exprs values(kMaxVars);
+    values[axis->id] = arm == 1 ? var(axis->id, border) : var(axis->id, axis.arg(0) - border) + border;
+    Exprs part = index;
+    for (Expr& position : part) position = substitute(position, values);
+    list_readers(tensor, part, substitute(value.arg(arm), values), readers);
+  }
+}
 
 /// Replaces each Var that the positions divide by its two digits, in them and in `index`, so that they become linear.
 void split_digits(Exprs& positions, Exprs& index) {
@@ -47,9 +66,8 @@ void split_digits(Exprs& positions, Exprs& index) {
   }
 }
 
-/// The index of `tensor` at which a load with these `positions` would reach `wanted`, digit by digit.
-Exprs solve(const Definition& tensor, Exprs positions, const Exprs& wanted) {
-  Exprs index = axes_of(tensor);
+/// The value of `index` at which a load with these `positions` would reach `wanted`, digit by digit.
+Exprs solve(Exprs index, Exprs positions, const Exprs& wanted) {
   split_digits(positions, index);
   Exprs values(kMaxVars, 0);
   for (size_t axis = 0; axis < positions.size(); ++axis) {
@@ -158,14 +176,14 @@ class Inverter {
       piece.box.push_back(box);
       inside.push_back(var(static_cast<int>(axis), box.max - box.min + 1) + box.min);
     }
-    Exprs place = solve(tensor, positions, inside);
+    Exprs place = solve(reader.index, positions, inside);
     for (size_t axis = 0; axis < place.size(); ++axis) {
       if (!place[axis]->range.within(0, tensor.shape[axis]->value.integer - 1)) return std::nullopt;
     }
     place.resize(kMaxVars);
     Expr value = substitute(tensor.body[0], place);
     if (!holds_exactly(tensor.dtype, value)) return std::nullopt;
-    piece.element = load(reader.tensor, tensor.dtype, solve(tensor, positions, index_));
+    piece.element = load(reader.tensor, tensor.dtype, solve(reader.index, positions, index_));
     peel(value, piece.element);
     if (value.op() != Op::Load || value->id != weight_ || positions_of(value) != inside) return std::nullopt;
     return piece;
@@ -191,9 +209,12 @@ std::vector<plan::Inverse> invert_packing(Unit& unit, const Survey& survey) {
   for (const int id : survey.order) {
     const bool is_prepared = survey.is_constant[id] && graph[id].kind == Kind::Map && unit.notes(id).home.tensor < 0;
     if (!is_prepared || !is_read_each_run[id]) continue;
-    for (const Expr& read : loads_in(graph[id].body)) {
-      const bool is_large = graph[read->id].data.source() && unit.size(read->id) > plan::kMostFoldedElements;
-      if (is_large && !is_read_each_run[read->id]) readers[read->id].push_back({id, read});
+    std::vector<Reader> own;
+    list_readers(id, axes_of(graph[id]), graph[id].body[0], own);
+    for (Reader& reader : own) {
+      const int source = reader.read->id;
+      const bool is_large = graph[source].data.source() && unit.size(source) > plan::kMostFoldedElements;
+      if (is_large && !is_read_each_run[source]) readers[source].push_back(std::move(reader));
     }
   }
   std::vector<plan::Inverse> inverses;

@@ -106,7 +106,7 @@ TEST_P(PackingTest, OnlyThePackedFormStaysAndVerifyingAddsNothing) {
 /// Draws models whose weights are packed in the ways that the compiler knows.
 class Drawing {
  public:
-  static constexpr int kKinds = 11;
+  static constexpr int kKinds = 12;
 
   explicit Drawing(int seed) : random_(seed) {
     const int64_t depth = between(65, 90);
@@ -149,6 +149,12 @@ class Drawing {
         finish(DType::Float32, {"1", "64"}, "MatMulBnb4", {add(DType::Uint8, {96 * vectors}), "scales"},
                field(7, "com.microsoft") + int_attribute("K", 64) + int_attribute("N", 3 * vectors) +
                    int_attribute("block_size", 64) + int_attribute("quant_type", 1));
+        break;
+      case 10:
+        // As an exporter reorders the gates of a recurrent layer.
+        graph += node("Split", {add(DType::Float32, {96, depth})}, {"a", "b", "c"}, int_attribute("num_outputs", 3)) +
+                 node("Concat", {"a", "c", "b"}, {"gates"}, int_attribute("axis", 0));
+        multiply(DType::Float32, depth, "gates", true);
         break;
       default:
         graph += int_weight("shape", {width, depth}) +
