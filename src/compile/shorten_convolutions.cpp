@@ -17,6 +17,11 @@ constexpr double kLeastPixels = 2048;
 // Its intermediates are float32 and 2.25 times the image. An adapter that binds more than this has more to spare.
 constexpr int64_t kMostTransformedBytes = 128 << 20;
 constexpr int64_t kShareOfBinding = 6;
+// What it costs to merge taps in each run, in multiply-adds, and the share of a run's that may be spent on it.
+constexpr double kMergingKernelCost = 4e6;
+constexpr double kMergedWeightCost = 40;
+constexpr double kCpuMergedWeightCost = 100;
+constexpr double kShareForMerging = 0.01;
 
 using Pair = std::array<Expr, 2>;
 
@@ -47,7 +52,7 @@ class Convolution {
   }
 
   // After a nearest upsampling by 2, two of the three taps always read one pixel: each of four phases needs 2x2.
-  bool fold_upsampling() {
+  bool fold_upsampling(double& spare_work) {
     const Expr image = replace_loads(tensor_.body[0], [&](const Expr& read) {
       return graph_[read->id].kind == Kind::Map ? substitute(graph_[read->id].body[0], read->args) : read;
     });
@@ -64,11 +69,11 @@ class Convolution {
     const auto pixels = [&](const Index& o, const Index& s) {
       return at(tensor_.body[0], o, {o[2] * 2 + o[3], o[4] * 2 + o[5]}, {s[0] * 2, s[1] * 2}, s[2]);
     };
+    const graph::Tensor merged = can_merge_in_each_run(spare_work) ? merged_in_each_run() : graph::Tensor();
     const auto weights = [&](const Index& o, const Index& s) {
-      return mixed_weights(o, s[2], [&](int axis, int tap) {
-        const Expr& phase = o[3 + 2 * axis];
-        return cast(Type::F32, eq((phase + tap + 1) / 2 - phase, s[axis]));
-      });
+      if (merged) return merged({o[1] / merged.dim(-1), o[3], o[5], s[0], s[1], s[2], o[1] % merged.dim(-1)});
+      return merged_weight({o[3], o[5]}, {s[0], s[1]},
+                           [&](const Pair& tap) { return at(tensor_.body[1], o, {0, 0}, tap, s[2]); });
     };
     const graph::Tensor phases =
         own(graph_.contract(tensor_.dtype, {shape[0], shape[1], shape[2] / 2, 2, shape[3] / 2, 2},
@@ -132,15 +137,46 @@ class Convolution {
     return substitute(side, Exprs{index[0], index[1], pixel[0], pixel[1], tap[0], tap[1], channel});
   }
 
-  // The nine taps, each times its share along both axes. Float16 weights stay float16.
-  Expr mixed_weights(const Index& index, const Expr& channel, FunctionRef<Expr(int axis, int tap)> share) const {
+  // The sum of the taps that fall on one of a phase's 2x2 pixels. Float16 weights stay float16.
+  Expr merged_weight(const Pair& phase, const Pair& pixel, FunctionRef<Expr(const Pair& tap)> weight) const {
+    const auto falls = [&](int axis, int tap) { return eq((phase[axis] + tap + 1) / 2 - phase[axis], pixel[axis]); };
     Expr sum = 0.0;
     for (int row = 0; row < 3; ++row) {
       for (int column = 0; column < 3; ++column) {
-        sum = sum + share(0, row) * share(1, column) * at(tensor_.body[1], index, {0, 0}, {row, column}, channel);
+        sum = sum + select(falls(0, row) && falls(1, column), weight({row, column}), 0.0);
       }
     }
     return has_half_weights() ? narrow(DType::Float16, sum) : sum;
+  }
+
+  // Sums do not give the taps back, so weights that are merged once, at load, are held beside the originals.
+  bool can_merge_in_each_run(double& spare_work) const {
+    const double filters = unit_.count({tensor_.extents[2], tensor_.shape[1]});
+    if (9 * filters <= unit_.threshold(plan::kMostFoldedElements)) return false;
+    if (unit_.target.has_low_thresholds) return true;
+    const double cost =
+        16 * filters * (unit_.target.is_cpu ? kCpuMergedWeightCost : kMergedWeightCost) + kMergingKernelCost;
+    if (cost > spare_work) return false;
+    spare_work -= cost;
+    return true;
+  }
+
+  // Indices are [panel, the phase's row and column, the pixel's row and column, input channel, column in the panel].
+  graph::Tensor merged_in_each_run() {
+    const Expr& channels = tensor_.extents[2];
+    const Expr width = unit_.target.is_cpu ? plan::kPanelColumns : tensor_.shape[1];
+    const Expr panels = ceil_div(tensor_.shape[1], width);
+    const DType dtype = has_half_weights() ? DType::Float16 : DType::Float32;
+    const graph::Tensor taps = own(graph_.map(dtype, {panels, 3, 3, channels, width}, [&](const Index& o) {
+      return at(tensor_.body[1], {0, o[0] * width + o[4]}, {0, 0}, {o[1], o[2]}, o[3]);
+    }));
+    unit_.notes(taps.id()).is_packed = true;
+    const graph::Tensor result = own(graph_.map(dtype, {panels, 2, 2, 2, 2, channels, width}, [&](const Index& o) {
+      return merged_weight({o[1], o[2]}, {o[3], o[4]},
+                           [&](const Pair& tap) { return taps({o[0], tap[0], tap[1], o[5], o[6]}); });
+    }));
+    unit_.notes(result.id()).patch = {1, 2, 2, 2, 2};
+    return result;
   }
 
   // They need float32 and are four times as many as the taps, so each run makes them anew from a packed copy.
@@ -178,9 +214,14 @@ class Convolution {
 void shorten_convolutions(Unit& unit) {
   const Survey survey(unit);
   const std::vector<std::optional<int>> sensitive_readers = find_sensitive_readers(unit, survey);
+  double spare_work = 0;
+  for (const int id : survey.order) {
+    if (unit.graph[id].kind == Kind::Contract && !survey.is_constant[id])
+      spare_work += kShareForMerging * unit.size(id) * unit.count(unit.graph[id].extents);
+  }
   for (const int id : survey.order) {
     Convolution convolution(unit, id, sensitive_readers[id]);
-    if (convolution.is_recognised(survey) && !convolution.fold_upsampling()) convolution.try_winograd();
+    if (convolution.is_recognised(survey) && !convolution.fold_upsampling(spare_work)) convolution.try_winograd();
   }
 }
 
