@@ -20,8 +20,9 @@ target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_
 file(GLOB operator_sources CONFIGURE_DEPENDS src/onnx/operators/*.cpp src/graph/tensor_*.cpp)
 set_source_files_properties(${operator_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 # So is what runs once for each weight.
-set_source_files_properties(src/compile/invert_packing.cpp src/gpu/weight_store.cpp src/runtime/owning.cpp
-                            src/runtime/restoration.cpp PROPERTIES COMPILE_OPTIONS -Oz)
+set_source_files_properties(src/compile/factor_scales.cpp src/compile/invert_packing.cpp src/compile/share_tables.cpp
+                            src/gpu/weight_store.cpp src/runtime/owning.cpp src/runtime/restoration.cpp
+                            PROPERTIES COMPILE_OPTIONS -Oz)
 embed_wgsl(kiln ${CMAKE_CURRENT_SOURCE_DIR}/src/wgsl/templates)
 
 if(EMSCRIPTEN)

@@ -24,6 +24,7 @@ constexpr std::array kGraphPasses{
     recognise_attention,
     expand_sorts,
     unroll_reductions,
+    factor_scales,
     shorten_convolutions,
     pack_weights,
     share_tables,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compile/bit_field.h"
 #include "expr/polynomial.h"
 #include "expr/range.h"
 #include "expr/rewrite.h"
@@ -21,6 +22,8 @@ struct Reader {
   int tensor = 0;
   Exprs index;
   Expr read;
+  /// If an element is only a field of what is read.
+  std::optional<BitField> field;
 };
 
 /// The part of a weight that one reader holds.
@@ -33,7 +36,11 @@ struct Piece {
 void list_readers(int tensor, const Exprs& index, const Expr& value, std::vector<Reader>& readers) {
   const Expr test = value.op() == Op::Select ? value.arg(0) : value;
   if (value.op() != Op::Select || test.op() != Op::Less || test.arg(0).op() != Op::Var || !test.arg(1).is_constant()) {
-    for (const Expr& read : loads_in(value)) readers.push_back({tensor, index, read});
+    ExprMap<std::optional<BitField>> fields;
+    visit({&value, 1}, [&](const Expr& part) {
+      if (const std::optional<BitField> field = as_bit_field(part)) fields[field->byte] = field;
+    });
+    for (const Expr& read : loads_in(value)) readers.push_back({tensor, index, read, fields[read]});
     return;
   }
   const Expr& axis = test.arg(0);
@@ -44,6 +51,24 @@ void list_readers(int tensor, const Exprs& index, const Expr& value, std::vector
     Exprs part = index;
     for (Expr& position : part) position = substitute(position, values);
     list_readers(tensor, part, substitute(value.arg(arm), values), readers);
+  }
+}
+
+/// Where the positions divide a sum of Vars, as of a panel and a column in it, makes those the digits of one Var.
+void join_digits(Exprs& positions, Exprs& index) {
+  Exprs values(kMaxVars);
+  visit(positions, [&](const Expr& part) {
+    if ((part.op() != Op::Div && part.op() != Op::Mod) || part.arg(0).op() != Op::Add) return;
+    const Polynomial sum(part.arg(0));
+    const auto is_digit = [](const Polynomial::Term& term) {
+      return term.monomial.op() == Op::Var && term.coefficient > 0;
+    };
+    if (sum.terms.size() < 2 || !std::ranges::all_of(sum.terms, is_digit)) return;
+    const Expr whole = var(sum.terms[0].monomial->id, part.arg(0)->range.max - sum.offset + 1);
+    for (const auto& [digit, stride] : sum.terms) values[digit->id] = whole / stride % digit.arg(0);
+  });
+  for (Exprs* list : {&positions, &index}) {
+    for (Expr& entry : *list) entry = substitute(entry, values);
   }
 }
 
@@ -68,6 +93,7 @@ void split_digits(Exprs& positions, Exprs& index) {
 
 /// The value of `index` at which a load with these `positions` would reach `wanted`, digit by digit.
 Exprs solve(Exprs index, Exprs positions, const Exprs& wanted) {
+  join_digits(positions, index);
   split_digits(positions, index);
   Exprs values(kMaxVars, 0);
   for (size_t axis = 0; axis < positions.size(); ++axis) {
@@ -90,7 +116,13 @@ Exprs solve(Exprs index, Exprs positions, const Exprs& wanted) {
 
 bool holds_exactly(DType dtype, const Expr& value) {
   if (!is_real(value.type())) return value->range.within(range_of(dtype).min, range_of(dtype).max);
+  if (value.op() == Op::Narrow) return dtype == DType::Float16 && value->dtype == dtype;
   return value.op() == Op::Load && value->dtype != DType::Float64 && (dtype == value->dtype || dtype == DType::Float32);
+}
+
+bool is_rounded(DType weight, const Expr& element) {
+  const auto is_half = [](const Expr& read) { return read->dtype == DType::Float16; };
+  return weight == DType::Float32 && std::ranges::any_of(loads_in(element), is_half);
 }
 
 /// Strips the widenings and integer offsets from `value`, and undoes each in `stored`, which equals it.
@@ -165,7 +197,6 @@ class Inverter {
   }
 
   std::optional<Piece> piece_of(const Reader& reader) const {
-    const Definition& tensor = graph_[reader.tensor];
     const Exprs positions = positions_of(reader.read);
     Piece piece;
     Exprs inside;
@@ -176,17 +207,43 @@ class Inverter {
       piece.box.push_back(box);
       inside.push_back(var(static_cast<int>(axis), box.max - box.min + 1) + box.min);
     }
-    Exprs place = solve(reader.index, positions, inside);
+    const int bits = reader.field ? reader.field->bits : 8;
+    for (int field = 0; field < 8 / bits; ++field) {
+      const Expr part = stored_field(reader, inside, field);
+      if (!part.defined()) return std::nullopt;
+      piece.element = field == 0 ? part : piece.element | (part << field * bits);
+    }
+    return piece;
+  }
+
+  /// One field of the element at `index_`, or all of it for a reader of whole elements, if that is proven for `inside`.
+  Expr stored_field(const Reader& reader, const Exprs& inside, int field) const {
+    const Definition& tensor = graph_[reader.tensor];
+    const auto place_of = [&](Exprs wanted) {
+      Exprs positions = positions_of(reader.read);
+      if (reader.field) {
+        positions.push_back(reader.field->place);
+        wanted.emplace_back(field);
+      }
+      return solve(reader.index, positions, wanted);
+    };
+    Exprs place = place_of(inside);
     for (size_t axis = 0; axis < place.size(); ++axis) {
-      if (!place[axis]->range.within(0, tensor.shape[axis]->value.integer - 1)) return std::nullopt;
+      if (!place[axis]->range.within(0, tensor.shape[axis]->value.integer - 1)) return {};
     }
     place.resize(kMaxVars);
     Expr value = substitute(tensor.body[0], place);
-    if (!holds_exactly(tensor.dtype, value)) return std::nullopt;
-    piece.element = load(reader.tensor, tensor.dtype, solve(reader.index, positions, index_));
-    peel(value, piece.element);
-    if (value.op() != Op::Load || value->id != weight_ || positions_of(value) != inside) return std::nullopt;
-    return piece;
+    if (!holds_exactly(tensor.dtype, value)) return {};
+    Expr stored = load(reader.tensor, tensor.dtype, place_of(index_));
+    peel(value, stored);
+    const Exprs reads = loads_in(value);
+    if (reads.size() != 1 || reads[0]->id != weight_ || positions_of(reads[0]) != inside) return {};
+    Expr expected = reads[0];
+    if (reader.field) expected = (expected >> field * reader.field->bits) & ((1 << reader.field->bits) - 1);
+    // Only a rounding to the stored type has passed holds_exactly. It changes no float16.
+    if (value.op() == Op::Narrow && (expected->dtype == DType::Float16 || is_rounded(expected->dtype, stored)))
+      expected = narrow(DType::Float16, expected);
+    return value == expected ? stored : Expr();
   }
 
   const graph::Graph& graph_;
@@ -198,6 +255,17 @@ class Inverter {
 
 }  // namespace
 
+std::optional<plan::Inverse> inverse_of(const graph::Graph& graph, int weight, const std::vector<int>& packed) {
+  std::vector<Reader> readers;
+  for (const int id : packed) list_readers(id, axes_of(graph[id]), graph[id].body[0], readers);
+  std::erase_if(readers, [&](const Reader& reader) { return reader.read->id != weight; });
+  const Definition& tensor = graph[weight];
+  Expr element = Inverter(graph, weight, tensor.shape).element(readers);
+  if (!element.defined()) element = Inverter(graph, weight, {product(tensor.shape)}).element(readers);
+  if (!element.defined()) return std::nullopt;
+  return plan::Inverse{tensor.data, tensor.dtype, element, is_rounded(tensor.dtype, element)};
+}
+
 std::vector<plan::Inverse> invert_packing(Unit& unit, const Survey& survey) {
   const graph::Graph& graph = unit.graph;
   std::vector<bool> is_read_each_run(graph.size());
@@ -205,24 +273,18 @@ std::vector<plan::Inverse> invert_packing(Unit& unit, const Survey& survey) {
     if (survey.is_constant[id]) continue;
     for (const int operand : survey.operands[id]) is_read_each_run[operand] = true;
   }
-  std::map<int, std::vector<Reader>> readers;
+  std::map<int, std::vector<int>> packed;
   for (const int id : survey.order) {
     const bool is_prepared = survey.is_constant[id] && graph[id].kind == Kind::Map && unit.notes(id).home.tensor < 0;
     if (!is_prepared || !is_read_each_run[id]) continue;
-    std::vector<Reader> own;
-    list_readers(id, axes_of(graph[id]), graph[id].body[0], own);
-    for (Reader& reader : own) {
-      const int source = reader.read->id;
+    for (const int source : survey.operands[id]) {
       const bool is_large = graph[source].data.source() && unit.size(source) > plan::kMostFoldedElements;
-      if (is_large && !is_read_each_run[source]) readers[source].push_back(std::move(reader));
+      if (is_large && !is_read_each_run[source]) packed[source].push_back(id);
     }
   }
   std::vector<plan::Inverse> inverses;
-  for (const auto& [id, list] : readers) {
-    const Definition& weight = graph[id];
-    Expr element = Inverter(graph, id, weight.shape).element(list);
-    if (!element.defined()) element = Inverter(graph, id, {product(weight.shape)}).element(list);
-    if (element.defined()) inverses.push_back({weight.data, weight.dtype, element});
+  for (const auto& [weight, maps] : packed) {
+    if (std::optional<plan::Inverse> inverse = inverse_of(graph, weight, maps)) inverses.push_back(std::move(*inverse));
   }
   return inverses;
 }

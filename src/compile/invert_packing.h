@@ -4,8 +4,11 @@
 
 namespace kiln::compile {
 
-/// For each large weight that a run reads only rearranged, and that has lost nothing by it: how to get it back.
-/// The Loads name tensors.
+/// How a weight follows from these Maps, which read it, if it does. The Loads name tensors.
+std::optional<plan::Inverse> inverse_of(const graph::Graph& graph, int weight, const std::vector<int>& packed);
+
+/// For each large weight that a run reads only rearranged, and that has lost nothing by it but a rounding to
+/// float16: how to get it back. The Loads name tensors.
 std::vector<plan::Inverse> invert_packing(Unit& unit, const Survey& survey);
 
 }  // namespace kiln::compile

@@ -1,7 +1,9 @@
 #include "compile/packing.h"
 
 #include <algorithm>
+#include <map>
 
+#include "compile/bit_field.h"
 #include "expr/range.h"
 #include "expr/rewrite.h"
 
@@ -9,10 +11,20 @@ namespace kiln::compile {
 namespace {
 
 constexpr int kSpareVar = kMaxVars - 2;
+// Quantised weights are padded to whole blocks, and no usual block is longer.
+constexpr int64_t kLongestBlock = 256;
+
+// Such as the sign of a float8. Packing the whole code in its place keeps every bit, and keeps it once.
+bool is_part_of_code(const Expr& value) {
+  const Exprs reads = loads_in(value);
+  if (reads.size() != 1 || is_real(reads[0].type()) || bits_of(reads[0]->dtype) > 8) return false;
+  return (value.op() == Op::And || value.op() == Op::ShiftRight) && !as_bit_field(value);
+}
 
 std::optional<DType> narrowest_integer(const Exprs& values) {
   const Type type = values[0].type();
-  if (type != Type::I32 && type != Type::U32 && type != Type::Index) return std::nullopt;
+  if ((type != Type::I32 && type != Type::U32 && type != Type::Index) || is_part_of_code(values[0]))
+    return std::nullopt;
   for (const DType dtype : {DType::Uint2, DType::Uint4, DType::Int4, DType::Uint8, DType::Int8}) {
     const auto fits = [&](const Expr& value) { return value->range.within(range_of(dtype).min, range_of(dtype).max); };
     if (std::all_of(values.begin(), values.end(), fits)) return dtype;
@@ -42,7 +54,25 @@ class Packer {
  public:
   Packer(Unit& unit, const Survey& survey, const Weights& weights) : unit_(unit), survey_(survey), weights_(weights) {}
 
+  Expr run() {
+    const Expr whole = pack(weights_.formulas);
+    // A weight that could be packed only in part would be held twice.
+    const auto is_copied = [&](const Expr& read) {
+      return copied_bits_.contains(read->id) && unit_.size(read->id) > plan::kMostFoldedElements;
+    };
+    return whole.defined() && std::ranges::none_of(loads_in(whole), is_copied) ? whole : Expr();
+  }
+
+ private:
   Expr pack(const Exprs& parts) {
+    std::vector<const ExprNode*> nodes;
+    for (const Expr& part : parts) nodes.push_back(part.node());
+    const auto [known, is_new] = done_.try_emplace(std::move(nodes));
+    if (is_new) known->second = pack_anew(parts);
+    return known->second;
+  }
+
+  Expr pack_anew(const Exprs& parts) {
     const auto is_first = [&](const Expr& part) { return part == parts[0]; };
     const bool are_equal = std::all_of(parts.begin(), parts.end(), is_first);
     if (are_equal && (!parts[0]->has_load || !uses_var(parts[0], weights_.column->id))) return parts[0];
@@ -65,7 +95,22 @@ class Packer {
     return rebuild(parts[0], std::move(args));
   }
 
- private:
+  // An axis's extent with the padding of the codes along it, without which they could not be unpacked whole.
+  Expr padded_extent(const Expr& whole, const Expr& axis) const {
+    Expr extent = axis.arg(0);
+    for (const Expr& read : loads_in(whole)) {
+      if (is_real(read.type())) continue;
+      for (size_t i = 0; i < read->args.size(); ++i) {
+        const Expr& position = read.arg(i);
+        const Expr& size = unit_.graph[read->id].shape[i];
+        const Expr block = position.op() == Op::Div ? position.arg(1) : 1;
+        if (position == axis / block && (size - position->range.max <= kLongestBlock).is(1))
+          extent = max(extent, size * block);
+      }
+    }
+    return extent;
+  }
+
   // None for what is dequantised already, and so must be taken apart further.
   std::optional<DType> packed_dtype(const Exprs& parts) const {
     if (const auto dtype = narrowest_integer(parts)) return dtype;
@@ -75,7 +120,7 @@ class Packer {
     return std::all_of(parts.begin(), parts.end(), is_float16) ? DType::Float16 : dtype_for(parts[0].type());
   }
 
-  // Undefined if the copy would be much larger than what it is made from.
+  // Undefined if the copy, with the earlier ones, would be much larger than what they are made from.
   Expr packed(const Exprs& parts, DType dtype) {
     const Expr& column = weights_.column;
     Expr whole = parts.back();
@@ -98,7 +143,7 @@ class Packer {
     if (weights_.in_panels) values[column->id] = add_axis(column / kPanel, ceil_div(column.arg(0), kPanel)) * kPanel;
     for (const Expr& axis : outer) {
       const Expr size = is_blocked && axis == outer.back() ? depth : block_along(whole, axis);
-      values[axis->id] = add_axis(axis / size, ceil_div(axis.arg(0), size)) * size;
+      values[axis->id] = add_axis(axis / size, ceil_div(padded_extent(whole, axis), size)) * size;
     }
     if (is_blocked) {
       values[column->id] = add_axis(column / 4, ceil_div(column.arg(0), 4)) * 4;
@@ -111,8 +156,13 @@ class Packer {
     }
 
     double source_bits = 0;
-    for (const Expr& read : loads_in(whole)) source_bits += unit_.size(read->id) * bits_of(read->dtype);
-    if (unit_.count(shape) * bits_of(dtype) > (is_float(dtype) ? 2 : 1.25) * source_bits + (1 << 19)) return {};
+    double bits = unit_.count(shape) * bits_of(dtype);
+    const Exprs reads = loads_in(whole);
+    for (const Expr& read : reads) {
+      source_bits += unit_.size(read->id) * bits_of(read->dtype);
+      if (copied_bits_.contains(read->id)) bits += copied_bits_[read->id];
+    }
+    if (bits > (is_float(dtype) ? 2 : 1.25) * source_bits + (1 << 19)) return {};
     const bool is_in_order = whole.op() == Op::Load && unit_.graph[whole->id].kind == Kind::Constant &&
                              (column.arg(0) % 4).is(0) &&
                              flatten_index(whole->args, unit_.graph[whole->id].shape) == flatten_index(index, shape);
@@ -120,18 +170,20 @@ class Packer {
     const Expr body = cast(compute_type(dtype), substitute(whole, values));
     const int id = unit_.graph.add({.dtype = dtype, .shape = shape, .body = {body}, .origin = weights_.origin}).id();
     unit_.notes(id).is_packed = true;
+    for (const Expr& read : reads) copied_bits_[read->id] = bits / static_cast<double>(reads.size());
     return cast(whole.type(), load(id, dtype, index));
   }
 
   Unit& unit_;
   const Survey& survey_;
   const Weights& weights_;
+  std::map<std::vector<const ExprNode*>, Expr> done_;
+  /// By source.
+  std::map<int, double> copied_bits_;
 };
 
 }  // namespace
 
-Expr pack(Unit& unit, const Survey& survey, const Weights& weights) {
-  return Packer(unit, survey, weights).pack(weights.formulas);
-}
+Expr pack(Unit& unit, const Survey& survey, const Weights& weights) { return Packer(unit, survey, weights).run(); }
 
 }  // namespace kiln::compile

@@ -18,7 +18,7 @@ struct Weights {
 };
 
 /// One formula for all the weights, over new tensors in which columns are contiguous. Quantised numbers keep their
-/// width. Undefined if the formulas are not alike.
+/// width. Undefined if the formulas are not alike, or if they would read a weight beside a copy of it.
 Expr pack(Unit& unit, const Survey& survey, const Weights& weights);
 
 }  // namespace kiln::compile

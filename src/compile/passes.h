@@ -22,6 +22,9 @@ void expand_sorts(Unit& unit);
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
 void unroll_reductions(Unit& unit);
 
+/// Moves a scale of large float32 weights, such as a weight norm's, behind their sum, so that packing loses nothing.
+void factor_scales(Unit& unit);
+
 /// Rewrites large 3x3 convolutions to multiply less: by Winograd's method, or by folding in the upsampling before them.
 void shorten_convolutions(Unit& unit);
 

@@ -1,6 +1,10 @@
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "compile/invert_packing.h"
 #include "compile/passes.h"
+#include "expr/rewrite.h"
 
 namespace kiln::compile {
 namespace {
@@ -8,46 +12,59 @@ namespace {
 // A second copy of less than this matters less than reading each in its best order.
 constexpr double kLeastElements = 1 << 18;
 
-// The packed tensor's index in terms of its source's axes, if packing only reorders those, or cuts one into panels.
-std::optional<Exprs> inverse_order(const Definition& packed, const Definition& source) {
-  const Exprs& order = packed.body[0]->args;
-  const Exprs axes = axes_of(source);
-  const Exprs own = axes_of(packed);
-  const auto cut = std::ranges::find(order, own.front() * plan::kPanelColumns + own.back()) - order.begin();
-  const bool in_panels = cut < std::ssize(order);
-  if (order.size() + (in_panels ? 1 : 0) != own.size() || packed.dtype != source.dtype) return std::nullopt;
-  // The panels of a slice do not hold the whole source.
-  if (in_panels && packed.shape.front() != ceil_div(source.shape[cut], plan::kPanelColumns)) return std::nullopt;
-  Exprs index;
-  for (const Expr& axis : own) {
-    if (in_panels && (axis == own.front() || axis == own.back())) {
-      index.push_back(axis == own.back() ? axes[cut] % plan::kPanelColumns : axes[cut] / plan::kPanelColumns);
-      continue;
-    }
-    const auto position = std::ranges::find(order, axis) - order.begin();
-    if (axis.op() != Op::Var || position == std::ssize(order) || axis.arg(0) != source.shape[position])
-      return std::nullopt;
-    index.push_back(axes[position]);
+struct Uses {
+  /// By the Constant that they copy. Operators may see one weight as several, each in a shape of its own.
+  std::map<int, std::vector<int>> packed;
+  /// The Constants that something else reads.
+  std::set<int> tables;
+};
+
+void share(Unit& unit, const Uses& uses) {
+  graph::Graph& graph = unit.graph;
+  Expr element;
+  for (const auto& [source, packed] : uses.packed) {
+    if (const auto inverse = inverse_of(graph, source, packed); inverse && !inverse->is_rounded)
+      element = inverse->element;
   }
-  return index;
+  if (!element.defined()) return;
+  for (const auto& [source, packed] : uses.packed) {
+    const int original = graph.add(graph[source]).id();
+    for (const int id : packed) {
+      graph[id].body[0] = replace_loads(graph[id].body[0], [&](const Expr& read) {
+        return read->id == source ? load(original, read->dtype, read->args) : read;
+      });
+    }
+  }
+  for (const int table : uses.tables)
+    unit.redefine(table, substitute(element, Exprs{flatten_index(axes_of(graph[table]), graph[table].shape)}));
 }
 
 }  // namespace
 
 void share_tables(Unit& unit) {
-  graph::Graph& graph = unit.graph;
+  const graph::Graph& graph = unit.graph;
   const Survey survey(unit);
+  // By the first Constant of each weight, so that plans do not depend on addresses.
+  std::map<int, Uses> weights;
+  std::map<std::tuple<const Source*, int64_t, int64_t, DType>, int> firsts;
+  const auto is_constant = [&](int id) { return graph[id].kind == Kind::Constant; };
   for (const int id : survey.order) {
-    if (!unit.notes(id).is_packed || graph[id].body[0].op() != Op::Load) continue;
-    const Expr read = graph[id].body[0];
-    const int table = read->id;
-    if (graph[table].kind != Kind::Constant || survey.consumers[table] < 2 ||
-        unit.size(table) < unit.threshold(kLeastElements))
-      continue;
-    const std::optional<Exprs> index = inverse_order(graph[id], graph[table]);
-    if (!index) continue;
-    graph[id].body[0] = load(graph.add(graph[table]).id(), read->dtype, read->args);
-    unit.redefine(table, load(id, read->dtype, *index));
+    const bool is_copy = unit.notes(id).is_packed && std::ranges::all_of(survey.operands[id], is_constant);
+    for (const int table : survey.operands[id]) {
+      if (!is_constant(table) || unit.size(table) < unit.threshold(kLeastElements)) continue;
+      const Blob& data = graph[table].data;
+      const auto first =
+          firsts.try_emplace({data.source(), data.offset(), data.size(), graph[table].dtype}, table).first;
+      Uses& uses = weights[data.source() ? first->second : table];
+      if (is_copy) {
+        uses.packed[table].push_back(id);
+      } else {
+        uses.tables.insert(table);
+      }
+    }
+  }
+  for (const auto& [first, uses] : weights) {
+    if (!uses.tables.empty()) share(unit, uses);
   }
 }
 

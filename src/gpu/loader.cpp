@@ -108,6 +108,7 @@ void Loader::start() {
     const plan::Buffer& page = plan_.buffers[i];
     if (executable_.used_[i] && is_part_of_tensor(page)) executable_.used_[page.whole] = true;
   }
+  keep_padding();
   executable_.contents_ = executable_.workspace_.weights.identify(plan_, shaders_.load);
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const ContentsRef& contents = executable_.contents_[i];
@@ -129,6 +130,16 @@ void Loader::start() {
     if (executable_.used_[i] && executable_.contents_[i] && last_use_[i] < 0) unmade_.push_back(i);
   }
   choose_batch();
+}
+
+void Loader::keep_padding() {
+  for (const plan::Inverse& inverse : plan_.inverses) {
+    for (const Expr& read : loads_in(inverse.element)) {
+      const std::vector<int> pages = pages_of(plan_, read->id, *context_.buffers);
+      if (std::ranges::none_of(pages, [&](int page) -> bool { return executable_.used_[page]; })) continue;
+      for (const int page : pages) executable_.used_[page] = true;
+    }
+  }
 }
 
 void Loader::drop_needless_kernels() {
@@ -167,7 +178,8 @@ void Loader::drop_needless_kernels() {
 
 void Loader::find_packed() {
   for (const plan::Inverse& inverse : plan_.inverses) {
-    bool is_kept = Weight::of(inverse.weight) != nullptr;
+    const WeightRef weight = Weight::of(inverse.weight);
+    bool is_kept = weight && (!inverse.is_rounded || weight->may_be_rounded());
     int ready = -1;
     for (const Expr& read : loads_in(inverse.element)) {
       for (const int page : pages_of(plan_, read->id, *context_.buffers)) {
@@ -224,7 +236,8 @@ void Loader::choose_batch() {
       const int buffer = binding.buffer;
       if (is_chosen[buffer]) continue;
       is_chosen[buffer] = true;
-      if (!executable_.weights_[buffer] && !executable_.used_[buffer]) temporary_bytes += bound_[buffer].size;
+      // An original that is on the device already counts too, since it is freed only after its batch.
+      if (!executable_.used_[buffer]) temporary_bytes += bound_[buffer].size;
       unmade_.push_back(buffer);
     }
   }

@@ -41,6 +41,8 @@ class Loader {
 
   bool take_step(Waits& waits);
   void start();
+  /// Counts as used those pages of a packed weight that only its inverse reads.
+  void keep_padding();
   /// Keeps the load kernels that lead to a buffer which the run needs and the session lacks.
   void drop_needless_kernels();
   /// Notes the inverses whose buffers the plan keeps.

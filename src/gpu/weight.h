@@ -41,6 +41,9 @@ class Weight final : public Source, public std::enable_shared_from_this<Weight> 
 
   /// Whether the compiler is likely to read it.
   bool stays_on_host() const { return stays_on_host_; }
+  /// Whether the model reads it only through Casts to float16, so that a copy that is rounded will do.
+  bool may_be_rounded() const { return may_be_rounded_; }
+  void allow_rounding() { may_be_rounded_ = true; }
   bool is_at_hand() const { return file_.size() > 0 || !host_copy_.expired(); }
   std::shared_ptr<const std::byte> host_copy() const { return host_copy_.lock(); }
   /// One in `pool` if there is one, else any.
@@ -54,6 +57,7 @@ class Weight final : public Source, public std::enable_shared_from_this<Weight> 
  private:
   int64_t size_;
   bool stays_on_host_;
+  bool may_be_rounded_ = false;
   mutable Blob file_;
   mutable std::weak_ptr<const std::byte> host_copy_;
   mutable std::vector<std::weak_ptr<const DeviceCopy>> device_copies_;

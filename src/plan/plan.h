@@ -60,6 +60,8 @@ struct Inverse {
   DType dtype = DType::Float32;
   /// The one at position Var 0.
   Expr element;
+  /// Whether it gives a float32 weight only as rounded to float16.
+  bool is_rounded = false;
 };
 
 /// The flat result of compiling a graph. It holds for any symbol values that satisfy the graph's guards.

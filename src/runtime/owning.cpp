@@ -30,7 +30,7 @@ class Redirector {
     }
   }
 
-  std::vector<WeightRef> weights;
+  std::vector<std::shared_ptr<Weight>> weights;
 
  private:
   void redirect(onnx::TensorData& tensor) {
@@ -47,8 +47,16 @@ class Redirector {
   std::map<std::tuple<const Source*, int64_t, int64_t>, WeightRef> by_range_;
 };
 
-/// Those that some run may read, in the order of their first use.
-std::vector<WeightRef> weights_of(const onnx::Program& program) {
+bool casts_to_float16(const onnx::Instruction& instruction) {
+  constexpr int64_t kFloat16 = 10;
+  return instruction.origin.op_type == "Cast" && std::ranges::any_of(instruction.attributes, [](const auto& named) {
+           return named.name == "to" && named.attribute->ints == onnx::Ints{kFloat16};
+         });
+}
+
+/// Those that some run may read, in the order of their first use. Uses for which `is_left_out` holds do not count.
+std::vector<WeightRef> weights_of(const onnx::Program& program,
+                                  bool (*is_left_out)(const onnx::Instruction&) = nullptr) {
   std::vector<WeightRef> weights;
   std::set<WeightRef> seen;
   const auto add = [&](const onnx::TensorData* tensor) {
@@ -58,6 +66,7 @@ std::vector<WeightRef> weights_of(const onnx::Program& program) {
   for (const onnx::Instruction& instruction : program.code->instructions) {
     const auto is_unused = [](int output) { return output == onnx::kNoValue; };
     if (instruction.step == onnx::Step::Compute && std::ranges::all_of(instruction.outputs, is_unused)) continue;
+    if (is_left_out && is_left_out(instruction)) continue;
     for (const int input : instruction.inputs) {
       if (input != onnx::kNoValue) add(program.code->values[input].weight);
     }
@@ -82,8 +91,11 @@ onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& opti
   onnx::Program program = onnx::load(std::move(model), options);
   const std::vector<WeightRef> in_order = weights_of(program);
   const std::set<WeightRef> used(in_order.begin(), in_order.end());
-  for (const WeightRef& weight : redirector.weights) {
+  const std::vector<WeightRef> unrounded = weights_of(program, casts_to_float16);
+  const std::set<WeightRef> exact(unrounded.begin(), unrounded.end());
+  for (const std::shared_ptr<Weight>& weight : redirector.weights) {
     if (!used.contains(weight)) weight->close_file();
+    if (!exact.contains(weight)) weight->allow_rounding();
   }
   return program;
 }

@@ -1,12 +1,15 @@
 """The operators of the latest opsets in all their forms, against ONNX's reference evaluator."""
 
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 import onnx
-from casekit import Case, Draw, attributes, check_cases, f32, onnx_reference
+import pytest
+from casekit import Case, Draw, attributes, check_cases, f32, kiln_test, onnx_reference
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
+from onnx_cases import kiln
 
 draw = Draw()
 normal = draw.normal
@@ -86,6 +89,34 @@ for dtype in (onnx.TensorProto.FLOAT6E2M3, onnx.TensorProto.FLOAT6E3M2):
     add(f"float6-{dtype}", "w = DequantizeLinear(codes, scale) y = MatMul(x, w)", {"x": normal(4, 33)}, weights=weights)
 
 test_new_operators = check_cases(CASES)
+
+
+@pytest.mark.parametrize("name", ["q1_0", "q2_0", "q4_0", "q4_k", "q8_0", "tq1_0", "tq2_0", "mxfp4", "nvfp4"])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_blocks_are_held_once(name, transposed, tmp_path):
+    name = f"gguf:{name}"
+    blocks, elements = ordinary_blocks(name, 13)
+    blocks = np.resize(blocks, len(blocks) // 13 * 512 * 512 // elements)
+    body = f"w = DequantizePacked{attributes(format=name, shape=[512, 512])}(x) y = Gemm<transB={transposed}>(a, w)"
+    row = np.eye(512, dtype=np.float32)[[277]]
+    Case(body, {"a": row}, weights={"x": blocks}, opset=29, oracle=onnx_reference).save(tmp_path)
+    for backend in ("gpu", "cpu"):
+        found = json.loads(kiln("inspect", tmp_path / "model.onnx", "--json", "--backend", backend))
+        assert found["memory"]["weights"] == blocks.nbytes, backend
+        assert kiln_test([tmp_path], backend)[tmp_path.name].verdict == "ok"
+
+
+@pytest.mark.parametrize("backend", ["gpu", "cpu"])
+def test_a_tied_table_of_blocks_is_held_once(backend, tmp_path):
+    blocks = np.resize(ordinary_blocks("gguf:q4_0", 13)[0], 1024 * 16 * 18)
+    body = (
+        """w = DequantizePacked<format="gguf:q4_0", shape=[1024, 512]>(x) y = Gather(w, ids) z = Gemm<transB=1>(a, w)"""
+    )
+    inputs = {"ids": np.int64([1023, 0, 77]), "a": np.eye(512, dtype=np.float32)[[277]]}
+    Case(body, inputs, weights={"x": blocks}, outputs="y, z", opset=29, oracle=onnx_reference).save(tmp_path)
+    found = json.loads(kiln("inspect", tmp_path / "model.onnx", "--json", "--backend", backend))
+    assert found["memory"]["weights"] == blocks.nbytes
+    assert kiln_test([tmp_path], backend)[tmp_path.name].verdict == "ok"
 
 
 def test_the_operator_page_names_every_standard_operator():

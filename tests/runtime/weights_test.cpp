@@ -103,10 +103,44 @@ TEST_P(PackingTest, OnlyThePackedFormStaysAndVerifyingAddsNothing) {
   EXPECT_FALSE(gpu::Weight::of(data)->is_at_hand());
 }
 
+TEST_P(PackingTest, AWeightThatOneBranchRoundsStaysExactForAnother) {
+  const Fields rounded = node("Cast", {"w"}, {"h"}, int_attribute("to", 10)) +
+                         node("Cast", {"h"}, {"f"}, int_attribute("to", 1)) + node("MatMul", {"x", "f"}, {"a"});
+  const Floats thirds(kSide * kSide, 1.0F / 3);
+  const Session session = open(float_input("x", {"rows", "96"}) + named_input("rounds", DType::Bool, {}) +
+                               weight("w", DType::Float32, {kSide, kSide}, thirds) +
+                               node("If", {"rounds"}, {"y"},
+                                    graph_attribute("then_branch", rounded + output("a")) +
+                                        graph_attribute("else_branch", node("Abs", {"w"}, {"b"}) + output("b"))) +
+                               output("y"));
+  for (const bool rounds : {true, false}) {
+    const Tensor flag(DType::Bool, {}, Bytes{static_cast<std::byte>(rounds)});
+    EXPECT_EQ(session.run({{"x", identity()}, {"rounds", flag}}).at("y").to_doubles(),
+              Doubles(thirds.size(), rounds ? 0x1.554p-2 : thirds[0]));
+  }
+}
+
+TEST_P(PackingTest, TheFirstRunFreesOriginalsBatchByBatch) {
+  constexpr int64_t kLayers = 9;
+  constexpr int64_t kWidth = 2048;
+  constexpr int64_t kLayerBytes = kWidth * kWidth * 4;
+  const Floats halves(kWidth * kWidth, 0.5F / kWidth);
+  Fields graph = float_input("x0", {"rows", cat(kWidth)}) + output(cat("x", kLayers));
+  for (int i = 0; i < kLayers; ++i) {
+    graph += weight(cat("w", i), DType::Float32, {kWidth, kWidth}, halves);
+    graph += node("Gemm", {cat("x", i), cat("w", i)}, {cat("x", i + 1)}, int_attribute("transB", 1));
+  }
+  const Session session = open(graph);
+  EXPECT_EQ(session.run({{"x0", floats({1, kWidth}, Floats(kWidth, 1 << kLayers))}}).at(cat("x", kLayers)).to_doubles(),
+            Doubles(kWidth, 1));
+  EXPECT_EQ(session.report().memory.weights, kLayers * kLayerBytes);
+  EXPECT_LT(session.report().memory.peak, (kLayers + 1) * kLayerBytes + gpu::Loader::kBatchBytes);
+}
+
 /// Draws models whose weights are packed in the ways that the compiler knows.
 class Drawing {
  public:
-  static constexpr int kKinds = 12;
+  static constexpr int kKinds = 18;
 
   explicit Drawing(int seed) : random_(seed) {
     const int64_t depth = between(65, 90);
@@ -156,6 +190,32 @@ class Drawing {
                  node("Concat", {"a", "c", "b"}, {"gates"}, int_attribute("axis", 0));
         multiply(DType::Float32, depth, "gates", true);
         break;
+      case 11: decode_blocks("gguf:q4_0", 18, width); break;
+      case 12: decode_blocks("gguf:mxfp4", 17, width); break;
+      case 13: {
+        const int64_t columns = 2048 + width;
+        graph += weight("scales", DType::Float32, {3 * columns}, Floats(3 * columns, 1));
+        finish(DType::Float32, {"1", cat(depth)}, "MatMulNBits",
+               {add(DType::Uint8, {columns, 3, 16}), "scales", add(DType::Uint8, {columns, 2})},
+               field(7, "com.microsoft") + int_attribute("K", depth) + int_attribute("N", columns) +
+                   int_attribute("block_size", 32));
+        break;
+      }
+      case 14:
+        graph +=
+            node("Transpose", {add(DType::Float32, {3, 25, depth})}, {"turned"},
+                 field(5, field(1, "perm") + int_field(20, 7) + int_field(8, 1) + int_field(8, 0) + int_field(8, 2))) +
+            node("Flatten", {"turned"}, {"heads"}, int_attribute("axis", 2));
+        multiply(DType::Float32, depth, "heads", true);
+        break;
+      case 15:
+        graph += node("Cast", {add(DType::Float32, {width, depth}, 8)}, {"half"}, int_attribute("to", 10));
+        multiply(DType::Float16, depth, "half", true);
+        break;
+      case 16:
+        graph += node("Cast", {add(DType::Float8E4M3FN, {width, depth})}, {"wide"}, int_attribute("to", 1));
+        multiply(DType::Float32, depth, "wide", true);
+        break;
       default:
         graph += int_weight("shape", {width, depth}) +
                  node("Reshape", {add(DType::Float32, {width * depth}), "shape"}, {"reshaped"});
@@ -164,19 +224,21 @@ class Drawing {
   }
 
   Fields graph;
+  int opset = 21;
   std::map<std::string, Bytes> weights;
 
  private:
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(random_() % (high - low + 1)); }
 
-  std::string add(DType dtype, const Dims& dims) {
+  std::string add(DType dtype, const Dims& dims, double divisor = 7) {
     int64_t count = 1;
     for (const int64_t size : dims) count *= size;
     Bytes bytes(byte_size(dtype, count));
     for (int64_t i = 0; i < count; ++i) {
       const int64_t number = between(-128, 127);
-      write_element(dtype, bytes.data(), i,
-                    is_float(dtype) ? Scalar{.real = static_cast<double>(number) / 7} : Scalar{.integer = number});
+      write_element(
+          dtype, bytes.data(), i,
+          is_float(dtype) ? Scalar{.real = static_cast<double>(number) / divisor} : Scalar{.integer = number});
     }
     const std::string name = cat("w", weights.size());
     graph += weight(name, dtype, dims, bytes);
@@ -200,6 +262,14 @@ class Drawing {
     graph += weight("scale", DType::Float32, {}, Floats{0.5}) + weight("zero", dtype, {}, std::vector{zero}) +
              node("DequantizeLinear", {codes, "scale", "zero"}, {"reals"});
     multiply(DType::Float32, dims[0], "reals");
+  }
+
+  void decode_blocks(const std::string& format, int64_t block_bytes, int64_t width) {
+    opset = 29;
+    graph += node("DequantizePacked", {add(DType::Uint8, {width * 4 * block_bytes})}, {"reals"},
+                  field(5, field(1, "format") + int_field(20, 3) + field(4, format)) +
+                      field(5, field(1, "shape") + int_field(20, 7) + int_field(8, width) + int_field(8, 128)));
+    multiply(DType::Float32, 128, "reals", true);
   }
 
   std::mt19937 random_;
@@ -239,7 +309,7 @@ TEST_P(PackingTest, EveryPackingGivesItsWeightsBackExactly) {
     SCOPED_TRACE(seed);
     const Drawing drawing(seed);
     options.device = seed < Drawing::kKinds ? whole : paging;
-    const Fields model = int_field(1, 10) + field(7, drawing.graph) + field(8, int_field(2, 21)) +
+    const Fields model = int_field(1, 10) + field(7, drawing.graph) + field(8, int_field(2, drawing.opset)) +
                          field(8, field(1, "com.microsoft") + int_field(2, 1));
     const Session session = Session::from_bytes(bytes_from(std::vector(model.begin(), model.end())), options);
     const onnx::Program& program = Access::state(session).tracer.program();
