@@ -38,10 +38,16 @@ export function watch(prototype, method, counts = () => true) {
   const seen = { calls: 0, args: [] };
   const real = prototype[method];
   prototype[method] = function (...args) {
-    if (counts(...args)) Object.assign(seen, { calls: seen.calls + 1, args });
+    if (counts.apply(this, args)) Object.assign(seen, { calls: seen.calls + 1, args });
     return real.apply(this, args);
   };
   return seen;
 }
 
-export const watchReads = () => watch(GPUBuffer.prototype, "mapAsync", (mode) => mode === GPUMapMode.READ);
+/** As opposed to a buffer that only shows Kiln that a submit has run. */
+export const holdsResult = ({ usage, size }) => usage & GPUBufferUsage.MAP_READ && size > 256;
+
+export const watchReads = () =>
+  watch(GPUBuffer.prototype, "mapAsync", function () {
+    return holdsResult(this);
+  });

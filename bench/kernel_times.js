@@ -4,7 +4,7 @@
 //
 // The workload runs twice: as it is for the phases and the stages of the cold start, then with a timed pass for each dispatch.
 
-import { hideExperimentalFeatures, median } from "./common.js";
+import { hideExperimentalFeatures, holdsResult, median } from "./common.js";
 import measure from "./measure.js";
 
 const MOST_DISPATCHES = 2048;
@@ -43,7 +43,8 @@ function watchColdStart(ort, moments) {
     wrap(GPUBuffer.prototype, "unmap", function (unmap) {
       unmap();
       if ("cold_read_at_ms" in moments) return;
-      mark(this.usage & GPUBufferUsage.MAP_READ ? "cold_read_at_ms" : "cold_uploaded_at_ms");
+      if (holdsResult(this)) mark("cold_read_at_ms");
+      if (this.usage & GPUBufferUsage.MAP_WRITE) mark("cold_uploaded_at_ms");
     }),
   ];
 }
@@ -53,7 +54,6 @@ async function cpuPhases(ort, args) {
   const runs = [];
   const mark = (name) => runs.length > 0 && (runs.at(-1)[name] = performance.now());
   const count = (name) => runs.length > 0 && runs.at(-1)[name]++;
-  const reading = (buffer) => buffer.usage & GPUBufferUsage.MAP_READ;
   const cold = {};
   const undo = [
     ...watchColdStart(ort, cold),
@@ -67,12 +67,12 @@ async function cpuPhases(ort, args) {
       if (buffers.length > 0) mark("submitted");
     }),
     wrap(GPUBuffer.prototype, "getMappedRange", function (call) {
-      if (reading(this)) mark("mapped");
+      if (holdsResult(this)) mark("mapped");
       return call();
     }),
     wrap(GPUBuffer.prototype, "unmap", function (call) {
       call();
-      if (reading(this)) mark("copied");
+      if (holdsResult(this)) mark("copied");
     }),
   ];
   const result = await measure(args);
@@ -101,7 +101,8 @@ function timedPass(begin, run) {
     dispatchWorkgroups(...grid) {
       const at = 2 * run.grids.length;
       const timestampWrites = { querySet: run.querySet, beginningOfPassWriteIndex: at, endOfPassWriteIndex: at + 1 };
-      const pass = begin(run.grids.push(grid) <= MOST_DISPATCHES ? { timestampWrites } : {});
+      const isKernel = state.pipeline.label !== "count submits";
+      const pass = begin(isKernel && run.grids.push(grid) <= MOST_DISPATCHES ? { timestampWrites } : {});
       pass.setPipeline(state.pipeline);
       state.groups.forEach((group, index) => pass.setBindGroup(index, ...group));
       pass.dispatchWorkgroups(...grid);

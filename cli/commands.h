@@ -27,6 +27,8 @@ struct Options {
   /// Each as OUTPUT=INPUT.
   std::vector<std::string> state;
   unsigned seed = 0;
+  /// For the model's own random numbers.
+  std::optional<unsigned> session_seed;
   std::optional<double> tolerance;
 
   bool json = false;

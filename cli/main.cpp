@@ -112,6 +112,7 @@ int dispatch(int argc, char** argv) {
 
   CLI::App& run_command = add_model_command(app, options, "run", "Run a model on inputs from files");
   add_pairs(run_command, "-o,--output", options.outputs, "NAME=FILE", "Write an output to a .npy or .png file");
+  run_command.add_option("--seed", options.session_seed, "Makes the model's random numbers repeatable");
   run_command.add_option("--output-dir", options.output_folder, "Write every output to this folder, as NAME.npy");
 
   CLI::App& test_command = *app.add_subcommand("test", "Check cases in the layout of ONNX's backend tests");

@@ -112,7 +112,8 @@ SessionOptions settings_without_device(const Options& options) {
                          .on_warning = print_error,
                          .allow_host = !options.no_host,
                          .images = image_inputs(options),
-                         .threads = options.threads};
+                         .threads = options.threads,
+                         .seed = options.session_seed};
   for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
   return session;
 }

@@ -62,6 +62,8 @@ std::optional<std::string> check_data_set(const Session& session, const fs::path
   for (size_t i = 0; i < given.size(); ++i)
     inputs.emplace(session.inputs()[i].name, as_declared(given[i], session.inputs()[i]));
   const NamedTensors outputs = session.run(inputs);
+  // A fault on the GPU shows in a read, and comes before any difference.
+  for (const auto& [name, output] : outputs) output.data();
 
   const std::vector<Tensor> expected = read_numbered(data_set, "output", session.outputs().size());
   for (size_t i = 0; i < expected.size(); ++i) {

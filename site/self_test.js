@@ -10,7 +10,7 @@ export async function selfTest(progress) {
   const cases = await (await fetch(`${root}/cases.json`)).json();
   const faults = [];
   for (const [done, layout] of cases.entries()) {
-    const fault = await faultOf(ort, `${root}/${layout.folder}`, layout);
+    const fault = await faultOf(ort, `${root}/${layout.folder}`, layout, { executionProviders: ["webgpu"] });
     if (fault) faults.push(`${layout.folder}: ${fault}`);
     progress(done + 1, cases.length);
   }

@@ -54,6 +54,7 @@ struct Dispatch {
 };
 
 /// Calls take effect in order, and none but wait() blocks. Anything may be destroyed while submitted work uses it.
+/// A GPU may drop a submit, or the end of one, without a word. The host finds that out, and fails what depends on it.
 class Device {
  public:
   virtual ~Device() = default;
@@ -61,6 +62,8 @@ class Device {
   /// For the CPU: starts `wanted` threads, or with 0 its default, and says how many a run may count on.
   virtual int threads(int /*wanted*/) { return 1; }
 
+  /// For a GPU: milliseconds since any fixed moment.
+  virtual double now() { return 0; }
   /// The size of the buffers that it keeps for write() and read().
   virtual std::int64_t staging_bytes() const { return 0; }
 
@@ -94,6 +97,8 @@ class Device {
   virtual std::optional<Ticket> await_write(BufferId /*buffer*/) { return std::nullopt; }
   /// Asked between the steps of loading. A host whose thread has other duties gives a ticket when it is their turn.
   virtual std::optional<Ticket> await_turn() { return std::nullopt; }
+  /// A host that has to fetch its CPU back end gives a ticket, before which no session may be made on that.
+  virtual std::optional<Ticket> await_cpu(int /*threads*/) { return std::nullopt; }
   /// Done when all pipelines created so far have compiled.
   virtual Ticket await_pipelines() = 0;
   /// Done when the GPU has finished all work submitted so far.

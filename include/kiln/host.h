@@ -34,9 +34,27 @@ std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, c
 /// Where a read fails, it may be called again.
 void close_files(const Session& session);
 
-/// `inputs` and the result follow Session::inputs and Session::outputs. The result is submitted, and not waited for:
-/// a fault in it surfaces at the device's next ticket. An output may be on the host, or be one of the inputs.
-std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs);
+/// Whether a load is to be verified: it has a trial, and that leaves no size to be made up.
+bool verifies_at_load(const Session& session, const Trial& trial);
+/// The session to hand out for one that has loaded. Its runs heed the options' `verify`, and fall back on their
+/// `fallbacks`, which are those not yet tried.
+Session guard(const Session& session, const SessionOptions& options);
+/// As in the report.
+Backend backend_of(const Session& session);
+int compilations_of(const Session& session);
+
+/// `inputs` follows Session::inputs, and `outputs` has rising positions in Session::outputs, or none for all. The
+/// result is submitted, and not waited for: a fault in it surfaces at the device's next ticket, or in start_status. An
+/// output may be on the host, or be one of the inputs.
+std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
+                                                     std::vector<int> outputs = {});
+/// Reads what kernels have recorded in the runs that a tensor comes from, and fails if that is a fault. Null where
+/// there is nothing to read. The outputs of a run share their status.
+std::unique_ptr<Task<bool>> start_status(const Tensor& tensor);
+/// After the GPU has dropped work, with which the session's latest sizes may have been lost.
+void forget_sizes(const Session& session);
+/// Destroys the buffers that have been idle since the call before, and says whether any idle ones are left.
+bool sweep(const kiln::Device& device);
 
 /// Puts tensors in the order of Session::inputs. A name that is missing or unknown is an error.
 std::vector<Tensor> order_inputs(const Session& session, const NamedTensors& inputs);
@@ -52,6 +70,9 @@ Tensor wrap(const kiln::Device& device, BufferId buffer, std::int64_t capacity, 
 /// A buffer that starts with the tensor's dense data, valid while the tensor lives. A host tensor is uploaded.
 /// A tensor that is larger than any buffer can be goes on in further pieces, each of which but the last is full.
 BufferId buffer_of(const kiln::Device& device, const Tensor& tensor, int piece = 0);
+
+/// The bytes of a tensor that is on the host, whatever its status.
+const std::byte* data_of(const Tensor& tensor);
 
 /// Milliseconds since any fixed moment.
 using Clock = double (*)();

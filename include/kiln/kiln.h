@@ -55,7 +55,8 @@ class Tensor {
   const std::vector<std::int64_t>& shape() const;
   std::int64_t byte_size() const;
   bool on_gpu() const;
-  /// Valid while the tensor lives. The first call on a GPU tensor waits for it and reads it back.
+  /// Valid while the tensor lives. The first call on a GPU tensor waits for it and reads it back. Throws if a run
+  /// that it comes from has failed on the GPU, as for an index out of range.
   std::span<const std::byte> data() const;
   /// The elements converted to double; for float8 and float4, their bits.
   std::vector<double> to_doubles() const;
@@ -95,9 +96,11 @@ Tensor seeded_tensor(const ValueInfo& input, std::uint32_t seed);
 
 struct SessionOptions {
   Backend backend = Backend::Gpu;
-  /// Tried in turn where `backend` cannot be opened, cannot load the model or fails `verify`.
+  /// Tried in turn where `backend` cannot be opened, cannot compile the model or fails `verify`: at load, or in the
+  /// run that first needs the plan.
   std::vector<Backend> fallbacks;
-  /// A trial that the back end must pass at load, unless it is the reference.
+  /// Has each plan compared with the CPU before any result of it is given: at load on this trial, where that fixes all
+  /// sizes, and otherwise on the inputs of the run that compiles it. Not for the reference back end.
   std::optional<Trial> verify;
   /// Told once that the session has fallen back. By default that goes to standard error.
   std::function<void(const std::string& message)> on_warning;
@@ -114,11 +117,15 @@ struct SessionOptions {
   std::map<std::string, ImageOptions> images;
   /// The most threads that a run on the CPU back end takes. With 0, one for each core.
   int threads = 0;
+  /// Sessions with the same seed draw the same random numbers, run for run. By default it comes from the system.
+  std::optional<std::uint32_t> seed;
 };
 
 struct RunOptions {
-  /// Asked between the steps of a run, such as the iterations of a Loop. With true, the run ends in an error.
+  /// Asked between the steps of a run, such as its submits. With true, the run ends in an error.
   std::function<bool()> is_aborted;
+  /// The outputs to give. What only the others need is not computed. With none, all.
+  std::vector<std::string> outputs;
 };
 
 /// A loaded model.
@@ -133,7 +140,8 @@ class Session {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
 
-  /// Gives every output. On the GPU it returns once the work is submitted, and the outputs stay there until read.
+  /// On the GPU it returns once the work is submitted, and the outputs stay there until read. It waits where several
+  /// earlier runs are still unfinished.
   NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
   /// Compares runs with the CPU, and looks for the cause where they differ.
   Verification verify(const Trial& trial = {}) const;

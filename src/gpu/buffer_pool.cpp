@@ -91,6 +91,13 @@ void BufferPool::trim() {
   most_lent_bytes_ = lent_bytes_;
 }
 
+bool BufferPool::sweep() {
+  const auto is_stale = [&](const auto& entry) { return entry.second.released_at <= swept_at_; };
+  for (auto stale = std::ranges::count_if(idle_, is_stale); stale > 0; --stale) evict_oldest();
+  swept_at_ = clock_;
+  return !idle_.empty();
+}
+
 Buffer BufferPool::allocate(int64_t size, host::Usage usage) {
   host::BufferId id{};
   try {

@@ -79,6 +79,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   void poison(const Buffer& buffer);
   /// Destroys the idle buffers.
   void trim();
+  /// Destroys those that have been idle since the call before, and says whether any are left. Hosts call it on a timer.
+  bool sweep();
 
   int64_t held_bytes() const { return held_; }
   int64_t peak_bytes() const { return peak_; }
@@ -103,6 +105,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // whatever the order in which the caller lets go of them.
   std::map<std::pair<int64_t, uint64_t>, Idle> idle_;
   uint64_t clock_ = 0;
+  uint64_t swept_at_ = 0;
   int64_t held_ = 0;
   int64_t peak_ = 0;
   int64_t idle_bytes_ = 0;

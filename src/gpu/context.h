@@ -15,6 +15,8 @@ struct Context {
   plan::Target target;
   std::shared_ptr<BufferPool> buffers;
   PipelineCache pipelines;
+  /// How long a wait for an idle GPU takes, once a Pacer has had reason to measure it.
+  std::optional<double> wait_latency_ms;
 };
 
 }  // namespace kiln::gpu

@@ -6,10 +6,12 @@
 
 namespace kiln::gpu {
 
-/// What the plans of one session share. Scratch is dead between submits, so one set of slots serves them all.
+/// What the plans of one session share. Scratch is dead between their runs, so one set of slots serves them all.
 struct Workspace {
   WeightStore weights;
   std::vector<BufferRef> slots;
+  /// Whether a plan is partly submitted, so that no other may use the slots. See Submission.
+  bool is_busy = false;
 };
 
 /// Whether a buffer is a range of an input or output. The pages of any other are GPU buffers of their own.
@@ -30,6 +32,8 @@ class Executable {
 
   /// Sizes everything for a run.
   void set_symbols(std::span<const int64_t> symbols);
+  /// Makes the next run write its uniforms again.
+  void forget_symbols() { symbols_.reset(); }
   /// Empty until they are set.
   const std::optional<std::vector<int64_t>>& symbols() const { return symbols_; }
   /// The size of one of the plan's buffers under those symbols.
@@ -57,6 +61,7 @@ class Executable {
 
  private:
   friend class Loader;
+  friend class Submission;
 
   /// The places of a plan::Cache's sizes in cache_sizes_.
   struct CachePlaces {

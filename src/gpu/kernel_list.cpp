@@ -23,6 +23,7 @@ KernelList::~KernelList() {
   for (const Kernel& kernel : kernels_) {
     for (const Group& group : kernel.groups) context_.device->destroy_group(group.id);
   }
+  if (slice_group_) context_.device->destroy_group(*slice_group_);
 }
 
 void KernelList::assign(const std::vector<wgsl::Shader>& shaders) {
@@ -30,7 +31,8 @@ void KernelList::assign(const std::vector<wgsl::Shader>& shaders) {
   for (const wgsl::Shader& shader : shaders) {
     kernels_.push_back({.pipeline = context_.pipelines.request(shader),
                         .bindings = shader.bindings,
-                        .workgroups = tape_.add(shader.workgroups)});
+                        .workgroups = tape_.add(shader.workgroups),
+                        .work = tape_.add(shader.work)});
   }
   // Slices that symbols change come first, so that only the buffer's start is written again.
   for (const bool symbolic : {true, false}) {
@@ -42,7 +44,6 @@ void KernelList::assign(const std::vector<wgsl::Shader>& shaders) {
   uniform_buffer_ = context_.buffers->create(std::ssize(bytes), host::Usage::Uniform);
   context_.device->write(uniform_buffer_->id, bytes);
   for (Kernel& kernel : kernels_) kernel.uniforms.buffer = uniform_buffer_->id;
-  words_.resize(symbolic_words_.empty() ? 0 : symbolic_words_.back().word + 1);
 }
 
 void KernelList::append_uniforms(const Exprs& uniforms, Kernel& kernel) {
@@ -67,9 +68,9 @@ void KernelList::mark_compiled() {
 
 void KernelList::set_symbols(std::span<const int64_t> symbols) {
   tape_.evaluate(symbols);
-  if (words_.empty()) return;
+  if (symbolic_words_.empty()) return;
   for (const auto& [uniform, place, word] : symbolic_words_) words_[word] = uniform_word(uniform, tape_[place]);
-  context_.device->write(uniform_buffer_->id, std::as_bytes(std::span(words_)));
+  context_.device->write(uniform_buffer_->id, std::as_bytes(std::span(words_).first(symbolic_words_.back().word + 1)));
 }
 
 void KernelList::encode(int kernel, std::span<const Bound> bound, std::vector<host::Dispatch>& dispatches) {
@@ -78,6 +79,29 @@ void KernelList::encode(int kernel, std::span<const Bound> bound, std::vector<ho
   group.used_at = ++clock_;
   const wgsl::Grid grid = wgsl::grid_of(workgroups(kernel));
   dispatches.push_back({pipeline(kernel).id, group.id, grid.x, grid.y});
+}
+
+host::Dispatch KernelList::encode_slice(int kernel, std::span<const Bound> bound, int64_t first, int64_t count) {
+  const host::BufferRange& own = kernels_[kernel].uniforms;
+  const auto start = words_.begin() + own.offset / 4;
+  std::vector<uint32_t> words(start, start + own.size / 4);
+  words[0] = static_cast<uint32_t>(first);
+  if (!slice_uniforms_ || slice_uniforms_->capacity < own.size) {
+    slice_uniforms_ = context_.buffers->create(own.size, host::Usage::Uniform);
+  }
+  context_.device->write(slice_uniforms_->id, std::as_bytes(std::span(words)));
+  const host::GroupId group = create_group(kernels_[kernel], {slice_uniforms_->id, 0, own.size}, bound);
+  if (const auto earlier = std::exchange(slice_group_, group)) context_.device->destroy_group(*earlier);
+  const wgsl::Grid grid = wgsl::grid_of(count);
+  return {pipeline(kernel).id, group, grid.x, grid.y};
+}
+
+host::GroupId KernelList::create_group(const Kernel& kernel, host::BufferRange uniforms, std::span<const Bound> bound) {
+  std::vector<host::BufferRange> ranges{uniforms};
+  for (const wgsl::Binding& binding : kernel.bindings) {
+    ranges.push_back(range_of(*bound[binding.buffer].buffer, bound[binding.buffer].offset));
+  }
+  return context_.device->create_group(kernel.pipeline->id, ranges);
 }
 
 KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> bound) {
@@ -89,13 +113,8 @@ KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> 
     }
   }
 
-  Group group;
-  std::vector<host::BufferRange> ranges{kernel.uniforms};
-  for (const wgsl::Binding& binding : kernel.bindings) {
-    ranges.push_back(range_of(*bound[binding.buffer].buffer, bound[binding.buffer].offset));
-    group.serials.push_back(key_of(binding));
-  }
-  group.id = context_.device->create_group(kernel.pipeline->id, ranges);
+  Group group{.id = create_group(kernel, kernel.uniforms, bound)};
+  for (const wgsl::Binding& binding : kernel.bindings) group.serials.push_back(key_of(binding));
   if (kernel.groups.size() < kGroupsPerKernel) return kernel.groups.emplace_back(std::move(group));
 
   Group& oldest = *std::min_element(kernel.groups.begin(), kernel.groups.end(),

@@ -36,8 +36,11 @@ class KernelList {
   const Pipeline& pipeline(int kernel) const { return *kernels_[kernel].pipeline; }
   const std::vector<wgsl::Binding>& bindings(int kernel) const { return kernels_[kernel].bindings; }
   int64_t workgroups(int kernel) const { return tape_[kernels_[kernel].workgroups].integer; }
+  double work(int kernel) const { return static_cast<double>(tape_[kernels_[kernel].work].integer); }
   /// Appends the kernel's dispatch, unless it has no workgroups. `bound` follows the plan's buffers.
   void encode(int kernel, std::span<const Bound> bound, std::vector<host::Dispatch>& dispatches);
+  /// A dispatch of `count` workgroups from `first` on, which fill their wgsl::Grid. Submit it before the next is made.
+  host::Dispatch encode_slice(int kernel, std::span<const Bound> bound, int64_t first, int64_t count);
 
  private:
   struct Group {
@@ -50,6 +53,7 @@ class KernelList {
     std::vector<wgsl::Binding> bindings;
     host::BufferRange uniforms;
     int workgroups = 0;
+    int work = 0;
     std::vector<Group> groups;
   };
   struct SymbolicWord {
@@ -60,6 +64,7 @@ class KernelList {
 
   void append_uniforms(const Exprs& uniforms, Kernel& kernel);
   Group& group_for(Kernel& kernel, std::span<const Bound> bound);
+  host::GroupId create_group(const Kernel& kernel, host::BufferRange uniforms, std::span<const Bound> bound);
 
   Context& context_;
   std::vector<Kernel> kernels_;
@@ -68,6 +73,8 @@ class KernelList {
   std::vector<uint32_t> words_;
   std::vector<SymbolicWord> symbolic_words_;
   uint64_t clock_ = 0;
+  BufferRef slice_uniforms_;
+  std::optional<host::GroupId> slice_group_;
 };
 
 }  // namespace kiln::gpu

@@ -48,31 +48,35 @@ struct ValueRecipe {
   std::vector<TensorRecipe> tensors;
 };
 
-/// Indices that the host can compute from integer inputs and symbols, in a graph of their own.
+/// Indices that the graph itself checks.
 struct IndexCheck {
-  std::shared_ptr<graph::Graph> graph;
-  std::vector<Place> inputs;
+  std::string node;
   std::string_view what;
   Expr low;
   Expr high;
-  std::string node;
+};
 
-  /// Throws for an index out of range. Does nothing where an input is not on the host.
-  void run(const Frame& frame, std::span<const int64_t> symbols) const;
+/// The symbols that stand for a Frame's seed, run and laps.
+struct DrawSymbols {
+  int seed = 0;
+  int run = 0;
+  int laps = 0;
 };
 
 struct Segment::Boundary {
   int start = 0;
   std::vector<ValuePattern> patterns;
   std::vector<InputGuard> input_guards;
-  int seed_symbol = -1;
+  std::optional<DrawSymbols> draw;
   std::vector<IndexCheck> index_checks;
 
   int end = 0;
   bool finishes = false;
+  /// How often it goes back to the start of a loop.
+  uint32_t laps = 0;
   std::vector<ValueRecipe> recipes;
 
-  /// The symbols of the latest frame that bound, without the seed, and how many guards there were then.
+  /// The symbols of the latest frame that bound, without those of `draw`, and how many guards there were then.
   mutable std::optional<std::pair<Ints, size_t>> accepted;
 };
 
@@ -81,7 +85,5 @@ inline int64_t count_of(const Ints& dims) {
   for (const int64_t dim : dims) count *= dim;
   return count;
 }
-
-void require_within(int64_t value, std::string_view what, int64_t low, int64_t high, std::string_view prefix = {});
 
 }  // namespace kiln::onnx

@@ -9,19 +9,34 @@ bool draws_random_numbers(std::string_view op_type) {
   return op_type.starts_with("Random") || op_type == "Bernoulli" || op_type == "Multinomial" || op_type == "Dropout";
 }
 
+void drop_unused_moves(Instruction& move, const std::vector<bool>& used) {
+  for (auto pair = std::ssize(move.outputs); pair-- > 0;) {
+    if (used[move.outputs[pair]]) continue;
+    move.inputs.erase(move.inputs.begin() + pair);
+    move.outputs.erase(move.outputs.begin() + pair);
+  }
+}
+
 void skip_unused(Code& code) {
-  // One backward pass is enough: only moves, which always stay, carry a value to an earlier position.
+  // One backward pass is enough: only the moves in a loop, which always stay, carry a value to an earlier position.
   std::vector<bool> used(code.values.size());
-  for (auto instruction = code.instructions.rbegin(); instruction != code.instructions.rend(); ++instruction) {
-    if (instruction->step == Step::Compute) {
-      instruction->skipped = true;
-      for (int& output : instruction->outputs) {
+  for (const int output : code.instructions.back().outputs) used[output] = true;
+  int loop_start = INT32_MAX;
+  for (int position = static_cast<int>(code.instructions.size()); position-- > 0;) {
+    Instruction& instruction = code.instructions[position];
+    if (instruction.step == Step::Jump && instruction.target <= position) {
+      loop_start = std::min(loop_start, instruction.target);
+    }
+    if (instruction.step == Step::Move && position < loop_start) drop_unused_moves(instruction, used);
+    if (instruction.step == Step::Compute) {
+      instruction.skipped = true;
+      for (int& output : instruction.outputs) {
         if (output != kNoValue && !used[output]) output = kNoValue;
-        if (output != kNoValue) instruction->skipped = false;
+        if (output != kNoValue) instruction.skipped = false;
       }
     }
-    if (instruction->skipped) continue;
-    for (const int input : instruction->inputs) {
+    if (instruction.skipped) continue;
+    for (const int input : instruction.inputs) {
       if (input != kNoValue) used[input] = true;
     }
   }
@@ -65,6 +80,14 @@ void find_last_uses(Code& code, const std::vector<bool>& fixed) {
 }
 
 }  // namespace
+
+std::shared_ptr<Code> derive(const std::shared_ptr<const Code>& original, size_t instructions) {
+  auto code = std::make_shared<Code>();
+  code->original = original;
+  std::copy_n(original->instructions.begin(), instructions, std::back_inserter(code->instructions));
+  for (const ValueFacts& value : original->values) code->values.push_back({.weight = value.weight});
+  return code;
+}
 
 void analyse_uses(Code& code, int input_count) {
   skip_unused(code);

@@ -57,10 +57,14 @@ struct Code {
   ModelProto model;
   std::deque<TensorData> made_tensors;
   std::deque<Attribute> made_attributes;
+  std::shared_ptr<const Code> original;
 
   /// The values of a frame at this position, in order.
   std::vector<int> live_at(int position) const;
 };
+
+/// A copy of the first instructions, to be changed and then analysed again.
+std::shared_ptr<Code> derive(const std::shared_ptr<const Code>& original, size_t instructions);
 
 /// Fills in `skipped`, `definition` and `last_use`, and drops the outputs that nothing uses.
 void analyse_uses(Code& code, int input_count);

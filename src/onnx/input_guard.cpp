@@ -40,9 +40,11 @@ bool find_answer(const InputGuard& guard, FunctionRef<const LiveTensor&(size_t)>
   const int last = guard.graph->size() - 1;
   const DType dtype = (*guard.graph)[last].dtype;
   const Bytes bytes = std::move(reference::evaluate(*guard.graph, {&last, 1}, data, symbols)[0]);
-  const int64_t wanted = evaluate(guard.value, symbols).integer;
+  const int64_t low = evaluate(guard.low, symbols).integer;
+  const int64_t high = evaluate(guard.high, symbols).integer;
   for (int64_t i = 0; i < std::ssize(bytes) * 8 / bits_of(dtype); ++i) {
-    if (read_element(dtype, bytes.data(), i).integer != wanted) return false;
+    const int64_t element = read_element(dtype, bytes.data(), i).integer;
+    if (element < low || element > high) return false;
   }
   return true;
 }
@@ -53,22 +55,28 @@ bool InputGuard::holds(const Frame& frame, std::span<const int64_t> symbols) con
   return find_answer(*this, [&](size_t i) -> const LiveTensor& { return frame[inputs[i]]; }, symbols) == answer;
 }
 
-bool Node::is_filled_with(const Tensor& integers, const Expr& value) const {
-  Workspace& workspace = state_->workspace;
-  std::vector<InputGuard>& guards = workspace.boundary->input_guards;
-  for (const InputGuard& guard : guards) {
-    if (guard.tensor == integers.id() && guard.value == value) return guard.answer;
-  }
+std::optional<InputGuard> guard_range(Workspace& workspace, int tensor, const Expr& low, const Expr& high,
+                                      double max_work) {
+  const graph::Graph& graph = *workspace.graph;
+  const Folder::Facts facts = workspace.folder.facts(tensor);
   int entered = 0;
-  const std::vector<int> cone = cone_of(graph(), {integers.id()}, [&](int) { return ++entered <= kMaxTensors; });
-  const Folder::Facts facts = workspace.folder.facts(integers.id());
-  if (entered > kMaxTensors || facts.random || facts.work > kMaxWork) return false;
+  const std::vector<int> cone = cone_of(graph, {tensor}, [&](int) { return ++entered <= kMaxTensors; });
+  if (entered > kMaxTensors || facts.random || facts.work > max_work) return std::nullopt;
 
-  InputGuard guard{.tensor = integers.id(), .value = value};
+  InputGuard guard{.tensor = tensor, .low = low, .high = high};
   copy_cone(workspace, cone, guard);
   const auto input = [&](size_t i) -> const LiveTensor& { return workspace.entry.live(cone[guard.graph->inputs[i]]); };
-  guard.answer = find_answer(guard, input, symbols().hints());
-  return guards.emplace_back(std::move(guard)).answer;
+  guard.answer = find_answer(guard, input, graph.symbols.hints());
+  return guard;
+}
+
+bool Node::is_filled_with(const Tensor& integers, const Expr& value) const {
+  std::vector<InputGuard>& guards = state_->workspace.boundary->input_guards;
+  for (const InputGuard& guard : guards) {
+    if (guard.tensor == integers.id() && guard.low == value && guard.high == value) return guard.answer;
+  }
+  std::optional<InputGuard> guard = guard_range(state_->workspace, integers.id(), value, value, kMaxWork);
+  return guard && guards.emplace_back(std::move(*guard)).answer;
 }
 
 }  // namespace kiln::onnx

@@ -164,12 +164,15 @@ std::optional<Exprs> Node::known_elements(const Tensor& tensor) const {
   return state_->workspace.folder.elements(tensor.id());
 }
 
-Expr Node::run_seed() const {
-  Workspace& workspace = state_->workspace;
-  int& id = workspace.boundary->seed_symbol;
-  if (id < 0) id = symbols().add(kSymbolRange.min)->id;
-  workspace.folder.set_seed(symbol(id));
-  return cast(Type::U32, symbol(id)) * 0x9e3779b1U + ++workspace.seeds_drawn * 0x85ebca6bU;
+Node::Draw Node::draw() const {
+  Segment::Boundary& boundary = *state_->workspace.boundary;
+  const auto new_symbol = [&] { return symbols().add(kSymbolRange.min)->id; };
+  if (!boundary.draw) boundary.draw = {new_symbol(), new_symbol(), new_symbol()};
+  state_->workspace.folder.set_seed(symbol(boundary.draw->run));
+  const auto bits = [](int id) { return cast(Type::U32, symbol(id)); };
+  return {.seed = bits(boundary.draw->seed) * 0x9e3779b1U + static_cast<uint32_t>(state_->position) * 0x85ebca6bU,
+          .run = bits(boundary.draw->run),
+          .laps = bits(boundary.draw->laps) + boundary.laps};
 }
 
 }  // namespace kiln::onnx

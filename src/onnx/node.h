@@ -66,8 +66,8 @@ class Node {
   /// The elements, in the compute type, of a small tensor that is known without pinning or reading back anything.
   std::optional<Exprs> known_elements(const Tensor& tensor) const;
 
-  /// Makes it an error for an element of `indices` to lie outside [-extent, extent), wherever that can be seen
-  /// without a read-back: in constants, shape arithmetic and host inputs. The operator must still clamp.
+  /// Makes it an error for an element of `indices` to lie outside [-extent, extent). The run goes on until the
+  /// error is seen, so the operator must still clamp.
   void check_indices(const Tensor& indices, const Expr& extent) const {
     check_range(indices, "indices", -extent, extent - 1);
   }
@@ -76,8 +76,14 @@ class Node {
   /// Whether the host can tell that all these integers equal `value`, without a read-back. The answer is guarded, and
   /// a no must be right for any integers.
   bool is_filled_with(const Tensor& integers, const Expr& value) const;
-  /// A U32 that differs from run to run and from node to node, and is never guarded.
-  Expr run_seed() const;
+  /// U32s, never guarded, that together tell this evaluation of the node from every other.
+  struct Draw {
+    /// The session's, and different for each node.
+    Expr seed;
+    Expr run;
+    Expr laps;
+  };
+  Draw draw() const;
 
  private:
   State* state_;

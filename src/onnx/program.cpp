@@ -50,4 +50,18 @@ Program load(ModelProto model, const LoadOptions& options) {
   return program;
 }
 
+Program with_outputs(const Program& program, const std::vector<int>& positions) {
+  const std::shared_ptr<Code> code = derive(program.code, program.code->instructions.size());
+  Program chosen{.inputs = program.inputs, .code = code};
+  Instruction& finish = code->instructions.back();
+  const std::vector<int> results = std::exchange(finish.inputs, {});
+  finish.outputs.resize(positions.size());
+  for (const int position : positions) {
+    finish.inputs.push_back(results[position]);
+    chosen.outputs.push_back(program.outputs[position]);
+  }
+  analyse_uses(*code, static_cast<int>(program.inputs.size()));
+  return chosen;
+}
+
 }  // namespace kiln::onnx

@@ -24,4 +24,7 @@ struct Program {
 /// Refuses a model that is not sound, and lists all unsupported operators at once.
 Program load(ModelProto model, const LoadOptions& options = {});
 
+/// The program with only the outputs at these positions. Its instructions keep their places.
+Program with_outputs(const Program& program, const std::vector<int>& positions);
+
 }  // namespace kiln::onnx

@@ -1,10 +1,8 @@
 #include <algorithm>
 
-#include "base/error.h"
 #include "expr/evaluate.h"
 #include "onnx/boundary.h"
 #include "onnx/folding.h"
-#include "reference/reference.h"
 
 namespace kiln::onnx {
 namespace {
@@ -42,11 +40,7 @@ bool match(const ValuePattern& pattern, const LiveValue& value, Ints& symbols) {
   return true;
 }
 
-uint32_t scrambled(uint32_t bits) {
-  bits = (bits ^ (bits >> 16)) * 0x7feb352dU;
-  bits = (bits ^ (bits >> 15)) * 0x846ca68bU;
-  return bits ^ (bits >> 16);
-}
+int64_t as_symbol(uint32_t bits) { return kSymbolRange.min + bits % (kSymbolRange.max - kSymbolRange.min); }
 
 LiveTensor make_tensor(const TensorRecipe& recipe, const Frame& frame, std::span<const int64_t> symbols) {
   LiveTensor tensor = recipe.from ? frame[*recipe.from] : LiveTensor{.dtype = recipe.dtype};
@@ -66,26 +60,6 @@ LiveTensor make_tensor(const TensorRecipe& recipe, const Frame& frame, std::span
 
 }  // namespace
 
-void require_within(int64_t value, std::string_view what, int64_t low, int64_t high, std::string_view prefix) {
-  require(value >= low && value <= high, prefix, "expected ", what, " from ", low, " to ", high, ", got ", value);
-}
-
-void IndexCheck::run(const Frame& frame, std::span<const int64_t> symbols) const {
-  std::vector<const std::byte*> data;
-  for (const Place place : inputs) {
-    if (!frame[place].host) return;
-    data.push_back(frame[place].host.get());
-  }
-  const int last = graph->size() - 1;
-  const graph::Definition& indices = (*graph)[last];
-  const Bytes bytes = std::move(reference::evaluate(*graph, {&last, 1}, data, symbols)[0]);
-  const int64_t least = evaluate(low, symbols).integer;
-  const int64_t most = evaluate(high, symbols).integer;
-  const int64_t count = std::ssize(bytes) * 8 / bits_of(indices.dtype);
-  for (int64_t i = 0; i < count; ++i)
-    require_within(read_element(indices.dtype, bytes.data(), i).integer, what, least, most, node);
-}
-
 std::optional<Ints> Segment::bind(const Frame& frame) const {
   if (frame.position != boundary->start) return std::nullopt;
   Ints symbols(graph->symbols.hints().size(), kUnbound);
@@ -100,18 +74,21 @@ std::optional<Ints> Segment::bind(const Frame& frame) const {
   for (const InputGuard& guard : boundary->input_guards) {
     if (!guard.holds(frame, symbols)) return std::nullopt;
   }
-  for (const IndexCheck& check : boundary->index_checks) {
-    if (!is_repeat || !check.inputs.empty()) check.run(frame, symbols);
-  }
   if (!is_repeat) accepted = {symbols, guards.size()};
-  if (boundary->seed_symbol >= 0) {
-    symbols[boundary->seed_symbol] = kSymbolRange.min + scrambled(frame.seed) % (kSymbolRange.max - kSymbolRange.min);
+  if (const std::optional<DrawSymbols>& draw = boundary->draw) {
+    symbols[draw->seed] = as_symbol(frame.seed);
+    symbols[draw->run] = as_symbol(frame.run);
+    symbols[draw->laps] = as_symbol(frame.laps);
   }
   return symbols;
 }
 
 Frame Segment::advance(const Frame& frame, std::span<const int64_t> symbols) const {
-  Frame next{.seed = scrambled(frame.seed + 0x9e3779b9U), .position = boundary->end, .finished = boundary->finishes};
+  Frame next{.seed = frame.seed,
+             .run = frame.run,
+             .laps = frame.laps + boundary->laps,
+             .position = boundary->end,
+             .finished = boundary->finishes};
   next.values.reserve(boundary->recipes.size());
   for (const ValueRecipe& recipe : boundary->recipes) {
     LiveValue& value = next.values.emplace_back(recipe.from >= 0 ? frame.values[recipe.from] : LiveValue{recipe.form});

@@ -173,6 +173,7 @@ Trace::Outcome Trace::jump(const Instruction& instruction) {
   const bool is_forward = instruction.target > position_;
   const bool began_inside = instruction.target <= frame_.position && frame_.position <= position_;
   position_ = instruction.target;
+  if (!is_forward) ++workspace_.boundary->laps;
   if (is_forward || (!began_inside && unrolls(position_))) return Outcome::Continue;
   const Instruction& test = code_.instructions[position_];
   awaited_ = test.inputs[2];
@@ -274,7 +275,7 @@ void Trace::define_function_of_weights(int id) {
 }
 
 Node::State Trace::state_for(const Instruction& instruction) {
-  Node::State state{workspace_, instruction, {}};
+  Node::State state{workspace_, instruction, {}, position_};
   for (const int input : instruction.inputs) state.inputs.push_back(read(input));
   return state;
 }
@@ -324,6 +325,7 @@ Segment Trace::finish() {
     if (tensor && !workspace_.folder.elements(tensor.id())) segment_.read_back.push_back({value, 0});
   }
 
+  add_index_record(workspace_);
   graph_.inputs.clear();
   for (const int id : cone_of(graph_, graph_.outputs, [&](int id) { return workspace_.folder.facts(id).variable; })) {
     if (graph_[id].kind != graph::Kind::Input) continue;

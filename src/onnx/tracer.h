@@ -6,11 +6,12 @@
 
 // A run is a chain of segments; most models need only one. The runtime does this:
 //
-//   Frame frame{.values = the inputs, checked against program.inputs, .seed = a new one for each run};
+//   Frame frame{.values = the inputs, checked against program.inputs, .run = a new number};
 //   do {
 //     take a segment cached for frame.position whose bind(frame) gives symbols, else tracer.trace(frame) and bind that;
 //     Frame next = segment.advance(frame, symbols);
-//     if there are segment.outputs, run segment.graph from frame[segment.inputs[i]] into next[segment.outputs[i]];
+//     if it has outputs, run segment.graph from frame[segment.inputs[i]] into next[segment.outputs[i]];
+//     if segment.checks_indices(), give the graph's last output to index_check before any result is used;
 //     for each place of segment.read_back, fill next[place].host;
 //     frame = next;
 //   } while (!frame.finished);
@@ -20,8 +21,8 @@ namespace kiln::onnx {
 struct LiveTensor {
   DType dtype = DType::Float32;
   Ints dims;
-  /// Dense bytes, of any size. Give them where they are at hand, at least for small tensors and for integers: they
-  /// then decide shapes and branches, and are checked as indices, without a read-back. They are not kept past a run.
+  /// Dense bytes, of any size. Give them where they are at hand, at least for small tensors: they then decide shapes
+  /// and branches without a read-back. They are not kept past a run.
   std::shared_ptr<const std::byte> host;
   /// The runtime's own, such as a GPU buffer. The tracer only hands it on.
   std::shared_ptr<void> storage;
@@ -47,13 +48,21 @@ struct Place {
 /// An output may be on the host alone, or be an input handed on.
 struct Frame {
   std::vector<LiveValue> values;
+  // What random numbers follow from. None of it depends on where segments end.
   uint32_t seed = 0;
+  uint32_t run = 0;
+  /// How often this run has gone back to the start of a loop.
+  uint32_t laps = 0;
+
   int position = 0;
   bool finished = false;
 
   LiveTensor& operator[](Place place) { return values[place.value].tensors[place.item]; }
   const LiveTensor& operator[](Place place) const { return values[place.value].tensors[place.item]; }
 };
+
+/// The size of the record of Segment::index_check.
+constexpr int64_t kIndexRecordBytes = 16;
 
 /// A node that no GPU can compute.
 struct HostNode {
@@ -64,10 +73,15 @@ struct HostNode {
 /// A stretch of the program as one graph, which holds for every frame that binds.
 struct Segment {
   /// The value of each symbol, if the frame fits and all of graph->symbols.guards() hold, those that the compiler has
-  /// added included. Throws where the frame fits but holds an index that is out of range.
+  /// added included.
   std::optional<Ints> bind(const Frame& frame) const;
   /// The frame after this segment, complete but for the data of `outputs` and `read_back`.
   Frame advance(const Frame& frame, std::span<const int64_t> symbols) const;
+
+  /// Whether the graph has one more output than `outputs`: a record of the first index that was out of range.
+  bool checks_indices() const;
+  /// What throws, with the node's name, if such a record shows one. It does not keep the graph alive.
+  std::function<void(const std::byte* record)> index_check(Ints symbols) const;
 
   /// The compiler may rewrite it: bind() and advance() use only its symbols.
   std::shared_ptr<graph::Graph> graph;

@@ -16,6 +16,11 @@ Device host::adopt(std::shared_ptr<host::Device> device, const DeviceOptions& op
   return runtime::Access::make<kiln::Device>(std::move(device), options);
 }
 
+bool host::sweep(const kiln::Device& device) {
+  const runtime::Lock lock;
+  return runtime::context_of(device).buffers->sweep();
+}
+
 host::DeviceInfo host::cpu_info() {
   // Bindings still bound how much is fused into one formula.
   return {.adapter = "CPU",

@@ -42,7 +42,7 @@ void Loading::trace_ahead(const Session::State& session) {
     frame.values.push_back(
         {onnx::Form::Tensor, {{.dtype = *input.dtype, .dims = *shape, .storage = somewhere_on_the_gpu}}});
   }
-  tracing_ = tracer_.emplace(session.tracer).trace(frame);
+  tracing_ = tracer_.emplace(session.plans->tracer).trace(frame);
 }
 
 void Loading::compile_ahead(onnx::Segment segment) {
@@ -53,7 +53,8 @@ void Loading::compile_ahead(onnx::Segment segment) {
                        [&](onnx::Place output) { return output.value == place.value && output.item == place.item; });
   };
   if (std::all_of(segment.read_back.begin(), segment.read_back.end(), is_computed)) {
-    specialisation_.emplace(Access::state(*session_), /*position=*/0, std::move(segment));
+    Session::State& session = Access::state(*session_);
+    specialisation_.emplace(session, *session.plans, /*position=*/0, std::move(segment));
   }
 }
 

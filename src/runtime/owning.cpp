@@ -100,7 +100,7 @@ onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& opti
   return program;
 }
 
-WeightTaker::WeightTaker(Session::State& session) : session_(session), weights_(weights_of(session.tracer.program())) {}
+WeightTaker::WeightTaker(Session::State& session) : session_(session), weights_(weights_of(session.program())) {}
 
 bool WeightTaker::step(gpu::Waits& waits) {
   if (gives_way(session_.device, waits)) return false;
@@ -145,7 +145,7 @@ bool WeightTaker::take_next(gpu::Waits& waits) {
 
 void WeightFetcher::request(const WeightRef& weight) {
   wanted_ = {weight};
-  const std::vector<WeightRef> weights = weights_of(session_.tracer.program());
+  const std::vector<WeightRef> weights = weights_of(session_.program());
   // The reference back end reads them all.
   const size_t most = session_.device ? spare_.size() + 1 : weights.size();
   const auto first = session_.device ? std::ranges::find(weights, weight) : weights.begin();
@@ -170,7 +170,7 @@ void WeightFetcher::step(gpu::Waits& waits) {
 void kiln::host::close_files(const Session& session) {
   const runtime::Lock lock;
   Session::State& state = runtime::Access::state(session);
-  const std::vector<gpu::WeightRef> weights = runtime::weights_of(state.tracer.program());
+  const std::vector<gpu::WeightRef> weights = runtime::weights_of(state.program());
   for (const gpu::WeightRef& weight : weights) {
     gpu::Waits none;
     if (runtime::belongs_on_host(state, *weight))

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "expr/evaluate.h"
-#include "runtime/specialisation.h"
+#include "runtime/guard.h"
 
 namespace kiln {
 namespace {
@@ -43,7 +43,7 @@ void add_kernels(Report& report, const gpu::Executable& executable, PipelineNumb
 
 Report Session::report(const ReportOptions& options) const {
   const runtime::Lock lock;
-  const State& session = *state_;
+  const State& session = runtime::Access::state(runtime::active(*this));
   Report report{.backend = runtime::name_of(session.backend()),
                 .fallbacks = session.fallbacks,
                 .threads = std::max(session.cpu_threads, 1),

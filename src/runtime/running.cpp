@@ -1,6 +1,7 @@
 #include "runtime/running.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "reference/reference.h"
@@ -16,17 +17,23 @@ constexpr size_t kMaxReportedStages = 256;
 // A loop that reads nothing back still waits this often, so that the queue stays short and a page can abort it.
 constexpr int kSegmentsBetweenWaits = 256;
 
-uint32_t next_seed() {
-  static uint32_t seed = 0;
-  return seed += 0x9e3779b9;
-}
+// A chain of runs whose results are never read waits for their records once it has this many.
+constexpr size_t kMaxUnreadRecords = 6;
 
-bool is_for_host(const Stage& stage) { return !stage.executable && !stage.segment.outputs.empty(); }
+bool is_for_host(const Stage& stage) { return !stage.executable && !stage.segment.graph->outputs.empty(); }
 
 }  // namespace
 
+Running::Running(Session session, std::vector<Tensor> inputs, RunSettings settings)
+    : handle_(std::move(session)),
+      session_(Access::state(handle_)),
+      inputs_(std::move(inputs)),
+      settings_(std::move(settings)),
+      plans_(session_.plans_for(settings_.outputs)) {}
+
 bool Running::step() {
-  require(!is_aborted_ || !is_aborted_(), "the run was aborted");
+  require(!settings_.is_aborted || !settings_.is_aborted(), "the run was aborted");
+  status_.check();
   try {
     if (!fetcher_.is_busy()) return take_step();
     fetcher_.step(waits);
@@ -42,13 +49,7 @@ bool Running::step() {
 bool Running::take_step() {
   switch (phase_) {
     case Phase::Start: start(); break;
-    case Phase::Choose:
-      if (frame_.finished) {
-        collect_outputs();
-        return true;
-      }
-      choose_stage();
-      break;
+    case Phase::Choose: choose_stage(); break;
     case Phase::Trace: trace(); break;
     case Phase::Specialise:
       if (specialisation_->step(waits)) {
@@ -60,6 +61,8 @@ bool Running::take_step() {
       }
       break;
     case Phase::Compute: compute(); break;
+    case Phase::Submit: submit_part(); break;
+    case Phase::Finish: collect_outputs(); return true;
   }
   return false;
 }
@@ -67,27 +70,35 @@ bool Running::take_step() {
 void Running::start() {
   require(inputs_.size() == session_.inputs.size(), "expected ", session_.inputs.size(), " inputs, got ",
           inputs_.size());
-  frame_.seed = seed_.value_or(next_seed());
   for (size_t i = 0; i < inputs_.size(); ++i) {
     check_input(session_.inputs[i], inputs_[i]);
+    status_.inherit(status_of(inputs_[i]));
     frame_.values.push_back({onnx::Form::Tensor, {live_of(inputs_[i])}});
     onnx::LiveTensor& tensor = frame_.values.back().tensors.front();
     const gpu::BufferRef buffer = buffer_of(tensor);
     if (session_.device && (!buffer || buffer->pool == context_of(*session_.device).buffers.get())) continue;
     require(session_.backend() != Backend::Gpu || !is_on_gpu(tensor), "input \"", session_.inputs[i].name,
             "\": the tensor is on another device than the session");
-    read_back(waits, tensor);
+    read(tensor);
     tensor.storage.reset();
   }
   inputs_.clear();
+  const Draw draw = settings_.draw ? *settings_.draw : session_.next_draw();
+  frame_.seed = draw.seed;
+  frame_.run = draw.run;
   phase_ = Phase::Choose;
 }
 
 void Running::choose_stage() {
-  if (StageRef stage = session_.find_stage(frame_, symbols_)) {
+  if (frame_.finished) {
+    // Only on a GPU does a run end before its work has.
+    if (session_.backend() != Backend::Gpu || status_.size() > kMaxUnreadRecords) status_.start_reading(waits);
+    phase_ = Phase::Finish;
+  } else if (StageRef stage = plans_->find(frame_, symbols_)) {
     enter(std::move(stage));
   } else {
-    tracing_ = session_.tracer.trace(frame_);
+    tracing_ = plans_->tracer.trace(frame_);
+    pacer_.reset();
     phase_ = Phase::Trace;
   }
 }
@@ -97,8 +108,8 @@ void Running::trace() {
   std::optional<onnx::Segment> segment = tracing_();
   if (!segment) return;
   tracing_ = nullptr;
-  specialisation_.emplace(session_, frame_.position, std::move(*segment));
   phase_ = Phase::Specialise;
+  specialisation_.emplace(session_, *plans_, frame_.position, std::move(*segment));
 }
 
 void Running::enter(StageRef stage) {
@@ -107,83 +118,124 @@ void Running::enter(StageRef stage) {
     visited_.push_back(stage_);
   }
   if (is_for_host(*stage_)) {
-    for (const onnx::Place place : stage_->segment.inputs) read_back(waits, frame_[place]);
+    for (const onnx::Place place : stage_->segment.inputs) read(frame_[place]);
   }
   phase_ = Phase::Compute;
 }
 
 void Running::compute() {
-  const onnx::Segment& segment = stage_->segment;
   if (stage_->executable) {
-    const gpu::Executable& executable = *stage_->executable;
-    // Before the frame advances, so that a tensor which later segments need is uploaded only once.
-    for (int i = 0; i < std::ssize(segment.inputs); ++i) {
-      if (executable.needs_input(i)) upload(context_of(*session_.device), frame_[segment.inputs[i]]);
-    }
+    // Another run is between two of its submits.
+    if (session_.workspace.is_busy) return await_work();
+    encode();
+    phase_ = Phase::Submit;
+    return submit_part();
   }
-  onnx::Frame next = segment.advance(frame_, symbols_);
-  if (stage_->executable) compute_on_gpu(next);
-  if (is_for_host(*stage_)) compute_on_host(next);
-  for (const onnx::Place place : segment.read_back) {
-    stage_->has_read_back |= !next[place].host;
-    read_back(waits, next[place]);
-  }
-  if (session_.device && ++segments_ % kSegmentsBetweenWaits == 0) {
-    const auto& device = context_of(*session_.device).device;
-    waits.add({device, device->await_work()});
-  }
-  frame_ = std::move(next);
-  phase_ = Phase::Choose;
+  next_ = stage_->segment.advance(frame_, symbols_);
+  if (is_for_host(*stage_)) compute_on_host();
+  leave_segment();
 }
 
-void Running::compute_on_host(onnx::Frame& next) {
+void Running::compute_on_host() {
   const onnx::Segment& segment = stage_->segment;
   std::vector<const std::byte*> inputs;
   inputs.reserve(segment.inputs.size());
   for (const onnx::Place place : segment.inputs) inputs.push_back(frame_[place].host.get());
   std::vector<Bytes> results = reference::evaluate(*segment.graph, segment.graph->outputs, inputs, symbols_);
-  for (size_t i = 0; i < results.size(); ++i) next[segment.outputs[i]].host = share_bytes(std::move(results[i]));
+  if (segment.checks_indices()) segment.index_check(symbols_)(results.back().data());
+  for (size_t i = 0; i < segment.outputs.size(); ++i)
+    next_[segment.outputs[i]].host = share_bytes(std::move(results[i]));
 }
 
-void Running::compute_on_gpu(onnx::Frame& next) {
+void Running::encode() {
   const onnx::Segment& segment = stage_->segment;
+  gpu::Executable& executable = *stage_->executable;
   std::vector<gpu::BufferRef> inputs;
   inputs.reserve(segment.inputs.size());
-  for (const onnx::Place place : segment.inputs) inputs.push_back(buffer_of(frame_[place]));
-  const gpu::Executable::Run run = stage_->executable->encode(symbols_, std::move(inputs));
-  for (size_t i = 0; i < run.outputs.size(); ++i) set_buffer(next[segment.outputs[i]], run.outputs[i]);
-  if (run.dispatches.empty()) return;
-  if (timed_) {
-    submit_timed(run.dispatches);
-  } else {
-    context_of(*session_.device).device->submit(run.dispatches);
+  for (int i = 0; i < std::ssize(segment.inputs); ++i) {
+    // Before the frame advances, so that a tensor which later segments need is uploaded only once.
+    if (executable.needs_input(i)) upload(context_of(*session_.device), frame_[segment.inputs[i]]);
+    inputs.push_back(buffer_of(frame_[segment.inputs[i]]));
   }
+  next_ = segment.advance(frame_, symbols_);
+  gpu::Executable::Run run = executable.encode(symbols_, std::move(inputs));
+  for (size_t i = 0; i < segment.outputs.size(); ++i) set_buffer(next_[segment.outputs[i]], run.outputs[i]);
+  if (segment.checks_indices()) {
+    onnx::LiveTensor record{.dtype = DType::Uint8, .dims = {onnx::kIndexRecordBytes}};
+    set_buffer(record, run.outputs.back());
+    status_.add(std::move(record), segment.index_check(symbols_));
+  }
+  submission_.emplace(executable, std::move(run));
 }
 
-void Running::submit_timed(std::span<const host::Dispatch> dispatches) {
-  Timing timing{.stage = stage_.get(), .nanoseconds = std::make_shared<std::vector<double>>(dispatches.size())};
-  const gpu::KernelList& kernels = stage_->executable->kernels();
-  for (int kernel = 0; kernel < kernels.size(); ++kernel) {
-    if (kernels.workgroups(kernel) > 0) timing.kernels.push_back(kernel);
+void Running::submit_part() {
+  gpu::Context& context = context_of(*session_.device);
+  if (!pacer_ && session_.backend() == Backend::Gpu) pacer_.emplace(context, session_.throughput);
+  if (!submission_->is_done()) {
+    if (pacer_ && !pacer_->is_ready(waits)) return;
+    const gpu::Submission::Part part = submission_->take(pacer_ ? pacer_->budget() : INFINITY);
+    if (settings_.is_timed) {
+      submit_timed(part);
+    } else {
+      context.device->submit(part.dispatches);
+    }
+    const bool goes_on = !next_.finished && stage_->segment.read_back.empty();
+    if (pacer_)
+      pacer_->submitted(part.work, goes_on ? INFINITY : submission_->is_done() ? 0 : submission_->work_left());
   }
+  if (!submission_->is_done()) return;
+  submission_.reset();
+  leave_segment();
+}
+
+void Running::submit_timed(const gpu::Submission::Part& part) {
+  Timing timing{.stage = stage_.get(),
+                .kernels = {part.kernels.begin(), part.kernels.end()},
+                .nanoseconds = std::make_shared<std::vector<double>>(part.kernels.size())};
   const auto& device = context_of(*session_.device).device;
-  const std::optional<host::Ticket> ticket = device->submit_timed(dispatches, *timing.nanoseconds);
+  const std::optional<host::Ticket> ticket = device->submit_timed(part.dispatches, *timing.nanoseconds);
   if (!ticket) fail("this device has no timestamp queries, so kernels cannot be timed");
   waits.add({device, *ticket, timing.nanoseconds});
   timings_.push_back(std::move(timing));
 }
 
+void Running::leave_segment() {
+  for (const onnx::Place place : stage_->segment.read_back) {
+    stage_->has_read_back |= !next_[place].host;
+    read(next_[place]);
+  }
+  if (session_.device && ++segments_ % kSegmentsBetweenWaits == 0) {
+    status_.start_reading(waits);
+    await_work();
+  }
+  frame_ = std::exchange(next_, {});
+  phase_ = Phase::Choose;
+}
+
+void Running::read(onnx::LiveTensor& tensor) {
+  if (tensor.host) return;
+  status_.start_reading(waits);
+  read_back(waits, tensor);
+  pacer_.reset();
+}
+
+void Running::await_work() {
+  const auto& device = context_of(*session_.device).device;
+  waits.add({device, device->await_work()});
+  pacer_.reset();
+}
+
 void Running::collect_outputs() {
   for (size_t i = 0; i < frame_.values.size(); ++i) {
     const onnx::LiveValue& value = frame_.values[i];
-    require(value.form == onnx::Form::Tensor, "output \"", session_.outputs[i].name,
+    require(value.form == onnx::Form::Tensor, "output \"", plans_->tracer.program().outputs[i].name,
             "\" is a sequence or an empty optional; a model's inputs and outputs must be tensors");
     const onnx::LiveTensor& result = value.tensors.front();
     onnx::LiveTensor tensor{.dtype = result.dtype, .dims = result.dims, .host = result.host, .storage = result.storage};
     if (const gpu::BufferRef buffer = buffer_of(tensor); buffer && buffer->foreign) {
       set_buffer(tensor, buffer->pool->copy(*buffer, gpu::padded_size(byte_size(tensor))));
     }
-    outputs_.push_back(Access::make<Tensor>(std::move(tensor)));
+    outputs_.push_back(Access::make<Tensor>(std::move(tensor), status_));
   }
   frame_ = {};
   session_.latest = visited_;

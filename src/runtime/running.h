@@ -1,25 +1,34 @@
 #pragma once
 
+#include "gpu/submission.h"
 #include "runtime/owning.h"
 #include "runtime/specialisation.h"
 
 namespace kiln::runtime {
 
-/// One run of a session, segment after segment.
+struct RunSettings {
+  OutputChoice outputs;
+  /// By default the session's next.
+  std::optional<Draw> draw;
+  std::function<bool()> is_aborted;
+  /// Whether each kernel is timed.
+  bool is_timed = false;
+};
+
+/// One run of a session that has no guard, segment after segment.
 class Running final : public Job {
  public:
-  Running(Session session, std::vector<Tensor> inputs, bool timed = false)
-      : handle_(std::move(session)), session_(Access::state(handle_)), inputs_(std::move(inputs)), timed_(timed) {}
+  Running(Session session, std::vector<Tensor> inputs, RunSettings settings = {});
 
-  /// Runs with the same seed draw the same random numbers.
-  void set_seed(uint32_t seed) { seed_ = seed; }
-  void abort_when(std::function<bool()> is_aborted) { is_aborted_ = std::move(is_aborted); }
+  /// After it has thrown: whether that was because a plan could not be made for this back end.
+  bool failed_to_compile() const { return phase_ == Phase::Specialise; }
+  const std::vector<StageRef>& stages() const { return visited_; }
   std::vector<Tensor> take_outputs() { return std::move(outputs_); }
   /// In nanoseconds, for each kernel of the report.
   std::vector<double> take_times();
 
  private:
-  enum class Phase : uint8_t { Start, Choose, Trace, Specialise, Compute };
+  enum class Phase : uint8_t { Start, Choose, Trace, Specialise, Compute, Submit, Finish };
 
   struct Timing {
     const Stage* stage = nullptr;
@@ -34,26 +43,36 @@ class Running final : public Job {
   void trace();
   void enter(StageRef stage);
   void compute();
-  void compute_on_host(onnx::Frame& next);
-  void compute_on_gpu(onnx::Frame& next);
-  void submit_timed(std::span<const host::Dispatch> dispatches);
+  void compute_on_host();
+  void encode();
+  void submit_part();
+  void submit_timed(const gpu::Submission::Part& part);
+  void leave_segment();
+  /// With the status, since a fault may have spoilt it.
+  void read(onnx::LiveTensor& tensor);
+  void await_work();
   void collect_outputs();
 
   Session handle_;
   Session::State& session_;
   std::vector<Tensor> inputs_;
-  bool timed_;
-  std::optional<uint32_t> seed_;
-  std::function<bool()> is_aborted_;
+  RunSettings settings_;
+  std::shared_ptr<PlanCache> plans_;
   int64_t segments_ = 0;
 
   Phase phase_ = Phase::Start;
   onnx::Frame frame_;
+  /// The frame after the segment that is being computed.
+  onnx::Frame next_;
+  Status status_;
   Stepwise<onnx::Segment> tracing_;
   std::optional<Specialisation> specialisation_;
   WeightFetcher fetcher_{session_};
   StageRef stage_;
   onnx::Ints symbols_;
+  std::optional<gpu::Submission> submission_;
+  /// Starts anew after each wait for something else, which would count as the GPU's time.
+  std::optional<gpu::Pacer> pacer_;
 
   std::vector<StageRef> visited_;
   std::vector<Timing> timings_;

@@ -1,9 +1,11 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <random>
 
 #include "base/error.h"
 #include "kiln/host.h"
+#include "runtime/guard.h"
 #include "runtime/signature.h"
 
 namespace kiln {
@@ -18,6 +20,11 @@ std::optional<Device> device_for(const SessionOptions& options) {
   return options.device && runtime::context_of(*options.device).target.is_cpu ? *options.device : host::shared_cpu();
 }
 
+std::shared_ptr<runtime::PlanCache> plans_of(onnx::Program program, Backend backend) {
+  return std::make_shared<runtime::PlanCache>(
+      onnx::Tracer(std::move(program), /*has_float64=*/backend == Backend::Cpu));
+}
+
 }  // namespace
 
 std::string runtime::name_of(Backend backend) {
@@ -30,7 +37,8 @@ Session::State::State(onnx::Program program, const SessionOptions& options)
       allow_host(options.allow_host),
       inputs(runtime::declared("input", program.inputs)),
       outputs(runtime::declared("output", program.outputs)),
-      tracer(std::move(program), options.backend == Backend::Cpu) {
+      draw{.seed = options.seed ? *options.seed : std::random_device()()},
+      plans(plans_of(std::move(program), options.backend)) {
   require(device || options.backend != Backend::Gpu, "the GPU back end needs a device");
 }
 
@@ -38,22 +46,30 @@ Session::State::~State() {
   if (device) runtime::context_of(*device).buffers->trim();
 }
 
-runtime::StageRef Session::State::find_stage(const onnx::Frame& frame, onnx::Ints& symbols) {
-  std::vector<runtime::StageRef>& candidates = stages[frame.position];
-  for (auto stage = candidates.begin(); stage != candidates.end(); ++stage) {
-    if (std::optional<onnx::Ints> bound = (*stage)->segment.bind(frame)) {
-      symbols = std::move(*bound);
-      std::rotate(candidates.begin(), stage, stage + 1);
-      return candidates.front();
-    }
+std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::OutputChoice& choice) {
+  if (choice.empty()) return plans;
+  auto found = std::ranges::find(partial_plans, choice, [](const auto& entry) { return entry.first; });
+  if (found == partial_plans.end()) {
+    if (partial_plans.size() == kMaxOutputChoices) partial_plans.pop_back();
+    found =
+        partial_plans.emplace(partial_plans.end(), choice, plans_of(onnx::with_outputs(program(), choice), backend()));
   }
-  return nullptr;
+  std::rotate(partial_plans.begin(), found, found + 1);
+  return partial_plans.front().second;
 }
 
-void Session::State::cache_stage(int position, runtime::StageRef stage) {
-  std::vector<runtime::StageRef>& candidates = stages[position];
-  if (candidates.size() == kMaxStages) candidates.pop_back();
-  candidates.insert(candidates.begin(), std::move(stage));
+void host::forget_sizes(const Session& session) {
+  const runtime::Lock lock;
+  const Session::State& state = runtime::Access::state(runtime::active(session));
+  const auto forget = [](const runtime::PlanCache& plans) {
+    for (const auto& [position, stages] : plans.stages) {
+      for (const runtime::StageRef& stage : stages) {
+        if (stage->executable) stage->executable->forget_symbols();
+      }
+    }
+  };
+  forget(*state.plans);
+  for (const auto& [choice, plans] : state.partial_plans) forget(*plans);
 }
 
 const std::vector<ValueInfo>& Session::inputs() const { return state_->inputs; }

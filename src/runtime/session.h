@@ -1,21 +1,22 @@
 #pragma once
 
-#include "gpu/executable.h"
+#include "gpu/pacer.h"
+#include "runtime/plan_cache.h"
 #include "runtime/state.h"
 
 namespace kiln {
 namespace runtime {
 
-/// A traced segment and what runs it.
-struct Stage {
-  onnx::Segment segment;
-  /// Null where the segment computes nothing, or is for the reference evaluator.
-  std::unique_ptr<gpu::Executable> executable;
-  /// Whether a run had to wait for segment.read_back, which may also be on the host already.
-  bool has_read_back = false;
-};
+struct Guard;
 
-using StageRef = std::shared_ptr<Stage>;
+/// The positions of the outputs that a run is to give, in order. None stands for all.
+using OutputChoice = std::vector<int>;
+
+/// What the random numbers of a run follow from.
+struct Draw {
+  uint32_t seed = 0;
+  uint32_t run = 0;
+};
 
 /// As Report::backend.
 std::string name_of(Backend backend);
@@ -23,8 +24,7 @@ std::string name_of(Backend backend);
 }  // namespace runtime
 
 struct Session::State {
-  /// For each place in the program where a segment starts.
-  static constexpr size_t kMaxStages = 16;
+  static constexpr size_t kMaxOutputChoices = 16;
 
   State(onnx::Program program, const SessionOptions& options);
   State(const State&) = delete;
@@ -32,9 +32,9 @@ struct Session::State {
   ~State();
 
   Backend backend() const { return cpu_threads > 0 ? Backend::Cpu : device ? Backend::Gpu : Backend::Reference; }
-  /// A cached stage that holds for the frame, with its symbols in `symbols`; else null.
-  runtime::StageRef find_stage(const onnx::Frame& frame, onnx::Ints& symbols);
-  void cache_stage(int position, runtime::StageRef stage);
+  const onnx::Program& program() const { return plans->tracer.program(); }
+  std::shared_ptr<runtime::PlanCache> plans_for(const runtime::OutputChoice& choice);
+  runtime::Draw next_draw() { return {draw.seed, draw.run++}; }
 
   /// Absent on the reference back end.
   std::optional<Device> device;
@@ -43,10 +43,15 @@ struct Session::State {
   bool allow_host;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  onnx::Tracer tracer;
+  runtime::Draw draw;
   gpu::Workspace workspace;
-  /// By position, the latest used first.
-  std::map<int, std::vector<runtime::StageRef>> stages;
+  gpu::Throughput throughput;
+  /// For all outputs.
+  std::shared_ptr<runtime::PlanCache> plans;
+  /// For some of them, the latest used first.
+  std::vector<std::pair<runtime::OutputChoice, std::shared_ptr<runtime::PlanCache>>> partial_plans;
+  /// Where it is set, this session runs nothing itself, and stands for the guard's active one.
+  std::shared_ptr<runtime::Guard> guard;
 
   // For the report.
   std::vector<runtime::StageRef> latest;

@@ -76,6 +76,19 @@ void runtime::check_input(const ValueInfo& expected, const Tensor& given) {
        shape_fits ? "" : likely_mistake(*expected.shape, given.shape()));
 }
 
+std::vector<int> runtime::positions_of(const std::vector<ValueInfo>& outputs, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    require(std::ranges::count(outputs, name, &ValueInfo::name) > 0, "output \"", name,
+            "\": the model has no such output; it gives ", quoted_names(outputs));
+  }
+  std::vector<int> positions;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (std::ranges::count(names, outputs[i].name) > 0) positions.push_back(i);
+  }
+  if (positions.size() == outputs.size()) positions.clear();
+  return positions;
+}
+
 std::vector<Tensor> host::order_inputs(const Session& session, const NamedTensors& inputs) {
   const std::vector<ValueInfo>& expected = session.inputs();
   std::vector<Tensor> ordered;

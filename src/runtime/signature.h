@@ -15,4 +15,7 @@ std::optional<std::vector<int64_t>> static_shape(const ValueInfo& value);
 /// Dimensions that share a name may differ in size: real exports reuse names.
 void check_input(const ValueInfo& expected, const Tensor& given);
 
+/// The positions of the named outputs, rising; none where that would be all. An unknown name is an error.
+std::vector<int> positions_of(const std::vector<ValueInfo>& outputs, const std::vector<std::string>& names);
+
 }  // namespace kiln::runtime

@@ -13,8 +13,8 @@ bool gives_way(const std::optional<Device>& device, gpu::Waits& waits) {
   return device && waits.gives_way(context_of(*device).device);
 }
 
-Specialisation::Specialisation(Session::State& session, int position, onnx::Segment segment)
-    : session_(session), position_(position), stage_(std::make_shared<Stage>(std::move(segment))) {
+Specialisation::Specialisation(Session::State& session, PlanCache& plans, int position, onnx::Segment segment)
+    : session_(session), plans_(plans), position_(position), stage_(std::make_shared<Stage>(std::move(segment))) {
   if (!session.device) return;
   const onnx::Segment& traced = stage_->segment;
   if (!traced.host_nodes.empty()) {
@@ -22,7 +22,7 @@ Specialisation::Specialisation(Session::State& session, int position, onnx::Segm
     require(session.allow_host, name_of(node), " would run on the host, which this session does not allow: ", reason);
     return;
   }
-  if (traced.outputs.empty()) return;
+  if (traced.graph->outputs.empty()) return;
 
   passes_ = compile::compile(*traced.graph, context_of(*session.device).target, plan_, traced.boundary->finishes);
 }
@@ -52,7 +52,7 @@ bool Specialisation::step(gpu::Waits& waits) {
   }
   // Sizing it now gives the report its figures before any run.
   if (stage_->executable) stage_->executable->set_symbols(stage_->segment.graph->symbols.hints());
-  session_.cache_stage(position_, stage_);
+  plans_.add(position_, stage_);
   return true;
 }
 

@@ -5,11 +5,11 @@
 
 namespace kiln::runtime {
 
-/// Makes a stage of a traced segment, and gives it to the session's cache once it is ready.
+/// Makes a stage of a traced segment, and adds it to the session's `plans` once it is ready.
 class Specialisation {
  public:
   /// The segment starts at `position`.
-  Specialisation(Session::State& session, int position, onnx::Segment segment);
+  Specialisation(Session::State& session, PlanCache& plans, int position, onnx::Segment segment);
   Specialisation(const Specialisation&) = delete;
   Specialisation& operator=(const Specialisation&) = delete;
   ~Specialisation() = default;
@@ -23,6 +23,7 @@ class Specialisation {
   void compile_next();
 
   Session::State& session_;
+  PlanCache& plans_;
   int position_;
   StageRef stage_;
   plan::Plan plan_;

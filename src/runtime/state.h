@@ -1,9 +1,12 @@
 #pragma once
 
+#include <deque>
+
 #include "gpu/context.h"
 #include "kiln/kiln.h"
 #include "onnx/tracer.h"
 #include "runtime/lock.h"
+#include "runtime/status.h"
 
 // What lies behind the public handles. A session's is in session.h.
 namespace kiln {
@@ -13,11 +16,14 @@ struct Device::State {
 
   gpu::Context context;
   AdapterInfo adapter;
+  /// For hosts that block: the ends of the latest runs, the oldest first.
+  std::deque<gpu::Waits> backlog;
 };
 
 /// Its `storage` is a gpu::Buffer. Reading or uploading it adds the copy that it lacked.
 struct Tensor::State {
   onnx::LiveTensor live;
+  runtime::Status status;
 };
 
 namespace runtime {
@@ -43,6 +49,7 @@ struct Access {
 
 inline gpu::Context& context_of(const Device& device) { return Access::state(device).context; }
 inline onnx::LiveTensor& live_of(const Tensor& tensor) { return Access::state(tensor).live; }
+inline Status& status_of(const Tensor& tensor) { return Access::state(tensor).status; }
 
 }  // namespace runtime
 }  // namespace kiln

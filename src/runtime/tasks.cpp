@@ -1,9 +1,8 @@
 #include "kiln/host.h"
 #include "runtime/checks/benchmarking.h"
 #include "runtime/checks/profiling.h"
-#include "runtime/checks/verifying.h"
+#include "runtime/guard.h"
 #include "runtime/loading.h"
-#include "runtime/running.h"
 
 namespace kiln::host {
 namespace {
@@ -29,27 +28,49 @@ std::unique_ptr<Task<Result>> start(Result (Job::*take)(), Args&&... args) {
   return std::make_unique<JobTask<Job, Result>>(runtime::make_guarded<Job>(std::forward<Args>(args)...), take);
 }
 
+class StatusReading final : public runtime::Job {
+ public:
+  explicit StatusReading(runtime::Status status) : status_(std::move(status)) { status_.start_reading(waits); }
+  bool take() { return status_.size() == 0; }
+
+ private:
+  bool step() override {
+    status_.check();
+    return true;
+  }
+
+  runtime::Status status_;
+};
+
 }  // namespace
 
 std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options) {
   return start(&runtime::Loading::take, std::move(model), options);
 }
 
-std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs) {
-  return start(&runtime::Running::take_outputs, session, std::move(inputs));
+std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
+                                                     std::vector<int> outputs) {
+  return start(&runtime::GuardedRun::take_outputs, session, std::move(inputs),
+               runtime::RunSettings{.outputs = std::move(outputs)});
+}
+
+std::unique_ptr<Task<bool>> start_status(const Tensor& tensor) {
+  const runtime::Lock lock;
+  const runtime::Status& status = runtime::status_of(tensor);
+  return status.size() == 0 ? nullptr : start(&StatusReading::take, status);
 }
 
 std::unique_ptr<Task<Verification>> start_verify(const Session& session, Trial trial) {
-  return start(&runtime::Verifying::take, session, std::move(trial));
+  return start(&runtime::Verifying::take, runtime::active(session), std::move(trial));
 }
 
 std::unique_ptr<Task<Profile>> start_profile(const Session& session, Trial trial, Clock now) {
-  return start(&runtime::Profiling::take, session, std::move(trial), now);
+  return start(&runtime::Profiling::take, runtime::active(session), std::move(trial), now);
 }
 
 std::unique_ptr<Task<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
                                                  Benchmark::Times loading, Clock now) {
-  return start(&runtime::Benchmarking::take, session, std::move(trial), check, loading, now);
+  return start(&runtime::Benchmarking::take, runtime::active(session), std::move(trial), check, loading, now);
 }
 
 }  // namespace kiln::host

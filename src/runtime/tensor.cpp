@@ -34,16 +34,21 @@ void check_length(const onnx::LiveTensor& tensor, bool fits, int64_t length) {
 
 class Reading final : public runtime::Job {
  public:
-  explicit Reading(onnx::LiveTensor& tensor) : tensor_(tensor), copy_(tensor) { runtime::read_back(waits, copy_); }
+  explicit Reading(Tensor::State& tensor) : tensor_(tensor), copy_(tensor) {
+    copy_.status.start_reading(waits);
+    runtime::read_back(waits, copy_.live);
+  }
 
  private:
   bool step() override {
-    if (!tensor_.host) tensor_.host = copy_.host;
+    copy_.status.check();
+    tensor_.status = {};
+    if (!tensor_.live.host) tensor_.live.host = copy_.live.host;
     return true;
   }
 
-  onnx::LiveTensor& tensor_;
-  onnx::LiveTensor copy_;  // other threads must not see the bytes before they are in
+  Tensor::State& tensor_;
+  Tensor::State copy_;  // other threads must not see the bytes before they are in
 };
 
 }  // namespace
@@ -73,7 +78,7 @@ bool Tensor::on_gpu() const {
 }
 
 std::span<const std::byte> Tensor::data() const {
-  runtime::make_guarded<Reading>(state_->live)->finish();
+  runtime::make_guarded<Reading>(*state_)->finish();
   return {state_->live.host.get(), static_cast<size_t>(byte_size())};
 }
 
@@ -92,6 +97,8 @@ std::vector<double> Tensor::to_doubles() const {
   }
   return values;
 }
+
+const std::byte* host::data_of(const Tensor& tensor) { return runtime::live_of(tensor).host.get(); }
 
 Tensor host::allocate(const kiln::Device& device, DType dtype, std::vector<int64_t> shape) {
   const Lock lock;

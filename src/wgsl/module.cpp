@@ -16,7 +16,7 @@ constexpr std::string_view kMatrices =
 
 std::string head_of_main(int threads, std::string_view parameters, std::string_view first_line) {
   return cat("@compute @workgroup_size(", threads, ")\nfn main(@builtin(workgroup_id) group_id: vec3u, ", parameters,
-             ") {\n", first_line, "  let group = i32(group_id.x + group_id.y * ", kGridWidth,
+             ") {\n", first_line, "  let group = sizes[0].x + i32(group_id.x + group_id.y * ", kGridWidth,
              ");\n  let thread = i32(thread_id);\n");
 }
 

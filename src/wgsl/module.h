@@ -31,7 +31,7 @@ class Module {
   const plan::Plan& plan_;
   std::string preamble_;
   Library library_;
-  Exprs uniforms_;
+  Exprs uniforms_{Expr(0)};
   std::vector<int> buffer_ids_;
   std::deque<BufferAccess> buffers_;
 };

@@ -16,9 +16,12 @@ struct Shader {
   std::string source;
   std::vector<Binding> bindings;
   /// One 32-bit word each: an F32's bits, or an integer's low bits. The shader reads them as vec4s, so pad to 16 bytes.
+  /// The first is the number of the dispatch's first workgroup: 0, unless the kernel runs in slices.
   Exprs uniforms;
   /// How many workgroups to run; zero means none. See grid_of.
   Expr workgroups;
+  /// As plan::work_of.
+  Expr work = 0;
 };
 
 Shader generate(const plan::Plan& plan, const plan::Kernel& kernel);
@@ -28,7 +31,7 @@ struct Grid {
   uint32_t y = 0;
 };
 
-/// Shaders number their workgroup `x + y * kGridWidth`, and idle if that is past their count.
+/// Shaders count their workgroups as `x + y * kGridWidth`, and idle if that is past their count.
 constexpr int64_t kGridWidth = 32768;
 inline Grid grid_of(int64_t workgroups) {
   return {static_cast<uint32_t>(workgroups < kGridWidth ? workgroups : kGridWidth),

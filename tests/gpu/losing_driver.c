@@ -1,5 +1,5 @@
 // A Vulkan driver that hands everything to the one at REAL_DRIVER, and loses the device at call number LOSE_AFTER of
-// the function LOSE_IN.
+// the function LOSE_IN. Or it empties submit number DROP, and says nothing.
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -26,9 +26,25 @@ static int call(const char* name, void* function, intptr_t a, intptr_t b, intptr
   static int losing_##name(intptr_t a, intptr_t b, intptr_t c, intptr_t d) { \
     return call(#name, real_##name, a, b, c, d);                             \
   }
-LOSING(vkQueueSubmit)
 LOSING(vkWaitSemaphores)
 LOSING(vkGetSemaphoreCounterValue)
+
+/// The start of a VkSubmitInfo.
+typedef struct {
+  int type;
+  void* next;
+  uint32_t wait_count;
+  void* waits;
+  void* stages;
+  uint32_t command_buffer_count;
+} Submit;
+
+static void* real_vkQueueSubmit;
+static int losing_vkQueueSubmit(intptr_t queue, intptr_t count, intptr_t submit, intptr_t fence) {
+  static int submits;
+  if (getenv("DROP") && submits++ == atoi(getenv("DROP"))) ((Submit*)submit)->command_buffer_count = 0;
+  return call("vkQueueSubmit", real_vkQueueSubmit, queue, count, submit, fence);
+}
 
 static Lookup real_device_lookup;
 

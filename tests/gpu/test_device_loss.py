@@ -41,4 +41,16 @@ def test_a_loss_at_any_point_is_an_error(tmp_path, environment, function):
             break
         assert "lost" in done.stderr.splitlines()[-1]
         failures += 1
-    assert failures > 0
+    # Work that is done by the time it is needed is never waited for.
+    assert failures > 0 or function == "vkWaitSemaphores"
+
+
+def test_a_submit_that_is_dropped_in_silence_is_an_error(tmp_path, environment):
+    onnx.save(parse("g (float[100000] x) => (float[100000] y) { y = Add(x, x) }"), tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", np.ones(100_000, np.float32))
+    # The upload, the run and the read-back.
+    for submit in range(3):
+        command = [KILN, "run", tmp_path / "model.onnx", "-i", tmp_path / "x.npy"]
+        settings = environment | {"LOSE_IN": "", "DROP": str(submit)}
+        done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 1 and "dropped some of the work" in done.stderr, done.stdout + done.stderr

@@ -48,7 +48,7 @@ class TracedModel {
   std::vector<int64_t> elements_read_back;
 
   std::vector<onnx::LiveTensor> run(const std::vector<onnx::LiveTensor>& inputs) {
-    onnx::Frame frame{.seed = ++seed_};
+    onnx::Frame frame{.run = ++runs_};
     for (const onnx::LiveTensor& tensor : inputs) frame.values.push_back({onnx::Form::Tensor, {tensor}});
     elements_read_back.clear();
     for (segments_run = 0; !frame.finished; ++segments_run) frame = step(frame);
@@ -73,7 +73,8 @@ class TracedModel {
     std::vector<const std::byte*> inputs;
     for (const onnx::Place place : segment.inputs) inputs.push_back(data_of(frame[place]));
     std::vector<Bytes> results = reference::evaluate(*segment.graph, segment.graph->outputs, inputs, symbols);
-    for (size_t i = 0; i < results.size(); ++i) {
+    if (segment.checks_indices()) segment.index_check(symbols)(results.back().data());
+    for (size_t i = 0; i < segment.outputs.size(); ++i) {
       const auto bytes = std::make_shared<Bytes>(std::move(results[i]));
       next[segment.outputs[i]].storage = {bytes, bytes->data()};
     }
@@ -87,7 +88,7 @@ class TracedModel {
   }
 
   onnx::Tracer tracer_;
-  uint32_t seed_ = 0;
+  uint32_t runs_ = 0;
 };
 
 }  // namespace kiln::testing

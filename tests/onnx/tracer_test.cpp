@@ -239,7 +239,7 @@ TEST(Tracer, Float64ShapeArithmeticNeedsNoHostSegment) {
   EXPECT_TRUE(model.segments[0].host_nodes.empty());
 }
 
-TEST(Tracer, HostIndicesAreCheckedAtEachRun) {
+TEST(Tracer, IndicesAreCheckedAtEachRun) {
   TracedModel model(input("x", Float32, {5}) + input("i", Int64, {2}) + int_weight("one", {1}) +
                     node("Add", {"i", "one"}, {"j"}) + node("Gather", {"x", "j"}, {"y"}) + output("y"));
   model.run({ramp({5}), on_gpu(ints({0, 1}))});

@@ -83,7 +83,7 @@ TEST_P(WeightsTest, ATwinOutlivesTheSessionWhoseWeightsItTook) {
   for (const Backend backend : {Backend::Gpu, Backend::Cpu, Backend::Reference}) {
     std::optional<Session> first = open(branching(node("Abs", {"w"}, {"b"})));
     EXPECT_TRUE(gives_matrix(*first, true));
-    const auto twin = Access::make<Session>(Access::state(*first).tracer.program(),
+    const auto twin = Access::make<Session>(Access::state(*first).program(),
                                             SessionOptions{.backend = backend, .device = options.device});
     runtime::Owning(twin).finish();
     first.reset();
@@ -99,7 +99,7 @@ TEST_P(PackingTest, OnlyThePackedFormStaysAndVerifyingAddsNothing) {
   const Tensor yes(DType::Bool, {}, Bytes{std::byte{1}});
   EXPECT_TRUE(session.verify({.frames = {{{"x", identity()}, {"packs", yes}}}, .runs = 1}).passed);
   EXPECT_EQ(session.report().memory.weights, kMatrixBytes);
-  const Blob& data = Access::state(session).tracer.program().code->model.graph.initializers.at(0).data;
+  const Blob& data = Access::state(session).program().code->model.graph.initializers.at(0).data;
   EXPECT_FALSE(gpu::Weight::of(data)->is_at_hand());
 }
 
@@ -312,7 +312,7 @@ TEST_P(PackingTest, EveryPackingGivesItsWeightsBackExactly) {
     const Fields model = int_field(1, 10) + field(7, drawing.graph) + field(8, int_field(2, drawing.opset)) +
                          field(8, field(1, "com.microsoft") + int_field(2, 1));
     const Session session = Session::from_bytes(bytes_from(std::vector(model.begin(), model.end())), options);
-    const onnx::Program& program = Access::state(session).tracer.program();
+    const onnx::Program& program = Access::state(session).program();
     const Backend other = GetParam() == Backend::Gpu ? Backend::Cpu : Backend::Gpu;
     const auto twin = Access::make<Session>(program, SessionOptions{.backend = other, .device = options.device});
     // Nothing is held beside what the kernels read.

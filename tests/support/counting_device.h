@@ -42,6 +42,12 @@ class CountingDevice final : public host::Device {
   /// Whether a submit is lost.
   std::function<bool()> drops_submit = [] { return false; };
 
+  /// Told of each submit's dispatches.
+  std::function<void(std::span<const host::Dispatch>)> on_submit = [](std::span<const host::Dispatch>) {};
+  /// What its clock shows.
+  std::function<double()> milliseconds = [] { return 0; };
+
+  double now() override { return milliseconds(); }
   const host::DeviceInfo& info() const override { return limits; }
 
   host::BufferId create_buffer(int64_t size, host::Usage usage) override {
@@ -76,6 +82,7 @@ class CountingDevice final : public host::Device {
   void destroy_group(host::GroupId group) override { --live.groups, inner_.destroy_group(group); }
   void submit(std::span<const host::Dispatch> dispatches) override {
     ++made.submits;
+    on_submit(dispatches);
     if (!drops_submit()) inner_.submit(dispatches);
   }
   std::optional<host::Ticket> submit_timed(std::span<const host::Dispatch> dispatches,

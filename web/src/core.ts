@@ -1,5 +1,6 @@
 import { about, messageOf, printable } from "./errors.js";
 import { openOnDisk } from "./files/disk.js";
+import { keepSweeping } from "./sweeps.js";
 import { fetchOk } from "./files/network.js";
 
 /** An address in the module's memory. */
@@ -21,8 +22,14 @@ interface Exports {
   ): void;
   fixDimension(nameSize: number, size: number): void;
   describeImage(nameSize: number): void;
-  startLoad(source: number, allowHost: boolean, backend: number, threads: number): Pointer;
-  startRun(session: Pointer, count: number): Pointer;
+  startLoad(source: number, allowHost: boolean, backend: number, threads: number, seed: number): Pointer;
+  guard(session: Pointer, fallbacks: number, threads: number, verifies: boolean, tolerance: number): void;
+  backendOf(run: Pointer): number;
+  hasCompiled(run: Pointer): number;
+  forgetSizes(session: Pointer): void;
+  sweep(): number;
+  startRun(session: Pointer, inputs: number, outputs: number): Pointer;
+  startStatus(tensor: Pointer): Pointer;
   advance(job: Pointer): number;
   restart(job: Pointer): void;
   takeSession(job: Pointer): Pointer;
@@ -38,6 +45,7 @@ interface Exports {
   newTrial(frames: number, seed: number, runs: number, tolerance: number): void;
   addTrialInput(frame: number, nameSize: number, tensor: Pointer): void;
   addTrialState(size: number): void;
+  startVerifyAtLoad(session: Pointer): Pointer;
   startVerify(session: Pointer): Pointer;
   startProfile(session: Pointer): Pointer;
   startBenchmark(session: Pointer, check: boolean, deviceMs: number, createMs: number): Pointer;
@@ -95,17 +103,20 @@ export class Core {
       reject: (text, size) => (this.#rejection = this.text(text, size)),
     };
     for (const [name, body] of Object.entries(imports)) kiln[name] = this.#raising(body);
-    // The C library refers to a system that the core never uses, except to abort.
+    const system: Imports = { random_get: (start, size) => void crypto.getRandomValues(this.bytes(start, size)) };
+    // The C library refers to more of a system, which the core never uses, except to abort.
     const absent: ProxyHandler<Imports> = {
-      get: (_, name) => () => {
-        throw new Error(`it called ${String(name)}`);
-      },
+      get: (present, name: string) =>
+        present[name] ??
+        (() => {
+          throw new Error(`it called ${name}`);
+        }),
     };
     const instance = await WebAssembly.instantiate(await compileCore(), {
       kiln,
       cpu: Object.fromEntries(Object.entries(cpuImports).map(([name, body]) => [name, this.#raising(body)])),
       env: { emscripten_notify_memory_growth: () => undefined },
-      wasi_snapshot_preview1: new Proxy({}, absent),
+      wasi_snapshot_preview1: new Proxy(system, absent),
     });
     this.#instance = instance.exports as unknown as Instance;
     this.#instance._initialize();
@@ -128,7 +139,10 @@ export class Core {
 
   drop(name: "dropJob" | "dropSession" | "dropTensor", object: Pointer): void {
     if (!this.crash) this.call(name, object);
+    keepSweeping(this.#sweep);
   }
+
+  readonly #sweep = () => !this.crash && this.call("sweep") !== 0;
 
   /** Valid, like every view of it, only until the next call: the memory may grow. */
   get memory(): ArrayBuffer {

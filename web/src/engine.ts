@@ -1,6 +1,7 @@
 import { Core, type Pointer } from "./core.js";
 import { CpuDevice } from "./cpu/device.js";
-import { passed, type Verdict } from "./errors.js";
+import { type Check, passed, type Verdict } from "./errors.js";
+import { NO_GPU } from "./fallback.js";
 import { describeAdapter } from "./gpu/adapter.js";
 import type { Batch, Piece } from "./gpu/commands.js";
 import { Device } from "./gpu/device.js";
@@ -15,12 +16,17 @@ export interface Job<T> {
   /** Covers the work that made its inputs. */
   readonly inputs?: Verdict;
   readonly signal?: AbortSignal | undefined;
+  /** Whether nobody may be waiting for it, so that it is not worth hurrying. */
+  readonly inBackground?: boolean;
   start(): Pointer;
   /** Runs before the job's last commands are submitted, and may add to them. */
   finish(job: Pointer): T;
-  /** Called after each step, whose errors `batch` then covers. */
-  stepped?(finished: boolean): void;
+  /** Called after each step, whose errors `batch` then covers. `job` is 0 if it could not start. */
+  stepped?(job: Pointer, finished: boolean): void;
 }
+
+/** Enough that the GPU does not idle between them. */
+const MOST_UNFINISHED_RUNS = 4;
 
 const engines = new WeakMap<GPUDevice, Promise<Engine>>();
 
@@ -32,6 +38,7 @@ export class Engine {
   readonly device: Device;
   readonly cpu = new CpuDevice(this.core, this.#tickets);
   readonly #jobs = new Set<Promise<unknown>>();
+  readonly #unfinished: Check[] = [];
   #sessions = 0;
   #retired = false;
 
@@ -57,9 +64,11 @@ export class Engine {
   static async #start(gpu: GPUDevice): Promise<Engine> {
     const engine = new Engine(gpu);
     const { core, cpu, device, sources } = engine;
+    if (gpu !== NO_GPU) device.commands.receipts.prepare();
+    const awaitCpu = (threads: number) => engine.#tickets.issueIf(cpu.open(threads));
     const [matrices] = await Promise.all([
       usableMatrices(gpu),
-      core.instantiate({ ...device.imports(sources), ...sources.imports(core) }, cpu.imports(sources)),
+      core.instantiate({ ...device.imports(sources), ...sources.imports(core), awaitCpu }, cpu.imports(sources)),
     ]);
     const { name, software } = describeAdapter(gpu);
     for (const feature of gpu.features) core.call("addFeature", core.putText(feature));
@@ -87,9 +96,25 @@ export class Engine {
     this.#sessions++;
     return () => {
       if (--this.#sessions > 0) return;
-      this.device.uploads.shelf.shrink(0);
-      this.device.downloads.shelf.shrink(0);
+      const { uploads, downloads, commands } = this.device;
+      for (const { shelf } of [uploads, downloads, commands.receipts]) shelf.shrink(0);
     };
+  }
+
+  /** Notes a run that `check` covers. Gives what to wait for, if the GPU is now too many runs behind. */
+  catchUp(check: Check): Promise<unknown> | undefined {
+    this.#unfinished.push(check);
+    void check.then(() => this.#unfinished.splice(this.#unfinished.indexOf(check), 1));
+    const earlier = this.#unfinished.at(-1 - MOST_UNFINISHED_RUNS);
+    return earlier && this.device.finished(earlier).catch(() => undefined);
+  }
+
+  /** Covers what kernels have recorded in the runs that a tensor comes from, if anything. Called within a batch. */
+  statusOf(tensor: Pointer): Check | undefined {
+    const job = this.core.call("startStatus", tensor);
+    if (!job) return undefined;
+    const reading = this.drive({ batch: undefined, inBackground: true, start: () => job, finish: () => undefined });
+    return reading.catch((error: unknown) => error as Error);
   }
 
   /** Called within a batch. */
@@ -133,7 +158,7 @@ export class Engine {
         try {
           outcome = job.batch ? this.device.commands.batch(job.batch, step) : step();
         } finally {
-          job.stepped?.(outcome !== undefined && !outcome.awaited);
+          job.stepped?.(pointer, outcome !== undefined && !outcome.awaited);
         }
         if (!outcome.awaited) return outcome.result;
         await unlessAborted(this.#wait(job, outcome.awaited), job.signal);
@@ -158,8 +183,9 @@ export class Engine {
     return ticket ? this.#tickets.awaited(ticket) : undefined;
   }
 
-  async #wait(job: Job<unknown>, { settled, needsGpu }: Awaited): Promise<void> {
-    await settled;
+  async #wait(job: Job<unknown>, { settled, needsGpu, pace }: Awaited): Promise<void> {
+    await (pace && !job.inBackground ? this.device.nudger.wait(settled, pace) : settled);
+    if (job.batch?.failure) throw job.batch.failure;
     if (!needsGpu) return;
     // The core must not act on what failed work has left behind.
     if (job.inputs) await passed(job.inputs.check);

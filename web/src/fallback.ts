@@ -7,7 +7,7 @@ export type Backend = "gpu" | "cpu" | "reference";
 export interface BackendOptions {
   /** "gpu" by default. */
   readonly backend?: Backend;
-  /** Tried in turn where `backend` cannot be opened, cannot load the model or fails `verify`. */
+  /** Tried in turn where `backend` cannot be opened, cannot compile the model or fails `verify`. */
   readonly fallbacks?: readonly Backend[];
   /** Told once that the session has fallen back. By default that goes to the console. */
   readonly onWarning?: (message: string) => void;
@@ -50,7 +50,11 @@ export async function loadOnFirst<T>(
       backend = next;
     }
   }
-  const reasons = failures.map((failure) => `; ${failure.backend}: ${failure.reason}`).join("");
-  if (reasons) onWarning(`Kiln is falling back to the ${backend} back end${reasons}`);
+  if (failures.length > 0) onWarning(fallbackWarning(backend, failures));
   return loaded;
+}
+
+export function fallbackWarning(backend: Backend, failures: readonly Fallback[]): string {
+  const reasons = failures.map((failure) => `; ${failure.backend}: ${failure.reason}`).join("");
+  return `Kiln is falling back to the ${backend} back end${reasons}`;
 }

@@ -1,4 +1,5 @@
 /// <reference types="@webgpu/types" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
 import { compileCore } from "./core.js";
 import { Engine } from "./engine.js";
 import { defaultDevice } from "./gpu/default_device.js";
@@ -14,7 +15,7 @@ export { toPixels } from "./media/pixels.js";
 export { argMax, crop, suppress, type SuppressOptions, topK } from "./media/results.js";
 export type { ImageSource } from "./media/source.js";
 export type { Dimension, Note, Report, ValueInfo } from "./report.js";
-export { Session, type SessionOptions } from "./session.js";
+export { type Outputs, type RunOptions, Session, type SessionOptions } from "./session.js";
 export type { FileSource } from "./files/model_files.js";
 export { Tensor } from "./tensor.js";
 export { defaultDevice };

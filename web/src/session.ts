@@ -2,15 +2,17 @@ import { check, type Profile, type Trial, type Verification } from "./checks.js"
 import type { Pointer } from "./core.js";
 import { byteSize, type DType, dtypeOf } from "./dtype.js";
 import { Engine } from "./engine.js";
-import { about, passed, Verdict } from "./errors.js";
-import { type Backend, type BackendOptions, BACKENDS, loadOnFirst, NO_GPU } from "./fallback.js";
+import { about, type Check, passed, Verdict } from "./errors.js";
+import { type Backend, type BackendOptions, BACKENDS, fallbackWarning, loadOnFirst, NO_GPU } from "./fallback.js";
 import { type FileOptions, type FileSource, ModelFiles } from "./files/model_files.js";
 import { Batch } from "./gpu/commands.js";
 import { defaultDevice } from "./gpu/default_device.js";
+import { Health } from "./health.js";
 import { type ImageOptions, imageSettings } from "./media/options.js";
 import { type ImageSource, isImageSource } from "./media/source.js";
 import { copyPixels, uploadPixels } from "./media/upload.js";
 import { own } from "./own.js";
+import { urgeCollector } from "./pressure.js";
 import type { Fallback, Report, ValueInfo } from "./report.js";
 import { type Borrower, CoreStorage, Habit, type Output } from "./storage.js";
 import { Stream } from "./stream.js";
@@ -30,9 +32,24 @@ export interface SessionOptions extends BackendOptions, FileOptions {
   readonly state?: Readonly<Record<string, string>>;
   /** The most threads for the "cpu" back end. By default one for each core, up to 8. */
   readonly threads?: number;
-  /** A trial that the back end must pass at load, unless it is "reference". */
+  /**
+   * Has each plan compared with the CPU before any result of it is given: at load on this trial, where that fixes all
+   * sizes, and otherwise on the inputs of the run that compiles it.
+   */
   readonly verify?: Trial;
+  /** Sessions with the same seed draw the same random numbers, run for run. By default it comes from the system. */
+  readonly seed?: number;
 }
+
+export interface RunOptions {
+  /** The outputs to give. What only the others need is not computed. By default all. */
+  readonly outputs?: readonly string[];
+  /** Ends the run wherever it waits: while it compiles, and between its submits. */
+  readonly signal?: AbortSignal;
+}
+
+/** Tensors by name. With `using`, all are disposed at the end of the block. */
+export type Outputs = Record<string, Tensor> & Disposable;
 
 interface Made {
   readonly name: string;
@@ -50,19 +67,24 @@ export class Session {
   readonly outputs: readonly ValueInfo[];
   readonly #engine: Engine;
   readonly #habits: readonly { name: string; habit: Habit }[];
-  /** Covers the GPU work on which later runs depend. */
-  readonly #health = new Verdict();
+  readonly #health: Health;
   readonly #release: () => void;
-  readonly #backend: Backend;
+  #backend: Backend;
   #pointer: Pointer;
   #stream: Stream | undefined;
   #fallbacks: readonly Fallback[] = [];
   #threadsReason = "";
+  #threads = 0;
+  #warn: (message: string) => void = console.warn;
 
   private constructor(engine: Engine, pointer: Pointer) {
     this.#engine = engine;
     this.#pointer = pointer;
     this.#release = own(this, releaser(engine, pointer));
+    this.#health = new Health(
+      () => engine.retire(),
+      () => this.#pointer && !engine.core.crash && engine.core.call("forgetSizes", pointer),
+    );
     const report = this.report();
     ({ inputs: this.inputs, outputs: this.outputs } = report);
     this.#backend = report.backend as Backend;
@@ -74,6 +96,7 @@ export class Session {
       loadOnFirst(options, async (backend, failures) => {
         const session = await Session.#loadOn(backend, files, options);
         session.#fallbacks = failures;
+        session.#guard(options, options.fallbacks?.slice(failures.length) ?? []);
         return session;
       }),
     );
@@ -81,7 +104,10 @@ export class Session {
 
   static async #loadOn(backend: Backend, files: ModelFiles, options: SessionOptions): Promise<Session> {
     const onGpu = backend === "gpu";
-    const { signal, allowHost = true, threads = 0 } = options;
+    const { signal, allowHost = true, threads = 0, seed } = options;
+    if (seed !== undefined && seed !== seed >>> 0) {
+      throw new RangeError(`seed: expected a whole number from 0 to ${2 ** 32 - 1}, got ${seed}`);
+    }
     const dimensions = Object.entries(options.dimensions ?? {});
     for (const [name, size] of dimensions) {
       if (!Number.isSafeInteger(size) || size < 0) {
@@ -94,23 +120,30 @@ export class Session {
     const starting = backend === "cpu" ? opening.then(({ cpu }) => cpu.open(threads)) : "";
     const [engine, threadsReason] = await unlessAborted(Promise.all([opening, starting, files.readable]), signal);
     const { core } = engine;
-    const batch = new Batch();
+    const batch = new Batch(true);
     let session: Session | undefined;
     try {
       const start = () => {
         for (const [name, size] of dimensions) core.call("fixDimension", core.putText(name), size);
         describeImages(core);
-        return core.call("startLoad", engine.sources.open(files), allowHost, BACKENDS.indexOf(backend), threads);
+        return core.call(
+          "startLoad",
+          engine.sources.open(files),
+          allowHost,
+          BACKENDS.indexOf(backend),
+          threads,
+          seed ?? -1,
+        );
       };
       const finish = (job: Pointer) => new Session(engine, core.call("takeSession", job));
       session = await engine.drive({ batch: onGpu ? batch : undefined, signal, start, finish });
       session.#threadsReason = threadsReason;
       await Promise.all([passed(batch.check), files.arrival()]);
+      if (onGpu) session.#health.dependOn(engine.device.commands.loading.check);
       if (options.images ?? options.state) session.#stream = session.#openStream(options);
       const verification =
-        backend !== "reference" &&
         options.verify &&
-        (await session.verify({ ...(signal && { signal }), ...options.verify }));
+        (await session.#verify("startVerifyAtLoad", { ...(signal && { signal }), ...options.verify }));
       if (verification && !verification.passed)
         throw new Error(`the model failed verification: ${verification.summary}`);
       await engine.sources.close(core, session.#pointer);
@@ -124,16 +157,17 @@ export class Session {
   }
 
   /**
-   * Resolves once the work is submitted, to every output. They stay on the GPU until read, and may be fed to any
-   * session on the same device. On the "cpu" back end it resolves once they are computed. Runs may overlap. `signal` ends a run wherever it waits: while it compiles, and
-   * between the parts of a model that needs values from the GPU.
+   * Resolves once the work is submitted, and the GPU is no more than a few runs behind. The outputs stay there until
+   * read, and may be fed to any session on the same device. On the "cpu" back end it resolves once they are computed.
+   * Runs may overlap.
    */
-  run(
-    inputs: Readonly<Record<string, Tensor | ImageSource>>,
-    { signal }: { readonly signal?: AbortSignal } = {},
-  ): Promise<Record<string, Tensor>> {
-    const submit = (tensors: Readonly<Record<string, Tensor>>) => this.#submit(tensors, signal);
-    return this.#stream ? this.#stream.run(inputs, submit) : submit(inputs as Record<string, Tensor>);
+  async run(inputs: Readonly<Record<string, Tensor | ImageSource>>, options: RunOptions = {}): Promise<Outputs> {
+    const positions = this.#positionsOf(options.outputs);
+    const submit = (tensors: Readonly<Record<string, Tensor>>) => this.#submit(tensors, positions, options.signal);
+    urgeCollector();
+    return disposable(
+      await (this.#stream ? this.#stream.run(inputs, submit) : submit(inputs as Record<string, Tensor>)),
+    );
   }
 
   /** Makes the state start from zeros again, after the runs that have been started. */
@@ -141,11 +175,14 @@ export class Session {
     this.#stream?.reset();
   }
 
-  async #submit(inputs: Readonly<Record<string, Tensor>>, signal?: AbortSignal): Promise<Record<string, Tensor>> {
+  async #submit(
+    inputs: Readonly<Record<string, Tensor>>,
+    positions: readonly number[],
+    signal?: AbortSignal,
+  ): Promise<Record<string, Tensor>> {
     signal?.throwIfAborted();
     const engine = this.#engine;
     const session = this.#live();
-    if (this.#health.failure) throw about("the session must be created again after a GPU error", this.#health.failure);
     const run: Borrower = {
       engine,
       temporaries: [],
@@ -154,11 +191,12 @@ export class Session {
       home: this.#backend === "reference" ? "core" : this.#backend,
     };
     const batch = new Batch();
-    batch.add(this.#health.check);
+    if (this.#backend !== "cpu") this.#health.admit(batch);
+    let status: Check | undefined;
     const start = () => {
       try {
-        engine.core.putPointers(this.#lend(inputs, run));
-        return engine.core.call("startRun", session, this.inputs.length);
+        engine.core.putPointers([...this.#lend(inputs, run), ...positions]);
+        return engine.core.call("startRun", session, this.inputs.length, positions.length);
       } finally {
         for (const tensor of run.temporaries) engine.core.drop("dropTensor", tensor);
       }
@@ -171,19 +209,31 @@ export class Session {
       inputs: run.verdict,
       signal,
       start,
-      finish: (job) => this.#takeOutputs(job),
-      stepped: (finished) => {
+      finish: (job) => {
+        const made = this.#takeOutputs(job, positions);
+        status = made[0] && engine.statusOf(made[0].output.tensor);
+        return made;
+      },
+      stepped: (job, finished) => {
         // On the CPU, a GPU's failure spoils only the run whose input it had.
-        if (this.#backend !== "cpu") this.#watch(batch, finished && run.foreign && batch.passes <= 1);
+        if (this.#backend === "cpu" || engine.core.crash) return;
+        const compiled = job !== 0 && engine.core.call("hasCompiled", job) !== 0;
+        this.#health.watch(batch, { compiled, wasForeignPass: finished && run.foreign && batch.passes <= 1 });
       },
     });
     run.verdict.add(batch.check);
+    if (status) run.verdict.add(status);
+    const mayFailUnseen = status !== undefined && !made.some(({ output }) => output.staged);
     const entries = made.map(({ name, dtype, shape, output }) => {
+      output.mayFailUnseen = mayFailUnseen;
       return [name, new Tensor(dtype, new CoreStorage(dtype, shape, output, run.verdict.check))] as const;
     });
-    if (this.#backend !== "cpu") return Object.fromEntries(entries);
+    const due =
+      this.#backend === "cpu"
+        ? Promise.all([engine.cpu.finished(), passed(run.verdict.check)])
+        : engine.catchUp(batch.check);
     try {
-      await unlessAborted(Promise.all([engine.cpu.finished(), passed(run.verdict.check)]), signal);
+      if (due) await unlessAborted(due, signal);
     } catch (error) {
       for (const [, tensor] of entries) tensor.dispose();
       throw error;
@@ -196,15 +246,22 @@ export class Session {
     this.#engine.core.call("report", this.#live(), sources);
     const report = JSON.parse(this.#engine.core.reply) as Report;
     const memory = { ...report.memory, staging: this.#engine.device.stagingBytes };
-    return { ...report, memory, fallbacks: this.#fallbacks, threads_reason: this.#threadsReason };
+    return {
+      ...report,
+      memory,
+      fallbacks: [...this.#fallbacks, ...report.fallbacks],
+      threads_reason: this.#threadsReason,
+    };
   }
 
   /** Compares runs with the CPU, and looks for the cause where they differ. */
   async verify(trial: Trial = {}): Promise<Verification> {
+    return (await this.#verify("startVerify", trial)) as Verification;
+  }
+
+  async #verify(start: "startVerify" | "startVerifyAtLoad", trial: Trial): Promise<Verification | null> {
     await this.#openJudge();
-    return (await check(this.#engine, trial, () =>
-      this.#engine.core.call("startVerify", this.#live()),
-    )) as Verification;
+    return (await check(this.#engine, trial, () => this.#engine.core.call(start, this.#live()))) as Verification | null;
   }
 
   /** Times each kernel, transfer and pipeline. */
@@ -227,6 +284,43 @@ export class Session {
     this.#pointer = 0;
     this.reset();
     this.#release();
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+
+  /** Has the core verify, and fall back on these, in the runs that compile. */
+  #guard({ verify, threads = 0, onWarning = console.warn }: SessionOptions, fallbacks: readonly Backend[]): void {
+    const { core } = this.#engine;
+    this.#threads = threads;
+    this.#warn = onWarning;
+    core.putPointers(fallbacks.map((backend) => BACKENDS.indexOf(backend)));
+    core.call("guard", this.#live(), fallbacks.length, threads, verify !== undefined, verify?.tolerance ?? -1);
+  }
+
+  /** Follows the core, if that has fallen back. */
+  #followBackend(run: Pointer): void {
+    const backend = BACKENDS[this.#engine.core.call("backendOf", run)] as Backend;
+    if (backend === this.#backend) return;
+    this.#backend = backend;
+    if (!this.#pointer) return;
+    void this.#engine.cpu.open(this.#threads).then((reason) => (this.#threadsReason = reason));
+    const message = fallbackWarning(backend, this.report().fallbacks);
+    queueMicrotask(() => this.#warn(message));
+  }
+
+  /** Rising, and none for all. State is always made. */
+  #positionsOf(wanted: readonly string[] | undefined): number[] {
+    if (!wanted) return [];
+    const names = this.outputs.map(({ name }) => name);
+    const unknown = wanted.filter((name) => !names.includes(name));
+    if (unknown.length > 0 || wanted.length === 0) {
+      throw new RangeError(`outputs: expected some of ${quoted(names)}, got ${quoted(unknown)}`);
+    }
+    const isMade = (name: string) => wanted.includes(name) || this.#stream?.isState(name);
+    const positions = names.flatMap((name, position) => (isMade(name) ? [position] : []));
+    return positions.length < names.length ? positions : [];
   }
 
   #openStream({ images = {}, state = {} }: SessionOptions): Stream {
@@ -279,12 +373,14 @@ export class Session {
     });
   }
 
-  #takeOutputs(job: Pointer): Made[] {
+  #takeOutputs(job: Pointer, positions: readonly number[]): Made[] {
+    this.#followBackend(job);
     const engine = this.#engine;
     let at = engine.core.call("takeOutputs", job);
     const numbers = new DataView(engine.core.memory);
     const next = () => numbers.getFloat64((at += 8) - 8, true);
-    const made = this.#habits.map(({ name, habit }): Made => {
+    const habits = this.#habits.filter((_, position) => positions.length === 0 || positions.includes(position));
+    const made = habits.map(({ name, habit }): Made => {
       const [tensor, dtype, onGpu] = [next(), dtypeOf(next()), next() !== 0];
       const shape = Array.from({ length: next() }, next);
       return {
@@ -309,19 +405,11 @@ export class Session {
     }
     return made;
   }
+}
 
-  /**
-   * Work that fails may have been preparing weights, after which no later run can be trusted. The exception, `contained`,
-   * is a run's lone pass over the application's buffers, which it may have destroyed: that spoils only its outputs.
-   */
-  #watch(batch: Batch, contained: boolean): void {
-    const lasting = batch.check.then((failure) => {
-      if (!failure || (contained && !batch.outOfMemory)) return undefined;
-      this.#engine.retire();
-      return failure;
-    });
-    this.#health.add(lasting);
-  }
+function disposable(tensors: Record<string, Tensor>): Outputs {
+  const value = () => Object.values(tensors).forEach((tensor) => tensor.dispose());
+  return Object.defineProperty(tensors, Symbol.dispose, { value }) as Outputs;
 }
 
 function releaser(engine: Engine, session: Pointer): () => void {

@@ -2,16 +2,18 @@ import type { Pointer } from "./core.js";
 import { byteSize, describe, type DType, LAYOUTS } from "./dtype.js";
 import type { Engine } from "./engine.js";
 import { type Check, passed, Verdict } from "./errors.js";
-import { Batch, type Piece, roundUp } from "./gpu/commands.js";
+import { Batch, type Piece } from "./gpu/commands.js";
 import type { Staged } from "./gpu/downloads.js";
 import { Pace } from "./gpu/nudger.js";
+import { roundUp } from "./gpu/shelf.js";
 import { own } from "./own.js";
+import { hold } from "./pressure.js";
 
 /** An input up to this size may decide a shape, so the core gets its values. */
 const SMALL_BYTES = 4 << 10;
-/** The core checks the range of indices, where it has them. */
+/** Where the core has token ids it needs no kernel to check them, and a mask shows if a cache can grow in place. */
 const INDEX_BYTES = 1 << 20;
-const INDEX_TYPES: readonly DType[] = ["int32", "int64", "uint32", "uint64"];
+const INDEX_TYPES: readonly DType[] = ["int32", "int64"];
 
 /** The memory of a device, or the core's own. */
 export type Home = "gpu" | "cpu" | "core";
@@ -184,6 +186,8 @@ export interface Output {
   readonly habit: Habit;
   /** A read-back that was submitted with the run. */
   staged: Staged | undefined;
+  /** Whether its run may yet find an index out of range, and none of that run's outputs is expected to be read. */
+  mayFailUnseen?: boolean;
 }
 
 /** Keeps the collector from recycling a buffer that the application may still use. */
@@ -202,7 +206,7 @@ export class CoreStorage extends Storage {
     this.#output = output;
     this.location = output.home === "cpu" ? "cpu" : "gpu";
     this.#verdict.add(check);
-    this.#release = own(this, releaser(output));
+    this.#release = own(this, releaser(output, this.size));
   }
 
   lend(run: Borrower): Pointer {
@@ -230,6 +234,14 @@ export class CoreStorage extends Storage {
     return this.#verdict.check;
   }
 
+  get mayFailUnseen(): boolean {
+    return this.#output.mayFailUnseen ?? false;
+  }
+
+  finished(): Promise<void> {
+    return this.location === "cpu" ? passed(this.check) : this.engine.device.finished(this.check);
+  }
+
   /** The same buffer as an input of another shape, or for another engine. */
   view(shape: readonly number[]): ForeignStorage {
     if (byteSize(this.dtype, shape) !== this.size) {
@@ -254,7 +266,7 @@ export class CoreStorage extends Storage {
     }
     if (size === 0 || home === "core") {
       const bytes = size > 0 ? engine.core.bytes(engine.core.call("dataOf", tensor), size).slice() : new Uint8Array();
-      await passed(this.#verdict.check);
+      await this.finished();
       return bytes.buffer;
     }
     const staged = this.#output.staged ?? this.#batch((pieces) => engine.device.downloads.stage(pieces));
@@ -276,7 +288,7 @@ export class CoreStorage extends Storage {
     this.#batch((pieces) => {
       for (const { buffer, offset, size } of pieces) commands.copy(buffer, target, offset, roundUp(size, 4));
     });
-    return passed(this.#verdict.check);
+    return this.finished();
   }
 
   free(): void {
@@ -309,8 +321,10 @@ function discardStaged(output: Output): void {
   output.staged = undefined;
 }
 
-function releaser(output: Output): () => void {
+function releaser(output: Output, bytes: number): () => void {
+  const letGo = hold(bytes);
   return () => {
+    letGo();
     discardStaged(output);
     output.engine.core.drop("dropTensor", output.tensor);
   };

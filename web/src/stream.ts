@@ -2,6 +2,7 @@ import { byteSize, LAYOUTS } from "./dtype.js";
 import { about } from "./errors.js";
 import { type ImageSource, isImageSource } from "./media/source.js";
 import type { ValueInfo } from "./report.js";
+import { CoreStorage } from "./storage.js";
 import { Tensor } from "./tensor.js";
 
 type Tensors = Record<string, Tensor>;
@@ -38,7 +39,8 @@ function zeros({ name, dtype, shape }: ValueInfo): Tensor {
 export class Stream {
   readonly #setup: StreamSetup;
   readonly #links: readonly { output: string; input: ValueInfo }[];
-  readonly #state = new Map<string, Tensor>();
+  /** The latest last. Those before it are kept until it is known to be good, so that a failed run leaves no trace. */
+  readonly #states: Map<string, Tensor>[] = [];
   readonly #onGpu = new Set<Promise<unknown>>();
   #latest: Promise<unknown> = Promise.resolve();
   #waiting = 0;
@@ -86,6 +88,10 @@ export class Stream {
     }
   }
 
+  isState(output: string): boolean {
+    return Object.hasOwn(this.#setup.state, output);
+  }
+
   /** Takes effect after the runs that have been started. */
   reset(): void {
     this.#resetIsDue = true;
@@ -109,18 +115,26 @@ export class Stream {
 
   async #step(inputs: Tensors, resets: boolean, submit: (all: Tensors) => Promise<Tensors>): Promise<Tensors> {
     if (resets) this.#forget();
-    for (const { input } of this.#links) inputs[input.name] ??= this.#state.get(input.name) ?? zeros(input);
+    for (const { input } of this.#links) inputs[input.name] ??= this.#states.at(-1)?.get(input.name) ?? zeros(input);
     const outputs = await submit(inputs);
     const forget = () => this.#onGpu.delete(done);
     const done: Promise<unknown> = this.#setup.idle().then(forget, forget);
     this.#onGpu.add(done);
-    this.#forget();
-    for (const { output, input } of this.#links) this.#state.set(input.name, outputs[output] as Tensor);
-    return Object.fromEntries(Object.entries(outputs).filter(([name]) => !Object.hasOwn(this.#setup.state, name)));
+    this.#keep(new Map(this.#links.map(({ output, input }) => [input.name, outputs[output] as Tensor])));
+    return Object.fromEntries(Object.entries(outputs).filter(([name]) => !this.isState(name)));
   }
 
-  #forget(): void {
-    for (const tensor of this.#state.values()) tensor.dispose();
-    this.#state.clear();
+  #keep(state: Map<string, Tensor>): void {
+    const [first] = state.values();
+    if (!(first?.storage instanceof CoreStorage)) return;
+    this.#states.push(state);
+    void first.storage.check.then((failure) => {
+      const position = this.#states.indexOf(state);
+      if (position >= 0) this.#forget(failure ? position : 0, failure ? 1 : position);
+    });
+  }
+
+  #forget(from = 0, count = Infinity): void {
+    for (const state of this.#states.splice(from, count)) for (const tensor of state.values()) tensor.dispose();
   }
 }

@@ -52,6 +52,16 @@ export class Tensor<T extends DType = DType> {
     return new Float32Array(await readOnce(floats as Tensor));
   }
 
+  /** Resolves when the run that made it is done, and rejects if that failed. For an output that is never read. */
+  async finished(): Promise<void> {
+    if (this.storage instanceof CoreStorage) await this.storage.finished();
+  }
+
+  /** @internal Whether only `finished` is likely to show an index out of range. */
+  get mayFailUnseen(): boolean {
+    return this.storage instanceof CoreStorage && this.storage.mayFailUnseen;
+  }
+
   /** Starts with the elements, and is valid until `dispose`, which the garbage collector then no longer calls. */
   get gpuBuffer(): GPUBuffer {
     return this.storage.buffer();
@@ -63,7 +73,11 @@ export class Tensor<T extends DType = DType> {
     this.#storage = undefined;
   }
 
-  /** @internal Copies an output into a buffer of the application's, and waits to hear that WebGPU accepted it. */
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  /** @internal Copies an output into a buffer of the application's, and waits until that is done. */
   async copyTo(buffer: GPUBuffer): Promise<void> {
     if (!(this.storage instanceof CoreStorage)) throw new TypeError("only an output can be copied on the GPU");
     await this.storage.copyTo(buffer);

@@ -1,3 +1,4 @@
+import type { Pace } from "./gpu/nudger.js";
 import { Table } from "./table.js";
 
 export interface Awaited {
@@ -5,6 +6,8 @@ export interface Awaited {
   readonly settled: Promise<unknown>;
   /** Whether what the core does next rests on the GPU's work so far. */
   readonly needsGpu: boolean;
+  /** Given where whoever waits should nudge the GPU. */
+  readonly pace?: Pace | undefined;
 }
 
 interface Ticket extends Awaited {
@@ -20,9 +23,10 @@ export class Tickets {
     return this.#tickets.get(ticket);
   }
 
-  issue<T>(work: Promise<T>, deliver?: (result: T) => void, needsGpu = true): number {
+  issue<T>(work: Promise<T>, deliver?: (result: T) => void, needsGpu = true, pace?: Pace): number {
     const ticket: Ticket = {
       needsGpu,
+      pace,
       settled: work.then(
         (result) => (ticket.deliver = () => deliver?.(result)),
         (error: unknown) =>

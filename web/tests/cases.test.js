@@ -43,13 +43,15 @@ test("the known faults, the CPU's routines and random graphs pass on the wasm pr
 test("ONNX's suite passes on the wasm provider", () => {
   // tests/onnx/operators/test_onnx_suite.py says what is wrong with each of these.
   const unsound = "bernoulli|training_dropout|qlinearmatmul_.*int8|dft_inverse|adam_multiple|label_encoder|gradient_of";
+  const corrected =
+    "downsample_scales_(cubic|linear)_align|maxunpool_export_with_output|attention_.*qk_matmul_(bias|softcap)";
   assertAllPass(
     1500,
     suite,
     "--provider=wasm",
     "--plain",
     "--no-host",
-    `--only=^(?!.*(${unsound}|image_decoder|/real/))`,
+    `--only=^(?!.*(${unsound}|${corrected}|image_decoder|/real/))`,
   );
 });
 

@@ -290,7 +290,7 @@ test("a load, and a run that compiles, give the page a turn whenever their time 
     port1.onmessage = () => port2.postMessage(turn++);
     const turnsUntilShader = async (action) => {
       const [start, seen] = [turn, []];
-      const note = (create, wish) => (seen.push(turn - start), create(wish));
+      const note = (create, wish) => (wish.code.includes("sizes") && seen.push(turn - start), create(wish));
       await replacing(GPUDevice.prototype, "createShaderModule", note, action);
       return seen[0];
     };

@@ -19,7 +19,10 @@ ort.InferenceSession.prototype.release = function () {
 const [root] = process.argv.slice(2);
 const results = {};
 for (const layout of await (await fetch(`${root}/cases.json`)).json()) {
-  results[layout.folder] = { fault: await faultOf(ort, `${root}/${layout.folder}`, layout, {}), ...used };
+  results[layout.folder] = {
+    fault: await faultOf(ort, `${root}/${layout.folder}`, layout, { executionProviders: ["webgpu"] }),
+    ...used,
+  };
 }
 console.log(JSON.stringify(results));
 (await ort.env.webgpu.device).destroy();

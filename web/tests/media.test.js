@@ -148,7 +148,7 @@ test("passes on each image option, and reads an output as float32 or pixels", as
 
 test("draws an output as an image, or as a frame's alpha, and reads nothing back", async () => {
   const { fused, plain, masked, kernels, reads } = await inPage(
-    async ({ kiln, load, floats, picture, shown, replacing }) => {
+    async ({ kiln, load, floats, picture, shown, countingReads }) => {
       const x = picture([
         [255, 0, 0, 255],
         [0, 255, 0, 255],
@@ -158,15 +158,13 @@ test("draws an output as an image, or as a frame's alpha, and reads nothing back
       const session = await load("picture", { images: { x: {}, y: { order: "bgr" } } });
       const canvas = new OffscreenCanvas(1, 1);
       const drawn = async (...what) => (await kiln.draw(canvas, ...what), shown(canvas));
-      let reads = 0;
-      const count = (real, ...args) => (reads++, real(...args));
-      return replacing(GPUBuffer.prototype, "mapAsync", count, async () => ({
+      const { result, reads } = await countingReads(async () => ({
         fused: await drawn((await session.run({ x })).y),
         plain: await drawn(floats([0, 1, 0.2, 0.4, 0.6, 0.8], [3, 2, 1])),
         masked: await drawn(x, { alpha: floats([0.2, 1], [1, 1, 1, 2]) }),
         kernels: session.report().kernels.length,
-        reads,
       }));
+      return { ...result, reads };
     },
   );
   assert.deepEqual(fused, [0, 0, 255, 255, 0, 255, 0, 255, 255, 0, 0, 255, 0, 255, 255, 255]);
@@ -238,22 +236,20 @@ test("keeps state as ONNX Runtime's CPU does, while frames overlap and their siz
 });
 
 test("mats VideoFrames onto a canvas, and reads nothing back", async () => {
-  const { reads, pixel } = await inPage(async ({ kiln, load, floats, shown, replacing }) => {
+  const { reads, pixel } = await inPage(async ({ kiln, load, floats, shown, countingReads }) => {
     const state = { r1o: "r1i", r2o: "r2i", r3o: "r3i", r4o: "r4i" };
     const session = await load("matting", { images: { src: {} }, state });
     const canvas = new OffscreenCanvas(1, 1);
     const layout = { format: "RGBA", codedWidth: 64, codedHeight: 64, timestamp: 0 };
-    let reads = 0;
-    const count = (map, mode, ...range) => ((reads += mode === GPUMapMode.READ), map(mode, ...range));
-    return replacing(GPUBuffer.prototype, "mapAsync", count, async () => {
+    const { reads } = await countingReads(async () => {
       for (let i = 0; i < 5; i++) {
         const src = new VideoFrame(new Uint8Array(64 * 64 * 4).fill(255), layout);
         const { pha } = await session.run({ src, downsample_ratio: floats([0.25]) });
         await kiln.draw(canvas, src, { alpha: pha });
         src.close();
       }
-      return { reads, pixel: shown(canvas).slice(0, 4) };
     });
+    return { reads, pixel: shown(canvas).slice(0, 4) };
   });
   // On white the state is 2 - 2^-4 after five frames, and alpha the sigmoid of half of that.
   assert.deepEqual({ reads, pixel }, { reads: 0, pixel: [255, 255, 255, 185] });

@@ -9,10 +9,10 @@ test("a cache grows in place, and its tensors stay values", async () => {
     const session = await load("append_to_rows");
     const append = async (past, value) => (await session.run({ past, x: floats([value, -value], [2, 1]) })).present;
     let past = floats([], [2, 0]);
-    for (const value of [1, 2, 3]) past = await append(past, value);
+    for (const value of [1, 2, 3]) await (past = await append(past, value)).finished();
     const short = past;
     const counts = await counting(async () => {
-      for (let value = 4; value <= 20; value++) past = await append(past, value);
+      for (let value = 4; value <= 20; value++) await (past = await append(past, value)).finished();
     });
     const [left, right] = [await append(past, 21), await append(past, 22)];
     const exposed = await readFloats(await kiln.defaultDevice(), left.gpuBuffer, 42);
@@ -42,15 +42,13 @@ test("an input and an output may be larger than any buffer", async () => {
 });
 
 test("a text encoder, four guided steps and a decoder read back only the image", async () => {
-  const results = await inPage(async ({ kiln, load, floats, replacing }) => {
+  const results = await inPage(async ({ kiln, load, floats, countingReads }) => {
     const { prompts, sigmas, noise, image } = await (await fetch("/models/diffusion.json")).json();
     const results = [];
     for (const form of ["plain", "optimised", "fused"]) {
       const names = ["text_encoder", "guided_step", "decoder"];
       const [encoder, step, decoder] = await Promise.all(names.map((name) => load(`${name}_${form}`)));
-      let reads = 0;
-      const count = (map, mode, ...range) => ((reads += mode === GPUMapMode.READ), map(mode, ...range));
-      const pixels = await replacing(GPUBuffer.prototype, "mapAsync", count, async () => {
+      const { result: pixels, reads } = await countingReads(async () => {
         const context = (await encoder.run({ ids: new kiln.Tensor("int32", Int32Array.from(prompts), [2, 5]) })).y;
         let latent = floats(noise, [1, 4, 8, 8]);
         for (let i = 0; i < 4; i++) {

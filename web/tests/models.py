@@ -27,6 +27,19 @@ GRAPHS = {
     "recurrent": "(float[4] x, float[4] state) => (float[4] next) { [root] r = Sqrt(state) next = Add(r, x) }",
     "loop": '(float[2] x, int64 count) => (float[2] y) { y = Loop(count, "", x)'
     "<body = b (int64 i, bool go, float[2] v) => (bool go, float[2] w) { w = Neg(v) }> }",
+    "lookup": "(int64[n] i) => (float[n] y) <float[3] table = {10, 20, 30}> { [lookup] y = Gather(table, i) }",
+    "tally": "(int64[1] i, float[1] state) => (float[1] next, float[1] total) <float[3] table = {10, 20, 30}>"
+    "{ [lookup] y = Gather(table, i) next = Add(state, y) total = Relu(next) }",
+    "heavy": "(float[n, 1] x, float[m] steps) => (float[n, 1] y) <int64[1] axis = {1}>"
+    "{ sums = Add(x, steps) y = ReduceMax(sums, axis) }",
+    "random": "(float[4] x) => (float[4] y, float[4] seeded)"
+    "{ y = RandomNormalLike(x) seeded = RandomNormalLike<seed = 1.0>(x) }",
+    "spread": "(float[1] x) => (float[1] small, float[2000000] large) <int64[1] size = {2000000}>"
+    "{ small = Neg(x) large = Expand(small, size) }",
+    "deep": "(float[4, 4] x) => (float[4, 4] y) { v0 = Identity(x) "
+    + "".join(f"v{i + 1} = MatMul(v{i}, x) " for i in range(30))
+    + "y = Identity(v30) }",
+    "grow": "(float[n] x) => (float[n] y) { [grow] y = Exp(x) }",
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
 }

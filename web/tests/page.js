@@ -5,7 +5,9 @@ import * as ort from "/kiln/ort.js";
 export { kiln, ort };
 
 export const load = (name, options) => kiln.Session.load(`/models/${name}.onnx`, options);
-export const create = (name, options) => ort.InferenceSession.create(`/models/${name}.onnx`, options);
+// With no provider named, the CPU back end would take the software adapter's place.
+export const create = (name, options) =>
+  ort.InferenceSession.create(`/models/${name}.onnx`, { executionProviders: ["webgpu", "wasm"], ...options });
 export const bytes = async (file) => new Uint8Array(await (await fetch(`/models/${file}`)).arrayBuffer());
 export const floats = (values, shape) => new kiln.Tensor("float32", Float32Array.from(values), shape);
 export const ramp = (length, start = 0) => new Float32Array(length).map((_, i) => start + i);
@@ -66,6 +68,49 @@ export async function counting(action) {
   }
   await action();
   return counts;
+}
+
+/** What `action` gives, and how often it reads back more than the receipt of a submit. */
+export async function countingReads(action) {
+  let reads = 0;
+  const count = function (map, mode, ...range) {
+    reads += mode === GPUMapMode.READ && this.size > 256;
+    return map(mode, ...range);
+  };
+  return { result: await replacing(GPUBuffer.prototype, "mapAsync", count, action), reads };
+}
+
+/** Runs `action` with its submit number `which` replaced by an empty one, as a GPU might. */
+export function dropping(which, action) {
+  let submits = 0;
+  const submit = (real, commands) => real(commands.length > 0 && submits++ === which ? [] : commands);
+  return replacing(GPUQueue.prototype, "submit", submit, action);
+}
+
+/** From now on, the returned function gives the bytes in buffers and textures that are made and not destroyed. */
+export function watchMemory() {
+  const live = new Map();
+  for (const [make, { prototype }] of [
+    ["createBuffer", GPUBuffer],
+    ["createTexture", GPUTexture],
+  ]) {
+    const [create, destroy] = [GPUDevice.prototype[make], prototype.destroy];
+    GPUDevice.prototype[make] = function (descriptor) {
+      const made = create.call(this, descriptor);
+      live.set(made, made.size ?? 4 * made.width * made.height);
+      return made;
+    };
+    prototype.destroy = function () {
+      live.delete(this);
+      destroy.call(this);
+    };
+  }
+  return () => [...live.values()].reduce((sum, size) => sum + size, 0);
+}
+
+/** Waits until the condition holds. The test's own time limit ends a wait in vain. */
+export async function until(condition) {
+  while (!condition()) await new Promise((resolve) => setTimeout(resolve, 50));
 }
 
 /** An image from rows of RGBA pixels. */

@@ -17,6 +17,7 @@ class BrowserDevice final : public host::Device {
  public:
   explicit BrowserDevice(host::DeviceInfo info) : info_(std::move(info)) {}
   const host::DeviceInfo& info() const override { return info_; }
+  double now() override { return js::now(); }
 
   BufferId create_buffer(std::int64_t size, host::Usage usage) override {
     return js::create_buffer(static_cast<double>(size), usage == host::Usage::Uniform);
@@ -51,6 +52,7 @@ class BrowserDevice final : public host::Device {
 
   std::optional<Ticket> await_write(BufferId buffer) override { return if_issued(js::await_write(buffer)); }
   std::optional<Ticket> await_turn() override { return if_issued(js::await_turn()); }
+  std::optional<Ticket> await_cpu(int threads) override { return js::await_cpu(threads); }
   Ticket await_pipelines() override { return js::await_pipelines(); }
   Ticket await_work() override { return js::await_work(); }
   Ticket read(BufferId buffer, std::span<std::byte> into) override {

@@ -59,6 +59,16 @@ KILN_EXPORT(addTrialState) void kiln_add_trial_state(std::size_t size) {
   });
 }
 
+/// The job has no task where the trial leaves sizes to be made up, so that the session's runs are to be verified
+/// instead.
+KILN_EXPORT(startVerifyAtLoad) Job* kiln_start_verify_at_load(const Session* session) {
+  return guarded([&] {
+    if (host::verifies_at_load(*session, trial)) return job_of(host::start_verify, *session);
+    trial = {};
+    return started([](Job& /*job*/) {});
+  });
+}
+
 KILN_EXPORT(startVerify) Job* kiln_start_verify(const Session* session) {
   return guarded([&] { return job_of(host::start_verify, *session); });
 }
@@ -77,7 +87,7 @@ Job* kiln_start_benchmark(const Session* session, bool check, double device_ms, 
 
 KILN_EXPORT(takeCheck) void kiln_take_check(Job* job) {
   guarded([&] {
-    const std::string json = job->check->take();
+    const std::string json = job->check ? job->check->take() : "null";
     js::reply(json.data(), json.size());
   });
 }

@@ -98,7 +98,9 @@ KILN_EXPORT(describeImage) void kiln_describe_image(std::size_t name_size) {
   });
 }
 
-KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_host, Backend backend, int threads) {
+/// A negative seed asks for one from the system.
+KILN_EXPORT(startLoad)
+Job* kiln_start_load(js::SourceId model_id, bool allow_host, Backend backend, int threads, double seed) {
   return guarded([&] {
     const auto model = std::make_shared<BrowserSource>(model_id);
     SessionOptions options{.backend = backend,
@@ -106,7 +108,8 @@ KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_ho
                            .dimensions = std::exchange(dimensions, {}),
                            .allow_host = allow_host,
                            .images = std::exchange(images, {}),
-                           .threads = threads};
+                           .threads = threads,
+                           .seed = seed >= 0 ? std::optional(static_cast<std::uint32_t>(seed)) : std::nullopt};
     options.external_data = [model](const std::string& location) {
       return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
     };
@@ -114,14 +117,19 @@ KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId model_id, bool allow_ho
   });
 }
 
-/// The scratch area holds the input tensors.
-KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t count) {
+/// The scratch area holds the input tensors, and after them the positions of the outputs, unless all are wanted.
+KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t count, std::size_t wanted) {
   return guarded([&] {
+    const auto* words = scratch_for<std::uintptr_t>(count + wanted);
     std::vector<Tensor> inputs;
     inputs.reserve(count);
     for (const Tensor* input : std::span(scratch_for<const Tensor*>(count), count)) inputs.push_back(*input);
-    return started(
-        [session = *session, inputs = std::move(inputs)](Job& job) { job.run = host::start_run(session, inputs); });
+    const std::vector<int> outputs(words + count, words + count + wanted);
+    return started([session = *session, inputs = std::move(inputs), outputs](Job& job) {
+      job.session = session;
+      job.compilations = host::compilations_of(session);
+      job.run = host::start_run(session, inputs, outputs);
+    });
   });
 }
 
@@ -129,7 +137,9 @@ KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t co
 KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
   return guarded([&] {
     if (job->check) return job->check->advance().value_or(host::Ticket{});
-    return (job->load ? job->load->advance() : job->run->advance()).value_or(host::Ticket{});
+    if (job->status) return job->status->advance().value_or(host::Ticket{});
+    if (job->load) return job->load->advance().value_or(host::Ticket{});
+    return job->run ? job->run->advance().value_or(host::Ticket{}) : host::Ticket{};
   });
 }
 
@@ -143,6 +153,43 @@ KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {
 
 KILN_EXPORT(closeFiles) void kiln_close_files(const Session* session) {
   guarded([&] { host::close_files(*session); });
+}
+
+/// Puts the session that host::guard gives in this one's place. The scratch area holds the fallbacks. A negative
+/// tolerance asks for the default.
+KILN_EXPORT(guard)
+void kiln_guard(Session* session, std::size_t fallbacks, int threads, bool verifies, double tolerance) {
+  guarded([&] {
+    SessionOptions options{.threads = threads};
+    for (const int backend : std::span(scratch_for<int>(fallbacks), fallbacks)) {
+      options.fallbacks.push_back(static_cast<Backend>(backend));
+    }
+    if (verifies) options.verify = Trial{.tolerance = tolerance >= 0 ? std::optional(tolerance) : std::nullopt};
+    cpu_device();  // so that a fallback shares the one that lasts
+    *session = host::guard(*session, options);
+  });
+}
+
+KILN_EXPORT(backendOf) Backend kiln_backend_of(const Job* run) { return host::backend_of(*run->session); }
+KILN_EXPORT(hasCompiled) bool kiln_has_compiled(const Job* run) {
+  return host::compilations_of(*run->session) != run->compilations;
+}
+KILN_EXPORT(forgetSizes) void kiln_forget_sizes(const Session* session) { host::forget_sizes(*session); }
+
+/// Whether idle buffers are left.
+KILN_EXPORT(sweep) bool kiln_sweep() {
+  return guarded([] {
+    const bool has_cpu_buffers = host::sweep(cpu_device());
+    return host::sweep(*device) || has_cpu_buffers;
+  });
+}
+
+/// Null where the tensor has no status to read.
+KILN_EXPORT(startStatus) Job* kiln_start_status(const Tensor* tensor) {
+  return guarded([&] {
+    std::unique_ptr<host::Task<bool>> status = host::start_status(*tensor);
+    return status ? new Job{.status = std::move(status)} : nullptr;
+  });
 }
 
 /// For each output: its pointer, type, whether it is on the GPU, rank and sizes.
@@ -198,10 +245,7 @@ KILN_EXPORT(cpuBufferOf) host::BufferId kiln_cpu_buffer_of(const Tensor* tensor)
   return guarded([&] { return host::buffer_of(cpu_device(), *tensor); });
 }
 
-/// Only for a tensor on the host.
-KILN_EXPORT(dataOf) const std::byte* kiln_data_of(const Tensor* tensor) {
-  return guarded([&] { return tensor->data().data(); });
-}
+KILN_EXPORT(dataOf) const std::byte* kiln_data_of(const Tensor* tensor) { return host::data_of(*tensor); }
 
 KILN_EXPORT(dropJob) void kiln_drop_job(Job* job) { delete job; }
 KILN_EXPORT(dropSession) void kiln_drop_session(Session* session) { delete session; }

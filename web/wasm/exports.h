@@ -14,13 +14,17 @@
 
 namespace kiln::web {
 
-/// A load, a run or a check under way. A check gives JSON.
+/// A load, a run, the reading of its status, or a check under way. A check gives JSON.
 struct Job {
   std::unique_ptr<host::Task<Session>> load;
   std::unique_ptr<host::Task<std::vector<Tensor>>> run;
+  std::unique_ptr<host::Task<bool>> status;
   std::unique_ptr<host::Task<std::string>> check;
   /// Makes its task, anew after the core has missed bytes that the host had to fetch.
   std::function<void(Job&)> start;
+  /// Of a run, which may outlast the host's own handle; and how many plans it had compiled before the run.
+  std::optional<Session> session;
+  int compilations = 0;
 };
 
 Job* started(std::function<void(Job&)> start);

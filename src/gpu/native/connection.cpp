@@ -121,11 +121,27 @@ BufferHandle Connection::create_buffer(int64_t size, WGPUBufferUsage usage, bool
   return buffer;
 }
 
-WGPUSubmissionIndex Connection::submit(const EncoderHandle& encoder) {
+WGPUSubmissionIndex Connection::submit(const EncoderHandle& encoder, FunctionRef<void(WGPUComputePassEncoder)> encode,
+                                       WGPUBuffer receipt) {
+  if (!counter_) counter_.emplace(*this);
+  {
+    const PassHandle pass(call(wgpuCommandEncoderBeginComputePass, encoder.get(), nullptr));
+    encode(pass.get());
+    counter_->count(pass.get());
+    call(wgpuComputePassEncoderEnd, pass.get());
+  }
+  if (receipt) call(wgpuCommandEncoderCopyBufferToBuffer, encoder.get(), counter_->buffer(), 0, receipt, 0, 4);
   const CommandsHandle commands(call(wgpuCommandEncoderFinish, encoder.get(), nullptr));
   check("submit work to the GPU");
   WGPUCommandBuffer list = commands.get();
+  ++submits_;
   return call(wgpuQueueSubmitForIndex, queue(), 1, &list);
+}
+
+void Connection::check_receipt(uint32_t counted, uint32_t expected) {
+  if (counted != expected)
+    lose("it dropped some of the work, as a system does when it finds the GPU too slow or too busy");
+  check("read from the GPU");
 }
 
 WGPUSubmissionIndex Connection::submit_copy(WGPUBuffer from, WGPUBuffer to, int64_t to_offset, int64_t size) {

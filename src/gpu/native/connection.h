@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "gpu/native/adapter.h"
+#include "gpu/native/submit_counter.h"
 #include "kiln/device.h"
 
 namespace kiln::gpu::native {
@@ -56,7 +57,17 @@ class Connection {
 
   BufferHandle create_buffer(int64_t size, WGPUBufferUsage usage, bool mapped = false);
   EncoderHandle begin_commands() { return EncoderHandle(call(wgpuDeviceCreateCommandEncoder, device(), nullptr)); }
-  WGPUSubmissionIndex submit(const EncoderHandle& encoder);
+  /// Ends the commands with a pass, which `encode` begins and the count of submits closes. With a `receipt`, the count
+  /// is then copied there.
+  WGPUSubmissionIndex submit(const EncoderHandle& encoder, FunctionRef<void(WGPUComputePassEncoder)> encode,
+                             WGPUBuffer receipt = nullptr);
+  WGPUSubmissionIndex submit(const EncoderHandle& encoder, WGPUBuffer receipt = nullptr) {
+    return submit(encoder, [](WGPUComputePassEncoder) {}, receipt);
+  }
+  /// What a receipt of the latest submit must hold.
+  uint32_t submits() const { return submits_; }
+  /// Where it does not, work has been dropped. Nothing tells which, so that loses the device, and throws.
+  void check_receipt(uint32_t counted, uint32_t expected);
   WGPUSubmissionIndex submit_copy(WGPUBuffer from, WGPUBuffer to, int64_t to_offset, int64_t size);
 
   /// Whether the signal has come. Throws if it came as a failure.
@@ -79,6 +90,8 @@ class Connection {
   DeviceHandle device_;
   QueueHandle queue_;
   host::DeviceInfo info_;
+  std::optional<SubmitCounter> counter_;
+  uint32_t submits_ = 0;
 };
 
 }  // namespace kiln::gpu::native

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <functional>
 #include <unordered_map>
@@ -55,6 +56,9 @@ class Device final : public host::Device {
 
   bool is_lost() const { return connection_.is_lost(); }
 
+  double now() override {
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  }
   int64_t staging_bytes() const override { return staging_.bytes(); }
 
   BufferId create_buffer(int64_t size, host::Usage usage) override {
@@ -98,9 +102,7 @@ class Device final : public host::Device {
   void destroy_group(GroupId group) override { groups_.remove(group); }
 
   void submit(std::span<const Dispatch> dispatches) override {
-    const EncoderHandle encoder = connection_.begin_commands();
-    encode_pass(encoder, dispatches, nullptr);
-    connection_.submit(encoder);
+    connection_.submit(connection_.begin_commands(), [&](WGPUComputePassEncoder pass) { encode(pass, dispatches); });
   }
 
   std::optional<Ticket> submit_timed(std::span<const Dispatch> dispatches, std::span<double> nanoseconds) override {
@@ -179,16 +181,12 @@ class Device final : public host::Device {
     connection_.check("write to the GPU");
   }
 
-  void encode_pass(const EncoderHandle& encoder, std::span<const Dispatch> dispatches,
-                   const WGPUComputePassTimestampWrites* timestamps) {
-    const WGPUComputePassDescriptor descriptor{.timestampWrites = timestamps};
-    const PassHandle pass(connection_.call(wgpuCommandEncoderBeginComputePass, encoder.get(), &descriptor));
+  void encode(WGPUComputePassEncoder pass, std::span<const Dispatch> dispatches) {
     for (const Dispatch& dispatch : dispatches) {
-      wgpuComputePassEncoderSetPipeline(pass.get(), pipelines_[dispatch.pipeline].pipeline.get().get());
-      wgpuComputePassEncoderSetBindGroup(pass.get(), 0, groups_[dispatch.group].get(), 0, nullptr);
-      wgpuComputePassEncoderDispatchWorkgroups(pass.get(), dispatch.x, dispatch.y, 1);
+      wgpuComputePassEncoderSetPipeline(pass, pipelines_[dispatch.pipeline].pipeline.get().get());
+      wgpuComputePassEncoderSetBindGroup(pass, 0, groups_[dispatch.group].get(), 0, nullptr);
+      wgpuComputePassEncoderDispatchWorkgroups(pass, dispatch.x, dispatch.y, 1);
     }
-    connection_.call(wgpuComputePassEncoderEnd, pass.get());
   }
 
   /// Leaves in `results` the ticks at the start and the end of each dispatch.
@@ -201,7 +199,10 @@ class Device final : public host::Device {
       const EncoderHandle encoder = connection_.begin_commands();
       for (uint32_t i = 0; i < count; ++i) {
         const WGPUComputePassTimestampWrites timestamps{queries.get(), 2 * i, 2 * i + 1};
-        encode_pass(encoder, dispatches.subspan(first + i, 1), &timestamps);
+        const WGPUComputePassDescriptor timed{.timestampWrites = &timestamps};
+        const PassHandle pass(connection_.call(wgpuCommandEncoderBeginComputePass, encoder.get(), &timed));
+        encode(pass.get(), dispatches.subspan(first + i, 1));
+        connection_.call(wgpuComputePassEncoderEnd, pass.get());
       }
       connection_.call(wgpuCommandEncoderResolveQuerySet, encoder.get(), queries.get(), 0, 2 * count, results,
                        2 * first * sizeof(uint64_t));
@@ -210,14 +211,18 @@ class Device final : public host::Device {
   }
 
   Ticket start_read(WGPUBuffer buffer, std::span<std::byte> into, const std::function<void()>& then) {
-    const auto staged = std::make_shared<Staged>(staging_.start_read(buffer, std::ssize(into)));
+    const auto download = std::make_shared<Download>(staging_.start_read(buffer, std::ssize(into)));
     const auto poll = [=, this] {
-      if (!connection_.poll(staged->mapped)) return false;
-      staging_.finish_read(std::move(*staged), into);
+      if (!connection_.poll(download->data.mapped) || !connection_.poll(download->receipt.mapped)) return false;
+      staging_.finish_read(std::move(*download), into);
       then();
       return true;
     };
-    return add_request({poll, [=, this] { connection_.wait(staged->mapped, staged->submission); }});
+    const auto wait = [=, this] {
+      for (const Staged* staged : {&download->data, &download->receipt})
+        connection_.wait(staged->mapped, staged->submission);
+    };
+    return add_request({poll, wait});
   }
 
   Ticket add_request(Request request) {

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t kPieceBytes = 4 << 20;
 constexpr size_t kUploadBuffers = 8;
-constexpr size_t kIdleReadBuffers = 4;
+constexpr size_t kIdleReadBuffers = 8;
+constexpr int64_t kReceiptBytes = 4;
 constexpr int64_t kSmallestReadBuffer = 64 << 10;
 constexpr std::chrono::seconds kIdleTime{2};
 
@@ -97,19 +98,32 @@ void Staging::trim() {
   }
 }
 
-Staged Staging::start_read(WGPUBuffer from, int64_t size) {
+Download Staging::start_read(WGPUBuffer from, int64_t size) {
   const int64_t padded = round_up(size, 4);
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(padded)) / 4);
   const int64_t capacity =
       std::min(round_up(padded, std::max(step, kSmallestReadBuffer)), connection_.info().max_buffer_bytes);
-  Staged staged{read_buffer(capacity)};
-  staged.submission = connection_.submit_copy(from, staged.buffer.get(), 0, padded);
-  connection_.call(wgpuBufferMapAsync, staged.buffer.get(), WGPUMapMode_Read, 0, padded, staged.mapped.on_map());
+  Download download{{read_buffer(capacity)}, {read_buffer(kReceiptBytes)}};
+  auto& [data, receipt, submits] = download;
+  const EncoderHandle encoder = connection_.begin_commands();
+  connection_.call(wgpuCommandEncoderCopyBufferToBuffer, encoder.get(), from, 0, data.buffer.get(), 0, padded);
+  data.submission = receipt.submission = connection_.submit(encoder, receipt.buffer.get());
+  submits = connection_.submits();
+  connection_.call(wgpuBufferMapAsync, data.buffer.get(), WGPUMapMode_Read, 0, padded, data.mapped.on_map());
+  connection_.call(wgpuBufferMapAsync, receipt.buffer.get(), WGPUMapMode_Read, 0, kReceiptBytes,
+                   receipt.mapped.on_map());
   connection_.check("read from the GPU");
-  return staged;
+  return download;
 }
 
-void Staging::finish_read(Staged staged, std::span<std::byte> into) {
+void Staging::finish_read(Download download, std::span<std::byte> into) {
+  uint32_t counted = 0;
+  copy_out(std::move(download.receipt), std::as_writable_bytes(std::span(&counted, 1)));
+  connection_.check_receipt(counted, download.submits);
+  copy_out(std::move(download.data), into);
+}
+
+void Staging::copy_out(Staged staged, std::span<std::byte> into) {
   const void* const bytes =
       connection_.call(wgpuBufferGetConstMappedRange, staged.buffer.get(), 0, round_up(std::ssize(into), 4));
   std::memcpy(into.data(), bytes, into.size());

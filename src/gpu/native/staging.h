@@ -18,6 +18,13 @@ struct Staged {
   std::chrono::steady_clock::time_point last_used;
 };
 
+/// A buffer's bytes, and the count of submits that proves them to be fresh.
+struct Download {
+  Staged data;
+  Staged receipt;
+  uint32_t submits = 0;
+};
+
 /// Transfers through mapped buffers, which are reused: making one costs more than filling it. A thread frees
 /// those that have not been used for a while.
 class Staging {
@@ -33,14 +40,15 @@ class Staging {
   /// `fill` gives the data piece by piece. It blocks while all upload buffers are in flight.
   void upload(WGPUBuffer to, int64_t size, FunctionRef<void(int64_t offset, std::span<std::byte> piece)> fill);
 
-  Staged start_read(WGPUBuffer from, int64_t size);
-  /// Once `staged` is mapped.
-  void finish_read(Staged staged, std::span<std::byte> into);
+  Download start_read(WGPUBuffer from, int64_t size);
+  /// Once both of its buffers are mapped.
+  void finish_read(Download download, std::span<std::byte> into);
   int64_t bytes() const;
 
  private:
   BufferHandle mapped_upload_buffer();
   BufferHandle read_buffer(int64_t capacity);
+  void copy_out(Staged staged, std::span<std::byte> into);
   void keep(std::deque<Staged>& pool, Staged staged);
   void trim();
 

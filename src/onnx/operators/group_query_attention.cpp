@@ -26,7 +26,7 @@ class Timeline {
     appends_ = symbols.equal(total_, cached_ + tokens_) &&
                (is_prompt_ || (cached_->has_symbol && node.is_filled_with(node.input(5), total_ - 1)));
     const Expr shortest = is_prompt_ ? 0 : tokens_;
-    node.check_range(node.input(5), "seqlens_k", shortest - 1, total_ - 1);
+    if (is_prompt_ || !appends_) node.check_range(node.input(5), "seqlens_k", shortest - 1, total_ - 1);
   }
 
   const Expr& total() const { return total_; }

@@ -14,10 +14,15 @@ Expr mix(Expr bits) {
   return bits ^ (bits >> 16);
 }
 
+/// As in ONNX Runtime, a node's own seed starts a sequence that goes on from run to run.
 Expr seed_of(const Node& node) {
-  if (!node.has_attr("seed")) return node.run_seed();
-  if (node.op_type() == "Dropout") return cast(Type::U32, node.int_attr("seed"));
-  return cast(Type::U32, std::bit_cast<uint32_t>(static_cast<float>(node.float_attr("seed"))));
+  Node::Draw draw = node.draw();
+  if (node.has_attr("seed")) {
+    draw.seed = node.op_type() == "Dropout"
+                    ? cast(Type::U32, node.int_attr("seed"))
+                    : cast(Type::U32, std::bit_cast<uint32_t>(static_cast<float>(node.float_attr("seed"))));
+  }
+  return mix(mix(mix(draw.seed) + draw.run) + draw.laps);
 }
 
 /// An F32 in [0, 1). Different streams are independent.
@@ -95,7 +100,7 @@ Tensors dropout(const Node& node) {
 }
 
 constexpr std::string_view kOwnValues =
-    "The values differ from other runtimes'. A seed gives the same ones on each run.";
+    "The values differ from other runtimes'. A `seed` starts a sequence that goes on from run to run.";
 
 constexpr Operator kOperators[] = {
     {"Bernoulli", op<bernoulli>, kOwnValues},

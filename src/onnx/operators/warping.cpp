@@ -142,6 +142,8 @@ Tensor max_roi_pool(const Node& node) {
   const Expr count = input_like(node, 1, x, 2).dim(0);
   const Tensor regions = shaped_input(node, 1, Types::Any, {count, 5});
   const Ints bins = sizes_attr(node, "pooled_shape", 2, 1);
+  const Tensor images = node.graph().map(DType::Int64, {count}, [&](const Index& at) { return regions({at[0], 0}); });
+  node.check_range(images, "batch indices", 0, x.dim(0) - 1);
   const auto bin_of = [&](const Index& at, int axis) {
     const auto edge = [&](int corner) {
       const Expr scaled = regions({at[0], corner * 2 + 2 - axis}) * node.float_attr("spatial_scale", 1);
@@ -154,7 +156,7 @@ Tensor max_roi_pool(const Node& node) {
   const auto term = [&](const Index& at, const Index& pixel) {
     const auto [top, bottom] = bin_of(at, 0);
     const auto [left, right] = bin_of(at, 1);
-    const Expr value = x({safe_position(regions({at[0], 0}), x.dim(0)), at[1], pixel[0], pixel[1]});
+    const Expr value = x({safe_position(images({at[0]}), x.dim(0)), at[1], pixel[0], pixel[1]});
     return select(pixel[0] >= top && pixel[0] < bottom && pixel[1] >= left && pixel[1] < right, value,
                   select(top < bottom && left < right, cast(x.type(), -kInfinity), 0));
   };

@@ -24,7 +24,11 @@ std::string fingerprint_of(const Report& report) {
 }  // namespace
 
 Benchmarking::Benchmarking(const Session& session, Trial trial, bool check, Benchmark::Times loading, host::Clock now)
-    : session_(session), judge_(*this, session), feed_(session, std::move(trial)), times_(loading), now_(now) {
+    : session_(session),
+      judge_(*this, session, Access::state(session).program()),
+      feed_(session, std::move(trial)),
+      times_(loading),
+      now_(now) {
   times_.runs = feed_.trial().runs.value_or(kTimedRuns);
   const int last = kUnsteadyRuns + times_.runs - 1;
   const bool checks = check && Access::state(session).device;

@@ -78,14 +78,14 @@ std::string cause_of(const Verification::Divergence& divergence) {
   }
 }
 
-void compare_frame(const Session& session, int frame, const Tensors& expected, const Tensors& actual,
+void compare_frame(const onnx::Program& program, int frame, const Tensors& expected, const Tensors& actual,
                    Verification& verification) {
   verification.outputs.resize(actual.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     Verification::Output& output = verification.outputs[i];
     const double error = error_of(expected[i], actual[i]);
     if (verification.frames == 0 || error > output.error) {
-      output.name = session.outputs()[i].name;
+      output.name = program.outputs[i].name;
       output.type = type_of(actual[i]);
       output.frame = frame;
       output.error = error;
@@ -129,7 +129,7 @@ void Judge::check(const Trial& trial, int frame, const Tensors& inputs, const Te
   const double usual = holds_narrow_results(session_) ? kNarrowTolerance : kTolerance;
   const double tolerance = verification.tolerance = std::max(verification.tolerance, trial.tolerance.value_or(usual));
   const auto record = [=, this, &verification](const Tensors& expected) {
-    compare_frame(session_, frame + 1, expected, actual, verification);
+    compare_frame(program_, frame + 1, expected, actual, verification);
   };
   if (Access::state(session_).backend() == Backend::Cpu) return run_on(Backend::Reference, inputs, frame, record);
   run_on(Backend::Cpu, inputs, frame, [=, this](const Tensors& quick) {
@@ -142,8 +142,7 @@ void Judge::check(const Trial& trial, int frame, const Tensors& inputs, const Te
 }
 
 void Judge::run_on(Backend backend, const Tensors& inputs, int frame, const Script::Receiver& done) {
-  if (!sessions_.contains(backend))
-    sessions_.emplace(backend, cpu_session(Access::state(session_).tracer.program(), backend));
+  if (!sessions_.contains(backend)) sessions_.emplace(backend, cpu_session(program_, backend));
   script_.run_and_read(sessions_.at(backend), inputs, frame, done);
 }
 

@@ -13,7 +13,9 @@ Session cpu_session(onnx::Program program, Backend backend);
 /// that is itself on the CPU is compared with the reference alone.
 class Judge {
  public:
-  Judge(Script& script, Session session) : script_(script), session_(std::move(session)) {}
+  /// `program` is the session's, with the outputs that its runs give.
+  Judge(Script& script, Session session, onnx::Program program)
+      : script_(script), session_(std::move(session)), program_(std::move(program)) {}
 
   /// Adds a run to the verification. It had `frame`, counted from 0, as its seed.
   void check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual, Verification& verification);
@@ -25,6 +27,7 @@ class Judge {
 
   Script& script_;
   Session session_;
+  onnx::Program program_;
   std::map<Backend, Session> sessions_;
   Backend trusted_ = Backend::Reference;
 };

@@ -36,11 +36,6 @@ onnx::OperatorFn operator_for(View view) {
   return view == View::Widened ? onnx::op<widened> : onnx::op<plain>;
 }
 
-/// Its instructions point into the original's model.
-struct CutCode : onnx::Code {
-  std::shared_ptr<const onnx::Code> original;
-};
-
 }  // namespace
 
 std::vector<Stretch> stretches_of(const onnx::Code& code) {
@@ -78,10 +73,7 @@ std::vector<Stretch> stretches_of(const onnx::Code& code) {
 }
 
 onnx::Program probe(const onnx::Program& program, int end, const std::vector<int>& values, View view) {
-  const auto code = std::make_shared<CutCode>();
-  code->original = program.code;
-  code->instructions.assign(program.code->instructions.begin(), program.code->instructions.begin() + end);
-  for (const onnx::ValueFacts& value : program.code->values) code->values.push_back({.weight = value.weight});
+  const std::shared_ptr<onnx::Code> code = onnx::derive(program.code, end);
   const auto new_value = [&] {
     code->values.emplace_back();
     return static_cast<int>(code->values.size()) - 1;

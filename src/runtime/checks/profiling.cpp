@@ -112,7 +112,8 @@ void Profiling::time_transfer(const std::string& name, const Tensor& tensor, boo
 }
 
 void Profiling::time_kernels(int run) {
-  const auto running = std::make_shared<Running>(session_, feed_.inputs(run), /*timed=*/true);
+  const auto running =
+      std::make_shared<Running>(session_, feed_.inputs(run), RunSettings{.draw = Draw{}, .is_timed = true});
   finish_job(running, [=, this] {
     feed_.take_state(running->take_outputs());
     const std::vector<double> nanoseconds = running->take_times();

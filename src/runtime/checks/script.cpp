@@ -18,22 +18,29 @@ void Script::finish_job(const std::shared_ptr<Job>& job, const Step& done) {
   then(done);
 }
 
-void Script::run(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done) {
-  const auto running = std::make_shared<Running>(session, inputs);
-  running->set_seed(seed);
+void Script::run(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done,
+                 const OutputChoice& outputs) {
+  const auto running =
+      std::make_shared<Running>(session, inputs, RunSettings{.outputs = outputs, .draw = Draw{seed, seed}});
   finish_job(running, [running, done] { done(running->take_outputs()); });
 }
 
 void Script::read(const Tensors& tensors, const Receiver& done) {
   then([=, this] {
     Tensors copies;
+    Status status;
     for (const Tensor& tensor : tensors) {
+      status.inherit(status_of(tensor));
       onnx::LiveTensor copy = live_of(tensor);
       read_back(waits, copy);
       copy.storage.reset();
       copies.push_back(Access::make<Tensor>(std::move(copy)));
     }
-    then([copies, done] { done(copies); });
+    status.start_reading(waits);
+    then([copies, status, done]() mutable {
+      status.check();
+      done(copies);
+    });
   });
 }
 

@@ -21,7 +21,8 @@ class Script : public Job {
   void repeat(const std::function<bool(int)>& goes_on, const std::function<void(int)>& body, int from = 0);
   void finish_job(const std::shared_ptr<Job>& job, const Step& done);
   /// The outputs may still be on their way.
-  void run(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done);
+  void run(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done,
+           const std::vector<int>& outputs = {});
   /// Gives copies on the host alone, and leaves the tensors as they are.
   void read(const Tensors& tensors, const Receiver& done);
   void run_and_read(const Session& session, const Tensors& inputs, uint32_t seed, const Receiver& done);

@@ -17,10 +17,11 @@ constexpr int kOverflowReach = 4;
 
 }  // namespace
 
-Verifying::Verifying(const Session& session, Trial trial)
+Verifying::Verifying(const Session& session, Trial trial, OutputChoice outputs)
     : session_(session),
-      program_(Access::state(session).tracer.program()),
-      judge_(*this, session),
+      outputs_(std::move(outputs)),
+      program_(Access::state(session).plans_for(outputs_)->tracer.program()),
+      judge_(*this, session, program_),
       feed_(session, std::move(trial)) {
   require(Access::state(session).device.has_value(), "only the GPU and CPU back ends can be verified");
   const int frames = feed_.trial().runs.value_or(std::max(kFrames, static_cast<int>(feed_.trial().frames.size())));
@@ -41,10 +42,14 @@ void Verifying::check_frame(int frame) {
   const Tensors inputs = frames_.emplace_back(feed_.inputs(frame));
   // The CPU gets the state as it was before a faulty run can have changed it.
   read(inputs, [=, this](const Tensors& copies) {
-    run(session_, inputs, frame, [=, this](const Tensors& outputs) {
-      feed_.take_state(outputs);
-      read(outputs, [=, this](const Tensors& actual) { judge_.check(feed_.trial(), frame, copies, actual, result_); });
-    });
+    run(
+        session_, inputs, frame,
+        [=, this](const Tensors& outputs) {
+          feed_.take_state(outputs);
+          read(outputs,
+               [=, this](const Tensors& actual) { judge_.check(feed_.trial(), frame, copies, actual, result_); });
+        },
+        outputs_);
   });
 }
 

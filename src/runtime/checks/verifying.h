@@ -10,7 +10,8 @@ namespace kiln::runtime {
 /// not build up. After a mismatch, it bisects the model: each probe is fused and laid out like the whole up to its end.
 class Verifying final : public Script {
  public:
-  Verifying(const Session& session, Trial trial);
+  /// A trial with state needs all outputs.
+  Verifying(const Session& session, Trial trial, std::vector<int> outputs = {});
 
   Verification take() { return std::move(result_); }
 
@@ -25,6 +26,7 @@ class Verifying final : public Script {
   void blame(const Stretch& stretch, Verification::Cause cause);
 
   Session session_;
+  std::vector<int> outputs_;
   onnx::Program program_;
   Judge judge_;
   Feed feed_;

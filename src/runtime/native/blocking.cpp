@@ -5,10 +5,12 @@
 #include "base/error.h"
 #include "gpu/native/open.h"
 #include "kiln/host.h"
+#include "runtime/guard.h"
 #include "runtime/loading.h"
 #include "runtime/memory_source.h"
 #include "runtime/native/files.h"
-#include "runtime/running.h"
+#include "runtime/native/sweeper.h"
+#include "runtime/signature.h"
 
 namespace kiln {
 namespace {
@@ -36,7 +38,7 @@ Session load_on_backend(std::shared_ptr<const Source> model, SessionOptions opti
 
 Session load_verified(const std::shared_ptr<const Source>& model, const SessionOptions& options) {
   Session session = load_on_backend(model, options);
-  if (options.verify && options.backend != Backend::Reference) {
+  if (options.verify && host::verifies_at_load(session, *options.verify)) {
     const Verification verification = session.verify(*options.verify);
     require(verification.passed, "the model failed verification: ", verification.summary);
   }
@@ -44,13 +46,7 @@ Session load_verified(const std::shared_ptr<const Source>& model, const SessionO
   return session;
 }
 
-void warn_of(const std::vector<Report::Fallback>& failures, const SessionOptions& options) {
-  std::string message = cat("falling back to the ", name_of(options.backend), " back end");
-  for (const auto& [backend, reason] : failures) message += cat("; ", backend, ": ", reason);
-  if (options.on_warning) {
-    options.on_warning(message);
-    return;
-  }
+void warn(std::string message) {
   // A reason may hold names from the model.
   std::replace_if(message.begin(), message.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
   std::fprintf(stderr, "kiln: %s\n", message.c_str());
@@ -59,24 +55,44 @@ void warn_of(const std::vector<Report::Fallback>& failures, const SessionOptions
 Session load(const std::shared_ptr<const Source>& model, SessionOptions options) {
   std::vector<Report::Fallback> failures;
   std::optional<Session> session;
+  if (!options.on_warning) options.on_warning = warn;
   while (!session) {
     try {
       session = load_verified(model, options);
     } catch (const Error& error) {
-      if (failures.size() == options.fallbacks.size()) throw;
+      if (options.fallbacks.empty()) throw;
       failures.push_back({name_of(options.backend), error.what()});
-      options.backend = options.fallbacks[failures.size() - 1];
+      options.backend = options.fallbacks.front();
+      options.fallbacks.erase(options.fallbacks.begin());
     }
   }
-  if (!failures.empty()) warn_of(failures, options);
+  if (!failures.empty()) options.on_warning(runtime::fallback_warning(options.backend, failures));
   runtime::Access::state(*session).fallbacks = std::move(failures);
-  return *session;
+  return host::guard(*session, options);
 }
+
+/// Keeps a caller that reads no results from queueing work, and the memory for it, without bound.
+class CatchingUp final : public runtime::Job {
+ public:
+  explicit CatchingUp(const Device& device) {
+    constexpr size_t kMaxUnfinishedRuns = 4;
+    Device::State& state = runtime::Access::state(device);
+    state.backlog.emplace_back().add({state.context.device, state.context.device->await_work()});
+    if (state.backlog.size() <= kMaxUnfinishedRuns) return;
+    waits.take_over(state.backlog.front());
+    state.backlog.pop_front();
+  }
+
+ private:
+  bool step() override { return true; }
+};
 
 }  // namespace
 
 Device Device::open(const DeviceOptions& options) {
-  return host::adopt(gpu::native::open(options.default_limits), options);
+  const Device device = host::adopt(gpu::native::open(options.default_limits), options);
+  runtime::keep_swept(device);
+  return device;
 }
 
 Session::Session(std::shared_ptr<const Source> model, const SessionOptions& options) : Session(load(model, options)) {}
@@ -94,12 +110,18 @@ Session Session::from_bytes(std::vector<std::byte> model, const SessionOptions& 
 }
 
 NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options) const {
-  const auto running = make_guarded<runtime::Running>(*this, host::order_inputs(*this, inputs));
-  running->abort_when(options.is_aborted);
+  const runtime::OutputChoice choice = runtime::positions_of(outputs(), options.outputs);
+  const auto running =
+      make_guarded<runtime::GuardedRun>(*this, host::order_inputs(*this, inputs),
+                                        runtime::RunSettings{.outputs = choice, .is_aborted = options.is_aborted});
   running->finish();
+  const Session used = runtime::active(*this);
+  const State& state = runtime::Access::state(used);
+  if (state.backend() == Backend::Gpu) make_guarded<CatchingUp>(*state.device)->finish();
+  if (state.backend() == Backend::Cpu) runtime::keep_swept(*state.device);
   const std::vector<Tensor> results = running->take_outputs();
   NamedTensors named;
-  for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs()[i].name, results[i]);
+  for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs()[choice.empty() ? i : choice[i]].name, results[i]);
   return named;
 }
 

@@ -6,7 +6,7 @@
 #include "runtime/checks/benchmarking.h"
 #include "runtime/checks/profiling.h"
 #include "runtime/checks/statistics.h"
-#include "runtime/checks/verifying.h"
+#include "runtime/guard.h"
 
 namespace kiln {
 namespace {
@@ -63,9 +63,13 @@ NamedTensors read_outputs(const Session& session, const Trial& trial) {
 
 }  // namespace
 
-Verification Session::verify(const Trial& trial) const { return finished<runtime::Verifying>(*this, trial); }
+Verification Session::verify(const Trial& trial) const {
+  return finished<runtime::Verifying>(runtime::active(*this), trial);
+}
 
-Profile Session::profile(const Trial& trial) const { return finished<runtime::Profiling>(*this, trial, now); }
+Profile Session::profile(const Trial& trial) const {
+  return finished<runtime::Profiling>(runtime::active(*this), trial, now);
+}
 
 Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
   Benchmark::Times times;
@@ -79,7 +83,7 @@ Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
   if (options.preprocess) {
     times.preprocess_ms = median_ms([&] { trial.frames = {options.preprocess(session)}; }, kProcessingRuns);
   }
-  Benchmark result = finished<runtime::Benchmarking>(session, trial, options.check, times, now);
+  Benchmark result = finished<runtime::Benchmarking>(runtime::active(session), trial, options.check, times, now);
   if (options.postprocess && result.times) {
     const NamedTensors outputs = read_outputs(session, trial);
     result.times->postprocess_ms = median_ms([&] { options.postprocess(outputs); }, kProcessingRuns);

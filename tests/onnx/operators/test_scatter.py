@@ -97,7 +97,8 @@ def test_distinct_indices_are_written_directly(name, tmp_path):
     case.save(tmp_path)
     kernels = json.loads(kiln("inspect", tmp_path / "model.onnx", "--json", *case.input_flags(tmp_path)))["kernels"]
     # One copies the tensor, and one writes the updates.
-    assert sum(any(node.startswith("Scatter") for node in kernel["nodes"]) for kernel in kernels) == 2
+    names = [" ".join(kernel["nodes"]) for kernel in kernels]
+    assert sum("Scatter" in name and "IndexCheck" not in name for name in names) == 2
 
 
 test_case = check_cases(REPEATED | DISTINCT)

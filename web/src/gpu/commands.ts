@@ -1,9 +1,19 @@
-import { type Check, Verdict } from "../errors.js";
+import { about, type Check, Verdict } from "../errors.js";
+import { DroppedWork, Receipts } from "./receipts.js";
+import { roundUp } from "./shelf.js";
+
+/** How long a failed mapping waits to hear that the device is lost. */
+const LOSS_NOTICE_MS = 200;
 
 /** What became of the work in one or more calls of Commands.batch. */
 export class Batch extends Verdict {
   passes = 0;
   outOfMemory = false;
+
+  /** A load does not wait for the GPU: its batches cover WebGPU's errors, and `Commands.loading` the rest. */
+  constructor(readonly isLoading = false) {
+    super();
+  }
 }
 
 /** The first `size` bytes of a buffer, which are those of a tensor from `offset` on. */
@@ -13,27 +23,31 @@ export interface Piece {
   readonly size: number;
 }
 
-export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
-
 /** Gathers GPU commands into as few submits as their order allows, and watches for their errors without waiting. */
 export class Commands {
   /** Why the device is gone, once it is. */
   loss: Error | undefined;
   /** The size of the buffers that the core has asked for and not yet destroyed. */
   coreBytes = 0;
+  readonly receipts: Receipts;
+  /** Whether the GPU has run the submits of all loads so far. */
+  readonly loading = new Verdict();
   #batch = new Batch();
+  /** Whether the submits of the current batch have run. */
+  readonly #submits: Check[] = [];
   #encoder: GPUCommandEncoder | undefined;
   #holdsPass = false;
   readonly #copied = new Set<GPUBuffer>();
   readonly #afterSubmit: (() => void)[] = [];
 
   constructor(readonly device: GPUDevice) {
+    this.receipts = new Receipts(device);
     void device.lost.then(({ reason, message }) => {
       this.loss = new Error(`the GPU device was lost (${reason}), and its sessions must be created again: ${message}`);
     });
   }
 
-  /** Runs `work`, submits the commands that it has issued, and records their errors in `batch`. */
+  /** Runs `work`, submits the commands that it has issued, and has `batch` cover them until they are done. */
   batch<T>(batch: Batch, work: () => T): T {
     if (this.loss) throw this.loss;
     this.#batch = batch;
@@ -43,6 +57,8 @@ export class Commands {
     } finally {
       this.submit();
       batch.add(this.#popScope((error) => new Error(`WebGPU refused the work: ${error.message}`)));
+      // Last, since work that WebGPU has refused does not run either.
+      for (const submit of this.#submits.splice(0)) (batch.isLoading ? this.loading : batch).add(submit);
     }
   }
 
@@ -72,6 +88,24 @@ export class Commands {
     // A write goes straight to the queue, where it would overtake commands that are not yet submitted.
     if (this.#holdsPass || this.#copied.has(buffer)) this.submit();
     this.device.queue.writeBuffer(buffer, offset, data as Uint8Array<ArrayBuffer>);
+    // It travels with the next submit, which this batch must therefore answer for.
+    this.#open();
+  }
+
+  /** The first bytes of a buffer, if they are few enough to come back with the receipt of this submit. */
+  readSmall(buffer: GPUBuffer, size: number): Promise<ArrayBuffer> | undefined {
+    this.#copied.add(buffer);
+    const reading = this.receipts.carry(this.#open(), buffer, roundUp(size, 4));
+    return reading?.catch(async (error: unknown) => {
+      throw await this.causeOf(error);
+    });
+  }
+
+  /** Why a buffer could not be read. */
+  async causeOf(error: unknown): Promise<Error> {
+    if (error instanceof DroppedWork) return error;
+    await Promise.race([this.device.lost, new Promise((resolve) => setTimeout(resolve, LOSS_NOTICE_MS))]);
+    return this.loss ?? about("cannot read from the GPU", error);
   }
 
   copy(from: GPUBuffer, to: GPUBuffer, toOffset: number, size: number, fromOffset = 0): void {
@@ -81,11 +115,24 @@ export class Commands {
 
   pass(encode: (pass: GPUComputePassEncoder) => void): void {
     if (this.#holdsPass) this.submit();
-    this.#holdsPass = true;
     this.#batch.passes++;
+    this.#encodePass(encode);
+  }
+
+  /** As `pass`, but the GPU gets `first` while `rest` is still being encoded and validated. */
+  passInTwo(first: (pass: GPUComputePassEncoder) => void, rest: (pass: GPUComputePassEncoder) => void): void {
+    this.pass(first);
+    this.receipts.submitUnconfirmed(this.#open());
+    this.#encoder = undefined;
+    this.#encodePass(rest);
+  }
+
+  #encodePass(encode: (pass: GPUComputePassEncoder) => void): void {
+    this.#holdsPass = true;
     const pass = this.#open().beginComputePass();
     try {
       encode(pass);
+      this.receipts.count(pass);
     } finally {
       pass.end();
     }
@@ -99,7 +146,12 @@ export class Commands {
 
   submit(): void {
     if (!this.#encoder) return;
-    this.device.queue.submit([this.#encoder.finish()]);
+    this.#submits.push(
+      this.receipts.submit(this.#encoder).then(
+        () => undefined,
+        (error: unknown) => this.causeOf(error),
+      ),
+    );
     this.#encoder = undefined;
     this.#holdsPass = false;
     this.#copied.clear();

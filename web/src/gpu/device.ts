@@ -13,6 +13,9 @@ import { Streams } from "./streams.js";
 import { timePasses } from "./timestamps.js";
 import { Uploads } from "./uploads.js";
 
+/** A browser takes about as long over a dispatch as a GPU over a small kernel, so the GPU gets half of them early. */
+const LEAST_IN_TWO = 24;
+
 interface Group {
   readonly group: GPUBindGroup;
   readonly buffers: readonly GPUBuffer[];
@@ -23,9 +26,9 @@ export class Device {
   readonly commands: Commands;
   readonly uploads: Uploads;
   readonly downloads: Downloads;
+  readonly nudger: Nudger;
   readonly buffers = new Table<GPUBuffer>();
   readonly #core: Core;
-  readonly #nudger: Nudger;
   readonly #streams: Streams;
   readonly #compiler: Pipelines;
   readonly #pipelines = new Table<Pipeline>();
@@ -38,12 +41,12 @@ export class Device {
   constructor(gpu: GPUDevice, core: Core, tickets: Tickets) {
     this.#core = core;
     this.#tickets = tickets;
-    this.#nudger = new Nudger(gpu.queue);
+    this.nudger = new Nudger(gpu.queue);
     this.#compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
-    this.uploads = new Uploads(this.commands, this.#nudger);
+    this.uploads = new Uploads(this.commands, this.nudger);
     this.#streams = new Streams(this.commands, this.uploads);
-    this.downloads = new Downloads(this.commands, this.#nudger);
+    this.downloads = new Downloads(this.commands, this.nudger);
   }
 
   /** The size of the buffers that are kept for uploads and read-backs. */
@@ -78,9 +81,9 @@ export class Device {
     };
   }
 
-  /** Resolves once WebGPU has accepted the work that `check` covers. Chromium answers as slowly as it does for reads. */
-  accepted(check: Check): Promise<void> {
-    return this.#nudger.wait(passed(check), this.#checkPace);
+  /** Resolves once the work that `check` covers is done, and rejects if it failed. */
+  finished(check: Check): Promise<void> {
+    return this.nudger.wait(passed(check), this.#checkPace);
   }
 
   /** The buffer, with any upload to it issued. */
@@ -142,9 +145,12 @@ export class Device {
 
   #submit(dispatches: Pointer, count: number): void {
     const encode = this.#prepare(dispatches, count);
-    this.commands.pass((pass) => {
-      for (let i = 0; i < count; i++) encode(pass, i, i === 0);
-    });
+    const range = (from: number, to: number) => (pass: GPUComputePassEncoder) => {
+      for (let i = from; i < to; i++) encode(pass, i, i === from);
+    };
+    const half = Math.floor(count / 2);
+    if (count < LEAST_IN_TWO) this.commands.pass(range(0, count));
+    else this.commands.passInTwo(range(0, half), range(half, count));
   }
 
   #submitTimed(dispatches: Pointer, count: number, into: Pointer): number {
@@ -154,15 +160,17 @@ export class Device {
 
   #awaitWork(): number {
     this.commands.submit();
-    return this.#tickets.issue(this.#nudger.wait(this.commands.device.queue.onSubmittedWorkDone(), this.#workPace));
+    return this.#tickets.issue(this.commands.device.queue.onSubmittedWorkDone(), undefined, false, this.#workPace);
   }
 
   #read(buffer: number, into: Pointer, size: number): number {
     if (size === 0) return this.#awaitWork();
+    // The engine waits for the batch's own check before it lets the core see these bytes.
+    const deliver = (data: ArrayBuffer) => this.#core.bytes(into, size).set(new Uint8Array(data, 0, size));
+    const small = this.commands.readSmall(this.filled(buffer), size);
+    if (small) return this.#tickets.issue(small, deliver, true, this.#readPace);
     const staged = this.downloads.stage([{ buffer: this.filled(buffer), offset: 0, size }]);
     this.commands.submit();
-    // The engine waits for the batch's own check before it lets the core see these bytes.
-    const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readPace);
-    return this.#tickets.issue(reading, (data) => this.#core.bytes(into, size).set(new Uint8Array(data)));
+    return this.#tickets.issue(this.downloads.read(staged, Promise.resolve(undefined), this.#readPace), deliver);
   }
 }

@@ -1,8 +1,9 @@
-import { about, type Check, passed } from "../errors.js";
-import { type Commands, type Piece, roundUp } from "./commands.js";
+import { type Check, passed } from "../errors.js";
+import type { Commands, Piece } from "./commands.js";
 import type { Nudger, Pace } from "./nudger.js";
 import { touched } from "./pages.js";
-import { Shelf, sizeClass } from "./shelf.js";
+import { RECEIPT_BYTES } from "./receipts.js";
+import { roundUp, Shelf, sizeClass } from "./shelf.js";
 import { spares } from "./spares.js";
 
 const SHELF_BYTES = 128 << 20;
@@ -10,11 +11,14 @@ const SHELF_BYTES = 128 << 20;
 const PART = 4 << 20;
 /** A low guess at how fast the browser moves mapped data to the page. */
 const BYTES_PER_MS = 1e6;
-/** How long a failed mapping waits to hear that the device is lost. */
-const LOSS_NOTICE_MS = 200;
 
 /** A tensor's pieces, copied to where they can be mapped. Either `read` or `discard` ends it. */
-export type Staged = readonly Piece[];
+export type Staged = readonly StagedPiece[];
+
+interface StagedPiece extends Piece {
+  /** Given where the buffer also holds its submit's receipt, and is being mapped for that. */
+  readonly mapping: Promise<unknown> | undefined;
+}
 
 /** Reads GPU buffers back through staging buffers that are reused. */
 export class Downloads {
@@ -29,44 +33,58 @@ export class Downloads {
 
   /** Adds the copy to the current batch. No piece is empty. */
   stage(pieces: readonly Piece[]): Staged {
-    const staged: Piece[] = [];
+    const staged: StagedPiece[] = [];
     for (const piece of pieces) {
       for (let start = 0; start < piece.size; start += PART) {
         const size = Math.min(PART, piece.size - start);
-        const descriptor = { size: sizeClass(size), usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST };
+        const descriptor = {
+          size: sizeClass(Math.min(size + RECEIPT_BYTES + 8, PART)),
+          usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
+        };
         const buffer = this.shelf.take(descriptor.size) ?? this.#commands.createBuffer(descriptor);
         this.#commands.copy(piece.buffer, buffer, 0, roundUp(size, 4), start);
-        staged.push({ buffer, offset: piece.offset + start, size });
+        const mapping = piece.size <= PART ? this.#commands.receipts.share(buffer, size) : undefined;
+        staged.push({ buffer, offset: piece.offset + start, size, mapping });
       }
     }
     return staged;
   }
 
   discard(staged: Staged): void {
-    for (const { buffer } of staged) this.#commands.afterSubmit(() => this.shelf.put(buffer));
+    for (const { buffer, mapping } of staged) {
+      if (mapping)
+        mapping.then(
+          () => this.#recycle(buffer),
+          () => buffer.destroy(),
+        );
+      else this.#commands.afterSubmit(() => this.shelf.put(buffer));
+    }
   }
 
   /** The copy has been submitted, and `check` covers it. */
   async read(staged: Staged, check: Check, pace: Pace): Promise<ArrayBuffer> {
     try {
       const total = staged.reduce((sum, { size }) => sum + size, 0);
-      const mappings = staged.map(({ buffer, size }) => buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4)));
+      const mappings = staged.map(
+        ({ buffer, size, mapping }) => mapping ?? buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4)),
+      );
       const [, data] = await Promise.all([
         this.#nudger.wait(Promise.all(mappings), pace, total / BYTES_PER_MS),
         this.#gather(staged, mappings, total),
       ]);
       await passed(check);
-      for (const { buffer } of staged) {
-        buffer.unmap();
-        this.shelf.put(buffer);
-      }
+      for (const { buffer } of staged) this.#recycle(buffer);
       return data.buffer;
     } catch (error) {
       for (const { buffer } of staged) buffer.destroy();
       await passed(check);
-      await Promise.race([this.#commands.device.lost, new Promise((resolve) => setTimeout(resolve, LOSS_NOTICE_MS))]);
-      throw this.#commands.loss ?? about("cannot read from the GPU", error);
+      throw await this.#commands.causeOf(error);
     }
+  }
+
+  #recycle(buffer: GPUBuffer): void {
+    buffer.unmap();
+    this.shelf.put(buffer);
   }
 
   async #gather(staged: Staged, mappings: readonly Promise<unknown>[], total: number) {

@@ -1,10 +1,14 @@
-import { roundUp } from "./commands.js";
+import { keepSweeping } from "../sweeps.js";
+
+export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 
 /** Idle staging buffers, the most recently used last. */
 export class Shelf {
   readonly #buffers: GPUBuffer[] = [];
   readonly #capacity: number;
   #bytes = 0;
+  /** Those that were here at the last sweep, and have stayed. */
+  #stale = new Set<GPUBuffer>();
 
   constructor(capacity: number) {
     this.#capacity = capacity;
@@ -18,7 +22,9 @@ export class Shelf {
     const index = this.#buffers.findLastIndex((buffer) => buffer.size === size);
     if (index < 0) return undefined;
     this.#bytes -= size;
-    return this.#buffers.splice(index, 1)[0];
+    const [buffer] = this.#buffers.splice(index, 1) as [GPUBuffer];
+    this.#stale.delete(buffer);
+    return buffer;
   }
 
   /** The newest buffer stays whatever its size, so that a steady run finds it again. */
@@ -26,7 +32,15 @@ export class Shelf {
     this.shrink(this.#capacity);
     this.#buffers.push(buffer);
     this.#bytes += buffer.size;
+    keepSweeping(this.#sweep);
   }
+
+  readonly #sweep = () => {
+    const used = this.#buffers.filter((buffer) => !this.#stale.has(buffer));
+    this.shrink(used.reduce((sum, { size }) => sum + size, 0));
+    this.#stale = new Set(used);
+    return used.length > 0;
+  };
 
   shrink(bytes: number): void {
     while (this.#bytes > bytes) {

@@ -34,7 +34,7 @@ export class Streams {
   }
 
   async #fill(buffer: GPUBuffer, file: ModelFile, offset: number, size: number): Promise<void> {
-    const batch = new Batch();
+    const batch = new Batch(true);
     await this.#copier.copy(file, offset, size, {
       isWanted: () => this.#filling.has(buffer),
       room: () => this.uploads.room(),

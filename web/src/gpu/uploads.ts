@@ -1,8 +1,8 @@
 import { about, type Check } from "../errors.js";
 import { pause } from "../turns.js";
-import { Batch, type Commands, roundUp } from "./commands.js";
+import { Batch, type Commands } from "./commands.js";
 import { type Nudger, Pace } from "./nudger.js";
-import { Shelf, sizeClass } from "./shelf.js";
+import { roundUp, Shelf, sizeClass } from "./shelf.js";
 
 /** Less is not worth a staging buffer, and goes by writeBuffer. */
 const LEAST_STAGED = 64 << 10;
@@ -143,7 +143,7 @@ export class Uploads {
   }
 
   async #drain(): Check {
-    const batch = new Batch();
+    const batch = new Batch(true);
     try {
       // The batch that asked for this is still open.
       await Promise.resolve();

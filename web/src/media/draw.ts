@@ -76,17 +76,17 @@ function paint(canvas: Canvas, image: CoreStorage, mask: CoreStorage | undefined
     if (surface?.gpu !== gpu) surfaces.set(canvas, (surface = new Surface(canvas, gpu)));
     surface.paint(image, mask);
   });
-  return device.accepted(batch.check);
+  return device.finished(batch.check);
 }
 
 /**
  * Shows a frame, or a tensor as `toPixels` sees it, on a canvas, which takes its size. Nothing is read back, and it
- * resolves once WebGPU has accepted the work.
+ * resolves once the GPU has made the picture, and rejects if that failed.
  */
 export async function draw(canvas: Canvas, image: Tensor | ImageSource, options: DrawOptions = {}): Promise<void> {
   const { alpha, device = deviceOf(image, alpha) } = options;
   const layers = await Promise.allSettled((alpha ? [image, alpha] : [image]).map((one) => toPixels(one, { device })));
-  let accepted;
+  let painted;
   try {
     const [pixels, mask] = layers.map((layer) => {
       if (layer.status === "rejected") throw layer.reason;
@@ -94,9 +94,9 @@ export async function draw(canvas: Canvas, image: Tensor | ImageSource, options:
       if (!(storage instanceof CoreStorage)) throw new Error("internal error in Kiln: pixels are not in the core");
       return storage;
     });
-    accepted = paint(canvas, pixels as CoreStorage, mask);
+    painted = paint(canvas, pixels as CoreStorage, mask);
   } finally {
     for (const layer of layers) if (layer.status === "fulfilled") layer.value.dispose();
   }
-  await accepted;
+  await painted;
 }

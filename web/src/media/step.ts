@@ -3,6 +3,7 @@ import { NO_GPU } from "../fallback.js";
 import { defaultDevice } from "../gpu/default_device.js";
 import { Session } from "../session.js";
 import { CoreStorage } from "../storage.js";
+import { keepSweeping } from "../sweeps.js";
 import { Tensor } from "../tensor.js";
 
 /** One operator, run as a model of its own. */
@@ -15,7 +16,6 @@ export interface Step {
 }
 
 const OPSET = 21;
-const KEPT_SESSIONS = 32;
 
 function varint(value: number): number[] {
   const bytes = [];
@@ -57,7 +57,39 @@ export function deviceOf(...values: unknown[]): GPUDevice | undefined {
   return undefined;
 }
 
-const sessions = new WeakMap<GPUDevice, Map<string, Promise<Session>>>();
+/** The sessions of one device's steps. Each is released once it has gone unused for a few seconds. */
+class Sessions {
+  readonly #entries = new Map<string, { session: Promise<Session>; runs: number; isStale: boolean }>();
+
+  async run(key: string, load: () => Promise<Session>, inputs: Record<string, Tensor>): Promise<Tensor[]> {
+    const entry = this.#entries.get(key) ?? { session: load(), runs: 0, isStale: false };
+    this.#entries.set(key, entry);
+    entry.runs++;
+    try {
+      return Object.values(await (await entry.session).run(inputs));
+    } catch (error) {
+      this.#entries.delete(key);
+      throw error;
+    } finally {
+      entry.runs--;
+      entry.isStale = false;
+      keepSweeping(this.#sweep);
+    }
+  }
+
+  readonly #sweep = () => {
+    for (const [key, entry] of this.#entries) {
+      if (entry.isStale && entry.runs === 0) {
+        this.#entries.delete(key);
+        void entry.session.then((session) => session.release());
+      }
+      entry.isStale = true;
+    }
+    return this.#entries.size > 0;
+  };
+}
+
+const sessions = new WeakMap<GPUDevice, Sessions>();
 
 /** Takes the inputs as they are at the call, and gives the outputs in order. */
 export async function runStep(step: Step, device?: GPUDevice): Promise<Tensor[]> {
@@ -72,18 +104,10 @@ export async function runStep(step: Step, device?: GPUDevice): Promise<Tensor[]>
   const held = Object.entries(inputs).map(([name, tensor]) => [name, tensor.held()] as const);
   try {
     const gpu = device ?? deviceOf(...made) ?? (await defaultDevice());
-    const known = sessions.get(gpu) ?? new Map<string, Promise<Session>>();
-    const session =
-      known.get(key) ??
-      Session.load(modelOf(step), { backend: staysOnCpu || gpu === NO_GPU ? "cpu" : "gpu", device: gpu });
-    sessions.set(gpu, known.set(key, session));
-    if (known.size > KEPT_SESSIONS) known.delete(known.keys().next().value as string);
-    try {
-      return Object.values(await (await session).run(Object.fromEntries(held)));
-    } catch (error) {
-      known.delete(key);
-      throw error;
-    }
+    const known = sessions.get(gpu) ?? new Sessions();
+    sessions.set(gpu, known);
+    const backend = staysOnCpu || gpu === NO_GPU ? "cpu" : "gpu";
+    return await known.run(key, () => Session.load(modelOf(step), { backend, device: gpu }), Object.fromEntries(held));
   } finally {
     for (const [, tensor] of held) tensor.dispose();
   }

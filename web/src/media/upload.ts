@@ -2,6 +2,7 @@ import { LAYOUTS } from "../dtype.js";
 import type { Engine } from "../engine.js";
 import { Batch } from "../gpu/commands.js";
 import { CoreStorage, Habit } from "../storage.js";
+import { keepSweeping } from "../sweeps.js";
 import { Tensor } from "../tensor.js";
 import code from "./pack.wgsl";
 import { rasterOf, RasterSender } from "./raster.js";
@@ -18,6 +19,8 @@ class Packer {
   readonly #pipeline: GPUComputePipeline;
   /** The latest made last. */
   readonly #textures: GPUTexture[] = [];
+  /** Those that have been used since the last sweep. */
+  readonly #used = new Set<GPUTexture>();
 
   constructor(gpu: GPUDevice) {
     this.#gpu = gpu;
@@ -36,9 +39,20 @@ class Packer {
       texture = this.#gpu.createTexture({ size: [width, height], format: "rgba8unorm", usage });
       if (this.#textures.push(texture) > KEPT_TEXTURES) this.#textures.shift()?.destroy();
     }
+    this.#used.add(texture);
+    keepSweeping(this.#sweep);
     takingPixels(() => this.#gpu.queue.copyExternalImageToTexture({ source }, { texture }, [width, height]));
     return texture;
   }
+
+  readonly #sweep = () => {
+    for (const texture of this.#textures.splice(0)) {
+      if (this.#used.has(texture)) this.#textures.push(texture);
+      else texture.destroy();
+    }
+    this.#used.clear();
+    return this.#textures.length > 0;
+  };
 
   pack(pass: GPUComputePassEncoder, texture: GPUTexture, buffer: GPUBuffer): void {
     const { width, height } = texture;

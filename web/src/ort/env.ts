@@ -3,7 +3,7 @@ import { env } from "onnxruntime-common";
 import { requestAdapter, requestDevice } from "../gpu/adapter.js";
 import { defaultDevice } from "../index.js";
 
-const flags: GPURequestAdapterOptions & { adapter?: GPUAdapter } = env.webgpu;
+export const flags: GPURequestAdapterOptions & { adapter?: GPUAdapter } = env.webgpu;
 /** The device that the program has set, or has asked for through the other flags. */
 let chosen: Promise<GPUDevice> | undefined;
 

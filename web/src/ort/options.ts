@@ -1,9 +1,11 @@
 import type { InferenceSession } from "onnxruntime-common";
 
+import { describeAdapter } from "../gpu/adapter.js";
 import type { FileSource, SessionOptions } from "../index.js";
-import { env } from "./env.js";
+import { env, flags } from "./env.js";
 
-type Options = InferenceSession.SessionOptions;
+/** With Kiln's additions. */
+export type Options = InferenceSession.SessionOptions & Pick<SessionOptions, "seed" | "verify">;
 
 function refuse(option: string, why: string): never {
   throw new Error(`Kiln cannot honour the option ${option}: ${why}`);
@@ -26,8 +28,19 @@ function providersOf({ executionProviders = [] }: Options): {
   return { webGpu, hasCpu };
 }
 
+/** A software adapter is many times slower than the CPU back end, so it is used only where something asks for it. */
+async function prefersCpu({ executionProviders = [], preferredOutputLocation = {} }: Options): Promise<boolean> {
+  const locations =
+    typeof preferredOutputLocation === "string" ? [preferredOutputLocation] : Object.values(preferredOutputLocation);
+  if (executionProviders.length > 0 || locations.includes("gpu-buffer") || flags.forceFallbackAdapter) return false;
+  return Promise.resolve(env.webgpu.device).then(
+    (device) => describeAdapter(device).software,
+    () => false,
+  );
+}
+
 /** Options that only tune ONNX Runtime are ignored. Those that ask for something Kiln does not do are errors. */
-export function translate(options: Options): SessionOptions {
+export async function translate(options: Options): Promise<SessionOptions> {
   const { webGpu, hasCpu } = providersOf(options);
   if (webGpu?.forceCpuNodeNames?.length) refuse("forceCpuNodeNames", "it does not place nodes by name");
   if (options.optimizedModelFilePath) refuse("optimizedModelFilePath", "it writes no optimised model");
@@ -45,9 +58,13 @@ export function translate(options: Options): SessionOptions {
   const extra = options.extra?.session as Record<string, unknown> | undefined;
   const noFallback = extra?.disable_cpu_ep_fallback ?? options.extra?.["session.disable_cpu_ep_fallback"];
   const allowHost = !["1", 1, true].some((yes) => yes === noFallback);
+  const onGpu = webGpu && !(allowHost && (await prefersCpu(options)));
+  const { seed, verify } = options;
   return {
-    backend: webGpu ? "gpu" : "cpu",
-    fallbacks: webGpu && hasCpu && allowHost ? ["cpu"] : [],
+    ...(seed !== undefined && { seed }),
+    ...(verify && { verify }),
+    backend: onGpu ? "gpu" : "cpu",
+    fallbacks: onGpu && hasCpu && allowHost ? ["cpu"] : [],
     threads: env.wasm.numThreads ?? 0,
     externalData: Object.fromEntries(files),
     dimensions: options.freeDimensionOverrides ?? {},

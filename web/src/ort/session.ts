@@ -2,7 +2,7 @@ import type { InferenceSession as Ort, OnnxValue, Tensor as OrtTensor } from "on
 
 import { about } from "../errors.js";
 import { type FileSource, type Report, Session, type Tensor, type ValueInfo } from "../index.js";
-import { checkRunOptions, staysOnGpu, translate } from "./options.js";
+import { checkRunOptions, type Options, staysOnGpu, translate } from "./options.js";
 import { fill, fromOrt, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";
 
 /** The outputs that a run returns, each with the tensor to fill, if the program gave one. */
@@ -37,18 +37,18 @@ export class InferenceSession implements Ort {
     this.#everything = new Map(this.outputNames.map((name) => [name, null]));
   }
 
-  static create(model: string | ArrayBufferLike | Uint8Array, options?: Ort.SessionOptions): Promise<InferenceSession>;
+  static create(model: string | ArrayBufferLike | Uint8Array, options?: Options): Promise<InferenceSession>;
   static create(
     buffer: ArrayBufferLike,
     byteOffset: number,
     byteLength?: number,
-    options?: Ort.SessionOptions,
+    options?: Options,
   ): Promise<InferenceSession>;
   static async create(model: FileSource, ...rest: unknown[]): Promise<InferenceSession> {
     const [offset, length] = rest.filter((argument) => typeof argument === "number");
-    const options: Ort.SessionOptions = rest.find((argument) => typeof argument === "object") ?? {};
+    const options: Options = rest.find((argument) => typeof argument === "object") ?? {};
     if (offset !== undefined) model = new Uint8Array(model as ArrayBufferLike, offset, length);
-    return new InferenceSession(await Session.load(model, translate(options)), options);
+    return new InferenceSession(await Session.load(model, await translate(options)), options);
   }
 
   run(feeds: Ort.FeedsType, options?: Ort.RunOptions): Promise<Ort.ReturnType>;
@@ -64,12 +64,21 @@ export class InferenceSession implements Ort {
         throw about(`input "${name}"`, error);
       }
     });
-    const outputs = Object.entries(await this.#session.run(Object.fromEntries(inputs)));
-    for (const [name, tensor] of outputs) if (!wanted.has(name)) tensor.dispose();
-    const results = outputs
-      .filter(([name]) => wanted.has(name))
-      .map(async ([name, tensor]) => [name, await this.#deliver(name, tensor, wanted.get(name))] as const);
-    return Object.fromEntries(await Promise.all(results));
+    const options = fetches ? { outputs: [...fetches.keys()] } : {};
+    const outputs = Object.entries(await this.#session.run(Object.fromEntries(inputs), options));
+    // Where every output stays on the GPU unread, nothing else would show an index out of range.
+    const first = outputs[0]?.[1];
+    const status = first?.mayFailUnseen && outputs.every(([name]) => this.#onGpu.has(name)) && first.finished();
+    const results = outputs.map(
+      async ([name, tensor]) => [name, await this.#deliver(name, tensor, wanted.get(name))] as const,
+    );
+    try {
+      const [entries] = await Promise.all([Promise.all(results), status]);
+      return Object.fromEntries(entries);
+    } catch (error) {
+      for (const [, tensor] of outputs) tensor.dispose();
+      throw error;
+    }
   }
 
   release(): Promise<void> {
@@ -122,7 +131,7 @@ export declare namespace InferenceSession {
   type FeedsType = Ort.FeedsType;
   type FetchesType = Ort.FetchesType;
   type ReturnType = Ort.ReturnType;
-  type SessionOptions = Ort.SessionOptions;
+  type SessionOptions = Options;
   type ExecutionProviderOptionMap = Ort.ExecutionProviderOptionMap;
   type ExecutionProviderName = Ort.ExecutionProviderName;
   type ExecutionProviderConfig = Ort.ExecutionProviderConfig;

@@ -70,7 +70,10 @@ async function transcribe(transcriber, { read }) {
 /** A case that runs one file through the API of onnxruntime-web. */
 function direct(model, file, feeds, { describe = (outputs) => outputs, options = {}, ...rest }) {
   async function run(host) {
-    const session = await host.ort.InferenceSession.create(`${host.folder}/${model}/${file}`, options);
+    const session = await host.ort.InferenceSession.create(`${host.folder}/${model}/${file}`, {
+      executionProviders: ["webgpu"],
+      ...options,
+    });
     const outputs = Object.entries(await session.run(await feeds(host)));
     return describe(Object.fromEntries(outputs.map(([name, { data }]) => [name, Array.from(data, Number)])));
   }

@@ -40,7 +40,7 @@ export default async function () {
   const { InferenceSession, Tensor } = await import("/kiln/ort.js");
   const faults = [];
   for (const [file, attempts] of Object.entries(ATTEMPTS)) {
-    const session = await InferenceSession.create(`/models/${file}`);
+    const session = await InferenceSession.create(`/models/${file}`, { executionProviders: ["webgpu"] });
     for (const [pattern, ...sizes] of attempts) {
       const message = await session.run(feedsFor(session, Tensor, ...sizes)).then(
         () => "no error",

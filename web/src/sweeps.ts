@@ -1,0 +1,22 @@
+/** What has been idle from one sweep to the next is freed. */
+const INTERVAL_MS = 1500;
+
+/** Frees what has not been used since the call before, and says whether anything idle is left. */
+type Sweep = () => boolean;
+
+const sweeps = new Set<Sweep>();
+
+function schedule(): void {
+  const timer: unknown = setTimeout(() => {
+    for (const sweep of sweeps) if (!sweep()) sweeps.delete(sweep);
+    if (sweeps.size > 0) schedule();
+  }, INTERVAL_MS);
+  // Node would wait for it before it exits.
+  (timer as { unref?: () => void }).unref?.();
+}
+
+/** Calls `sweep` on a timer until it has nothing left. */
+export function keepSweeping(sweep: Sweep): void {
+  if (sweeps.size === 0) schedule();
+  sweeps.add(sweep);
+}
