@@ -13,14 +13,30 @@ constexpr std::chrono::milliseconds kInterval{1500};
 
 class Sweeper {
  public:
+  Sweeper() = default;
+  Sweeper(const Sweeper&) = delete;
+  Sweeper& operator=(const Sweeper&) = delete;
+  ~Sweeper() {
+    {
+      const std::lock_guard lock(mutex_);
+      closing_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+  /// Under the Lock.
   void add(const std::shared_ptr<gpu::BufferPool>& pool) { pools_.insert(pool); }
 
  private:
-  void sweep_until(const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock asleep(mutex);
-    std::condition_variable_any alarm;
-    while (!alarm.wait_for(asleep, stop, kInterval, [&] { return stop.stop_requested(); })) {
+  /// False once the process is ending.
+  bool sleep() {
+    std::unique_lock lock(mutex_);
+    return !wake_.wait_for(lock, kInterval, [this] { return closing_; });
+  }
+
+  void sweep() {
+    while (sleep()) {
       const Lock lock;
       std::erase_if(pools_, [](const std::weak_ptr<gpu::BufferPool>& weak) {
         const std::shared_ptr<gpu::BufferPool> pool = weak.lock();
@@ -31,7 +47,10 @@ class Sweeper {
   }
 
   std::set<std::weak_ptr<gpu::BufferPool>, std::owner_less<>> pools_;
-  std::jthread thread_{[this](const std::stop_token& stop) { sweep_until(stop); }};
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool closing_ = false;
+  std::thread thread_{[this] { sweep(); }};
 };
 
 }  // namespace
