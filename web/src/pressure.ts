@@ -23,5 +23,9 @@ export function hold(bytes: number): () => void {
 export function urgeCollector(): void {
   if (held <= allowance) return;
   allowance = held + LEAST_ALLOWANCE / 4;
-  ballast.register(new ArrayBuffer(BALLAST_BYTES), undefined);
+  try {
+    ballast.register(new ArrayBuffer(BALLAST_BYTES), undefined);
+  } catch {
+    // A browser collects before it refuses an array.
+  }
 }

@@ -296,7 +296,7 @@ export class Session {
     this.#threads = threads;
     this.#warn = onWarning;
     core.putPointers(fallbacks.map((backend) => BACKENDS.indexOf(backend)));
-    core.call("guard", this.#live(), fallbacks.length, threads, verify !== undefined, verify?.tolerance ?? -1);
+    core.call("guard", this.#live(), fallbacks.length, threads, Boolean(verify), verify?.tolerance ?? -1);
   }
 
   /** Follows the core, if that has fallen back. */
