@@ -94,7 +94,6 @@ Expr simplify_real(Op op, const Expr& a, const Expr& b) {
   if (op == Op::Pow) {
     if (value == 2) return a * a;
     if (value == 3) return a * a * a;
-    if (value == 0.5) return sqrt(a);
     if (value == -1) return 1.0 / a;
   }
   int exponent = 0;

@@ -146,13 +146,15 @@ Operation function_of_floats(Op op) {
           KILN_OF(Floats x, Floats) { return hn::IsFinite(x); },
           KILN_OF(Floats x, Floats) { return hn::Atan(kFloats, x); }, [](float x, float) { return std::atan(x); });
     case Op::Pow: {
-      // Whole powers of whole numbers must be exact.
+      // Whole powers of whole numbers must be exact, and so must the roots of squares.
       const auto is_usual = KILN_OF(Floats x, Floats y) {
         return hn::And(is_positive_and_normal(x),
                        hn::And(hn::Abs(y) <= splat(kLargestExponent), hn::Or(hn::Round(x) != x, hn::Round(y) != y)));
       };
-      return within(
-          is_usual, KILN_OF(Floats x, Floats y) { return pow(x, y); }, [](float x, float y) { return std::pow(x, y); });
+      const auto power = KILN_OF(Floats x, Floats y) {
+        return hn::IfThenElse(y == splat(0.5F), hn::Sqrt(x), pow(x, y));
+      };
+      return within(is_usual, power, [](float x, float y) { return std::pow(x, y); });
     }
     default: return nullptr;
   }

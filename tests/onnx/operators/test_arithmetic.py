@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, i32, i64, onnx_reference
+from casekit import Case, Draw, attributes, check_cases, f32, i32, i64, onnx_reference
 
 draw = Draw()
 normal = draw.normal
@@ -194,5 +194,18 @@ CASES["Scaler"] = Case("y = ai.onnx.ml.Scaler<offset=[1.0,2.0], scale=[0.5,3.0]>
 CASES["LabelEncoder"] = Case(
     "y = ai.onnx.ml.LabelEncoder<keys_int64s=[5,1], values_floats=[0.5,2.0], default_float=7.0>(x)", {"x": i64(1, 2, 5)}
 )
+for exponent in (0.5, 2, 3, -1):
+    # The reciprocal shows the sign of a zero.
+    CASES[f"Pow-{exponent}-at-the-edges"] = Case(
+        "y = Pow(x, e) r = Reciprocal(y)",
+        {"x": f32(-np.inf, -4, -0.0, 0, 4, np.inf, np.nan)},
+        weights={"e": np.float32(exponent)},
+        outputs="y, r",
+    )
+roots = np.arange(1, 2000, dtype=np.int32)
+for name, inputs, weights in [("fixed", {}, {"e": f32(0.5)}), ("given", {"e": f32(0.5)}, {})]:
+    CASES[f"Pow-of-squares-by-a-{name}-half"] = Case(
+        "y = Pow(x, e)", {"x": roots * roots, **inputs}, weights=weights, expect=[roots]
+    )
 
 test_case = check_cases(CASES)
