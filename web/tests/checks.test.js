@@ -95,21 +95,13 @@ test("an endless Loop can be aborted, and the session goes on", async () => {
   assert.deepEqual(values, [-1, -2]);
 });
 
-test("GPU memory and the core's heap are level after 10,000 runs of changing sizes and 200 sessions", async () => {
+test("GPU memory is freed and the core's heap is level after 10,000 runs of changing sizes and 200 sessions", async () => {
   const prepare = () => {
     const { instantiate } = WebAssembly;
     WebAssembly.instantiate = async (...args) => (globalThis.core = await instantiate(...args));
-    globalThis.alive = new Set();
-    const [{ createBuffer }, { destroy }] = [GPUDevice.prototype, GPUBuffer.prototype];
-    GPUDevice.prototype.createBuffer = function (wish) {
-      const buffer = createBuffer.call(this, wish);
-      return (globalThis.alive.add(buffer), buffer);
-    };
-    GPUBuffer.prototype.destroy = function () {
-      return (globalThis.alive.delete(this), destroy.call(this));
-    };
   };
-  const body = async ({ kiln, load, bytes }) => {
+  const body = async ({ kiln, load, bytes, watchMemory, until }) => {
+    const held = watchMemory();
     const model = await bytes("accumulate.onnx");
     const cycle = async (runs, sessions) => {
       const session = await load("double");
@@ -120,6 +112,8 @@ test("GPU memory and the core's heap are level after 10,000 runs of changing siz
       }
       for (let i = 0; i < sessions; i++) (await kiln.Session.load(model)).release();
       session.release();
+      // A receipt that is still on its way outlives the release, until the next sweeps.
+      await until(() => held() === 0);
       // A block too large for any gap lies at the top of the heap.
       const core = globalThis.core.exports;
       const shape = core.scratch(8e6 + 8);
@@ -127,11 +121,10 @@ test("GPU memory and the core's heap are level after 10,000 runs of changing siz
       const block = core.hostTensor(2, 1, 8e6);
       const top = core.dataOf(block);
       core.dropTensor(block);
-      return { gpu: [...globalThis.alive].reduce((sum, { size }) => sum + size, 0), top };
+      return top;
     };
     return [await cycle(1000, 20), await cycle(10_000, 200)];
   };
   const [first, last] = await inPage(body, { prepare });
-  assert.ok(last.gpu <= first.gpu, `${first.gpu} bytes on the GPU became ${last.gpu}`);
-  assert.ok(last.top <= first.top + 250_000, JSON.stringify([first, last]));
+  assert.ok(last <= first + 250_000, `a heap of ${first} bytes became ${last}`);
 });
