@@ -152,7 +152,9 @@ Operation function_of_floats(Op op) {
                        hn::And(hn::Abs(y) <= splat(kLargestExponent), hn::Or(hn::Round(x) != x, hn::Round(y) != y)));
       };
       const auto power = KILN_OF(Floats x, Floats y) {
-        return hn::IfThenElse(y == splat(0.5F), hn::Sqrt(x), pow(x, y));
+        const auto is_root = y == splat(0.5F);
+        if (hn::AllFalse(kFloats, is_root)) return pow(x, y);
+        return hn::AllTrue(kFloats, is_root) ? hn::Sqrt(x) : hn::IfThenElse(is_root, hn::Sqrt(x), pow(x, y));
       };
       return within(is_usual, power, [](float x, float y) { return std::pow(x, y); });
     }
