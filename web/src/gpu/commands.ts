@@ -1,6 +1,5 @@
 import { about, type Check, Verdict } from "../errors.js";
 import { DroppedWork, Receipts } from "./receipts.js";
-import { roundUp } from "./shelf.js";
 
 /** How long a failed mapping waits to hear that the device is lost. */
 const LOSS_NOTICE_MS = 200;
@@ -93,9 +92,9 @@ export class Commands {
   }
 
   /** The first bytes of a buffer, if they are few enough to come back with the receipt of this submit. */
-  readSmall(buffer: GPUBuffer, size: number): Promise<ArrayBuffer> | undefined {
+  readSmall(buffer: GPUBuffer, size: number): Promise<number[]> | undefined {
     this.#copied.add(buffer);
-    const reading = this.receipts.carry(this.#open(), buffer, roundUp(size, 4));
+    const reading = this.receipts.carry(this.#open(), buffer, size);
     return reading?.catch(async (error: unknown) => {
       throw await this.causeOf(error);
     });

@@ -166,11 +166,12 @@ export class Device {
   #read(buffer: number, into: Pointer, size: number): number {
     if (size === 0) return this.#awaitWork();
     // The engine waits for the batch's own check before it lets the core see these bytes.
-    const deliver = (data: ArrayBuffer) => this.#core.bytes(into, size).set(new Uint8Array(data, 0, size));
+    const deliver = (bytes: ArrayLike<number>) => this.#core.bytes(into, size).set(bytes);
     const small = this.commands.readSmall(this.filled(buffer), size);
     if (small) return this.#tickets.issue(small, deliver, true, this.#readPace);
     const staged = this.downloads.stage([{ buffer: this.filled(buffer), offset: 0, size }]);
     this.commands.submit();
-    return this.#tickets.issue(this.downloads.read(staged, Promise.resolve(undefined), this.#readPace), deliver);
+    const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readPace);
+    return this.#tickets.issue(reading, (data) => deliver(new Uint8Array(data)));
   }
 }

@@ -4,6 +4,7 @@ import { roundUp, Shelf } from "./shelf.js";
 
 /** The count, and after it the small reads of the same submit. */
 export const RECEIPT_BYTES = 256;
+const COUNT_BYTES = 4;
 const KEPT_BYTES = 64 * RECEIPT_BYTES;
 
 export class DroppedWork extends Error {
@@ -24,8 +25,8 @@ interface Receipt {
   readonly start: number;
   size: number;
   /** Its bytes, once the submit has run to its end. */
-  readonly bytes: Promise<ArrayBuffer>;
-  readonly settle: (bytes: Promise<ArrayBuffer>) => void;
+  readonly bytes: Promise<number[]>;
+  readonly settle: (bytes: Promise<number[]>) => void;
 }
 
 /**
@@ -81,13 +82,14 @@ export class Receipts {
     return this.#open || start + RECEIPT_BYTES > buffer.size ? undefined : this.#begin(buffer, start).bytes;
   }
 
-  /** Sends a buffer's first bytes, a multiple of 4, back with this submit's count, if there is room for them. */
-  carry(encoder: GPUCommandEncoder, from: GPUBuffer, size: number): Promise<ArrayBuffer> | undefined {
+  /** Sends a buffer's first bytes back with this submit's count, if there is room for them. */
+  carry(encoder: GPUCommandEncoder, from: GPUBuffer, size: number): Promise<number[]> | undefined {
     const receipt = this.#receipt();
     const start = receipt.size;
-    if (start + size > RECEIPT_BYTES) return undefined;
-    encoder.copyBufferToBuffer(from, 0, receipt.buffer, receipt.start + start, size);
-    receipt.size += size;
+    const padded = roundUp(size, 4);
+    if (start + padded > RECEIPT_BYTES) return undefined;
+    encoder.copyBufferToBuffer(from, 0, receipt.buffer, receipt.start + start, padded);
+    receipt.size += padded;
     return receipt.bytes.then((bytes) => bytes.slice(start, start + size));
   }
 
@@ -108,7 +110,7 @@ export class Receipts {
     const receipt = this.#receipt();
     const { buffer, start, bytes, settle } = receipt;
     this.#open = undefined;
-    encoder.copyBufferToBuffer(this.#useCounter().buffer, 0, buffer, start, 4);
+    encoder.copyBufferToBuffer(this.#useCounter().buffer, 0, buffer, start, COUNT_BYTES);
     this.submitUnconfirmed(encoder);
     settle(this.#read(receipt, this.#submits, this.#latest));
     this.#submits = 0;
@@ -121,7 +123,7 @@ export class Receipts {
   #useCounter(): Counter {
     if (!this.#counter) {
       const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC;
-      const buffer = this.#gpu.createBuffer({ size: 4, usage, mappedAtCreation: true });
+      const buffer = this.#gpu.createBuffer({ size: COUNT_BYTES, usage, mappedAtCreation: true });
       new Int32Array(buffer.getMappedRange())[0] = this.#latestCount + this.#unaccounted;
       buffer.unmap();
       const entries = [{ binding: 0, resource: { buffer } }];
@@ -150,19 +152,21 @@ export class Receipts {
 
   #begin(buffer: GPUBuffer, start: number): Receipt {
     let settle!: Receipt["settle"];
-    const bytes = new Promise<ArrayBuffer>((resolve) => (settle = resolve));
-    return (this.#open = { buffer, start, size: 4, bytes, settle });
+    const bytes = new Promise<number[]>((resolve) => (settle = resolve));
+    return (this.#open = { buffer, start, size: COUNT_BYTES, bytes, settle });
   }
 
-  async #read({ buffer, start, size }: Receipt, submits: number, earlier: Promise<unknown>): Promise<ArrayBuffer> {
+  async #read({ buffer, start, size }: Receipt, submits: number, earlier: Promise<unknown>): Promise<number[]> {
     await buffer.mapAsync(GPUMapMode.READ, 0, start + size);
-    const bytes = buffer.getMappedRange(start, size).slice(0);
+    const mapped = buffer.getMappedRange(start, size);
+    const count = new DataView(mapped).getInt32(0, true);
+    // Not a typed array: after large results, even the smallest new one has V8 collect garbage in the middle of a read.
+    const bytes = Array.from(new Uint8Array(mapped));
     if (start === 0) {
       buffer.unmap();
       this.shelf.put(buffer);
     }
     await earlier;
-    const count = new DataView(bytes).getInt32(0, true);
     const counted = (count - this.#latestCount) | 0;
     const expected = submits + this.#unaccounted;
     const isFresh = counted > 0 && counted <= expected;
