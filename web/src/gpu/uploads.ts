@@ -8,6 +8,8 @@ import { roundUp, Shelf, sizeClass } from "./shelf.js";
 const LEAST_STAGED = 64 << 10;
 /** Small enough that the browser's GPU process moves one piece while the page fills the next. */
 export const PIECE = 2 << 20;
+/** Each piece of a weight is a submit of its own, and fewer of those load a large model sooner. */
+const WEIGHT_PIECE = 4 << 20;
 /** How many staged bytes may be on their way. Weights can wait their turn, and so reuse a few buffers many times. */
 const INPUTS_IN_FLIGHT = 64 << 20;
 const WEIGHTS_IN_FLIGHT = 16 << 20;
@@ -64,10 +66,11 @@ export class Uploads {
   hasten(buffer: GPUBuffer): Promise<void> | undefined {
     const upload = this.#waiting.get(buffer);
     while (upload && upload.sent < upload.size) {
-      const turn = this.#inFlight < INPUTS_IN_FLIGHT ? pause() : this.room();
+      const turn = this.#inFlight < WEIGHTS_IN_FLIGHT ? pause() : this.room();
       if (turn) return turn;
-      if (upload.sent > 0) this.#nudger.nudge();
-      this.#sendPiece(buffer, upload);
+      this.#sendPiece(buffer, upload, WEIGHT_PIECE);
+      // A new staging buffer costs more than filling it, so this one is sent off to come back soon.
+      this.#commands.submit();
     }
     this.cancel(buffer);
     return undefined;
@@ -102,13 +105,13 @@ export class Uploads {
     while (upload.sent < upload.size) {
       // Hands the piece before to the GPU process.
       if (upload.sent > 0) this.#nudger.nudge();
-      this.#sendPiece(buffer, upload);
+      this.#sendPiece(buffer, upload, PIECE);
     }
   }
 
-  #sendPiece(buffer: GPUBuffer, upload: Upload): void {
+  #sendPiece(buffer: GPUBuffer, upload: Upload, most: number): void {
     if (upload.data.length !== upload.size) throw new Error("the bytes were transferred during their upload");
-    const piece = upload.data.subarray(upload.sent, upload.sent + PIECE);
+    const piece = upload.data.subarray(upload.sent, upload.sent + most);
     const offset = upload.offset + upload.sent;
     if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) {
       this.#stage(buffer, offset, roundUp(piece.length, 4), (mapped) => mapped.fill(0, piece.length).set(piece));
@@ -161,9 +164,9 @@ export class Uploads {
 
   /** Sends about one piece's worth. */
   #sendWaiting(): void {
-    const limit = this.#inFlight + PIECE;
+    const limit = this.#inFlight + WEIGHT_PIECE;
     for (const [buffer, upload] of this.#waiting) {
-      this.#sendPiece(buffer, upload);
+      this.#sendPiece(buffer, upload, WEIGHT_PIECE);
       if (upload.sent === upload.size) this.cancel(buffer);
       if (this.#inFlight >= limit) return;
     }
