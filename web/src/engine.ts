@@ -64,6 +64,7 @@ export class Engine {
   static async #start(gpu: GPUDevice): Promise<Engine> {
     const engine = new Engine(gpu);
     const { core, cpu, device, sources } = engine;
+    // The driver loads its shader compiler for the first pipeline. Let that happen while the model is still on its way.
     if (gpu !== NO_GPU) device.commands.receipts.prepare();
     const awaitCpu = (threads: number) => engine.#tickets.issueIf(cpu.open(threads));
     const [matrices] = await Promise.all([
