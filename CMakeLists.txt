@@ -19,10 +19,10 @@ target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_
 # Operators run once a compilation and are much of the code, so they are built for size.
 file(GLOB operator_sources CONFIGURE_DEPENDS src/onnx/operators/*.cpp src/graph/tensor_*.cpp)
 set_source_files_properties(${operator_sources} PROPERTIES COMPILE_OPTIONS -Oz)
-# So is what runs once for each weight.
+# So is what runs once for each weight, or once in all.
 set_source_files_properties(src/compile/factor_scales.cpp src/compile/invert_packing.cpp src/compile/share_tables.cpp
                             src/gpu/weight_store.cpp src/runtime/owning.cpp src/runtime/restoration.cpp
-                            PROPERTIES COMPILE_OPTIONS -Oz)
+                            src/runtime/warm_up.cpp PROPERTIES COMPILE_OPTIONS -Oz)
 embed_wgsl(kiln ${CMAKE_CURRENT_SOURCE_DIR}/src/wgsl/templates)
 
 if(EMSCRIPTEN)

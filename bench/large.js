@@ -9,9 +9,9 @@ const SAY_EVERY = 500e6;
 export default async function large({ folder = "/workloads/large" }, say) {
   let memory;
   const { instantiate } = WebAssembly;
-  WebAssembly.instantiate = async (...args) => {
-    const instance = await instantiate(...args);
-    memory = instance.exports.memory;
+  WebAssembly.instantiate = async (module, imports) => {
+    const instance = await instantiate(module, imports);
+    if ("createBuffer" in imports.kiln) memory = instance.exports.memory;
     return instance;
   };
   const { Session, Tensor } = await import("/kiln/index.js");

@@ -27,6 +27,10 @@ class Task {
   virtual Result take() = 0;
 };
 
+/// Runs the compiler once on a tiny model, for a host whose code is slow at its first call. Call the result until it
+/// gives true, and meanwhile use Kiln on no other thread.
+std::function<bool()> start_warm_up();
+
 /// For the GPU back end, `options` has a device.
 std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options);
 

@@ -9,6 +9,7 @@ export type Pointer = number;
 /** The functions of web/wasm/exports.cpp and checks.cpp, which document them. */
 interface Exports {
   scratch(size: number): Pointer;
+  warmUp(): number;
   addFeature(nameSize: number): void;
   openDevice(
     nameSize: number,
@@ -78,7 +79,7 @@ export async function fetchModule(url: URL): Promise<WebAssembly.Module> {
 }
 
 /** Fetches and compiles the module once, or again after a failure. */
-export function compileCore(): Promise<WebAssembly.Module> {
+function compileCore(): Promise<WebAssembly.Module> {
   const url = new URL("./kiln.wasm", import.meta.url);
   return (compiled ??= fetchModule(url).catch((error: unknown) => {
     compiled = undefined;
@@ -103,8 +104,9 @@ export class Core {
       reject: (text, size) => (this.#rejection = this.text(text, size)),
     };
     for (const [name, body] of Object.entries(imports)) kiln[name] = this.#raising(body);
+    const cpu = Object.fromEntries(Object.entries(cpuImports).map(([name, body]) => [name, this.#raising(body)]));
     const system: Imports = { random_get: (start, size) => void crypto.getRandomValues(this.bytes(start, size)) };
-    // The C library refers to more of a system, which the core never uses, except to abort.
+    // The C library refers to more of a system, which the core never uses, except to abort. A warm-up has no device.
     const absent: ProxyHandler<Imports> = {
       get: (present, name: string) =>
         present[name] ??
@@ -113,8 +115,8 @@ export class Core {
         }),
     };
     const instance = await WebAssembly.instantiate(await compileCore(), {
-      kiln,
-      cpu: Object.fromEntries(Object.entries(cpuImports).map(([name, body]) => [name, this.#raising(body)])),
+      kiln: new Proxy(kiln, absent),
+      cpu: new Proxy(cpu, absent),
       env: { emscripten_notify_memory_growth: () => undefined },
       wasi_snapshot_preview1: new Proxy(system, absent),
     });

@@ -1,8 +1,8 @@
 /// <reference types="@webgpu/types" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
-import { compileCore } from "./core.js";
 import { Engine } from "./engine.js";
 import { defaultDevice } from "./gpu/default_device.js";
+import { warmUp } from "./warm_up.js";
 
 export { type Benchmark, benchmark, type BenchmarkOptions } from "./benchmark.js";
 export type { Profile, Trial, Verification } from "./checks.js";
@@ -22,5 +22,5 @@ export { defaultDevice };
 
 // Both take long and need no model, so they start with the import. A failure shows again when a session loads.
 if ((globalThis.navigator as Partial<Navigator> | undefined)?.gpu) {
-  Promise.all([compileCore(), defaultDevice().then((gpu) => Engine.on(gpu))]).catch(() => undefined);
+  Promise.all([warmUp(), defaultDevice().then((gpu) => Engine.on(gpu))]).catch(() => undefined);
 }

@@ -98,7 +98,11 @@ test("an endless Loop can be aborted, and the session goes on", async () => {
 test("GPU memory is freed and the core's heap is level after 10,000 runs of changing sizes and 200 sessions", async () => {
   const prepare = () => {
     const { instantiate } = WebAssembly;
-    WebAssembly.instantiate = async (...args) => (globalThis.core = await instantiate(...args));
+    WebAssembly.instantiate = async (module, imports) => {
+      const instance = await instantiate(module, imports);
+      if ("createBuffer" in imports.kiln) globalThis.core = instance;
+      return instance;
+    };
   };
   const body = async ({ kiln, load, bytes, watchMemory, until }) => {
     const held = watchMemory();

@@ -52,6 +52,14 @@ KILN_EXPORT(scratch) std::byte* kiln_scratch(std::size_t size) {
 /// An import that fails calls this, so that the core unwinds as it does for any error.
 KILN_EXPORT(raise) void kiln_raise(std::size_t message_size) { throw Error(scratch_text(message_size)); }
 
+/// Takes a step, and says whether there are no more.
+KILN_EXPORT(warmUp) bool kiln_warm_up() {
+  return guarded([] {
+    static const std::function<bool()> step = host::start_warm_up();
+    return step();
+  });
+}
+
 KILN_EXPORT(addFeature) void kiln_add_feature(std::size_t name_size) {
   guarded([&] { features.push_back(scratch_text(name_size)); });
 }

@@ -1,0 +1,98 @@
+#include "runtime/warm_up.h"
+
+#include <array>
+
+#include "kiln/host.h"
+#include "onnx/boundary.h"
+#include "runtime/owning.h"
+#include "wgsl/shader.h"
+
+namespace kiln::runtime {
+namespace {
+
+constexpr int64_t kWidth = 128;
+constexpr int64_t kSide = 16;
+
+struct NodeText {
+  const char* output;
+  const char* op_type;
+  std::array<const char*, 3> inputs;
+};
+
+// What most models have: a convolution, a lookup, a norm, attention, and products of many rows and of one.
+constexpr auto kNodes = std::to_array<NodeText>({
+    {"features", "Conv", {"image", "filters", "bias"}},
+    {"positive", "Relu", {"features"}},
+    {"columns", "Reshape", {"positive", "flat"}},
+    {"rows", "Transpose", {"columns"}},
+    {"word", "Gather", {"matrix", "token"}},
+    {"sum", "Add", {"rows", "word"}},
+    {"normal", "LayerNormalization", {"sum", "bias", "bias"}},
+    {"queries", "Gemm", {"normal", "matrix", "bias"}},
+    {"scores", "MatMul", {"queries", "columns"}},
+    {"shares", "Softmax", {"scores"}},
+    {"mixed", "MatMul", {"shares", "normal"}},
+    {"gate", "Erf", {"mixed"}},
+    {"gated", "Mul", {"mixed", "gate"}},
+    {"logits", "MatMul", {"word", "matrix"}},
+});
+
+onnx::TensorData weight(const char* name, const onnx::Ints& dims) {
+  return {name, DType::Float32, dims, Blob(Bytes(sizeof(float) * onnx::count_of(dims), std::byte{0x3c}))};
+}
+
+onnx::Program tiny_model() {
+  onnx::ModelProto model{.opsets = {{"", 17}}};
+  onnx::GraphProto& graph = model.graph;
+  for (const auto& [output, op_type, inputs] : kNodes) {
+    graph.nodes.push_back(
+        {.op_type = op_type, .inputs = {inputs.begin(), std::ranges::find(inputs, nullptr)}, .outputs = {output}});
+  }
+  const std::array<int64_t, 2> flat{kWidth, -1};
+  const auto flat_bytes = std::as_bytes(std::span(flat));
+  graph.initializers.push_back({"flat", DType::Int64, {2}, Blob(Bytes(flat_bytes.begin(), flat_bytes.end()))});
+  graph.initializers.push_back(weight("filters", {kWidth, 4, 3, 3}));
+  graph.initializers.push_back(weight("matrix", {kWidth, kWidth}));
+  graph.initializers.push_back(weight("bias", {kWidth}));
+  graph.inputs.push_back({.name = "image", .form = onnx::Form::Tensor, .dtype = DType::Float32});
+  graph.inputs.push_back({.name = "token", .form = onnx::Form::Tensor, .dtype = DType::Int64});
+  graph.inputs[0].shape = {{1}, {4}, {}, {kSide}};
+  graph.inputs[1].shape.emplace(1, onnx::Dimension{1});
+  for (const char* name : {"gated", "logits"}) graph.outputs.push_back({.name = name});
+  return load_program(std::move(model), {});
+}
+
+}  // namespace
+
+WarmUp::WarmUp() : tracer_(tiny_model()) {
+  const auto somewhere_on_the_gpu = std::make_shared<gpu::Buffer>();
+  const auto add = [&](DType dtype, onnx::Ints dims) {
+    frame_.values.push_back(
+        {onnx::Form::Tensor, {{.dtype = dtype, .dims = std::move(dims), .storage = somewhere_on_the_gpu}}});
+  };
+  add(DType::Float32, {1, 4, kSide, kSide});
+  add(DType::Int64, {1});
+  tracing_ = tracer_.trace(frame_);
+}
+
+bool WarmUp::step() {
+  const size_t at_load = plan_.load_kernels.size();
+  if (!segment_) {
+    segment_ = tracing_();
+    if (segment_) passes_ = compile::compile(*segment_->graph, {}, plan_);
+  } else if (passes_run_ < passes_.size()) {
+    if (passes_[passes_run_]()) ++passes_run_;
+  } else if (shaders_made_ < at_load + plan_.kernels.size()) {
+    const size_t next = shaders_made_++;
+    wgsl::generate(plan_, next < at_load ? plan_.load_kernels[next] : plan_.kernels[next - at_load]);
+  } else {
+    return true;
+  }
+  return false;
+}
+
+}  // namespace kiln::runtime
+
+std::function<bool()> kiln::host::start_warm_up() {
+  return [warm_up = std::make_shared<runtime::WarmUp>()] { return warm_up->step(); };
+}

@@ -1,0 +1,21 @@
+#include "runtime/warm_up.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+namespace kiln::runtime {
+namespace {
+
+TEST(WarmUp, MakesTheKindsOfKernelThatMostModelsNeed) {
+  WarmUp warm_up;
+  while (!warm_up.step()) {
+  }
+  std::set<std::string_view> kinds;
+  for (const plan::Kernel& kernel : warm_up.plan().kernels) kinds.insert(plan::kind_of(kernel));
+  for (const char* kind : {"attention", "gemm", "gemv", "rows"}) EXPECT_TRUE(kinds.contains(kind)) << kind;
+  EXPECT_FALSE(warm_up.plan().load_kernels.empty());
+}
+
+}  // namespace
+}  // namespace kiln::runtime
