@@ -123,6 +123,35 @@ test("a steady run creates nothing, and submits its upload, its pass and its rea
   assert.deepEqual(counts, [steady, steady]);
 });
 
+test("a run finds the staging buffers of the one before, though mappings arrive one at a time", async () => {
+  const { buffers } = await inPage(async ({ kiln, load, ramp, counting }) => {
+    const session = await load("double");
+    const x = new kiln.Tensor("float32", ramp(600_000));
+    const run = async () => {
+      const { y } = await session.run({ x });
+      await y.read();
+      y.dispose();
+    };
+    for (let i = 0; i < 4; i++) await run();
+    const { mapAsync } = GPUBuffer.prototype;
+    let [latest, awaited] = [Promise.resolve(), 0];
+    GPUBuffer.prototype.mapAsync = function (...args) {
+      awaited++;
+      return (latest = Promise.all([latest, mapAsync.apply(this, args)]).then(async () => {
+        await new Promise((resolve) => setTimeout(resolve));
+        awaited--;
+      }));
+    };
+    return counting(async () => {
+      for (let i = 0; i < 4; i++) {
+        await run();
+        if (awaited > 0) throw new Error(`${awaited} mappings are behind the result's`);
+      }
+    });
+  });
+  assert.equal(buffers, 0);
+});
+
 test("runs may overlap, with changing sizes, while they compile and while they wait for a count", async () => {
   const wrong = await inPage(async ({ kiln, load, ramp, list }) => {
     const [double, nonZero] = await Promise.all([load("double"), load("non_zero")]);

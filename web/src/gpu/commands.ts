@@ -146,7 +146,7 @@ export class Commands {
   submit(): void {
     if (!this.#encoder) return;
     this.#submits.push(
-      this.receipts.submit(this.#encoder).then(
+      this.receipts.submit(this.#encoder, this.#afterSubmit.splice(0)).then(
         () => undefined,
         (error: unknown) => this.causeOf(error),
       ),
@@ -154,7 +154,6 @@ export class Commands {
     this.#encoder = undefined;
     this.#holdsPass = false;
     this.#copied.clear();
-    for (const action of this.#afterSubmit.splice(0)) action();
   }
 
   #open(): GPUCommandEncoder {

@@ -100,8 +100,11 @@ export class Receipts {
     this.#gpu.queue.submit([encoder.finish()]);
   }
 
-  /** Submits the commands. Resolves when they are done, and rejects if they were not. */
-  submit(encoder: GPUCommandEncoder): Promise<unknown> {
+  /**
+   * Submits the commands. Resolves when they are done, and rejects if they were not. Mappings arrive in the order
+   * asked, so those that `afterSubmit` asks for are back before a result is, and the next run can reuse their buffers.
+   */
+  submit(encoder: GPUCommandEncoder, afterSubmit: readonly (() => void)[] = []): Promise<unknown> {
     if (!this.#isCounted) {
       const pass = encoder.beginComputePass();
       this.count(pass);
@@ -112,6 +115,7 @@ export class Receipts {
     this.#open = undefined;
     encoder.copyBufferToBuffer(this.#useCounter().buffer, 0, buffer, start, COUNT_BYTES);
     this.submitUnconfirmed(encoder);
+    for (const action of afterSubmit) action();
     settle(this.#read(receipt, this.#submits, this.#latest));
     this.#submits = 0;
     this.#awaited++;
