@@ -98,7 +98,8 @@ export class Core {
   #raised = "";
   #instance!: Instance;
 
-  async instantiate(imports: Imports, cpuImports: Imports): Promise<void> {
+  /** An instance that `hasNoDevice` may lack imports, and stops if it calls one of those. */
+  async instantiate(imports: Imports, cpuImports: Imports, { hasNoDevice = false } = {}): Promise<void> {
     const kiln: Imports = {
       reply: (text, size) => (this.reply = this.text(text, size)),
       reject: (text, size) => (this.#rejection = this.text(text, size)),
@@ -106,7 +107,7 @@ export class Core {
     for (const [name, body] of Object.entries(imports)) kiln[name] = this.#raising(body);
     const cpu = Object.fromEntries(Object.entries(cpuImports).map(([name, body]) => [name, this.#raising(body)]));
     const system: Imports = { random_get: (start, size) => void crypto.getRandomValues(this.bytes(start, size)) };
-    // The C library refers to more of a system, which the core never uses, except to abort. A warm-up has no device.
+    // The C library refers to more of a system, which the core never uses, except to abort.
     const absent: ProxyHandler<Imports> = {
       get: (present, name: string) =>
         present[name] ??
@@ -115,8 +116,8 @@ export class Core {
         }),
     };
     const instance = await WebAssembly.instantiate(await compileCore(), {
-      kiln: new Proxy(kiln, absent),
-      cpu: new Proxy(cpu, absent),
+      kiln: hasNoDevice ? new Proxy(kiln, absent) : kiln,
+      cpu: hasNoDevice ? new Proxy(cpu, absent) : cpu,
       env: { emscripten_notify_memory_growth: () => undefined },
       wasi_snapshot_preview1: new Proxy(system, absent),
     });
