@@ -7,6 +7,10 @@
 
 namespace kiln::runtime {
 
+onnx::LiveValue placeholder_input(DType dtype, onnx::Ints dims) {
+  return {onnx::Form::Tensor, {{.dtype = dtype, .dims = std::move(dims), .storage = std::make_shared<gpu::Buffer>()}}};
+}
+
 bool Loading::step() {
   if (!specialisation_ && !taker_ && gives_way(options_.device, waits)) return false;
   if (!read_) {
@@ -35,12 +39,10 @@ bool Loading::step() {
 
 void Loading::trace_ahead(const Session::State& session) {
   onnx::Frame frame;
-  const auto somewhere_on_the_gpu = std::make_shared<gpu::Buffer>();
   for (const ValueInfo& input : session.inputs) {
     const std::optional<onnx::Ints> shape = static_shape(input);
     if (!shape || !input.dtype) return;
-    frame.values.push_back(
-        {onnx::Form::Tensor, {{.dtype = *input.dtype, .dims = *shape, .storage = somewhere_on_the_gpu}}});
+    frame.values.push_back(placeholder_input(*input.dtype, *shape));
   }
   tracing_ = tracer_.emplace(session.plans->tracer).trace(frame);
 }

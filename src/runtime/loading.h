@@ -5,6 +5,9 @@
 
 namespace kiln::runtime {
 
+/// An input to trace with before any run: on the GPU, so that its values are unknown.
+onnx::LiveValue placeholder_input(DType dtype, onnx::Ints dims);
+
 /// Reads a model, compiles its first segment if the input shapes are all static, and uploads the other weights as they
 /// are.
 class Loading final : public Job {

@@ -4,7 +4,7 @@
 
 #include "kiln/host.h"
 #include "onnx/boundary.h"
-#include "runtime/owning.h"
+#include "runtime/loading.h"
 #include "wgsl/shader.h"
 
 namespace kiln::runtime {
@@ -65,14 +65,10 @@ onnx::Program tiny_model() {
 }  // namespace
 
 WarmUp::WarmUp() : tracer_(tiny_model()) {
-  const auto somewhere_on_the_gpu = std::make_shared<gpu::Buffer>();
-  const auto add = [&](DType dtype, onnx::Ints dims) {
-    frame_.values.push_back(
-        {onnx::Form::Tensor, {{.dtype = dtype, .dims = std::move(dims), .storage = somewhere_on_the_gpu}}});
-  };
-  add(DType::Float32, {1, 4, kSide, kSide});
-  add(DType::Int64, {1});
-  tracing_ = tracer_.trace(frame_);
+  onnx::Frame frame;
+  frame.values.push_back(placeholder_input(DType::Float32, {1, 4, kSide, kSide}));
+  frame.values.push_back(placeholder_input(DType::Int64, {1}));
+  tracing_ = tracer_.trace(frame);
 }
 
 bool WarmUp::step() {

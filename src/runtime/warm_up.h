@@ -20,7 +20,6 @@ class WarmUp {
 
  private:
   onnx::Tracer tracer_;
-  onnx::Frame frame_;
   Stepwise<onnx::Segment> tracing_;
   std::optional<onnx::Segment> segment_;
   compile::Steps passes_;
