@@ -124,7 +124,7 @@ test("a steady run creates nothing, and submits its upload, its pass and its rea
 });
 
 test("a run finds the staging buffers of the one before, though mappings arrive one at a time", async () => {
-  const { buffers } = await inPage(async ({ kiln, load, ramp, counting }) => {
+  const { buffers } = await inPage(async ({ kiln, load, ramp, counting, replacing }) => {
     const session = await load("double");
     const x = new kiln.Tensor("float32", ramp(600_000));
     const run = async () => {
@@ -133,21 +133,21 @@ test("a run finds the staging buffers of the one before, though mappings arrive 
       y.dispose();
     };
     for (let i = 0; i < 4; i++) await run();
-    const { mapAsync } = GPUBuffer.prototype;
     let [latest, awaited] = [Promise.resolve(), 0];
-    GPUBuffer.prototype.mapAsync = function (...args) {
+    const oneAtATime = (mapAsync, ...args) => {
       awaited++;
-      return (latest = Promise.all([latest, mapAsync.apply(this, args)]).then(async () => {
+      return (latest = Promise.all([latest, mapAsync(...args)]).then(async () => {
         await new Promise((resolve) => setTimeout(resolve));
         awaited--;
       }));
     };
-    return counting(async () => {
+    const runs = async () => {
       for (let i = 0; i < 4; i++) {
         await run();
         if (awaited > 0) throw new Error(`${awaited} mappings are behind the result's`);
       }
-    });
+    };
+    return replacing(GPUBuffer.prototype, "mapAsync", oneAtATime, () => counting(runs));
   });
   assert.equal(buffers, 0);
 });

@@ -164,7 +164,7 @@ export class Receipts {
     await buffer.mapAsync(GPUMapMode.READ, 0, start + size);
     const mapped = buffer.getMappedRange(start, size);
     const count = new DataView(mapped).getInt32(0, true);
-    // Not a typed array: after large results, even the smallest new one has V8 collect garbage in the middle of a read.
+    // Not `slice`: after large results, even the smallest new ArrayBuffer has V8 collect garbage in the middle of a read.
     const bytes = Array.from(new Uint8Array(mapped));
     if (start === 0) {
       buffer.unmap();
