@@ -1,5 +1,6 @@
 // The garbage collector frees the outputs that a program drops, but it runs by the memory that it sees, and an output
 // is a few words to it. So where outputs pile up, it is shown an array that is never touched, and so takes no memory.
+import type { Free } from "./own.js";
 
 const LEAST_ALLOWANCE = 32 << 20;
 /** More than any browser lets arrays grow by before it collects. */
@@ -8,15 +9,18 @@ const BALLAST_BYTES = 128 << 20;
 /** In outputs that are neither disposed nor collected. */
 let held = 0;
 let allowance = LEAST_ALLOWANCE;
-/** What was left after a collection is in use. */
-const ballast = new FinalizationRegistry<undefined>(() => {
-  setTimeout(() => (allowance = 1.5 * held + LEAST_ALLOWANCE));
-});
+/** What a collection leaves is in use, and may grow to this before the next. */
+const allowanceAfterCollection = () => 1.5 * held + LEAST_ALLOWANCE;
+const ballast = new FinalizationRegistry<undefined>(() => (allowance = allowanceAfterCollection()));
 
 /** Counts an output's bytes until the returned function is called. */
-export function hold(bytes: number): () => void {
+export function hold(bytes: number): Free {
   held += bytes;
-  return () => void (held -= bytes);
+  return (wasCollected) => {
+    held -= bytes;
+    // The ballast may have been finalized first, when this output still seemed in use.
+    if (wasCollected) allowance = Math.min(allowance, allowanceAfterCollection());
+  };
 }
 
 /** Called before a run, when a program that disposes its outputs has done so. */

@@ -6,7 +6,7 @@ import { Batch, type Piece } from "./gpu/commands.js";
 import type { Staged } from "./gpu/downloads.js";
 import { Pace } from "./gpu/nudger.js";
 import { roundUp } from "./gpu/shelf.js";
-import { own } from "./own.js";
+import { type Free, own } from "./own.js";
 import { hold } from "./pressure.js";
 
 /** An input up to this size may decide a shape, so the core gets its values. */
@@ -321,10 +321,10 @@ function discardStaged(output: Output): void {
   output.staged = undefined;
 }
 
-function releaser(output: Output, bytes: number): () => void {
+function releaser(output: Output, bytes: number): Free {
   const letGo = hold(bytes);
-  return () => {
-    letGo();
+  return (wasCollected) => {
+    letGo(wasCollected);
     discardStaged(output);
     output.engine.core.drop("dropTensor", output.tensor);
   };

@@ -98,21 +98,48 @@ test("using disposes sessions, tensors and all of a run's outputs", async () => 
   assert.deepEqual(messages, ["the session is released", ...Array(3).fill("the tensor is disposed")]);
 });
 
-test("outputs that are dropped hold a bounded amount", async () => {
-  const most = await inPage(async ({ load, floats, watchMemory }) => {
-    const session = await load("spread");
-    const held = watchMemory();
-    let most = 0;
-    for (let run = 0; run < 100; run++) {
-      const { small } = await session.run({ x: floats([run]) });
-      await small.read();
-      most = Math.max(most, held());
+/** A browser may finalize in any order. Here other objects wait until a task after the newest array. */
+function finalizeArraysFirst() {
+  let afterArray = Promise.resolve();
+  globalThis.FinalizationRegistry = class extends FinalizationRegistry {
+    constructor(callback) {
+      super(({ value, resume }) => {
+        if (!resume) return afterArray.then(() => callback(value));
+        callback(value);
+        setTimeout(resume);
+      });
     }
-    return most;
+    register(target, value, token) {
+      const held = { value };
+      if (target instanceof ArrayBuffer) afterArray = new Promise((resolve) => (held.resume = resolve));
+      super.register(target, held, token);
+    }
+  };
+}
+
+for (const [order, prepare] of [
+  ["the browser's order", undefined],
+  ["another order", finalizeArraysFirst],
+]) {
+  test(`outputs that are dropped hold a bounded amount, finalized in ${order}`, async () => {
+    const most = await inPage(
+      async ({ load, floats, watchMemory }) => {
+        const session = await load("spread");
+        const held = watchMemory();
+        let most = 0;
+        for (let run = 0; run < 100; run++) {
+          const { small } = await session.run({ x: floats([run]) });
+          await small.read();
+          most = Math.max(most, held());
+        }
+        return most;
+      },
+      { prepare },
+    );
+    // All of them would take 800 MB.
+    assert.ok(most < 160e6, `${most} bytes`);
   });
-  // All of them would take 800 MB.
-  assert.ok(most < 160e6, `${most} bytes`);
-});
+}
 
 test("a shader that does not compile at the first run falls back", async () => {
   const result = await inPage(async ({ ort, create, replacing }) => {
