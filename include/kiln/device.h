@@ -99,8 +99,8 @@ class Device {
   virtual std::optional<Ticket> await_turn() { return std::nullopt; }
   /// A host that has to fetch its CPU back end gives a ticket, before which no session may be made on that.
   virtual std::optional<Ticket> await_cpu(int /*threads*/) { return std::nullopt; }
-  /// Done when all pipelines created so far have compiled.
-  virtual Ticket await_pipelines() = 0;
+  /// Done when these have compiled. Fails if one of them has failed, however long ago.
+  virtual Ticket await_pipelines(std::span<const PipelineId> pipelines) = 0;
   /// Done when the GPU has finished all work submitted so far.
   virtual Ticket await_work() = 0;
   /// Done when the buffer's first bytes are in `into`, which stays valid until then.

@@ -58,8 +58,12 @@ void KernelList::append_uniforms(const Exprs& uniforms, Kernel& kernel) {
   words_.resize(first + count);
 }
 
-bool KernelList::compiled() const {
-  return std::all_of(kernels_.begin(), kernels_.end(), [](const Kernel& kernel) { return kernel.pipeline->compiled; });
+std::vector<host::PipelineId> KernelList::uncompiled() const {
+  std::vector<host::PipelineId> ids;
+  for (const Kernel& kernel : kernels_) {
+    if (!kernel.pipeline->compiled) ids.push_back(kernel.pipeline->id);
+  }
+  return ids;
 }
 
 void KernelList::mark_compiled() {

@@ -28,7 +28,8 @@ class KernelList {
 
   /// Requests the pipelines and writes the uniforms that no symbol changes. Once, before all else.
   void assign(const std::vector<wgsl::Shader>& shaders);
-  bool compiled() const;
+  /// The pipelines that nobody has waited for.
+  std::vector<host::PipelineId> uncompiled() const;
   void mark_compiled();
   void set_symbols(std::span<const int64_t> symbols);
 

@@ -13,9 +13,9 @@ namespace {
 // A page must get its thread back while hundreds are made.
 constexpr int kBuffersInStep = 32;
 
-std::shared_ptr<Waits> compiles_so_far(const Context& context) {
+std::shared_ptr<Waits> compiles_of(const Context& context, std::span<const host::PipelineId> pipelines) {
   auto waits = std::make_shared<Waits>();
-  waits->add({context.device, context.device->await_pipelines()});
+  waits->add({context.device, context.device->await_pipelines(pipelines)});
   return waits;
 }
 
@@ -40,7 +40,11 @@ bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, i
   const plan::Kernel& kernel = kernels[made.size()];
   made.push_back(cpu_threads > 0 ? cpu::lower(kernel, cpu_threads) : wgsl::generate(plan, kernel));
   shaders.pipelines.push_back(context.pipelines.request(made.back()));
-  if (at_load && made.size() == kernels.size()) shaders.load_compiles = compiles_so_far(context);
+  if (at_load && made.size() == kernels.size()) {
+    std::vector<host::PipelineId> ids(shaders.pipelines.size());
+    std::ranges::transform(shaders.pipelines, ids.begin(), &Pipeline::id);
+    shaders.load_compiles = compiles_of(context, ids);
+  }
   return true;
 }
 
@@ -54,7 +58,6 @@ bool Loader::step(Waits& waits) {
 
 bool Loader::take_step(Waits& waits) {
   host::Device& device = *context_.device;
-  Pipeline* const copy_rows = executable_.copy_rows_.get();
   switch (stage_) {
     case Stage::Start:
       start();
@@ -70,9 +73,7 @@ bool Loader::take_step(Waits& waits) {
         stage_ = Stage::Upload;
         return false;
       }
-      if (!executable_.kernels_.compiled() || (copy_rows && !copy_rows->compiled)) {
-        waits.add({context_.device, device.await_pipelines()});
-      }
+      await_run_pipelines(waits);
       stage_ = Stage::Finish;
       return false;
     case Stage::Upload:
@@ -95,7 +96,7 @@ bool Loader::take_step(Waits& waits) {
     if (weight) executable_.workspace_.weights.keep_raw(weight, *context_.buffers);
   }
   executable_.kernels_.mark_compiled();
-  if (copy_rows) copy_rows->compiled = true;
+  if (executable_.copy_rows_) executable_.copy_rows_->compiled = true;
   return true;
 }
 
@@ -120,8 +121,9 @@ void Loader::start() {
   find_packed();
 
   load_kernels_.assign(shaders_.load);
-  if (!load_kernels_.compiled())
-    load_compiles_ = shaders_.load_compiles ? shaders_.load_compiles : compiles_so_far(context_);
+  if (const std::vector<host::PipelineId> ids = load_kernels_.uncompiled(); !ids.empty()) {
+    load_compiles_ = shaders_.load_compiles ? shaders_.load_compiles : compiles_of(context_, ids);
+  }
   executable_.kernels_.assign(shaders_.run);
   if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
   shaders_ = {};
@@ -250,6 +252,12 @@ bool Loader::is_batch_written(Waits& waits) const {
     }
   }
   return true;
+}
+
+void Loader::await_run_pipelines(Waits& waits) const {
+  std::vector<host::PipelineId> ids = executable_.kernels_.uncompiled();
+  if (const auto& copy_rows = executable_.copy_rows_; copy_rows && !copy_rows->compiled) ids.push_back(copy_rows->id);
+  if (!ids.empty()) waits.add({context_.device, context_.device->await_pipelines(ids)});
 }
 
 void Loader::run_batch() {

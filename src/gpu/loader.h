@@ -53,6 +53,7 @@ class Loader {
   void keep_packed();
   void choose_batch();
   bool is_batch_written(Waits& waits) const;
+  void await_run_pipelines(Waits& waits) const;
   void run_batch();
 
   Executable& executable_;

@@ -201,11 +201,19 @@ TEST_F(ExecutableTest, AShaderThatFailsIsRefusedEachTimeAndSpoilsNoOther) {
   EXPECT_EQ(read(run(*load(biased(0)), upload({0, 0}), 2), 2), (Floats{2, 4}));
 }
 
+TEST_F(ExecutableTest, AShaderThatFailsSpoilsNoLoadBesideIt) {
+  const auto of_another_load = context.pipelines.request({.source = "nonsense"});
+  EXPECT_EQ(read(run(*load(biased(0)), upload({0, 0}), 2), 2), (Floats{2, 4}));
+}
+
 TEST_F(ExecutableTest, UnusedPipelinesAreBounded) {
+  std::vector<host::PipelineId> ids;
   for (size_t i = 0; i < PipelineCache::kMaxUnused + 10; ++i) {
-    context.pipelines.request({.source = cat("// ", i)})->compiled = true;
+    const auto pipeline = context.pipelines.request({.source = cat("// ", i)});
+    pipeline->compiled = true;
+    ids.push_back(pipeline->id);
   }
-  const host::Ticket all_tried = device->await_pipelines();
+  const host::Ticket all_tried = device->await_pipelines(ids);
   device->wait(all_tried);
   device->abandon(all_tried);
   context.pipelines.trim();

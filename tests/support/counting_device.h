@@ -92,7 +92,9 @@ class CountingDevice final : public host::Device {
     return await_work();
   }
 
-  host::Ticket await_pipelines() override { return issued(inner_.await_pipelines()); }
+  host::Ticket await_pipelines(std::span<const host::PipelineId> pipelines) override {
+    return issued(inner_.await_pipelines(pipelines));
+  }
   host::Ticket await_work() override { return issued(inner_.await_work()); }
   host::Ticket read(host::BufferId buffer, std::span<std::byte> into) override {
     ++made.reads;

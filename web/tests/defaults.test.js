@@ -158,6 +158,36 @@ test("a shader that does not compile at the first run falls back", async () => {
   assert.deepEqual(result.reasons, ["a shader did not compile"]);
 });
 
+test("a shader that has failed before anyone waits for it falls back, at load and in a run", async () => {
+  const backends = await inPage(async ({ load, floats, replacing }) => {
+    // With such a clock each step of compiling gets a task of its own.
+    let now = 0;
+    performance.now = () => (now += 100);
+    const refuse = () => Promise.reject(new Error("played"));
+    return replacing(GPUDevice.prototype, "createComputePipelineAsync", refuse, async () => {
+      const fixed = await load("double", { fallbacks: ["cpu"], dimensions: { n: 2 } });
+      const dynamic = await load("double", { fallbacks: ["cpu"] });
+      await dynamic.run({ x: floats([1, 2]) });
+      return [fixed, dynamic].map((session) => session.report().backend);
+    });
+  });
+  assert.deepEqual(backends, ["cpu", "cpu"]);
+});
+
+test("a shader that does not compile spoils no model that compiles beside it", async () => {
+  const backends = await inPage(async ({ load, floats, replacing }) => {
+    const sessions = [await load("grow", { fallbacks: ["cpu"] }), await load("double", { fallbacks: ["cpu"] })];
+    // With such a clock no task comes between the two.
+    performance.now = () => 0;
+    const spoil = (real, { code }) => real({ code: code.replaceAll(" = exp(", " = nonsense(") });
+    await replacing(GPUDevice.prototype, "createShaderModule", spoil, () =>
+      Promise.all(sessions.map((session) => session.run({ x: floats([1, 2]) }))),
+    );
+    return sessions.map((session) => session.report().backend);
+  });
+  assert.deepEqual(backends, ["cpu", "gpu"]);
+});
+
 test("a run that falls back is right although its session is released meanwhile", async () => {
   const values = await inPage(async ({ load, floats, list, replacing }) => {
     const session = await load("double", { fallbacks: ["cpu"] });

@@ -53,7 +53,9 @@ class BrowserDevice final : public host::Device {
   std::optional<Ticket> await_write(BufferId buffer) override { return if_issued(js::await_write(buffer)); }
   std::optional<Ticket> await_turn() override { return if_issued(js::await_turn()); }
   std::optional<Ticket> await_cpu(int threads) override { return js::await_cpu(threads); }
-  Ticket await_pipelines() override { return js::await_pipelines(); }
+  Ticket await_pipelines(std::span<const PipelineId> pipelines) override {
+    return js::await_pipelines(pipelines.data(), pipelines.size());
+  }
   Ticket await_work() override { return js::await_work(); }
   Ticket read(BufferId buffer, std::span<std::byte> into) override {
     return js::read(buffer, into.data(), into.size());

@@ -89,7 +89,7 @@ class CpuDevice final : public host::Device {
 
   std::optional<Ticket> await_write(BufferId buffer) override { return if_issued(js::cpu::await_write(buffer)); }
   std::optional<Ticket> await_turn() override { return if_issued(js::cpu::await_turn()); }
-  Ticket await_pipelines() override { return await_work(); }
+  Ticket await_pipelines(std::span<const PipelineId> /*pipelines*/) override { return await_work(); }
   Ticket await_work() override { return js::cpu::await_work(); }
   Ticket read(BufferId buffer, std::span<std::byte> into) override {
     return js::cpu::read(buffer, into.data(), into.size());

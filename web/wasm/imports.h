@@ -32,7 +32,7 @@ KILN_IMPORT(now) double now();
 KILN_IMPORT(awaitWrite) host::Ticket await_write(host::BufferId buffer);
 KILN_IMPORT(awaitTurn) host::Ticket await_turn();
 KILN_IMPORT(awaitCpu) host::Ticket await_cpu(int threads);
-KILN_IMPORT(awaitPipelines) host::Ticket await_pipelines();
+KILN_IMPORT(awaitPipelines) host::Ticket await_pipelines(const host::PipelineId* pipelines, std::size_t count);
 KILN_IMPORT(awaitWork) host::Ticket await_work();
 KILN_IMPORT(read) host::Ticket read(host::BufferId buffer, std::byte* into, std::size_t size);
 KILN_IMPORT(poll) bool poll(host::Ticket ticket);

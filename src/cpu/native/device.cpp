@@ -92,7 +92,7 @@ class Device final : public host::Device {
     return Ticket{};
   }
 
-  Ticket await_pipelines() override { return {}; }
+  Ticket await_pipelines(std::span<const PipelineId> /*pipelines*/) override { return {}; }
   Ticket await_work() override { return {}; }
   Ticket read(BufferId buffer, std::span<std::byte> into) override {
     std::copy_n(computer_.data(buffer), into.size(), into.data());

@@ -34,7 +34,6 @@ class Table {
     return found->second;
   }
   void remove(Id id) { objects_.erase(id); }
-  const std::unordered_map<Id, Object>& all() const { return objects_; }
 
  private:
   std::unordered_map<Id, Object> objects_;
@@ -122,9 +121,9 @@ class Device final : public host::Device {
         });
   }
 
-  Ticket await_pipelines() override {
+  Ticket await_pipelines(std::span<const PipelineId> pipelines) override {
     std::vector<std::shared_future<PipelineHandle>> futures;
-    for (const auto& [id, compiled] : pipelines_.all()) futures.push_back(compiled.pipeline);
+    for (const PipelineId id : pipelines) futures.push_back(pipelines_[id].pipeline);
     const auto poll = [futures] {
       for (const auto& future : futures) {
         if (future.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;

@@ -36,7 +36,7 @@ class NativeDeviceTest : public ::testing::Test {
     const host::PipelineId pipeline = device->create_pipeline(kIncrement, "w");
     const host::GroupId group =
         device->create_group(pipeline, std::vector<host::BufferRange>{{step, 0, 16}, {count, 0, 16}});
-    finish(device->await_pipelines());
+    finish(device->await_pipelines({&pipeline, 1}));
     return {pipeline, group, 1, 1};
   }
 
@@ -94,7 +94,7 @@ TEST_F(NativeDeviceTest, FaultsAreErrorsAndLeaveItUsable) {
                "cannot allocate 1099511627776 bytes");
 
   const host::PipelineId broken = device->create_pipeline("fn main() { missing(); }", "");
-  expect_error([&] { finish(device->await_pipelines()); }, "missing");
+  expect_error([&] { finish(device->await_pipelines({&broken, 1})); }, "missing");
   device->destroy_pipeline(broken);
 
   const host::BufferId count = device->create_buffer(16, host::Usage::Storage);

@@ -1,5 +1,5 @@
 import type { Core, Imports, Pointer } from "../core.js";
-import { type Check, passed } from "../errors.js";
+import { type Check, passed, Verdict } from "../errors.js";
 import type { ModelFile } from "../files/file.js";
 import type { Sources } from "../sources.js";
 import { Table } from "../table.js";
@@ -73,7 +73,7 @@ export class Device {
       now: () => performance.now(),
       awaitWrite: (buffer) => this.#tickets.issueIf(this.#writing(this.buffers.get(buffer))),
       awaitTurn: () => this.#tickets.issueIf(pause()),
-      awaitPipelines: () => this.#tickets.issue(passed(this.#compiler.compiled())),
+      awaitPipelines: (pipelines, count) => this.#awaitPipelines(pipelines, count),
       awaitWork: () => this.#awaitWork(),
       read: (buffer, into, size) => this.#read(buffer, into, size),
       poll: (ticket) => this.#tickets.poll(ticket),
@@ -117,6 +117,13 @@ export class Device {
 
   #writing(buffer: GPUBuffer): Promise<unknown> | undefined {
     return this.#streams.filling(buffer) ?? this.uploads.hasten(buffer);
+  }
+
+  #awaitPipelines(pipelines: Pointer, count: number): number {
+    const verdict = new Verdict();
+    for (const id of new Uint32Array(this.#core.memory, pipelines, count))
+      verdict.add(this.#pipelines.get(id).compiled);
+    return this.#tickets.issue(passed(verdict.check));
   }
 
   #createGroup(pipeline: number, ranges: Pointer, count: number): number {

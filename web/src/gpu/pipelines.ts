@@ -1,7 +1,8 @@
-import { about, type Check, Verdict } from "../errors.js";
+import { about, type Check } from "../errors.js";
 
 export interface Pipeline {
   readonly layout: GPUBindGroupLayout;
+  readonly compiled: Check;
   /** Absent while it compiles. */
   result?: GPUComputePipeline | Error;
   /** From its request to its result. */
@@ -17,7 +18,6 @@ interface Layouts {
 export class Pipelines {
   readonly #device: GPUDevice;
   readonly #layouts = new Map<string, Layouts>();
-  readonly #compiling = new Set<Check>();
 
   constructor(device: GPUDevice) {
     this.#device = device;
@@ -27,29 +27,20 @@ export class Pipelines {
   create(code: string, bindings: string): Pipeline {
     const start = performance.now();
     const layouts = this.#layoutsFor(bindings);
-    const pipeline: Pipeline = { layout: layouts.group };
     // A fault in the shader is reported through the pipeline, and must not fail the batch as well.
     this.#device.pushErrorScope("validation");
     const module = this.#device.createShaderModule({ code });
     const shaderFault = this.#device.popErrorScope().catch(() => null);
-    const compiling: Check = this.#device
+    const compiled: Check = this.#device
       .createComputePipelineAsync({ layout: layouts.pipeline, compute: { module, entryPoint: "main" } })
       .catch(async (error: unknown) => about("a shader did not compile", (await shaderFault)?.message ?? error))
       .then((result) => {
         pipeline.result = result;
         pipeline.ms = performance.now() - start;
-        this.#compiling.delete(compiling);
         return result instanceof Error ? result : undefined;
       });
-    this.#compiling.add(compiling);
+    const pipeline: Pipeline = { layout: layouts.group, compiled };
     return pipeline;
-  }
-
-  /** Covers all that are compiling now. */
-  compiled(): Check {
-    const verdict = new Verdict();
-    for (const compiling of this.#compiling) verdict.add(compiling);
-    return verdict.check;
   }
 
   #layoutsFor(bindings: string): Layouts {
