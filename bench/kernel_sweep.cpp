@@ -6,12 +6,12 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "backend/wgsl/shader.h"
 #include "base/text.h"
 #include "compile/passes.h"
-#include "compile/schedule.h"
-#include "expr/evaluate.h"
+#include "compile/schedule/schedule.h"
+#include "ir/expr/evaluate.h"
 #include "sweep_problems.h"
-#include "wgsl/shader.h"
 
 namespace {
 
@@ -68,7 +68,7 @@ class Sweep {
   void add(const Problem& problem) {
     graph::Graph graph;
     define(graph, problem);
-    compile::Unit unit{graph, target_};
+    compile::Compilation unit{graph, target_};
     const plan::Plan plain = compile::lower(unit);
     plan::Plan chosen = plain;
     compile::schedule_kernels(unit, chosen);
@@ -96,7 +96,7 @@ class Sweep {
   }
 
   // Each of these two tries the schedules that suit a problem, and returns its name.
-  static std::string vary(const Heads& heads, const compile::Unit& /*unit*/, const plan::Tile& chosen,
+  static std::string vary(const Heads& heads, const compile::Compilation& /*unit*/, const plan::Tile& chosen,
                           const plan::Kernel& /*plain*/, Attempt attempt) {
     std::vector<plan::Tile> tiles{chosen};
     if (chosen.matrices.side == 0) tiles = {{4, 1, 8, 16, 1, 4}, {4, 1, 8, 16, 1, 8}};
@@ -110,7 +110,7 @@ class Sweep {
     return cat(heads.dtype, " attention", std::vector{heads.count, heads.queries, heads.keys, heads.size});
   }
 
-  static std::string vary(const Layer& layer, const compile::Unit& unit, const plan::Tile& chosen,
+  static std::string vary(const Layer& layer, const compile::Compilation& unit, const plan::Tile& chosen,
                           const plan::Kernel& plain, Attempt attempt) {
     if (layer.outputs > 0) {
       const compile::ProductSize size = compile::product_size(unit, plain);

@@ -1,7 +1,7 @@
 #include "sweep_problems.h"
 
-#include "graph/tensor_attention.h"
-#include "graph/tensor_products.h"
+#include "tensor/attention.h"
+#include "tensor/products.h"
 
 namespace kiln::bench {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/graph.h"
+#include "ir/graph/graph.h"
 
 // The layers that the kernel sweep times.
 namespace kiln::bench {

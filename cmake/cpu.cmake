@@ -1,5 +1,5 @@
 # The CPU back end's interpreter: natively a part of the library, and for browsers modules of its own.
-file(GLOB interpreter_sources CONFIGURE_DEPENDS src/cpu/run/*.cpp)
+file(GLOB interpreter_sources CONFIGURE_DEPENDS src/backend/cpu/run/*.cpp)
 # Products and sums round as they are written, and type punning is how registers work.
 set(interpreter_options -O2 -ffp-contract=off -fno-math-errno -fno-strict-aliasing)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h HINTS ${CMAKE_CURRENT_SOURCE_DIR}/.env/include NO_CMAKE_FIND_ROOT_PATH REQUIRED)
@@ -14,12 +14,13 @@ if(NOT EMSCRIPTEN)
     set(highway_targets "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)")
   endif()
   set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS "${interpreter_options}"
-                              COMPILE_DEFINITIONS "${highway_targets};NDEBUG" INCLUDE_DIRECTORIES ${highway_folder})
+                              COMPILE_DEFINITIONS "${highway_targets};NDEBUG" INCLUDE_DIRECTORIES ${highway_folder}
+                              SKIP_PRECOMPILE_HEADERS ON)
   target_sources(kiln PRIVATE ${interpreter_sources})
 
   # The tests of threads under ThreadSanitizer. Only the interpreter is built again; the rest comes from the library.
   if(TARGET GTest::gtest_main)
-    add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/cpu/threads_test.cpp src/cpu/native/device.cpp ${interpreter_sources})
+    add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/backend/cpu/threads_test.cpp src/backend/cpu/native/device.cpp ${interpreter_sources})
     set_target_properties(kiln_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     target_include_directories(kiln_tsan PRIVATE src tests)
     target_include_directories(kiln_tsan SYSTEM PRIVATE node_modules/protozero/include)
@@ -36,7 +37,7 @@ set(cpu_features -msimd128 -matomics -mbulk-memory -fno-exceptions)
 set(vector_sources ${interpreter_sources})
 list(FILTER vector_sources INCLUDE REGEX "/vector_[a-z]+.cpp")
 list(REMOVE_ITEM interpreter_sources ${vector_sources})
-add_library(kiln_cpu_common OBJECT ${interpreter_sources} src/cpu/program.cpp src/base/dtype.cpp web/wasm/cpu/exports.cpp)
+add_library(kiln_cpu_common OBJECT ${interpreter_sources} src/backend/cpu/program.cpp src/base/dtype.cpp web/wasm/cpu/exports.cpp)
 target_include_directories(kiln_cpu_common PUBLIC include src)
 target_include_directories(kiln_cpu_common SYSTEM PUBLIC ${highway_folder})
 target_compile_options(kiln_cpu_common PUBLIC ${cpu_features} ${interpreter_options})

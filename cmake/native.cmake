@@ -12,13 +12,14 @@ find_file(LAVAPIPE_ICD lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json PATH_SUFFIXES shar
 get_filename_component(environment_libraries ${WGPU_LIBRARY} DIRECTORY)
 set(CMAKE_BUILD_RPATH $ORIGIN ${environment_libraries})
 
-file(GLOB native_sources CONFIGURE_DEPENDS src/*/native/*.cpp)
+file(GLOB native_sources CONFIGURE_DEPENDS src/api/native/*.cpp src/backend/cpu/native/*.cpp
+     src/backend/webgpu/*.cpp)
 target_sources(kiln PRIVATE ${native_sources})
 target_include_directories(kiln SYSTEM PRIVATE ${WGPU_INCLUDE_DIR})
 target_link_libraries(kiln PRIVATE $<BUILD_INTERFACE:${WGPU_LIBRARY}> $<INSTALL_INTERFACE:kiln::wgpu> Threads::Threads
                       ${CMAKE_DL_LIBS})
 if(LAVAPIPE_ICD)
-  set_source_files_properties(src/gpu/native/adapter.cpp PROPERTIES
+  set_source_files_properties(src/backend/webgpu/adapter.cpp PROPERTIES
                               COMPILE_DEFINITIONS KILN_LAVAPIPE_ICD="${LAVAPIPE_ICD}")
 endif()
 
@@ -43,7 +44,7 @@ if(KILN_TESTS)
   find_package(GTest REQUIRED)
   add_executable(kiln_tests ${test_sources})
   target_compile_options(kiln_tests PRIVATE -O0)
-  set_source_files_properties(tests/onnx/operators/page_test.cpp PROPERTIES
+  set_source_files_properties(tests/onnx/ops/page_test.cpp PROPERTIES
                               COMPILE_DEFINITIONS KILN_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
   target_include_directories(kiln_tests PRIVATE src tests)
   target_include_directories(kiln_tests SYSTEM PRIVATE node_modules/protozero/include ${WGPU_INCLUDE_DIR})

@@ -4,6 +4,13 @@ set(KILN_WASM_OPT -O2 CACHE STRING "How wasm-opt optimises the module; -O0 is qu
 set(features -msimd128 -fwasm-exceptions)
 target_compile_options(kiln PUBLIC ${features})
 
+# What runs once a compilation, once for each weight or once in all is much of the code, so it is built for size.
+file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/onnx/ops/*.cpp src/tensor/*.cpp)
+list(APPEND cold_sources src/compile/rewrite/factor_scales.cpp src/compile/layout/invert_packing.cpp
+     src/compile/layout/share_tables.cpp src/exec/weight_store.cpp src/runtime/owning.cpp src/runtime/restoration.cpp
+     src/runtime/warm_up.cpp)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
+
 file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
 add_executable(kiln_wasm ${glue_sources})
 set_target_properties(kiln_wasm PROPERTIES OUTPUT_NAME kiln SUFFIX .wasm)

@@ -10,8 +10,8 @@ function(add_fuzzer name)
   set_target_properties(fuzz_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
-file(GLOB_RECURSE importer_sources CONFIGURE_DEPENDS ../src/base/*.cpp ../src/onnx/*.cpp ../src/graph/*.cpp)
+file(GLOB_RECURSE importer_sources CONFIGURE_DEPENDS ../src/base/*.cpp ../src/onnx/*.cpp ../src/ir/graph/*.cpp
+     ../src/tensor/*.cpp)
 add_fuzzer(model ${importer_sources})
-target_precompile_headers(fuzz_model PRIVATE <algorithm> <cmath> <deque> <functional> <map> <memory> <optional> <set>
-                          <span> <string> <unordered_map> <vector>)
+target_precompile_headers(fuzz_model PRIVATE ${standard_headers})
 add_fuzzer(npy ../cli/npy.cpp ../cli/terminal.cpp ../src/runtime/tensor.cpp)

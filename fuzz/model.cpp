@@ -1,6 +1,6 @@
 // Reads a model and imports its first segment. Any kiln::Error is a sound answer.
 #include "base/error.h"
-#include "onnx/boundary.h"
+#include "onnx/trace/boundary.h"
 #include "runtime/memory_source.h"
 
 namespace kiln {

@@ -28,7 +28,7 @@ struct DeviceInfo {
   int max_workgroup_bytes = 0;
   /// By their names in WebGPU, such as "timestamp-query".
   std::vector<std::string> features;
-  /// Whether it is the CPU back end, whose pipelines are the programs of src/cpu/program.h in place of WGSL.
+  /// Whether it is the CPU back end, whose pipelines are the programs of src/backend/cpu/program.h in place of WGSL.
   bool is_cpu = false;
   /// The side of the square float16 subgroup matrices that shaders may use, or 0, and the threads that share one.
   int matrix_side = 0;

@@ -8,7 +8,7 @@ namespace kiln::compile {
 namespace {
 
 // An output's buffer is the caller's, so a weight, or flags that are kept a word each, must be copied into it.
-void copy_odd_outputs(Unit& unit) {
+void copy_odd_outputs(Compilation& unit) {
   for (int& output : unit.graph.outputs) {
     const Kind kind = unit.graph[output].kind;
     if (kind == Kind::Constant || kind == Kind::Suppress) output = unit.copy_of(output);
@@ -25,14 +25,14 @@ constexpr std::array kGraphPasses{
     expand_sorts,
     unroll_reductions,
     factor_scales,
-    shorten_convolutions,
+    fast_convolutions,
     pack_weights,
     share_tables,
     grow_caches,
     place_parts,
     inline_maps,
     // From here on, a formula shows everything between it and the buffers it reads.
-    split_steps,
+    split_reduce_axes,
     choose_layouts,
 };
 
@@ -57,7 +57,7 @@ Step in_steps(Result& result, Begin begin) {
   };
 }
 
-Steps lowering_steps(Unit& unit, plan::Plan& plan) {
+Steps lowering_steps(Compilation& unit, plan::Plan& plan) {
   const auto kernels = std::make_shared<Kernels>();
   Steps steps;
   for (const auto pass : kGraphPasses) steps.push_back(at_once([&unit, pass] { pass(unit); }));
@@ -69,7 +69,7 @@ Steps lowering_steps(Unit& unit, plan::Plan& plan) {
 
 }  // namespace
 
-plan::Plan lower(Unit& unit) {
+plan::Plan lower(Compilation& unit) {
   plan::Plan plan;
   for (const Step& step : lowering_steps(unit, plan)) {
     while (!step()) {
@@ -79,7 +79,7 @@ plan::Plan lower(Unit& unit) {
 }
 
 Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan, bool is_last_segment) {
-  const auto unit = std::make_shared<Unit>(graph, target, is_last_segment);
+  const auto unit = std::make_shared<Compilation>(graph, target, is_last_segment);
   Steps steps = lowering_steps(*unit, plan);
   steps.push_back(at_once([=, &plan] { split_buffers(*unit, plan); }));
   if (!target.is_cpu) steps.push_back(at_once([=, &plan] { schedule_kernels(*unit, plan); }));

@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "graph/graph.h"
-#include "plan/plan.h"
-#include "plan/target.h"
+#include "device/target.h"
+#include "ir/graph/graph.h"
+#include "ir/plan/plan.h"
 
 namespace kiln::compile {
 

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "expr/evaluate.h"
+#include "ir/expr/evaluate.h"
 
 namespace kiln::reference {
 namespace {

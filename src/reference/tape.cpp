@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "expr/evaluate.h"
-#include "expr/rewrite.h"
+#include "ir/expr/evaluate.h"
+#include "ir/expr/rewrite.h"
 
 namespace kiln::reference {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "expr/expr.h"
+#include "ir/expr/expr.h"
 
 namespace kiln::reference {
 

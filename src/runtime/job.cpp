@@ -5,11 +5,11 @@
 
 namespace kiln::runtime {
 
-const gpu::Waits::Request* Job::advance() {
+const exec::Waits::Request* Job::advance() {
   const Lock lock;
   require(!failed_, "the task has already failed");
   failed_ = true;
-  const gpu::Waits::Request* pending = nullptr;
+  const exec::Waits::Request* pending = nullptr;
   try {
     for (pending = awaited(); !pending && !finished_; pending = awaited()) finished_ = step();
   } catch (const std::bad_alloc&) {
@@ -22,7 +22,7 @@ const gpu::Waits::Request* Job::advance() {
 }
 
 void Job::finish() {
-  while (const gpu::Waits::Request* pending = advance()) pending->device->wait(pending->ticket);
+  while (const exec::Waits::Request* pending = advance()) pending->device->wait(pending->ticket);
 }
 
 }  // namespace kiln::runtime

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/waits.h"
+#include "exec/waits.h"
 
 namespace kiln::runtime {
 
@@ -10,7 +10,7 @@ class Job {
   virtual ~Job() = default;
 
   /// Takes steps under the lock until the job is finished, or must wait for the returned request.
-  const gpu::Waits::Request* advance();
+  const exec::Waits::Request* advance();
   /// Blocks until the job is finished.
   void finish();
 
@@ -19,9 +19,9 @@ class Job {
   virtual bool step() = 0;
 
   /// What the next step must wait for, if anything.
-  virtual const gpu::Waits::Request* awaited() { return waits.pending(); }
+  virtual const exec::Waits::Request* awaited() { return waits.pending(); }
 
-  gpu::Waits waits;
+  exec::Waits waits;
 
  private:
   bool finished_ = false;

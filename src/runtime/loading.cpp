@@ -8,11 +8,12 @@
 namespace kiln::runtime {
 
 onnx::LiveValue placeholder_input(DType dtype, onnx::Ints dims) {
-  return {onnx::Form::Tensor, {{.dtype = dtype, .dims = std::move(dims), .storage = std::make_shared<gpu::Buffer>()}}};
+  return {onnx::ValueKind::Tensor,
+          {{.dtype = dtype, .dims = std::move(dims), .storage = std::make_shared<exec::Buffer>()}}};
 }
 
 bool Loading::step() {
-  if (!specialisation_ && !taker_ && gives_way(options_.device, waits)) return false;
+  if (!compile_job_ && !taker_ && gives_way(options_.device, waits)) return false;
   if (!read_) {
     require(model_ != nullptr, "no model was given");
     read_ = onnx::read_model(model_, options_.external_data);
@@ -27,13 +28,13 @@ bool Loading::step() {
     if (std::optional<onnx::Segment> segment = tracing_()) compile_ahead(std::move(*segment));
     return false;
   }
-  if (!specialisation_) {
+  if (!compile_job_) {
     if (!taker_) taker_.emplace(Access::state(*session_));
     return taker_->step(waits);
   }
-  if (!specialisation_->step(waits)) return false;
-  Access::state(*session_).latest = {specialisation_->stage()};
-  specialisation_.reset();
+  if (!compile_job_->step(waits)) return false;
+  Access::state(*session_).latest = {compile_job_->stage()};
+  compile_job_.reset();
   return false;
 }
 
@@ -56,7 +57,7 @@ void Loading::compile_ahead(onnx::Segment segment) {
   };
   if (std::all_of(segment.read_back.begin(), segment.read_back.end(), is_computed)) {
     Session::State& session = Access::state(*session_);
-    specialisation_.emplace(session, *session.plans, /*position=*/0, std::move(segment));
+    compile_job_.emplace(session, *session.plans, /*position=*/0, std::move(segment));
   }
 }
 

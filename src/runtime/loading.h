@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/compile_job.h"
 #include "runtime/owning.h"
-#include "runtime/specialisation.h"
 
 namespace kiln::runtime {
 
@@ -29,7 +29,7 @@ class Loading final : public Job {
   /// A copy, so that the session's own learns nothing from inputs that are made up.
   std::optional<onnx::Tracer> tracer_;
   Stepwise<onnx::Segment> tracing_;
-  std::optional<Specialisation> specialisation_;
+  std::optional<CompileJob> compile_job_;
   std::optional<WeightTaker> taker_;
 };
 

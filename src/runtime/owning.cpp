@@ -5,14 +5,14 @@
 
 #include "base/error.h"
 #include "kiln/host.h"
-#include "onnx/code.h"
-#include "runtime/specialisation.h"
+#include "onnx/lower/code.h"
+#include "runtime/compile_job.h"
 
 namespace kiln::runtime {
 namespace {
 
-using gpu::Weight;
-using gpu::WeightRef;
+using exec::Weight;
+using exec::WeightRef;
 
 /// Puts a Weight in front of the data of each tensor that is in a file or is large.
 class Redirector {
@@ -65,7 +65,7 @@ std::vector<WeightRef> weights_of(const onnx::Program& program,
   };
   for (const onnx::Instruction& instruction : program.code->instructions) {
     const auto is_unused = [](int output) { return output == onnx::kNoValue; };
-    if (instruction.step == onnx::Step::Compute && std::ranges::all_of(instruction.outputs, is_unused)) continue;
+    if (instruction.opcode == onnx::Opcode::Compute && std::ranges::all_of(instruction.outputs, is_unused)) continue;
     if (is_left_out && is_left_out(instruction)) continue;
     for (const int input : instruction.inputs) {
       if (input != onnx::kNoValue) add(program.code->values[input].weight);
@@ -102,14 +102,14 @@ onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& opti
 
 WeightTaker::WeightTaker(Session::State& session) : session_(session), weights_(weights_of(session.program())) {}
 
-bool WeightTaker::step(gpu::Waits& waits) {
+bool WeightTaker::step(exec::Waits& waits) {
   if (gives_way(session_.device, waits)) return false;
   try {
     if (taken_ < weights_.size()) {
       if (take_next(waits)) ++taken_;
       return false;
     }
-  } catch (const gpu::AllocationError& error) {
+  } catch (const exec::AllocationError& error) {
     int64_t bytes = 0;
     for (const WeightRef& weight : weights_) bytes += weight->size();
     fail(error.what(), "; the model's weights need ", bytes, " bytes");
@@ -121,9 +121,9 @@ bool WeightTaker::step(gpu::Waits& waits) {
   return true;
 }
 
-bool WeightTaker::take_next(gpu::Waits& waits) {
+bool WeightTaker::take_next(exec::Waits& waits) {
   const WeightRef& weight = weights_[taken_];
-  gpu::WeightStore& store = session_.workspace.weights;
+  exec::WeightStore& store = session_.workspace.weights;
   if (to_host_) {
     store.keep_on_host(weight, to_host_->take());
     to_host_.reset();
@@ -154,7 +154,7 @@ void WeightFetcher::request(const WeightRef& weight) {
   }
 }
 
-void WeightFetcher::step(gpu::Waits& waits) {
+void WeightFetcher::step(exec::Waits& waits) {
   if (!fetching_) {
     fetching_.emplace(wanted_.front(), waits);
     return;
@@ -170,9 +170,9 @@ void WeightFetcher::step(gpu::Waits& waits) {
 void kiln::host::close_files(const Session& session) {
   const runtime::Lock lock;
   Session::State& state = runtime::Access::state(session);
-  const std::vector<gpu::WeightRef> weights = runtime::weights_of(state.program());
-  for (const gpu::WeightRef& weight : weights) {
-    gpu::Waits none;
+  const std::vector<exec::WeightRef> weights = runtime::weights_of(state.program());
+  for (const exec::WeightRef& weight : weights) {
+    exec::Waits none;
     if (runtime::belongs_on_host(state, *weight))
       state.workspace.weights.keep_on_host(weight, runtime::HostRestoration(weight, none).take());
     weight->close_file();

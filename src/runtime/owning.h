@@ -9,7 +9,7 @@
 // its runs need them, so the first must live until the second has taken them all.
 namespace kiln::runtime {
 
-/// Loads the model with its data behind gpu::Weights. Their files stay open until host::close_files.
+/// Loads the model with its data behind exec::Weights. Their files stay open until host::close_files.
 onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& options);
 
 /// Gives a session a copy of each weight that it has none of. What the host is to keep of an open file waits for
@@ -18,18 +18,18 @@ class WeightTaker {
  public:
   explicit WeightTaker(Session::State& session);
 
-  /// As gpu::Loader::step.
-  bool step(gpu::Waits& waits);
+  /// As exec::Loader::step.
+  bool step(exec::Waits& waits);
 
  private:
-  bool take_next(gpu::Waits& waits);
+  bool take_next(exec::Waits& waits);
 
   Session::State& session_;
-  std::vector<gpu::WeightRef> weights_;
+  std::vector<exec::WeightRef> weights_;
   size_t taken_ = 0;
   std::optional<Restoration> to_device_;
   std::optional<HostRestoration> to_host_;
-  std::vector<gpu::BufferRef> unwritten_;
+  std::vector<exec::BufferRef> unwritten_;
 };
 
 /// A WeightTaker as a job.
@@ -44,21 +44,21 @@ class Owning final : public Job {
   WeightTaker taker_;
 };
 
-/// Answers the gpu::WeightNeeded of one run. The session keeps such a weight on the host from then on. Since the run
+/// Answers the exec::WeightNeeded of one run. The session keeps such a weight on the host from then on. Since the run
 /// must repeat work after each, others are fetched with it on the chance, twice as many each time.
 class WeightFetcher {
  public:
   explicit WeightFetcher(Session::State& session) : session_(session) {}
 
-  void request(const gpu::WeightRef& weight);
+  void request(const exec::WeightRef& weight);
   bool is_busy() const { return !wanted_.empty(); }
   /// Nothing may be pending in `waits`.
-  void step(gpu::Waits& waits);
+  void step(exec::Waits& waits);
 
  private:
   Session::State& session_;
   /// The one that is needed comes last.
-  std::deque<gpu::WeightRef> wanted_;
+  std::deque<exec::WeightRef> wanted_;
   std::optional<HostRestoration> fetching_;
   std::vector<std::shared_ptr<const std::byte>> spare_;
 };

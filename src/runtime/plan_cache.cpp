@@ -4,8 +4,8 @@
 
 namespace kiln::runtime {
 
-StageRef PlanCache::find(const onnx::Frame& frame, onnx::Ints& symbols) {
-  std::vector<StageRef>& candidates = stages[frame.position];
+SegmentRef PlanCache::find(const onnx::Frame& frame, onnx::Ints& symbols) {
+  std::vector<SegmentRef>& candidates = stages[frame.position];
   for (auto stage = candidates.begin(); stage != candidates.end(); ++stage) {
     if (std::optional<onnx::Ints> bound = (*stage)->segment.bind(frame)) {
       symbols = std::move(*bound);
@@ -16,8 +16,8 @@ StageRef PlanCache::find(const onnx::Frame& frame, onnx::Ints& symbols) {
   return nullptr;
 }
 
-void PlanCache::add(int position, StageRef stage) {
-  std::vector<StageRef>& candidates = stages[position];
+void PlanCache::add(int position, SegmentRef stage) {
+  std::vector<SegmentRef>& candidates = stages[position];
   if (candidates.size() == kMaxStages) candidates.pop_back();
   candidates.insert(candidates.begin(), std::move(stage));
 }

@@ -1,22 +1,22 @@
 #pragma once
 
-#include "gpu/executable.h"
-#include "onnx/tracer.h"
+#include "exec/executable.h"
+#include "onnx/trace/tracer.h"
 
 namespace kiln::runtime {
 
 /// A traced segment and what runs it.
-struct Stage {
+struct CompiledSegment {
   onnx::Segment segment;
   /// Null where the segment computes nothing, or is for the reference evaluator.
-  std::unique_ptr<gpu::Executable> executable;
+  std::unique_ptr<exec::Executable> executable;
   /// Whether a run had to wait for segment.read_back, which may also be on the host already.
   bool has_read_back = false;
   /// Whether its results have been compared with the CPU's, where the session's options ask for that.
   bool is_verified = false;
 };
 
-using StageRef = std::shared_ptr<Stage>;
+using SegmentRef = std::shared_ptr<CompiledSegment>;
 
 /// What a session has traced and compiled for one choice of outputs.
 struct PlanCache {
@@ -24,12 +24,12 @@ struct PlanCache {
   static constexpr size_t kMaxStages = 16;
 
   /// A stage that holds for the frame, with its symbols in `symbols`; else null.
-  StageRef find(const onnx::Frame& frame, onnx::Ints& symbols);
-  void add(int position, StageRef stage);
+  SegmentRef find(const onnx::Frame& frame, onnx::Ints& symbols);
+  void add(int position, SegmentRef stage);
 
   onnx::Tracer tracer;
   /// By position, the latest used first.
-  std::map<int, std::vector<StageRef>> stages;
+  std::map<int, std::vector<SegmentRef>> stages;
 };
 
 }  // namespace kiln::runtime

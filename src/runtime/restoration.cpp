@@ -1,7 +1,7 @@
 #include "runtime/restoration.h"
 
 #include "compile/compile.h"
-#include "expr/rewrite.h"
+#include "ir/expr/rewrite.h"
 #include "reference/reference.h"
 #include "runtime/transfer.h"
 
@@ -10,12 +10,12 @@ namespace {
 
 int64_t count_of(DType dtype, int64_t bytes) { return bytes * 8 / bits_of(dtype); }
 
-void add_arrays(graph::Graph& graph, const gpu::DeviceCopy& copy) {
+void add_arrays(graph::Graph& graph, const exec::DeviceCopy& copy) {
   graph.begin_origin({"Weight", "unpacked"});
   for (const auto& [dtype, buffer] : copy.arrays) graph.input(dtype, {count_of(dtype, buffer->capacity)});
 }
 
-void add_range(graph::Graph& graph, const gpu::DeviceCopy& copy, int64_t offset, int64_t size) {
+void add_range(graph::Graph& graph, const exec::DeviceCopy& copy, int64_t offset, int64_t size) {
   const auto element = [&](const graph::Index& at) {
     return substitute(copy.element, Exprs{at[0] + count_of(copy.dtype, offset)});
   };
@@ -24,14 +24,14 @@ void add_range(graph::Graph& graph, const gpu::DeviceCopy& copy, int64_t offset,
 
 }  // namespace
 
-bool Restoration::step(gpu::Waits& waits) {
+bool Restoration::step(exec::Waits& waits) {
   if (!pages_.empty()) return true;
-  gpu::Context& context = context_of(*session_.device);
+  exec::Context& context = context_of(*session_.device);
   if (loader_) {
     if (loader_->step(waits)) unpack();
   } else if (weight_->is_at_hand()) {
     publish([&](size_t, const plan::Buffer& page) {
-      gpu::BufferRef buffer = context.buffers->create(*page.bytes.integer());
+      exec::BufferRef buffer = context.buffers->create(*page.bytes.integer());
       weight_->write_to(*buffer, page.data.offset(), page.data.size());
       return buffer;
     });
@@ -42,14 +42,14 @@ bool Restoration::step(gpu::Waits& waits) {
   } else if (arrays_[0].host) {
     weight_->add_copy(arrays_[0].host);
   } else {
-    const gpu::BufferRef& whole = copy_->arrays[0].buffer;
+    const exec::BufferRef& whole = copy_->arrays[0].buffer;
     publish([&](size_t page, const plan::Buffer&) { return whole->pieces.empty() ? whole : whole->pieces[page]; });
   }
   return !pages_.empty();
 }
 
-void Restoration::fetch(gpu::Waits& waits) {
-  const gpu::BufferPool* const pool = context_of(*session_.device).buffers.get();
+void Restoration::fetch(exec::Waits& waits) {
+  const exec::BufferPool* const pool = context_of(*session_.device).buffers.get();
   copy_ = weight_->device_copy(pool);
   for (const auto& [dtype, buffer] : copy_->arrays) {
     onnx::LiveTensor& array = arrays_.emplace_back(dtype, onnx::Ints{count_of(dtype, buffer->capacity)});
@@ -62,48 +62,48 @@ void Restoration::fetch(gpu::Waits& waits) {
 }
 
 void Restoration::compile_unpacking() {
-  gpu::Context& context = context_of(*session_.device);
+  exec::Context& context = context_of(*session_.device);
   graph::Graph graph;
   add_arrays(graph, *copy_);
-  for (const plan::Buffer& page : gpu::pages_of(weight_, *context.buffers))
+  for (const plan::Buffer& page : exec::pages_of(weight_, *context.buffers))
     add_range(graph, *copy_, page.data.offset(), page.data.size());
   plan::Plan plan;
   for (const compile::Step& pass : compile::compile(graph, context.target, plan)) {
     while (!pass()) {
     }
   }
-  gpu::Shaders shaders;
-  while (gpu::generate_next(context, plan, shaders, session_.cpu_threads)) {
+  exec::Shaders shaders;
+  while (exec::generate_next(context, plan, shaders, session_.cpu_threads)) {
   }
   loader_.emplace(unpacking_.emplace(context, workspace_, std::move(plan)), std::move(shaders));
 }
 
 void Restoration::unpack() {
-  gpu::Context& context = context_of(*session_.device);
-  std::vector<gpu::BufferRef> inputs;
+  exec::Context& context = context_of(*session_.device);
+  std::vector<exec::BufferRef> inputs;
   inputs.reserve(arrays_.size());
   for (onnx::LiveTensor& array : arrays_) inputs.push_back(upload(context, array));
-  const gpu::Executable::Run run = unpacking_->encode({}, std::move(inputs));
+  const exec::Executable::Run run = unpacking_->encode({}, std::move(inputs));
   context.device->submit(run.dispatches);
   // An output's buffer is the pool's, and has room to spare.
   publish([&](size_t page, const plan::Buffer& planned) {
-    gpu::BufferRef buffer = context.buffers->create(*planned.bytes.integer());
+    exec::BufferRef buffer = context.buffers->create(*planned.bytes.integer());
     context.device->copy(run.outputs[page]->id, buffer->id, buffer->capacity);
     return buffer;
   });
 }
 
-void Restoration::publish(FunctionRef<gpu::BufferRef(size_t, const plan::Buffer&)> make) {
-  for (const plan::Buffer& page : gpu::pages_of(weight_, *context_of(*session_.device).buffers)) {
-    const gpu::ContentsRef& contents = contents_.emplace_back(session_.workspace.weights.before_loading(page));
-    const gpu::BufferRef known = contents->buffer.lock();
+void Restoration::publish(FunctionRef<exec::BufferRef(size_t, const plan::Buffer&)> make) {
+  for (const plan::Buffer& page : exec::pages_of(weight_, *context_of(*session_.device).buffers)) {
+    const exec::ContentsRef& contents = contents_.emplace_back(session_.workspace.weights.before_loading(page));
+    const exec::BufferRef known = contents->buffer.lock();
     contents->buffer = pages_.emplace_back(known ? known : make(pages_.size(), page));
   }
   arrays_.clear();
   copy_.reset();
 }
 
-HostRestoration::HostRestoration(gpu::WeightRef weight, gpu::Waits& waits) : weight_(std::move(weight)) {
+HostRestoration::HostRestoration(exec::WeightRef weight, exec::Waits& waits) : weight_(std::move(weight)) {
   if (auto known = weight_->host_copy()) {
     arrays_ = {std::move(known)};
   } else if (weight_->is_at_hand()) {

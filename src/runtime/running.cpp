@@ -20,7 +20,7 @@ constexpr int kSegmentsBetweenWaits = 256;
 // A chain of runs whose results are never read waits for their records once it has this many.
 constexpr size_t kMaxUnreadRecords = 6;
 
-bool is_for_host(const Stage& stage) { return !stage.executable && !stage.segment.graph->outputs.empty(); }
+bool is_for_host(const CompiledSegment& stage) { return !stage.executable && !stage.segment.graph->outputs.empty(); }
 
 }  // namespace
 
@@ -37,10 +37,10 @@ bool Running::step() {
   try {
     if (!fetcher_.is_busy()) return take_step();
     fetcher_.step(waits);
-  } catch (const gpu::WeightNeeded& needed) {
+  } catch (const exec::WeightNeeded& needed) {
     fetcher_.request(needed.weight);
     tracing_ = nullptr;
-    specialisation_.reset();
+    compile_job_.reset();
     phase_ = Phase::Choose;
   }
   return false;
@@ -52,12 +52,12 @@ bool Running::take_step() {
     case Phase::Choose: choose_stage(); break;
     case Phase::Trace: trace(); break;
     case Phase::Specialise:
-      if (specialisation_->step(waits)) {
-        std::optional<onnx::Ints> symbols = specialisation_->stage()->segment.bind(frame_);
+      if (compile_job_->step(waits)) {
+        std::optional<onnx::Ints> symbols = compile_job_->stage()->segment.bind(frame_);
         if (!symbols) bug("a plan does not hold for the inputs it was made for");
         symbols_ = std::move(*symbols);
-        enter(specialisation_->stage());
-        specialisation_.reset();
+        enter(compile_job_->stage());
+        compile_job_.reset();
       }
       break;
     case Phase::Compute: compute(); break;
@@ -73,9 +73,9 @@ void Running::start() {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     check_input(session_.inputs[i], inputs_[i]);
     status_.inherit(status_of(inputs_[i]));
-    frame_.values.push_back({onnx::Form::Tensor, {live_of(inputs_[i])}});
+    frame_.values.push_back({onnx::ValueKind::Tensor, {live_of(inputs_[i])}});
     onnx::LiveTensor& tensor = frame_.values.back().tensors.front();
-    const gpu::BufferRef buffer = buffer_of(tensor);
+    const exec::BufferRef buffer = buffer_of(tensor);
     if (session_.device && (!buffer || buffer->pool == context_of(*session_.device).buffers.get())) continue;
     require(session_.backend() != Backend::Gpu || !is_on_gpu(tensor), "input \"", session_.inputs[i].name,
             "\": the tensor is on another device than the session");
@@ -94,7 +94,7 @@ void Running::choose_stage() {
     // Only on a GPU does a run end before its work has.
     if (session_.backend() != Backend::Gpu || status_.size() > kMaxUnreadRecords) status_.start_reading(waits);
     phase_ = Phase::Finish;
-  } else if (StageRef stage = plans_->find(frame_, symbols_)) {
+  } else if (SegmentRef stage = plans_->find(frame_, symbols_)) {
     enter(std::move(stage));
   } else {
     tracing_ = plans_->tracer.trace(frame_);
@@ -109,10 +109,10 @@ void Running::trace() {
   if (!segment) return;
   tracing_ = nullptr;
   phase_ = Phase::Specialise;
-  specialisation_.emplace(session_, *plans_, frame_.position, std::move(*segment));
+  compile_job_.emplace(session_, *plans_, frame_.position, std::move(*segment));
 }
 
-void Running::enter(StageRef stage) {
+void Running::enter(SegmentRef stage) {
   stage_ = std::move(stage);
   if (visited_.size() < kMaxReportedStages && std::find(visited_.begin(), visited_.end(), stage_) == visited_.end()) {
     visited_.push_back(stage_);
@@ -149,8 +149,8 @@ void Running::compute_on_host() {
 
 void Running::encode() {
   const onnx::Segment& segment = stage_->segment;
-  gpu::Executable& executable = *stage_->executable;
-  std::vector<gpu::BufferRef> inputs;
+  exec::Executable& executable = *stage_->executable;
+  std::vector<exec::BufferRef> inputs;
   inputs.reserve(segment.inputs.size());
   for (int i = 0; i < std::ssize(segment.inputs); ++i) {
     // Before the frame advances, so that a tensor which later segments need is uploaded only once.
@@ -158,7 +158,7 @@ void Running::encode() {
     inputs.push_back(buffer_of(frame_[segment.inputs[i]]));
   }
   next_ = segment.advance(frame_, symbols_);
-  gpu::Executable::Run run = executable.encode(symbols_, std::move(inputs));
+  exec::Executable::Run run = executable.encode(symbols_, std::move(inputs));
   for (size_t i = 0; i < segment.outputs.size(); ++i) set_buffer(next_[segment.outputs[i]], run.outputs[i]);
   if (segment.checks_indices()) {
     onnx::LiveTensor record{.dtype = DType::Uint8, .dims = {onnx::kIndexRecordBytes}};
@@ -169,11 +169,11 @@ void Running::encode() {
 }
 
 void Running::submit_part() {
-  gpu::Context& context = context_of(*session_.device);
+  exec::Context& context = context_of(*session_.device);
   if (!pacer_ && session_.backend() == Backend::Gpu) pacer_.emplace(context, session_.throughput);
   if (!submission_->is_done()) {
     if (pacer_ && !pacer_->is_ready(waits)) return;
-    const gpu::Submission::Part part = submission_->take(pacer_ ? pacer_->budget() : INFINITY);
+    const exec::Submission::Part part = submission_->take(pacer_ ? pacer_->budget() : INFINITY);
     if (settings_.is_timed) {
       submit_timed(part);
     } else {
@@ -188,7 +188,7 @@ void Running::submit_part() {
   leave_segment();
 }
 
-void Running::submit_timed(const gpu::Submission::Part& part) {
+void Running::submit_timed(const exec::Submission::Part& part) {
   Timing timing{.stage = stage_.get(),
                 .kernels = {part.kernels.begin(), part.kernels.end()},
                 .nanoseconds = std::make_shared<std::vector<double>>(part.kernels.size())};
@@ -228,12 +228,12 @@ void Running::await_work() {
 void Running::collect_outputs() {
   for (size_t i = 0; i < frame_.values.size(); ++i) {
     const onnx::LiveValue& value = frame_.values[i];
-    require(value.form == onnx::Form::Tensor, "output \"", plans_->tracer.program().outputs[i].name,
+    require(value.kind == onnx::ValueKind::Tensor, "output \"", plans_->tracer.program().outputs[i].name,
             "\" is a sequence or an empty optional; a model's inputs and outputs must be tensors");
     const onnx::LiveTensor& result = value.tensors.front();
     onnx::LiveTensor tensor{.dtype = result.dtype, .dims = result.dims, .host = result.host, .storage = result.storage};
-    if (const gpu::BufferRef buffer = buffer_of(tensor); buffer && buffer->foreign) {
-      set_buffer(tensor, buffer->pool->copy(*buffer, gpu::padded_size(byte_size(tensor))));
+    if (const exec::BufferRef buffer = buffer_of(tensor); buffer && buffer->foreign) {
+      set_buffer(tensor, buffer->pool->copy(*buffer, exec::padded_size(byte_size(tensor))));
     }
     outputs_.push_back(Access::make<Tensor>(std::move(tensor), status_));
   }
@@ -243,7 +243,7 @@ void Running::collect_outputs() {
 
 std::vector<double> Running::take_times() {
   std::vector<double> times;
-  for (const StageRef& stage : visited_) {
+  for (const SegmentRef& stage : visited_) {
     if (!stage->executable) continue;
     const size_t first = times.size();
     times.resize(first + stage->executable->kernels().size());

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gpu/submission.h"
+#include "exec/submission.h"
+#include "runtime/compile_job.h"
 #include "runtime/owning.h"
-#include "runtime/specialisation.h"
 
 namespace kiln::runtime {
 
@@ -22,7 +22,7 @@ class Running final : public Job {
 
   /// After it has thrown: whether that was because a plan could not be made for this back end.
   bool failed_to_compile() const { return phase_ == Phase::Specialise; }
-  const std::vector<StageRef>& stages() const { return visited_; }
+  const std::vector<SegmentRef>& stages() const { return visited_; }
   std::vector<Tensor> take_outputs() { return std::move(outputs_); }
   /// In nanoseconds, for each kernel of the report.
   std::vector<double> take_times();
@@ -31,7 +31,7 @@ class Running final : public Job {
   enum class Phase : uint8_t { Start, Choose, Trace, Specialise, Compute, Submit, Finish };
 
   struct Timing {
-    const Stage* stage = nullptr;
+    const CompiledSegment* stage = nullptr;
     std::vector<int> kernels;
     std::shared_ptr<std::vector<double>> nanoseconds;
   };
@@ -41,12 +41,12 @@ class Running final : public Job {
   void start();
   void choose_stage();
   void trace();
-  void enter(StageRef stage);
+  void enter(SegmentRef stage);
   void compute();
   void compute_on_host();
   void encode();
   void submit_part();
-  void submit_timed(const gpu::Submission::Part& part);
+  void submit_timed(const exec::Submission::Part& part);
   void leave_segment();
   /// With the status, since a fault may have spoilt it.
   void read(onnx::LiveTensor& tensor);
@@ -66,15 +66,15 @@ class Running final : public Job {
   onnx::Frame next_;
   Status status_;
   Stepwise<onnx::Segment> tracing_;
-  std::optional<Specialisation> specialisation_;
+  std::optional<CompileJob> compile_job_;
   WeightFetcher fetcher_{session_};
-  StageRef stage_;
+  SegmentRef stage_;
   onnx::Ints symbols_;
-  std::optional<gpu::Submission> submission_;
+  std::optional<exec::Submission> submission_;
   /// Starts anew after each wait for something else, which would count as the GPU's time.
-  std::optional<gpu::Pacer> pacer_;
+  std::optional<exec::Pacer> pacer_;
 
-  std::vector<StageRef> visited_;
+  std::vector<SegmentRef> visited_;
   std::vector<Timing> timings_;
   std::vector<Tensor> outputs_;
 };

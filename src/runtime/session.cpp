@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "api/guard.h"
 #include "base/error.h"
 #include "kiln/host.h"
-#include "runtime/guard.h"
 #include "runtime/signature.h"
 
 namespace kiln {
@@ -63,7 +63,7 @@ void host::forget_sizes(const Session& session) {
   const Session::State& state = runtime::Access::state(runtime::active(session));
   const auto forget = [](const runtime::PlanCache& plans) {
     for (const auto& [position, stages] : plans.stages) {
-      for (const runtime::StageRef& stage : stages) {
+      for (const runtime::SegmentRef& stage : stages) {
         if (stage->executable) stage->executable->forget_symbols();
       }
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/pacer.h"
+#include "exec/pacer.h"
 #include "runtime/plan_cache.h"
 #include "runtime/state.h"
 
@@ -44,8 +44,8 @@ struct Session::State {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   runtime::Draw draw;
-  gpu::Workspace workspace;
-  gpu::Throughput throughput;
+  exec::Workspace workspace;
+  exec::Throughput throughput;
   /// For all outputs.
   std::shared_ptr<runtime::PlanCache> plans;
   /// For some of them, the latest used first.
@@ -54,7 +54,7 @@ struct Session::State {
   std::shared_ptr<runtime::Guard> guard;
 
   // For the report.
-  std::vector<runtime::StageRef> latest;
+  std::vector<runtime::SegmentRef> latest;
   int compilations = 0;
   std::vector<Report::Fallback> fallbacks;
 };

@@ -48,7 +48,7 @@ std::string to_string(const ValueInfo& value) {
 std::vector<ValueInfo> runtime::declared(std::string_view role, const std::vector<onnx::ValueInfo>& values) {
   std::vector<ValueInfo> result;
   for (const onnx::ValueInfo& value : values) {
-    require(!value.optional && value.form != onnx::Form::Sequence, role, " \"", value.name, "\" is ",
+    require(!value.optional && value.kind != onnx::ValueKind::Sequence, role, " \"", value.name, "\" is ",
             value.optional ? "an optional" : "a sequence", "; a model's inputs and outputs must be tensors");
     ValueInfo& info = result.emplace_back(value.name, value.dtype);
     if (!value.shape) continue;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kiln/kiln.h"
-#include "onnx/model.h"
+#include "onnx/read/model.h"
 
 // A model's declared inputs and outputs, and the checks of what a caller gives.
 namespace kiln::runtime {

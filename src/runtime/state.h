@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "gpu/context.h"
+#include "exec/context.h"
 #include "kiln/kiln.h"
-#include "onnx/tracer.h"
+#include "onnx/trace/tracer.h"
 #include "runtime/lock.h"
 #include "runtime/status.h"
 
@@ -14,13 +14,13 @@ namespace kiln {
 struct Device::State {
   State(const std::shared_ptr<host::Device>& device, const DeviceOptions& options);
 
-  gpu::Context context;
+  exec::Context context;
   AdapterInfo adapter;
   /// For hosts that block: the ends of the latest runs, the oldest first.
-  std::deque<gpu::Waits> backlog;
+  std::deque<exec::Waits> backlog;
 };
 
-/// Its `storage` is a gpu::Buffer. Reading or uploading it adds the copy that it lacked.
+/// Its `storage` is a exec::Buffer. Reading or uploading it adds the copy that it lacked.
 struct Tensor::State {
   onnx::LiveTensor live;
   runtime::Status status;
@@ -47,7 +47,7 @@ struct Access {
   }
 };
 
-inline gpu::Context& context_of(const Device& device) { return Access::state(device).context; }
+inline exec::Context& context_of(const Device& device) { return Access::state(device).context; }
 inline onnx::LiveTensor& live_of(const Tensor& tensor) { return Access::state(tensor).live; }
 inline Status& status_of(const Tensor& tensor) { return Access::state(tensor).status; }
 

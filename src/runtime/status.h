@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gpu/waits.h"
-#include "onnx/tracer.h"
+#include "exec/waits.h"
+#include "onnx/trace/tracer.h"
 
 namespace kiln::runtime {
 
@@ -14,7 +14,7 @@ class Status {
   size_t size() const { return records_.size(); }
 
   /// Has the records come back with whatever else is in `waits`.
-  void start_reading(gpu::Waits& waits);
+  void start_reading(exec::Waits& waits);
   /// Throws for the earliest fault that is known, and forgets the clean records. Nothing it reads may be pending.
   void check();
 

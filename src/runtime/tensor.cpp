@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "gpu/cache.h"
+#include "exec/kv_cache.h"
 #include "kiln/host.h"
 #include "runtime/job.h"
 #include "runtime/memory_source.h"
@@ -102,9 +102,9 @@ const std::byte* host::data_of(const Tensor& tensor) { return runtime::live_of(t
 
 Tensor host::allocate(const kiln::Device& device, DType dtype, std::vector<int64_t> shape) {
   const Lock lock;
-  gpu::Context& context = runtime::context_of(device);
+  exec::Context& context = runtime::context_of(device);
   onnx::LiveTensor tensor = described(dtype, std::move(shape));
-  const int64_t size = gpu::padded_size(runtime::byte_size(tensor));
+  const int64_t size = exec::padded_size(runtime::byte_size(tensor));
   runtime::set_buffer(tensor, context.buffers->acquire(size));
   return Access::make<Tensor>(std::move(tensor));
 }
@@ -113,16 +113,16 @@ Tensor host::wrap(const kiln::Device& device, BufferId buffer, int64_t capacity,
                   std::vector<int64_t> shape) {
   const Lock lock;
   onnx::LiveTensor tensor = described(dtype, std::move(shape));
-  check_length(tensor, capacity >= gpu::round_up(runtime::byte_size(tensor), 4), capacity);
+  check_length(tensor, capacity >= round_up(runtime::byte_size(tensor), 4), capacity);
   runtime::set_buffer(tensor, runtime::context_of(device).buffers->wrap(buffer, capacity));
   return Access::make<Tensor>(std::move(tensor));
 }
 
 host::BufferId host::buffer_of(const kiln::Device& device, const Tensor& tensor, int piece) {
   const Lock lock;
-  gpu::Context& context = runtime::context_of(device);
+  exec::Context& context = runtime::context_of(device);
   onnx::LiveTensor& live = runtime::live_of(tensor);
-  const gpu::BufferRef buffer = gpu::dense(runtime::upload(context, live));
+  const exec::BufferRef buffer = exec::dense(runtime::upload(context, live));
   require(buffer->pool == context.buffers.get(), "the tensor is on another device");
   runtime::set_buffer(live, buffer);
   return buffer->pieces.empty() ? buffer->id : buffer->pieces.at(piece)->id;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gpu/cache.h"
+#include "exec/kv_cache.h"
 
 namespace kiln::runtime {
 
@@ -14,16 +14,16 @@ int64_t element_count(const onnx::LiveTensor& tensor) {
 
 int64_t byte_size(const onnx::LiveTensor& tensor) { return kiln::byte_size(tensor.dtype, element_count(tensor)); }
 
-gpu::BufferRef buffer_of(const onnx::LiveTensor& tensor) {
-  return std::static_pointer_cast<const gpu::Buffer>(tensor.storage);
+exec::BufferRef buffer_of(const onnx::LiveTensor& tensor) {
+  return std::static_pointer_cast<const exec::Buffer>(tensor.storage);
 }
 
 bool is_on_gpu(const onnx::LiveTensor& tensor) {
   return tensor.storage && !buffer_of(tensor)->pool->device()->info().is_cpu;
 }
 
-void set_buffer(onnx::LiveTensor& tensor, const gpu::BufferRef& buffer) {
-  tensor.storage = std::const_pointer_cast<gpu::Buffer>(buffer);
+void set_buffer(onnx::LiveTensor& tensor, const exec::BufferRef& buffer) {
+  tensor.storage = std::const_pointer_cast<exec::Buffer>(buffer);
 }
 
 std::shared_ptr<const std::byte> share_bytes(Bytes bytes) {
@@ -32,12 +32,12 @@ std::shared_ptr<const std::byte> share_bytes(Bytes bytes) {
   return {owner, owner->data()};
 }
 
-gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor) {
+exec::BufferRef upload(exec::Context& context, onnx::LiveTensor& tensor) {
   if (tensor.storage) return buffer_of(tensor);
   const int64_t size = byte_size(tensor);
-  gpu::BufferRef buffer = context.buffers->acquire(gpu::padded_size(size));
+  exec::BufferRef buffer = context.buffers->acquire(exec::padded_size(size));
   for (int64_t done = 0; done < size;) {
-    const gpu::Buffer& piece = *gpu::locate(*buffer, done).first;
+    const exec::Buffer& piece = *exec::locate(*buffer, done).first;
     const int64_t count = std::min(piece.capacity, size - done);
     context.device->write(piece.id, {tensor.host.get() + done, static_cast<size_t>(count)});
     done += count;
@@ -46,9 +46,9 @@ gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor) {
   return buffer;
 }
 
-void read_back(gpu::Waits& waits, onnx::LiveTensor& tensor) {
+void read_back(exec::Waits& waits, onnx::LiveTensor& tensor) {
   if (tensor.host) return;
-  tensor.host = tensor.storage ? waits.read(*gpu::dense(buffer_of(tensor)), byte_size(tensor)) : share_bytes({});
+  tensor.host = tensor.storage ? waits.read(*exec::dense(buffer_of(tensor)), byte_size(tensor)) : share_bytes({});
 }
 
 }  // namespace kiln::runtime

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gpu/context.h"
-#include "gpu/waits.h"
-#include "onnx/tracer.h"
+#include "exec/context.h"
+#include "exec/waits.h"
+#include "onnx/trace/tracer.h"
 
 // Moving tensors between the host and the GPU.
 namespace kiln::runtime {
@@ -11,16 +11,16 @@ int64_t element_count(const onnx::LiveTensor& tensor);
 int64_t byte_size(const onnx::LiveTensor& tensor);
 
 /// Null where the tensor is only on the host.
-gpu::BufferRef buffer_of(const onnx::LiveTensor& tensor);
+exec::BufferRef buffer_of(const onnx::LiveTensor& tensor);
 /// As opposed to the host, or a buffer of the CPU back end.
 bool is_on_gpu(const onnx::LiveTensor& tensor);
-void set_buffer(onnx::LiveTensor& tensor, const gpu::BufferRef& buffer);
+void set_buffer(onnx::LiveTensor& tensor, const exec::BufferRef& buffer);
 /// The result is never null.
 std::shared_ptr<const std::byte> share_bytes(Bytes bytes);
 
 /// Puts the tensor on the GPU, unless it is there.
-gpu::BufferRef upload(gpu::Context& context, onnx::LiveTensor& tensor);
+exec::BufferRef upload(exec::Context& context, onnx::LiveTensor& tensor);
 /// Starts filling tensor.host, unless it has one.
-void read_back(gpu::Waits& waits, onnx::LiveTensor& tensor);
+void read_back(exec::Waits& waits, onnx::LiveTensor& tensor);
 
 }  // namespace kiln::runtime

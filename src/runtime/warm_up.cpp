@@ -2,10 +2,10 @@
 
 #include <array>
 
+#include "backend/wgsl/shader.h"
 #include "kiln/host.h"
-#include "onnx/boundary.h"
+#include "onnx/trace/boundary.h"
 #include "runtime/loading.h"
-#include "wgsl/shader.h"
 
 namespace kiln::runtime {
 namespace {
@@ -54,8 +54,8 @@ onnx::Program tiny_model() {
   graph.initializers.push_back(weight("filters", {kWidth, 4, 3, 3}));
   graph.initializers.push_back(weight("matrix", {kWidth, kWidth}));
   graph.initializers.push_back(weight("bias", {kWidth}));
-  graph.inputs.push_back({.name = "image", .form = onnx::Form::Tensor, .dtype = DType::Float32});
-  graph.inputs.push_back({.name = "token", .form = onnx::Form::Tensor, .dtype = DType::Int64});
+  graph.inputs.push_back({.name = "image", .kind = onnx::ValueKind::Tensor, .dtype = DType::Float32});
+  graph.inputs.push_back({.name = "token", .kind = onnx::ValueKind::Tensor, .dtype = DType::Int64});
   graph.inputs[0].shape = {{1}, {4}, {}, {kSide}};
   graph.inputs[1].shape.emplace(1, onnx::Dimension{1});
   for (const char* name : {"gated", "logits"}) graph.outputs.push_back({.name = name});

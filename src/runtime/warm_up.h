@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/compile.h"
-#include "onnx/tracer.h"
+#include "onnx/trace/tracer.h"
 
 namespace kiln::runtime {
 

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/text.h"
-#include "onnx/code.h"
+#include "onnx/lower/code.h"
 #include "runtime/owning.h"
 #include "support/sessions.h"
 
@@ -100,7 +100,7 @@ TEST_P(PackingTest, OnlyThePackedFormStaysAndVerifyingAddsNothing) {
   EXPECT_TRUE(session.verify({.frames = {{{"x", identity()}, {"packs", yes}}}, .runs = 1}).passed);
   EXPECT_EQ(session.report().memory.weights, kMatrixBytes);
   const Blob& data = Access::state(session).program().code->model.graph.initializers.at(0).data;
-  EXPECT_FALSE(gpu::Weight::of(data)->is_at_hand());
+  EXPECT_FALSE(exec::Weight::of(data)->is_at_hand());
 }
 
 TEST_P(PackingTest, AWeightThatOneBranchRoundsStaysExactForAnother) {
@@ -134,7 +134,7 @@ TEST_P(PackingTest, TheFirstRunFreesOriginalsBatchByBatch) {
   EXPECT_EQ(session.run({{"x0", floats({1, kWidth}, Floats(kWidth, 1 << kLayers))}}).at(cat("x", kLayers)).to_doubles(),
             Doubles(kWidth, 1));
   EXPECT_EQ(session.report().memory.weights, kLayers * kLayerBytes);
-  EXPECT_LT(session.report().memory.peak, (kLayers + 1) * kLayerBytes + gpu::Loader::kBatchBytes);
+  EXPECT_LT(session.report().memory.peak, (kLayers + 1) * kLayerBytes + exec::Loader::kBatchBytes);
 }
 
 /// Draws models whose weights are packed in the ways that the compiler knows.
@@ -276,16 +276,16 @@ class Drawing {
   int outputs_ = 0;
 };
 
-void settle(gpu::Waits& waits) {
+void settle(exec::Waits& waits) {
   while (const auto* request = waits.pending()) request->device->wait(request->ticket);
 }
 
-Bytes restored_on_device(const Session& session, const gpu::WeightRef& weight) {
+Bytes restored_on_device(const Session& session, const exec::WeightRef& weight) {
   runtime::Restoration restoration(Access::state(session), weight);
-  gpu::Waits waits;
+  exec::Waits waits;
   while (!restoration.step(waits)) settle(waits);
   Bytes bytes;
-  for (const gpu::BufferRef& page : restoration.pages()) {
+  for (const exec::BufferRef& page : restoration.pages()) {
     const auto read = waits.read(*page, page->capacity);
     settle(waits);
     bytes.insert(bytes.end(), read.get(), read.get() + page->capacity);
@@ -294,8 +294,8 @@ Bytes restored_on_device(const Session& session, const gpu::WeightRef& weight) {
   return bytes;
 }
 
-Bytes restored_on_host(const gpu::WeightRef& weight) {
-  gpu::Waits waits;
+Bytes restored_on_host(const exec::WeightRef& weight) {
+  exec::Waits waits;
   runtime::HostRestoration restoration(weight, waits);
   settle(waits);
   const auto bytes = restoration.take();
@@ -319,7 +319,7 @@ TEST_P(PackingTest, EveryPackingGivesItsWeightsBackExactly) {
     EXPECT_EQ(session.report().memory.weights, Access::state(session).latest.at(0)->executable->weight_bytes());
     for (const onnx::TensorData& tensor : program.code->model.graph.initializers) {
       if (!drawing.weights.contains(tensor.name)) continue;
-      const gpu::WeightRef weight = gpu::Weight::of(tensor.data);
+      const exec::WeightRef weight = exec::Weight::of(tensor.data);
       const Bytes& original = drawing.weights.at(tensor.name);
       EXPECT_FALSE(weight->is_at_hand());
       EXPECT_TRUE(restored_on_device(session, weight) == original);

@@ -2,14 +2,14 @@
 
 #include <gtest/gtest.h>
 
-#include "gpu/native/open.h"
+#include "backend/webgpu/open.h"
 #include "kiln/error.h"
 
 namespace kiln::testing {
 
 /// Opened once for all tests.
 inline const std::shared_ptr<host::Device>& native_device() {
-  static const auto* const device = new std::shared_ptr(gpu::native::open(/*default_limits=*/false));
+  static const auto* const device = new std::shared_ptr(webgpu::open(/*default_limits=*/false));
   return *device;
 }
 

@@ -32,7 +32,7 @@ test("ONNX's cases from PyTorch pass", () => {
 test("the known faults, the CPU's routines and random graphs pass on the wasm provider, with and without FMA", () => {
   const folder = join(scratch, "cpu");
   python("tests/support/fault_cases.py", folder);
-  execFileSync("python", ["tests/cpu/test_routines.py", folder], {
+  execFileSync("python", ["tests/backend/cpu/test_routines.py", folder], {
     cwd,
     env: { ...process.env, PYTHONPATH: "tests/support" },
   });
@@ -41,7 +41,7 @@ test("the known faults, the CPU's routines and random graphs pass on the wasm pr
 });
 
 test("ONNX's suite passes on the wasm provider", () => {
-  // tests/onnx/operators/test_onnx_suite.py says what is wrong with each of these.
+  // tests/onnx/ops/test_onnx_suite.py says what is wrong with each of these.
   const unsound = "bernoulli|training_dropout|qlinearmatmul_.*int8|dft_inverse|adam_multiple|label_encoder|gradient_of";
   const corrected =
     "downsample_scales_(cubic|linear)_align|maxunpool_export_with_output|attention_.*qk_matmul_(bias|softcap)";

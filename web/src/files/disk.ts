@@ -30,7 +30,7 @@ export function addressOf(name: string | URL): URL {
   return (isPath ? node?.getBuiltinModule?.("url").pathToFileURL(name) : undefined) ?? new URL(name, base);
 }
 
-/** Whether a model may read the file whose real path is `path`. src/runtime/native/files.cpp has the same rule. */
+/** Whether a model may read the file whose real path is `path`. src/api/native/files.cpp has the same rule. */
 async function belongsTo(
   model: URL,
   path: string,

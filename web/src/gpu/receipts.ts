@@ -1,4 +1,4 @@
-import code from "../../../src/wgsl/templates/count_submit.wgsl";
+import code from "../../../src/backend/wgsl/templates/count_submit.wgsl";
 import { keepSweeping } from "../sweeps.js";
 import { roundUp, Shelf } from "./shelf.js";
 

@@ -2,7 +2,7 @@
 // That of the page makes all calls but for run() and serve(). No call throws; one that runs out of memory traps.
 #include <cstdlib>
 
-#include "cpu/run/computer.h"
+#include "backend/cpu/run/computer.h"
 
 #define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
 

@@ -1,0 +1,96 @@
+// Verifying, profiling and benchmarking, for callers that can block.
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+
+#include "api/guard.h"
+#include "checks/benchmarking.h"
+#include "checks/profiling.h"
+#include "checks/statistics.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kProcessingRuns = 3;
+
+double now() {
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+template <class Job, class... Args>
+auto finished(Args&&... args) {
+  const auto job = runtime::make_guarded<Job>(std::forward<Args>(args)...);
+  job->finish();
+  return job->take();
+}
+
+double median_ms(const std::function<void()>& action, int runs) {
+  std::vector<double> times;
+  for (int run = 0; run < runs; ++run) {
+    const double start = now();
+    action();
+    times.push_back(now() - start);
+  }
+  return runtime::median(times);
+}
+
+/// Whether the fingerprint is new, if it could be recorded.
+std::optional<bool> record(const std::filesystem::path& folder, const std::string& fingerprint) {
+  std::error_code error;
+  if (std::filesystem::exists(folder / fingerprint, error)) return false;
+  std::filesystem::create_directories(folder, error);
+  return std::ofstream(folder / fingerprint) ? std::optional(true) : std::nullopt;
+}
+
+/// Leaves a device that cannot be opened to the session's fallbacks, if it has any.
+void open_device(SessionOptions& options, const DeviceOptions& device) {
+  try {
+    if (options.backend == Backend::Gpu && !options.device) options.device = Device::open(device);
+  } catch (const Error&) {
+    if (options.fallbacks.empty()) throw;
+  }
+}
+
+NamedTensors read_outputs(const Session& session, const Trial& trial) {
+  NamedTensors inputs = trial.frames.empty() ? NamedTensors() : trial.frames.front();
+  for (const ValueInfo& input : session.inputs()) {
+    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, trial.seed));
+  }
+  NamedTensors outputs = session.run(inputs);
+  for (const auto& [name, output] : outputs) output.data();
+  return outputs;
+}
+
+}  // namespace
+
+Verification Session::verify(const Trial& trial) const {
+  return finished<runtime::Verifying>(runtime::active(*this), trial);
+}
+
+Profile Session::profile(const Trial& trial) const {
+  return finished<runtime::Profiling>(runtime::active(*this), trial, now);
+}
+
+Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
+  Benchmark::Times times;
+  SessionOptions settings = options.session;
+  times.device_ms = median_ms([&] { open_device(settings, options.device); }, 1);
+  const double start = now();
+  const Session session = Session::from_file(path, settings);
+  times.create_ms = now() - start;
+
+  Trial trial = options.trial;
+  if (options.preprocess) {
+    times.preprocess_ms = median_ms([&] { trial.frames = {options.preprocess(session)}; }, kProcessingRuns);
+  }
+  Benchmark result = finished<runtime::Benchmarking>(runtime::active(session), trial, options.check, times, now);
+  if (options.postprocess && result.times) {
+    const NamedTensors outputs = read_outputs(session, trial);
+    result.times->postprocess_ms = median_ms([&] { options.postprocess(outputs); }, kProcessingRuns);
+  }
+  if (!options.history.empty() && result.report.adapter)
+    result.first_ever = record(options.history, result.fingerprint);
+  return result;
+}
+
+}  // namespace kiln

@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "api/guard.h"
+#include "ir/expr/evaluate.h"
+
+namespace kiln {
+namespace {
+
+using PipelineNumbers = std::map<const exec::Pipeline*, int>;
+
+int64_t flops_of(const plan::Kernel& kernel, std::span<const int64_t> symbols) {
+  const auto points = [&](const Exprs& vars) { return evaluate(product(plan::extents_of(vars)), symbols).integer; };
+  if (kernel.kind == plan::KernelKind::Attention) {
+    const Exprs& steps = kernel.stages[0].steps;
+    const int64_t rows = points({kernel.axes.begin(), kernel.axes.end() - 1}) / kernel.splits;
+    return 2 * rows * points({steps[0]}) * (points({steps[1]}) + points({kernel.axes.back()}));
+  }
+  if (kernel.kind == plan::KernelKind::Gemv)
+    return 2 * points(kernel.stages[0].steps) * points(kernel.axes) / kernel.splits;
+  int64_t terms = 0;
+  for (const plan::Loop& stage : kernel.stages) {
+    if (stage.reducer == Reducer::Sum) terms += points(stage.steps);
+  }
+  return 2 * terms * (points(kernel.axes) / kernel.splits);
+}
+
+void add_kernels(Report& report, const exec::Executable& executable, PipelineNumbers& numbers, bool sources) {
+  const exec::KernelList& kernels = executable.kernels();
+  for (int i = 0; i < kernels.size(); ++i) {
+    const plan::Kernel& planned = executable.plan().kernels[i];
+    const exec::Pipeline& pipeline = kernels.pipeline(i);
+    Report::Kernel kernel{.kind = std::string(plan::kind_of(planned)),
+                          .nodes = planned.nodes,
+                          .pipeline = numbers.emplace(&pipeline, numbers.size()).first->second,
+                          .workgroups = kernels.workgroups(i)};
+    for (const wgsl::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
+    if (executable.symbols()) kernel.flops = flops_of(planned, *executable.symbols());
+    if (sources) kernel.wgsl = pipeline.source;
+    report.kernels.push_back(std::move(kernel));
+  }
+}
+
+}  // namespace
+
+Report Session::report(const ReportOptions& options) const {
+  const runtime::Lock lock;
+  const State& session = runtime::Access::state(runtime::active(*this));
+  Report report{.backend = runtime::name_of(session.backend()),
+                .fallbacks = session.fallbacks,
+                .threads = std::max(session.cpu_threads, 1),
+                .inputs = session.inputs,
+                .outputs = session.outputs,
+                .compilations = session.compilations};
+  if (!session.device) return report;
+
+  const bool is_gpu = session.backend() == Backend::Gpu;
+  if (is_gpu) report.adapter = session.device->adapter();
+  PipelineNumbers numbers;
+  for (const runtime::SegmentRef& stage : session.latest) {
+    for (const auto& [node, reason] : stage->segment.host_nodes)
+      report.host_nodes.push_back({runtime::name_of(node), reason});
+    if (stage->has_read_back)
+      report.read_backs.push_back(
+          {runtime::name_of(stage->segment.waiting_node),
+           is_gpu ? "a value on the GPU decides a shape or a branch" : "a computed value decides a shape or a branch"});
+    if (!stage->executable) continue;
+    const plan::Plan& plan = stage->executable->plan();
+    add_kernels(report, *stage->executable, numbers, options.sources && is_gpu);
+    for (const auto& [node, reason] : plan.refusals) report.refusals.push_back({node, reason});
+    const exec::Executable::Footprint footprint = stage->executable->footprint();
+    report.memory.activations = std::max(report.memory.activations, footprint.activations);
+    report.memory.live = std::max(report.memory.live, footprint.live);
+    report.memory.spare_cache += footprint.spare_cache;
+    if (options.sources) report.plan += plan::describe(plan);
+  }
+  report.pipelines = static_cast<int>(numbers.size());
+
+  const exec::BufferPool& buffers = *runtime::context_of(*session.device).buffers;
+  report.memory.weights = session.workspace.weights.resident_bytes();
+  report.memory.staging = buffers.device()->staging_bytes();
+  report.memory.held = buffers.held_bytes();
+  report.memory.peak = buffers.peak_bytes();
+  return report;
+}
+
+}  // namespace kiln

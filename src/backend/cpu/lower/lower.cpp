@@ -1,0 +1,274 @@
+// Chooses a routine for each kernel, and deals its Vars out to that routine's levels.
+#include "backend/cpu/lower/lower.h"
+
+#include <algorithm>
+
+#include "backend/cpu/lower/operands.h"
+#include "ir/plan/visible_keys.h"
+
+namespace kiln::cpu {
+namespace {
+
+using plan::Kernel;
+using plan::KernelKind;
+
+// A longer reduction across vectors has its steps as the rows of a tile, and is summed in pairs.
+constexpr int64_t kMostStepsInTurn = 64;
+constexpr int64_t kMostWindowTaps = 128;
+constexpr int64_t kMostSingleTaps = 256;
+// Rows that are shorter cost more to start than to run.
+constexpr int64_t kShortRow = 16;
+// Keeps a tile's rows in the cache where its columns are far apart in memory.
+constexpr int kTransposingColumns = 64;
+
+int64_t points_of(std::span<const Expr> vars) { return product(plan::extents_of(vars)).integer().value_or(INT64_MAX); }
+
+Exprs but_last(const Exprs& vars, size_t count = 1) {
+  return {vars.begin(), vars.end() - std::min(count, vars.size())};
+}
+Exprs last(const Exprs& vars, size_t count = 1) { return {vars.end() - std::min(count, vars.size()), vars.end()}; }
+
+Exprs positions_in(const Kernel& kernel) {
+  Exprs positions;
+  for (const Expr& read : loads_in(values_of(kernel))) {
+    if (read->id >= 0) positions.push_back(read.arg(0));
+  }
+  for (const plan::Store* store : stores_of(kernel)) positions.push_back(store->target.arg(0));
+  return positions;
+}
+
+// How many of the last Vars all the positions run through as if they were one.
+size_t joined_vars(const Exprs& vars, const Exprs& positions) {
+  const auto joins = [&](size_t count) {
+    return std::ranges::all_of(positions,
+                               [&](const Expr& at) { return stride_along(at, last(vars, count)).defined(); });
+  };
+  size_t count = 1;
+  while (count < vars.size() && joins(count + 1)) ++count;
+  return count;
+}
+
+class Lowering {
+ public:
+  explicit Lowering(const Kernel& kernel) : kernel_(kernel), header_(builder_.header()) {}
+
+  wgsl::Shader run(int threads) {
+    switch (kernel_.kind) {
+      case KernelKind::Gemm:
+      case KernelKind::Gemv:
+        if (!product_sum()) tiles();
+        break;
+      case KernelKind::Attention: attention(); break;
+      case KernelKind::Suppress: suppress(); break;
+      default:
+        if (!window()) tiles();
+    }
+    // Which places a scatter writes is not known, so no two threads may run one.
+    const auto scatters = [](const plan::Store* store) { return store->reducer || store->target.arg(0)->has_load; };
+    return builder_.finish(std::ranges::any_of(stores_of(kernel_), scatters) ? 1 : threads);
+  }
+
+ private:
+  void begin(Routine routine, Levels levels) {
+    levels_ = std::move(levels);
+    header_.routine = routine;
+    header_.outers = builder_.count(levels_.outers);
+    header_.rows = builder_.count(levels_.rows);
+    header_.columns = builder_.count(levels_.columns);
+  }
+
+  Block storing(const std::vector<plan::Store>& stores, Span points, Register result = 0) {
+    for (const plan::Store& store : stores) builder_.store(store, points);
+    return builder_.close(result);
+  }
+
+  void finish_sums() {
+    builder_.open(levels_);
+    builder_.give(kernel_.stages[0].result, kResult, kTile);
+    if (kernel_.kind == KernelKind::Attention) {
+      builder_.give(plan::attention_total(), kTotal, kRows);
+      builder_.give(plan::attention_peak(), kPeak, kRows);
+    }
+    header_.finish = storing(kernel_.stores, kTile);
+  }
+
+  void tiles() {
+    const Exprs& axes = kernel_.axes;
+    const Exprs positions = positions_in(kernel_);
+    const bool has_stages = !kernel_.stages.empty();
+    const size_t columns = joined_vars(axes, positions);
+    Span points = kTile;
+    if (has_stages && (kernel_.along_steps || kernel_.kind == KernelKind::Scan || axes.empty())) {
+      points = kRows;
+      begin(Routine::Tiles, {.rows = axes});
+    } else if (has_stages && points_of(kernel_.stages[0].steps) > kMostStepsInTurn) {
+      points = kColumns;
+      begin(Routine::Tiles, {.columns = last(axes, columns), .outers = but_last(axes, columns)});
+      header_.widest = kTileElements / 4;
+    } else {
+      begin(Routine::Tiles, {.rows = but_last(axes, columns), .columns = last(axes, columns)});
+      const auto is_across = [&](const Expr& at) {
+        const Expr stride = stride_along(at, levels_.columns);
+        return stride.defined() && !(stride < kShortRow).is(1);
+      };
+      if (!levels_.rows.empty() && std::ranges::any_of(positions, is_across)) header_.widest = kTransposingColumns;
+    }
+    for (const plan::Loop& stage : kernel_.stages) add_stage(stage, points, positions);
+    builder_.open(levels_);
+    header_.finish = storing(kernel_.stores, points);
+  }
+
+  // The steps take whichever side of a tile the kernel's points leave free.
+  void add_stage(const plan::Loop& planned, Span points, const Exprs& positions) {
+    Levels levels = levels_;
+    Loop stage;
+    if (points == kRows) {
+      size_t columns = joined_vars(planned.steps, positions);
+      while (columns < planned.steps.size() && points_of(last(planned.steps, columns)) < kShortRow) ++columns;
+      levels.columns = last(planned.steps, columns);
+      levels.steps = but_last(planned.steps, columns);
+      stage.columns = builder_.count(levels.columns);
+    } else if (points == kColumns) {
+      levels.rows = planned.steps;
+      stage.rows = builder_.count(levels.rows);
+    } else {
+      levels.steps = planned.steps;
+    }
+    stage.steps = builder_.count(levels.steps);
+    if (!planned.result.defined()) {
+      builder_.open(levels);
+      stage.turn = storing(planned.stores, kTile);
+      builder_.stages().push_back(stage);
+      return;
+    }
+
+    const Reducer reducer = planned.reducer.value_or(Reducer::Sum);
+    const Type type = planned.result.type();
+    const bool is_scan = kernel_.kind == KernelKind::Scan;
+    // Tiles are few next to terms, so their sums can be added up in float64.
+    const Type wide = type == Type::F32 && reducer == Reducer::Sum && points != kTile && !is_scan ? Type::F64 : type;
+    builder_.open(levels);
+    const Register total = builder_.accumulator(identity_of(reducer, wide), points);
+    stage.start = builder_.close();
+    builder_.open(levels);
+    Register term =
+        builder_.value(cast(type, planned.terms.size() == 2 ? planned.terms[0] * planned.terms[1] : planned.terms[0]));
+    if (is_scan) {
+      builder_.bind(planned.result->id, builder_.scan(term, reducer, type, total), type);
+    } else {
+      if (points != kTile) term = builder_.convert(builder_.fold(term, reducer, type, points), type, wide);
+      builder_.accumulate(total, reducer, term, wide);
+      builder_.bind(planned.result->id, total, wide);
+    }
+    stage.turn = storing(planned.stores, kTile);
+    builder_.stages().push_back(stage);
+  }
+
+  // Depthwise convolutions and pools.
+  bool window() {
+    if (kernel_.kind != KernelKind::Rows || kernel_.along_steps || kernel_.stages.size() != 1 || kernel_.axes.empty())
+      return false;
+    const plan::Loop& stage = kernel_.stages[0];
+    const bool is_sum = stage.reducer == Reducer::Sum;
+    const int64_t taps = points_of(stage.steps);
+    if ((!is_sum && stage.reducer != Reducer::Max) || taps > kMostWindowTaps || taps == 0) return false;
+    if (stage.result.type() != Type::F32) return false;
+    const Levels levels{.rows = but_last(kernel_.axes), .columns = last(kernel_.axes), .steps = stage.steps};
+    const Expr& term = stage.terms[0];
+    const auto varies = [&](const Expr& axis) { return (term.arg(1)->vars & axis->vars) != 0; };
+    const bool has_weights = is_sum && term.op() == Op::Mul && std::ranges::none_of(levels.rows, varies);
+    const std::optional<Operand> image = operand_in_place(builder_, levels, has_weights ? term.arg(0) : term);
+    if (!image) return false;
+
+    begin(Routine::Window, {.rows = levels.rows, .columns = levels.columns});
+    header_.left = *image;
+    header_.taps = builder_.count(stage.steps);
+    header_.takes_maximum = is_sum ? 0 : 1;
+    const Expr weight = has_weights ? term.arg(1) : cast(Type::F32, 1);
+    if (is_sum)
+      header_.weights.block = builder_.formula({.rows = stage.steps, .columns = levels.columns}, weight, kTile);
+    finish_sums();
+    return true;
+  }
+
+  Levels tiled_levels() const {
+    const Exprs before_columns = but_last(kernel_.axes, kernel_.column_axes);
+    const Exprs columns = last(kernel_.axes, kernel_.column_axes);
+    Levels levels{last(before_columns, kernel_.row_axes), last(columns), but_last(before_columns, kernel_.row_axes)};
+    for (const Expr& axis : but_last(columns)) levels.outers.push_back(axis);
+    return levels;
+  }
+
+  bool product_sum() {
+    const plan::Loop& stage = kernel_.stages[0];
+    if (stage.result.type() != Type::F32) {
+      // Small integers go through float32, in stretches whose sums stay below 2^24.
+      int64_t exact = 1 << 24;
+      for (const Expr& term : stage.terms) {
+        if (!term->range.within(-512, 512)) return false;
+        exact /= std::max({-term->range.min, term->range.max, int64_t{1}});
+      }
+      header_.exact_depth = static_cast<int32_t>(exact);
+    }
+    begin(Routine::Product, tiled_levels());
+    Levels left{levels_.rows, last(stage.steps), levels_.outers, but_last(stage.steps)};
+    std::optional<Operand> in_place = operand_in_place(builder_, left, stage.terms[0]);
+    // The channels of an image in planes are not contiguous, so each counts as a tap.
+    if (!in_place && points_of(stage.steps) <= kMostSingleTaps) {
+      const Levels single{left.rows, {}, left.outers, stage.steps};
+      in_place = operand_in_place(builder_, single, stage.terms[0]);
+      if (in_place) left = single;
+    }
+    header_.left = in_place ? *in_place : operand_of(builder_, left, stage.terms[0]);
+    header_.taps = builder_.count(left.steps);
+    header_.depth = builder_.count(left.columns);
+    header_.weights = weights_of(builder_, {stage.steps, levels_.columns, levels_.outers}, stage.terms[1]);
+    finish_sums();
+    return true;
+  }
+
+  void attention() {
+    const plan::Loop& stage = kernel_.stages[0];
+    const Exprs keys{stage.steps[0]};
+    const Exprs head{stage.steps[1]};
+    begin(Routine::Attention, tiled_levels());
+    const Exprs& outers = levels_.outers;
+    header_.taps = builder_.count(keys);
+    header_.depth = builder_.count(head);
+    header_.left = operand_of(builder_, {levels_.rows, head, outers}, stage.terms[plan::kQuery]);
+    header_.keys = operand_of(builder_, {keys, head, outers}, stage.terms[plan::kKey]);
+    header_.values = operand_of(builder_, {keys, levels_.columns, outers}, stage.terms[plan::kValue]);
+
+    builder_.open({levels_.rows, keys, outers});
+    builder_.give(plan::attention_score(keys[0]), kScore, kTile);
+    builder_.stages().push_back({.turn = builder_.close(builder_.value(stage.terms[plan::kLogit], kTile))});
+    const plan::VisibleKeys visible = plan::visible_keys(stage);
+    builder_.stages().push_back({.start = builder_.formula(levels_, visible.first, kRows),
+                                 .turn = builder_.formula(levels_, visible.last, kRows)});
+    finish_sums();
+  }
+
+  void suppress() {
+    const plan::Loop& stage = kernel_.stages[0];
+    begin(Routine::Suppress, {.columns = {stage.steps[0]}, .outers = kernel_.axes, .steps = {stage.steps[1]}});
+    const Expr is_alive = cast(Type::Bool, stage.stores[0].target);
+    for (const Expr& flag : {stage.terms[0], is_alive && !stage.terms[1], Expr(false)}) {
+      builder_.open(levels_);
+      const Register flags = builder_.value(flag, kColumns);
+      builder_.bind(stage.result->id, flags, Type::Bool);
+      builder_.stages().push_back({.turn = storing(stage.stores, kColumns, flags)});
+    }
+    header_.finish = builder_.formula(levels_, cast(Type::Index, stage.terms[2]), kScalar);
+  }
+
+  const Kernel& kernel_;
+  Builder builder_;
+  Header& header_;
+  Levels levels_;
+};
+
+}  // namespace
+
+wgsl::Shader lower(const plan::Kernel& kernel, int threads) { return Lowering(kernel).run(threads); }
+
+}  // namespace kiln::cpu

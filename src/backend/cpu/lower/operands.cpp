@@ -1,0 +1,148 @@
+#include "backend/cpu/lower/operands.h"
+
+#include <algorithm>
+
+#include "device/target.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int kSpareVar = kMaxVars - 2;
+
+bool uses_any(const Expr& value, std::span<const Expr> vars) {
+  return std::ranges::any_of(vars, [&](const Expr& var) { return (value->vars & var->vars) != 0; });
+}
+
+// Adds an Index for each part of the condition, which is negative where that holds.
+void collect_limits(const Expr& condition, Exprs& limits) {
+  if (condition.op() == Op::And) {
+    for (const Expr& part : condition->args) collect_limits(part, limits);
+  } else if (condition.op() == Op::Less && condition.arg(0).type() == Type::Index) {
+    limits.push_back(condition.arg(0) - condition.arg(1));
+  } else {
+    limits.push_back(select(condition, -1, 0));
+  }
+}
+
+struct Panels {
+  Expr start;
+  Expr stride;
+};
+
+std::optional<Panels> panels_of(const Expr& read, const Levels& levels) {
+  constexpr int kPanel = plan::kPanelColumns;
+  const auto varies = [&](const Expr& part) { return uses_any(part, levels.rows) || uses_any(part, levels.columns); };
+  if (levels.columns.empty() || std::ranges::any_of(loads_in(read.arg(0)), varies)) return std::nullopt;
+  const Expr& column = levels.columns[0];
+  const Expr panel = var(column->id, ceil_div(column.arg(0), kPanel));
+  const Expr lane = var(kSpareVar, kPanel);
+  Exprs values(kMaxVars);
+  values[column->id] = panel * kPanel + lane;
+  const Expr rest =
+      substitute(read.arg(0), values) - lane - flatten_index(levels.rows, plan::extents_of(levels.rows)) * kPanel;
+  const Expr stride = stride_along(rest, {&panel, 1});
+  if (!stride.defined() || stride->has_load || uses_var(rest, kSpareVar) || uses_any(rest, levels.rows))
+    return std::nullopt;
+  return Panels{rest - panel * stride, stride};
+}
+
+struct Dequantisation {
+  Expr zero = cast(Type::F32, 0);
+  Expr scale = cast(Type::F32, 1);
+};
+
+// The zero and scale with which `value` is (codes - zero) * scale.
+std::optional<Dequantisation> dequantisation(const Expr& value, const Expr& codes) {
+  if (value == codes) return Dequantisation{};
+  if (value.type() != Type::F32 && value.type() != Type::I32) return std::nullopt;
+  const auto has_codes = [&](const Expr& part) { return std::ranges::count(loads_in(part), codes) > 0; };
+  if (value.op() == Op::Cast && !is_real(value.arg(0).type())) return dequantisation(value.arg(0), codes);
+  if (value.op() != Op::Add && value.op() != Op::Sub && value.op() != Op::Mul) return std::nullopt;
+  const int side = value.op() != Op::Sub && has_codes(value.arg(1)) ? 1 : 0;
+  const Expr other = cast(Type::F32, value.arg(1 - side));
+  std::optional<Dequantisation> inner = has_codes(other) ? std::nullopt : dequantisation(value.arg(side), codes);
+  if (!inner || !inner->scale.is(1)) return std::nullopt;
+  if (value.op() == Op::Mul) return Dequantisation{inner->zero, other};
+  const Expr zero = value.op() == Op::Sub ? other : -other;
+  return Dequantisation{inner->zero.is(0) ? zero : inner->zero + zero};
+}
+
+// Fills in the groups of steps that share a zero and a scale, if there are such.
+bool add_groups(Builder& builder, Levels levels, Dequantisation parts, Weights& weights) {
+  Expr size = product(plan::extents_of(levels.rows));
+  Exprs groups;
+  if (uses_any(parts.zero, levels.rows) || uses_any(parts.scale, levels.rows)) {
+    if (levels.rows.size() != 1) return false;
+    const Expr step = levels.rows[0];
+    size = 1;
+    visit(Exprs{parts.zero, parts.scale}, [&](const Expr& part) {
+      if (part.op() == Op::Div && part.arg(0) == step && part.arg(1).is_constant()) size = part.arg(1);
+    });
+    if (size.is(1)) return false;
+    groups = {var(step->id, ceil_div(step.arg(0), size))};
+    Exprs values(kMaxVars);
+    values[step->id] = groups[0] * size + var(kSpareVar, size);
+    parts = {substitute(parts.zero, values), substitute(parts.scale, values)};
+    if (uses_var(parts.zero, kSpareVar) || uses_var(parts.scale, kSpareVar)) return false;
+  }
+  levels.rows = groups;
+  weights.group = builder.uniform(size);
+  weights.zeros = builder.formula(levels, parts.zero, kTile);
+  weights.scales = builder.formula(levels, parts.scale, kTile);
+  return true;
+}
+
+}  // namespace
+
+std::optional<Operand> operand_in_place(Builder& builder, const Levels& levels, const Expr& term) {
+  const bool is_padded = term.op() == Op::Select && is_uniform(term.arg(2));
+  const Expr& read = is_padded ? term.arg(1) : term;
+  if (read.op() != Op::Load || read->dtype != DType::Float32 || read->id < 0) return std::nullopt;
+  if (product(plan::extents_of(levels.steps)).integer().value_or(INT64_MAX) > kTileElements) return std::nullopt;
+  Exprs sums{read.arg(0) - flatten_index(levels.columns, plan::extents_of(levels.columns))};
+  if (is_padded) collect_limits(term.arg(0), sums);
+  if (sums.size() > 1 + Operand::kMostLimits) return std::nullopt;
+
+  builder.open({.rows = levels.rows, .columns = levels.steps, .outers = levels.outers});
+  std::vector<std::array<Expr, 4>> parts;
+  for (const Expr& sum : sums) {
+    if (sum->has_load || uses_any(sum, levels.columns)) return std::nullopt;
+    if (!parts.emplace_back(builder.split(sum))[kTile].is(0)) return std::nullopt;
+  }
+  Operand operand{.buffer = builder.binding(read->id), .limit_count = static_cast<int32_t>(sums.size()) - 1};
+  for (size_t i = 0; i < parts.size(); ++i) {
+    (i == 0 ? operand.row_offsets : operand.row_limits[i - 1]) = builder.keep(builder.value(parts[i][kRows], kRows));
+    (i == 0 ? operand.tap_offsets : operand.tap_limits[i - 1]) =
+        builder.keep(builder.value(parts[i][kScalar] + parts[i][kColumns], kColumns));
+  }
+  if (is_padded) operand.fill = builder.uniform(term.arg(2));
+  operand.block = builder.close();
+  return operand;
+}
+
+Operand operand_of(Builder& builder, const Levels& levels, const Expr& term) {
+  if (const std::optional<Operand> operand = operand_in_place(builder, levels, term)) return *operand;
+  return {.block = builder.formula(levels, cast(Type::F32, term), kTile)};
+}
+
+Weights weights_of(Builder& builder, const Levels& levels, const Expr& term) {
+  for (const Expr& read : loads_in(term)) {
+    const std::optional<Panels> panels = panels_of(read, levels);
+    if (!panels) continue;
+    Weights weights{.dtype = static_cast<int32_t>(read->dtype)};
+    if (is_integer(read->dtype) && (bits_of(read->dtype) == 4 || bits_of(read->dtype) == 8)) {
+      const std::optional<Dequantisation> parts = dequantisation(term, read);
+      const bool is_aligned = (panels->start % 2).is(0) && (panels->stride % 2).is(0);
+      if (!parts || !is_aligned || !add_groups(builder, levels, *parts, weights)) continue;
+    } else if (read != term || (read->dtype != DType::Float32 && read->dtype != DType::Float16)) {
+      continue;
+    }
+    weights.block = builder.formula({.outers = levels.outers}, panels->start, kScalar);
+    weights.buffer = builder.binding(read->id);
+    weights.panel_stride = builder.uniform(panels->stride);
+    return weights;
+  }
+  return {.block = builder.formula(levels, cast(Type::F32, term), kTile)};
+}
+
+}  // namespace kiln::cpu

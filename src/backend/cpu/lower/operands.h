@@ -1,0 +1,17 @@
+#pragma once
+
+#include "backend/cpu/lower/builder.h"
+
+// Finding out where the two sides of a sum can be read in place, and computing them where they cannot.
+namespace kiln::cpu {
+
+/// The term in place, if it is a float32 load that is contiguous along `levels.columns`, with or without padding.
+std::optional<Operand> operand_in_place(Builder& builder, const Levels& levels, const Expr& term);
+
+/// In place or computed. `levels.steps` are the taps.
+Operand operand_of(Builder& builder, const Levels& levels, const Expr& term);
+
+/// `levels.rows` are the steps of the sum.
+Weights weights_of(Builder& builder, const Levels& levels, const Expr& term);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,125 @@
+#include <algorithm>
+
+#include "backend/wgsl/generators.h"
+#include "backend/wgsl/product_walks.h"
+
+namespace kiln::wgsl {
+namespace {
+
+constexpr std::string_view kGemm =
+#include "wgsl/gemm.inc"
+    ;
+constexpr std::string_view kMatrixGemm =
+#include "wgsl/matrix_gemm.inc"
+    ;
+constexpr std::string_view kGemv =
+#include "wgsl/gemv.inc"
+    ;
+
+std::string store_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks) {
+  Hook store = walks.hook(module, "store", true, true);
+  store.result_parameter("result", kernel.stages[0].result, 4);
+  store.guard_parameter("is_real");
+  return store.storing(kernel.stores, walks.columns.along());
+}
+
+// One stretch of a Gemv's sum. A factor that is the same all along it, such as a block's scale, is applied once.
+std::string multiply_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks,
+                          const Walk& stretches) {
+  const plan::Loop& stage = kernel.stages[0];
+  Hook hook = walks.hook(module, "multiply", true, true);
+  Block& block = hook.block;
+  const Expr k = hook.parameter("k", stretches.count());
+  const int length = 4 * kernel.tile.depth;
+  const auto at = [&](const Expr& offset, const Expr& term) {
+    Exprs digits = unflatten_index(k, stretches.extents());
+    digits.back() = digits.back() * length + offset;
+    const Walk steps(stage.steps);
+    steps.place(hook.point, digits);
+    return select(digits.back() < stage.steps.back().arg(0), hook.point(term), 0);
+  };
+  Expr weights = stage.terms[1];
+  Expr scale = 1;
+  if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
+      !uses_var(at(var(kMaxVars - 1, length), weights.arg(1)), kMaxVars - 1)) {
+    scale = at(0, weights.arg(1));
+    weights = Expr(weights.arg(0));
+  }
+  block.line("var sum = ", type_name(weights.type(), 4), "();");
+  for (int start = 0; start < length; start += 4) {
+    const std::string left = block.vector(at(block.lane() + start, stage.terms[0]));
+    for (int lane = 0; lane < 4; ++lane) {
+      block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
+    }
+  }
+  const Expr sum = load(-1, stage.result->dtype, {block.lane()});
+  block.bind(sum, "sum");
+  return hook.returning(sum * scale, 4);
+}
+
+// Each copy of an epilogue is compiled anew, so a wide tile stores two rows at a time and moves the others up.
+void add_epilogue_fields(const plan::Tile& tile, Fields& fields) {
+  const int stored_rows = tile.columns > 1 && tile.rows % 2 == 0 ? 2 : tile.rows;
+  std::string moves;
+  for (int j = 0; j < tile.columns; ++j) moves += moves_forward("sum", tile.rows, stored_rows, cat('_', j));
+  fields.insert(fields.end(), {{"stored_rows", cat(stored_rows)}, {"next_rows", moves}});
+}
+
+void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
+  const auto [side, subgroup_size] = tile.matrices;
+  const int height = tile.rows * tile.threads_down;
+  const int factors_size = height * (tile.depth + 2) + 4 * tile.depth * (tile.threads_across + 2);
+  fields.insert(fields.end(), {{"high", cat(height / 2 / side)},
+                               {"wide", cat(4 * tile.threads_across / side / (tile.threads() / subgroup_size / 2))},
+                               {"store_turns", cat(2 * side / tile.threads_down)},
+                               {"shared_size", cat(std::max(factors_size, 4 * side * (tile.threads_across + 1)))}});
+}
+
+}  // namespace
+
+Shader gemm(Module& module, const plan::Kernel& kernel) {
+  const ProductWalks walks(kernel);
+  const plan::Loop& stage = kernel.stages[0];
+  const Walk steps(stage.steps, var(kLaneVar, 4));
+  Hook left = walks.hook(module, "load_left", true, false);
+  left.parameter("k", steps);
+  std::string code = left.returning(masked(steps, left.point, stage.terms[0]), 4);
+
+  Hook right = walks.hook(module, "load_right", false, true);
+  const Expr k = right.parameter("k", steps.count());
+  const Walk single_steps(stage.steps, right.parameter("k_lane", 4));
+  single_steps.place(right.point, k);
+  code += right.returning(masked(single_steps, right.point, stage.terms[1]), 4);
+  code += store_hook(module, kernel, walks);
+
+  const plan::Tile& tile = kernel.tile;
+  const int left_size = tile.rows * tile.threads_down * tile.depth * tile.slices;
+  const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
+  const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
+  const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
+  Fields fields = walks.fields(module, kernel);
+  fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
+                               {"is_unrolled", tile.is_unrolled ? "1" : "0"},
+                               {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
+                               {"left_turns", turns(left_size)},
+                               {"right_turns", turns(right_size)},
+                               {"shared_size", cat(std::max(left_size + right_size, partial_size))},
+                               {"k", module.uniform(steps.count())}});
+  (tile.matrices.side > 0 ? add_matrix_fields : add_epilogue_fields)(tile, fields);
+  return module.finish(code + expand_template(tile.matrices.side > 0 ? kMatrixGemm : kGemm, fields),
+                       walks.workgroups(tile));
+}
+
+Shader gemv(Module& module, const plan::Kernel& kernel) {
+  const ProductWalks walks(kernel);
+  const Walk stretches(kernel.stages[0].steps, var(kLaneVar, 4 * kernel.tile.depth));
+  const std::span<const plan::Loop> statistics = std::span(kernel.stages).subspan(1);
+  std::string code = statistics.empty() ? "" : find_statistics(module, statistics, kernel.tile.threads());
+  code += multiply_hook(module, kernel, walks, stretches);
+  code += store_hook(module, kernel, walks);
+  Fields fields = walks.fields(module, kernel);
+  fields.insert(fields.end(), {{"has_statistics", cat(statistics.size())}, {"k", module.uniform(stretches.count())}});
+  return module.finish(code + expand_template(kGemv, fields), walks.workgroups(kernel.tile));
+}
+
+}  // namespace kiln::wgsl

@@ -1,0 +1,35 @@
+#include "backend/wgsl/hook.h"
+
+namespace kiln::wgsl {
+
+Expr Hook::parameter(std::string_view name, const Expr& extent) {
+  parameters_.push_back(cat(name, ": i32"));
+  Expr counter = var(kLaneVar + static_cast<int>(parameters_.size()), extent);
+  block.bind(counter, std::string(name));
+  return counter;
+}
+
+void Hook::result_parameter(std::string_view name, const Expr& result, int width) {
+  parameters_.push_back(cat(name, ": ", type_name(result.type(), width)));
+  block.bind(point(result), std::string(name));
+}
+
+void Hook::guard_parameter(std::string_view name) {
+  parameters_.push_back(cat(name, ": bool"));
+  block.guard_writes(name);
+}
+
+std::string Hook::returning(const Expr& value, int width) {
+  // The template may multiply by it.
+  const bool is_zero = value.type() == Type::F32 && value.is(0);
+  block.line("return ", is_zero ? block.opaque(block.vector(value), width) : block.vector(value), ';');
+  return cat("fn ", name_, '(', join(parameters_, ", "), ") -> ", type_name(value.type(), width), " {\n", block.text(),
+             "}\n\n");
+}
+
+std::string Hook::storing(const std::vector<plan::Store>& stores, const Expr& along) {
+  point.store(block, stores, along);
+  return cat("fn ", name_, '(', join(parameters_, ", "), ") {\n", block.text(), "}\n\n");
+}
+
+}  // namespace kiln::wgsl

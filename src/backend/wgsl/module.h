@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+
+#include "backend/wgsl/buffer_access.h"
+#include "backend/wgsl/shader.h"
+
+namespace kiln::wgsl {
+
+/// One shader in the making: its uniforms, buffers and library functions.
+class Module {
+ public:
+  explicit Module(const plan::Plan& plan) : plan_(plan) {}
+
+  /// WGSL for a constant or an expression of symbols. Sizes become uniforms, so that like kernels share a pipeline.
+  std::string known(const Expr& value);
+  /// Likewise, but never a literal.
+  std::string uniform(const Expr& value);
+  BufferAccess& buffer(int id);
+  Library& library() { return library_; }
+
+  /// The head of `main`, with `group` and `thread` as i32.
+  static std::string entry(int threads);
+  /// Likewise, with `subgroup` and `lane` too, for a shader that is to use these matrices.
+  std::string entry(int threads, const plan::Matrices& matrices);
+  Shader finish(const std::string& code, const Expr& workgroups);
+
+ private:
+  std::string word(const Expr& value);
+
+  const plan::Plan& plan_;
+  std::string preamble_;
+  Library library_;
+  Exprs uniforms_{Expr(0)};
+  std::vector<int> buffer_ids_;
+  std::deque<BufferAccess> buffers_;
+};
+
+}  // namespace kiln::wgsl

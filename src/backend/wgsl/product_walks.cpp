@@ -1,0 +1,58 @@
+#include "backend/wgsl/product_walks.h"
+
+namespace kiln::wgsl {
+namespace {
+
+constexpr std::string_view kPlace =
+#include "wgsl/place.inc"
+    ;
+
+}  // namespace
+
+ProductWalks::ProductWalks(const plan::Kernel& kernel)
+    : batch(std::span(kernel.axes).first(kernel.axes.size() - kernel.row_axes - kernel.column_axes)),
+      rows(std::span(kernel.axes).subspan(batch.extents().size(), kernel.row_axes)),
+      columns(std::span(kernel.axes).last(kernel.column_axes), var(kLaneVar, 4)) {}
+
+Hook ProductWalks::hook(Module& module, std::string_view name, bool with_row, bool with_column, int width) const {
+  Hook result(module, name, width);
+  result.parameter("batch", batch);
+  if (with_row) result.parameter("row", rows);
+  if (with_column) result.parameter("column", columns);
+  return result;
+}
+
+Expr ProductWalks::workgroups(const plan::Tile& tile) const {
+  return batch.count() * ceil_div(rows.count(), tile.rows * tile.threads_down) *
+         ceil_div(columns.count(), tile.columns * tile.threads_across);
+}
+
+Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
+  const plan::Tile& tile = kernel.tile;
+  const Expr tiles_across = ceil_div(columns.count(), tile.columns * tile.threads_across);
+  const bool is_in_squares =
+      kernel.kind == plan::KernelKind::Gemm && tile.matrices.side == 0 && tile.threads_down % 2 == 0;
+  Fields result{
+      {"vector", type_name(kernel.stages[0].result.type(), 4)},
+      {"rows", cat(tile.rows)},
+      {"columns", cat(tile.columns)},
+      {"down", cat(tile.threads_down)},
+      {"across", cat(tile.threads_across)},
+      {"slices", cat(tile.slices)},
+      {"depth", cat(tile.depth)},
+      {"is_in_squares", is_in_squares ? "1" : "0"},
+      {"side", cat(tile.matrices.side)},
+      {"matrices_deep", cat(4 * tile.depth / std::max(tile.matrices.side, 1))},
+      {"workgroups", module.uniform(workgroups(tile))},
+      {"tiles", module.uniform(ceil_div(rows.count(), tile.rows * tile.threads_down) * tiles_across)},
+      {"tiles_across", module.uniform(tiles_across)},
+      {"batches", module.uniform(batch.count() / kernel.splits)},
+      {"splits", module.uniform(kernel.splits)},
+      {"m", module.uniform(rows.count())},
+      {"n", module.uniform(columns.count())},
+  };
+  result.emplace_back("entry", module.entry(tile.threads(), tile.matrices) + expand_template(kPlace, result));
+  return result;
+}
+
+}  // namespace kiln::wgsl

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "checks/script.h"
+#include "onnx/lower/program.h"
+
+// Comparing a session's results with the CPU's. All tensors here are on the host.
+namespace kiln::runtime {
+
+/// A new session of a program, on the CPU back end or the reference.
+Session cpu_session(onnx::Program program, Backend backend);
+
+/// Compares a session's runs with the CPU back end, and has the reference evaluator settle a disagreement. A session
+/// that is itself on the CPU is compared with the reference alone.
+class Judge {
+ public:
+  /// `program` is the session's, with the outputs that its runs give.
+  Judge(Script& script, Session session, onnx::Program program)
+      : script_(script), session_(std::move(session)), program_(std::move(program)) {}
+
+  /// Adds a run to the verification. It had `frame`, counted from 0, as its seed.
+  void check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual, Verification& verification);
+  /// The faster of the two that is known to be right about the run that failed.
+  Backend trusted() const { return trusted_; }
+
+ private:
+  void run_on(Backend backend, const Tensors& inputs, int frame, const Script::Receiver& done);
+
+  Script& script_;
+  Session session_;
+  onnx::Program program_;
+  std::map<Backend, Session> sessions_;
+  Backend trusted_ = Backend::Reference;
+};
+
+/// As "float32[1,3]".
+std::string type_of(const Tensor& tensor);
+
+/// As Verification::Output::error.
+double error_of(const Tensor& expected, const Tensor& actual);
+
+/// Whether every output is within the tolerance.
+bool agree(const Tensors& expected, const Tensors& actual, double tolerance);
+
+std::string summary_of(const Verification& verification);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "device/target.h"
+#include "ir/graph/graph.h"
+#include "ir/plan/plan.h"
+
+namespace kiln::compile {
+
+using graph::Definition;
+using graph::Kind;
+
+/// Where a Map is written, if that is inside another tensor's buffer: a part of a Concat, or a Scatter's base.
+struct Alias {
+  int tensor = -1;
+  Expr offset;  // along that tensor's axis
+};
+
+/// What the passes know of a tensor beyond its definition.
+struct TensorInfo {
+  Alias home;
+  /// Of a Concat whose first part is an input that is in its place already.
+  std::optional<plan::Cache> cache;
+  /// A Map that was a Concat, and so reads each part only over that part's share of it.
+  bool is_concat = false;
+  /// A Map that is one of several projections, sliced from their joint product.
+  bool is_sibling = false;
+  /// A Map that copies weights into their contraction's order.
+  bool is_packed = false;
+  /// A product or an attention of tensors that the model holds in float16.
+  bool has_half_factors = false;
+  /// Of a Map that is stored in every run, even if it is constant: by axis, the points that one thread computes.
+  std::vector<int> patch;
+  /// The axis that is contiguous in memory; the others keep their order. -1 until chosen, or if every axis is 1.
+  int inner = -1;
+  /// The origins of the maps that were inlined into it.
+  std::vector<int> inlined;
+};
+
+/// A graph being compiled. Passes redefine tensors in place and append new ones, so ids are not in order of use.
+struct Compilation {
+  graph::Graph& graph;
+  plan::Target target;
+  /// Whether the outputs go to the caller, not to nodes that this graph lacks.
+  bool is_last_segment = true;
+  std::vector<plan::Refusal> refusals;
+  std::deque<TensorInfo> all_notes;
+
+  TensorInfo& notes(int id);
+  /// The number of points, for the first run's sizes.
+  double count(const Exprs& extents) const;
+  double size(int id) const { return count(graph[id].shape); }
+  /// A size at which the compiler changes course, which tests can lower to reach both sides with small tensors.
+  double threshold(double usual) const { return target.has_low_thresholds ? 4 : usual; }
+  std::string name(int origin) const;
+  void refuse(int id, std::string reason);
+
+  /// Turns a tensor into a Map.
+  void redefine(int id, Expr body);
+  /// A new Map that equals a tensor.
+  int copy_of(int id);
+  /// Makes `value` a new Map over `vars`, and returns the load that takes its place.
+  Expr extract(const Expr& value, const Exprs& vars, DType dtype, int origin);
+};
+
+/// The live tensors, each after its operands and otherwise in the model's order, and how they are used.
+struct UseAnalysis {
+  explicit UseAnalysis(Compilation& unit);
+
+  std::vector<int> order;
+  // By tensor id:
+  std::vector<std::vector<int>> operands;
+  std::vector<int> consumers;  // a graph output counts as one
+  std::vector<bool> is_output;
+  std::vector<bool> is_constant;  // known at load: it depends on no input and no symbol
+  /// Constant, and computed from integer or float8 weights, which would grow if it were stored.
+  std::vector<bool> is_dequantised;
+
+  /// Whether `value` loads only constants and uses no symbol.
+  bool is_known_at_load(const Expr& value) const;
+};
+
+/// The Vars of a definition's axes, and of its steps; a constant 0 stands for each of extent 1.
+Exprs axes_of(const Definition& definition);
+Exprs steps_of(const Definition& definition);
+/// Those of `vars` that `value` depends on.
+Exprs vars_used(const Exprs& vars, const Expr& value);
+/// All of a definition's Vars that `value` depends on.
+Exprs vars_used(const Definition& definition, const Expr& value);
+
+/// Whether a load in `reader` takes the element at the reader's own index from a tensor of the same shape.
+bool is_pointwise(const graph::Graph& graph, const Definition& reader, const Expr& load);
+
+/// Whether the kernel for this kind of tensor can go on to compute others from it.
+inline bool has_epilogue(Kind kind) {
+  return kind == Kind::Reduce || kind == Kind::Contract || kind == Kind::Attention;
+}
+
+/// The element type that holds a computed value unchanged.
+DType dtype_for(Type type);
+
+}  // namespace kiln::compile

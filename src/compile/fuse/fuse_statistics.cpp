@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "compile/passes.h"
+#include "ir/expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+using plan::Kernel;
+using plan::KernelKind;
+
+// Every workgroup repeats the work, which must cost less than a dispatch.
+constexpr double kMostTerms = 8192;
+
+bool is_statistics_of_one_row(const Compilation& unit, const Kernel& kernel) {
+  const auto is_small_reduction = [&](const plan::Loop& stage) {
+    return stage.reducer && stage.result.type() == Type::F32 && unit.count(plan::extents_of(stage.steps)) <= kMostTerms;
+  };
+  return kernel.kind == KernelKind::Rows && kernel.axes.empty() &&
+         std::all_of(kernel.stages.begin(), kernel.stages.end(), is_small_reduction);
+}
+
+Kernel with_statistics(Kernel product, Kernel statistics) {
+  // The product's own result keeps the id -1.
+  transform(statistics, [](const Expr& value) {
+    return replace_loads(value,
+                         [](const Expr& read) { return read->id < 0 ? load(read->id - 1, read->dtype, {}) : read; });
+  });
+  transform(product, [&](const Expr& value) {
+    return replace_loads(value, [&](const Expr& read) {
+      for (const plan::Store& store : statistics.stores) {
+        if (store.target->id == read->id) return store.value;
+      }
+      return read;
+    });
+  });
+  product.stages.insert(product.stages.end(), statistics.stages.begin(), statistics.stages.end());
+  product.nodes.insert(product.nodes.begin(), statistics.nodes.begin(), statistics.nodes.end());
+  return product;
+}
+
+}  // namespace
+
+void fuse_statistics(Compilation& unit, std::vector<Kernel>& kernels) {
+  std::vector<std::vector<size_t>> users(unit.graph.size());
+  for (size_t position = 0; position < kernels.size(); ++position) {
+    for (const int id : buffers_of(kernels[position])) users[id].push_back(position);
+  }
+  std::vector<bool> is_output(unit.graph.size());
+  for (const int id : unit.graph.outputs) is_output[id] = true;
+  for (size_t position = 0; position < kernels.size(); ++position) {
+    Kernel& statistics = kernels[position];
+    if (!is_statistics_of_one_row(unit, statistics)) continue;
+    std::unordered_map<size_t, Kernel> fused;
+    bool can_fuse = true;
+    for (const plan::Store& store : statistics.stores) {
+      const int id = store.target->id;
+      can_fuse = can_fuse && !is_output[id] && unit.notes(id).home.tensor < 0;
+      for (const size_t user : users[id]) {
+        if (user == position || !can_fuse || fused.contains(user)) continue;
+        can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].stages.size() == 1;
+        if (can_fuse) fused[user] = with_statistics(kernels[user], statistics);
+        can_fuse = can_fuse && buffers_of(fused[user]).size() <= unit.target.max_bindings;
+      }
+    }
+    if (!can_fuse) continue;
+    for (auto& [user, kernel] : fused) {
+      kernels[user] = std::move(kernel);
+      for (const int id : buffers_of(statistics)) users[id].push_back(user);
+    }
+    statistics = {};
+  }
+  std::erase_if(kernels, [](const Kernel& kernel) { return kernel.nodes.empty(); });
+}
+
+}  // namespace kiln::compile

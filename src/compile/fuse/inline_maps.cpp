@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "compile/fuse/materialise.h"
+#include "compile/passes.h"
+#include "compile/rewrite/attention.h"
+#include "ir/expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+// Shader compilers slow down on long formulas, and recursion over them must stay shallow.
+constexpr int kMostNodes = 500;
+
+constexpr size_t kMostNamedOrigins = 64;
+
+struct Bulk {
+  int nodes = 0;
+  int tensors = 0;
+};
+
+Bulk bulk_of(std::span<const Expr> roots) {
+  Bulk bulk;
+  std::vector<int> tensors;
+  visit(roots, [&](const Expr& part) {
+    ++bulk.nodes;
+    if (part.op() != Op::Load || std::find(tensors.begin(), tensors.end(), part->id) != tensors.end()) return;
+    tensors.push_back(part->id);
+    ++bulk.tensors;
+  });
+  return bulk;
+}
+
+bool has_half_factors(const Definition& tensor) {
+  if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return false;
+  const auto is_half = [](const Expr& factor) {
+    Exprs reads = loads_in(factor);
+    std::erase_if(reads, [](const Expr& read) { return !is_float(read->dtype); });
+    const auto is_float16 = [](const Expr& read) { return read->dtype == DType::Float16; };
+    return !reads.empty() && std::all_of(reads.begin(), reads.end(), is_float16);
+  };
+  return std::all_of(tensor.body.begin(), tensor.body.begin() + (tensor.kind == Kind::Contract ? 2 : 3), is_half);
+}
+
+class Inliner {
+ public:
+  explicit Inliner(Compilation& unit)
+      : unit_(unit), graph_(unit.graph), survey_(unit), stored_(choose_stored(unit, survey_)), bulks_(graph_.size()) {}
+
+  void run() {
+    for (const int id : survey_.order) {
+      if (graph_[id].body.empty()) continue;
+      // Inlining hides the types of the operands.
+      unit_.notes(id).has_half_factors = has_half_factors(graph_[id]);
+      Exprs body = inlined_body(id);
+      bulks_[id] = bulk_of(body);
+      while ((bulks_[id].nodes > kMostNodes || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {
+        body = inlined_body(id);
+        bulks_[id] = bulk_of(body);
+      }
+      graph_[id].body = std::move(body);
+      while (bulks_[id].tensors > most_tensors()) spill(id);
+      name_inlined(id);
+    }
+  }
+
+ private:
+  int most_tensors() const { return most_tensors_in_formula(unit_.target); }
+
+  Exprs inlined_body(int id) const {
+    Exprs body = graph_[id].body;
+    for (Expr& part : body) {
+      part = replace_loads(part, [&](const Expr& read) {
+        if (stored_[read->id]) return read;
+        const Expr& formula = graph_[read->id].body[0];
+        return is_pointwise(graph_, graph_[id], read) ? formula : substitute(formula, read->args);
+      });
+    }
+    return body;
+  }
+
+  bool store_bulkiest_operand(int id) {
+    const bool is_too_long = bulks_[id].nodes > kMostNodes;
+    const auto bulk = [&](int operand) { return is_too_long ? bulks_[operand].nodes : bulks_[operand].tensors; };
+    int bulkiest = -1;
+    for (const int operand : survey_.operands[id]) {
+      const bool would_help = bulk(operand) > (is_too_long ? 16 : 1);
+      if (!stored_[operand] && would_help && (bulkiest < 0 || bulk(operand) > bulk(bulkiest))) bulkiest = operand;
+    }
+    if (bulkiest < 0) return false;
+    stored_[bulkiest] = true;
+    unit_.refuse(bulkiest, is_too_long ? "stored, not inlined: the formula would grow too long"
+                                       : "stored, not inlined: the kernel would run out of bindings");
+    return true;
+  }
+
+  // One operator can read more tensors than a kernel can bind: the part of it that reads most becomes a tensor.
+  void spill(int id) {
+    Definition& tensor = graph_[id];
+    Expr best;
+    int most = 1;
+    visit(tensor.body, [&](const Expr& part) {
+      const int tensors = most < most_tensors() && part->has_load ? bulk_of({&part, 1}).tensors : 0;
+      if (tensors <= most || tensors > most_tensors() || uses_var(part, score_var()->id)) return;
+      best = part;
+      most = tensors;
+    });
+    if (!best.defined()) bug("a formula cannot be split to fit ", unit_.target.max_bindings, " bindings");
+    const Expr read = unit_.extract(best, vars_used(tensor, best), dtype_for(best.type()), tensor.origin);
+    stored_.resize(graph_.size(), true);
+    for (Expr& part : tensor.body) part = rewrite(part, [&](const Expr& old) { return old == best ? read : Expr(); });
+    bulks_[id] = bulk_of(tensor.body);
+  }
+
+  void name_inlined(int id) {
+    std::vector<int>& origins = unit_.notes(id).inlined;
+    for (const int operand : survey_.operands[id]) {
+      if (stored_[operand] || survey_.is_constant[operand] || origins.size() > kMostNamedOrigins) continue;
+      const std::vector<int>& earlier = unit_.notes(operand).inlined;
+      origins.insert(origins.end(), earlier.begin(), earlier.end());
+      origins.push_back(graph_[operand].origin);
+    }
+    std::sort(origins.begin(), origins.end());
+    origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+  }
+
+  Compilation& unit_;
+  graph::Graph& graph_;
+  const UseAnalysis survey_;
+  std::vector<bool> stored_;
+  std::vector<Bulk> bulks_;
+};
+
+}  // namespace
+
+void inline_maps(Compilation& unit) { Inliner(unit).run(); }
+
+}  // namespace kiln::compile

@@ -1,0 +1,220 @@
+#include "compile/fuse/materialise.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "ir/expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+// Costs count simple arithmetic operations.
+constexpr double kDispatchCost = 4e6;
+constexpr double kCpuDispatchCost = 2e4;
+constexpr double kRoundTripCost = 40;  // storing an element and loading it again
+constexpr double kCpuRoundTripCost = 6;
+constexpr double kLoadCost = 4;
+constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
+constexpr double kLargestStoredMask = 1 << 20;
+constexpr size_t kMostUses = 16;
+// Each kernel that repeats a formula takes longer to compile, and along a recurrence the formulas pile up.
+constexpr double kMostRepeatedCost = 40;
+constexpr size_t kMostRepeatingKernels = 6;
+
+enum class Purpose : uint8_t { Other, Operand, Weights, SingleRow, Logit };
+
+// One way in which a stored tensor's kernel gets to evaluate a Map.
+struct Use {
+  int root = 0;
+  uint64_t path = 0;  // equal paths reach equal indices, which a kernel computes once
+  double evaluations = 0;
+  Purpose purpose = Purpose::Other;
+};
+
+// Whether a Map could be computed by the last kernel that it depends on.
+enum class Attachment : uint8_t { None, Epilogue, RowStage };
+
+// Moving data and padding it are free.
+double cost_of(const Expr& body) {
+  double cost = -kLoadCost;
+  visit({&body, 1}, [&](const Expr& part) {
+    const bool is_index = part.type() == Type::Index || !part->has_load;
+    if (part.op() == Op::Load) {
+      cost += kLoadCost;
+    } else if (part.op() == Op::Pow || (part.op() == Op::Div && !is_index) ||
+               (part.op() >= Op::Sqrt && part.op() <= Op::Erf)) {
+      cost += 12;
+    } else if (!is_index && !(part.op() == Op::Select && !part.arg(0)->has_load)) {
+      cost += 1;
+    }
+  });
+  return std::max(cost, 0.0);
+}
+
+bool is_broadcast(const Expr& read) {
+  const auto is_plain = [](const Expr& position) { return position.op() == Op::Var || position.is(0); };
+  return std::all_of(read->args.begin(), read->args.end(), is_plain);
+}
+
+class Chooser {
+ public:
+  Chooser(Compilation& unit, const UseAnalysis& survey)
+      : unit_(unit), graph_(unit.graph), survey_(survey), attachments_(graph_.size()), uses_(graph_.size()) {}
+
+  std::vector<bool> run() {
+    find_attachments();
+    std::vector<bool> stored(graph_.size());
+    for (auto id = survey_.order.rbegin(); id != survey_.order.rend(); ++id) {
+      const TensorInfo& notes = unit_.notes(*id);
+      const bool is_forced =
+          survey_.is_output[*id] || notes.home.tensor >= 0 || notes.is_packed || !notes.patch.empty();
+      stored[*id] = graph_[*id].kind != Kind::Map || is_forced || is_worth_storing(*id);
+      pass_uses_on(*id, stored[*id]);
+    }
+    return stored;
+  }
+
+ private:
+  void find_attachments() {
+    // The position, in the order, of the last kernel that each tensor waits for.
+    std::vector<int> anchors(graph_.size(), -1);
+    // Which slice of that kernel's result, if it computes several. No thread has two of them.
+    std::vector<int> siblings(graph_.size(), -1);
+    for (int position = 0; position < survey_.order.size(); ++position) {
+      const int id = survey_.order[position];
+      const Definition& tensor = graph_[id];
+      if (tensor.kind == Kind::Input || survey_.is_constant[id]) continue;
+      if (const bool has_patch = !unit_.notes(id).patch.empty(); has_patch || tensor.kind != Kind::Map) {
+        anchors[id] = position;
+        if (has_patch || has_epilogue(tensor.kind)) attachments_[id] = Attachment::Epilogue;
+        continue;
+      }
+      for (const int operand : survey_.operands[id]) anchors[id] = std::max(anchors[id], anchors[operand]);
+      if (anchors[id] < 0) continue;
+      if (unit_.notes(id).is_sibling) {
+        attachments_[id] = Attachment::Epilogue;
+        siblings[id] = id;
+        continue;
+      }
+      const bool follows_rows = graph_[survey_.order[anchors[id]]].kind == Kind::Reduce;
+      Attachment attachment = Attachment::Epilogue;
+      for (const Expr& read : loads_in(tensor.body)) {
+        if (anchors[read->id] != anchors[id]) continue;
+        const bool is_same_point = is_broadcast(read) && unit_.size(read->id) == unit_.size(id);
+        if (siblings[id] < 0) siblings[id] = siblings[read->id];
+        if (attachments_[read->id] == Attachment::None || siblings[id] != siblings[read->id] ||
+            !(is_same_point || (follows_rows && is_broadcast(read)))) {
+          attachment = Attachment::None;
+          break;
+        }
+        if (!is_same_point || attachments_[read->id] == Attachment::RowStage) attachment = Attachment::RowStage;
+      }
+      attachments_[id] = attachment;
+    }
+  }
+
+  bool is_worth_storing(int id) {
+    const std::vector<Use>& uses = uses_[id];
+    const double cost = cost_of(graph_[id].body[0]);
+    if (cost == 0) return false;
+    if (survey_.is_constant[id]) return is_worth_preparing(id);
+    double evaluations = 0;
+    std::vector<int> roots;
+    bool feeds_contraction = false;
+    bool feeds_single_rows = true;
+    bool feeds_logits = false;
+    for (const Use& use : uses) {
+      evaluations += use.evaluations;
+      if (std::find(roots.begin(), roots.end(), use.root) == roots.end()) roots.push_back(use.root);
+      feeds_contraction = feeds_contraction || use.purpose != Purpose::Other;
+      feeds_single_rows = feeds_single_rows && use.purpose == Purpose::SingleRow;
+      feeds_logits = feeds_logits || use.purpose == Purpose::Logit;
+    }
+    const bool has_one_root = roots.size() <= 1;
+    const double size = unit_.size(id);
+    if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
+    // A Gemv normalises its row as it reads it, and a mask over queries and keys must not take quadratic memory.
+    if (feeds_single_rows && attachments_[id] == Attachment::RowStage) return false;
+    const Exprs& shape = graph_[id].shape;
+    const auto growing_axes = std::count_if(shape.begin(), shape.end(), [](const Expr& n) { return n->has_symbol; });
+    if (feeds_logits && (growing_axes > 1 || size > unit_.threshold(kLargestStoredMask))) return false;
+    if (attachments_[id] == Attachment::RowStage && (feeds_contraction || evaluations > 3 * size)) return true;
+    // A broadcast over the few lanes of a vector is computed once.
+    if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
+    if (size == 1 && cost <= 2) return false;
+    const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
+    const double storing_cost = unit_.target.is_cpu ? unit_.threshold(kCpuDispatchCost) + kCpuRoundTripCost * size
+                                                    : unit_.threshold(kDispatchCost) + kRoundTripCost * size;
+    if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
+    unit_.refuse(id,
+                 cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
+    return true;
+  }
+
+  // A broadcast or a dequantisation would grow, and weights are prepared when they are packed.
+  bool is_worth_preparing(int id) const {
+    if (survey_.is_dequantised[id]) return false;
+    double source_size = 0;
+    for (const int operand : survey_.operands[id]) source_size += unit_.size(operand);
+    const auto is_needed_each_run = [&](const Use& use) {
+      return use.purpose != Purpose::Weights && !survey_.is_constant[use.root];
+    };
+    return unit_.size(id) <= source_size && std::any_of(uses_[id].begin(), uses_[id].end(), is_needed_each_run);
+  }
+
+  Use own_use(int id, size_t part) const {
+    const Definition& tensor = graph_[id];
+    double points = unit_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : unit_.size(id));
+    if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, points};
+    const Exprs used = vars_used(tensor, tensor.body[part]);
+    const double distinct = unit_.count(plan::extents_of(used));
+    Purpose purpose = Purpose::Operand;
+    if (tensor.kind == Kind::Attention) {
+      points /= unit_.count({tensor.extents[1]});
+      if (part == plan::kLogit) purpose = Purpose::Logit;
+    } else if (part == 1) {
+      purpose = Purpose::Weights;
+    } else if (vars_used(axes_of(tensor), tensor.body[0]).empty()) {
+      purpose = Purpose::SingleRow;
+    }
+    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / kTileReuse), purpose};
+  }
+
+  void pass_uses_on(int id, bool is_stored) {
+    const Definition& tensor = graph_[id];
+    for (size_t part = 0; part < tensor.body.size(); ++part) {
+      if (is_stored) uses_[id] = {own_use(id, part)};
+      for (const Expr& read : loads_in(tensor.body[part])) {
+        if (graph_[read->id].kind != Kind::Map) continue;
+        uint64_t step = 0;
+        for (const Expr& position : read->args) step = step * 31 + position->hash;
+        for (Use use : uses_[id]) {
+          if (!is_pointwise(graph_, tensor, read)) use.path = use.path * 1000003 + step;
+          if (unit_.notes(id).is_concat) use.evaluations *= unit_.size(read->id) / std::max(unit_.size(id), 1.0);
+          add_use(uses_[read->id], use);
+        }
+      }
+    }
+    uses_[id] = {};
+  }
+
+  static void add_use(std::vector<Use>& uses, const Use& use) {
+    const auto is_same = [&](const Use& other) { return other.root == use.root && other.path == use.path; };
+    if (std::any_of(uses.begin(), uses.end(), is_same)) return;
+    if (uses.size() < kMostUses) return uses.push_back(use);
+    uses.back().evaluations += use.evaluations;
+  }
+
+  Compilation& unit_;
+  const graph::Graph& graph_;
+  const UseAnalysis& survey_;
+  std::vector<Attachment> attachments_;
+  std::vector<std::vector<Use>> uses_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_stored(Compilation& unit, const UseAnalysis& survey) { return Chooser(unit, survey).run(); }
+
+}  // namespace kiln::compile

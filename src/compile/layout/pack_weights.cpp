@@ -1,0 +1,159 @@
+#include <algorithm>
+
+#include "compile/layout/contraction.h"
+#include "compile/layout/packing.h"
+#include "compile/passes.h"
+#include "ir/expr/rewrite.h"
+#include "tensor/ops.h"
+
+namespace kiln::compile {
+namespace {
+
+// Each sibling needs bindings for its bias and its result.
+constexpr size_t kMostSiblings = 3;
+constexpr double kMostMergedWeights = 1 << 25;
+constexpr int kMostOpenedMaps = 8;
+/// Stands for the matrix that data picks from a stack, as a token picks its expert.
+constexpr int kPickVar = kMaxVars - 3;
+
+struct Candidate {
+  int id = 0;
+  int axis = 0;
+  Expr weights;
+};
+using Siblings = std::vector<Candidate>;
+
+class WeightPacker {
+ public:
+  explicit WeightPacker(Compilation& unit) : unit_(unit), graph_(unit.graph), survey_(unit) {}
+
+  void run() {
+    std::vector<Siblings> families;
+    ExprMap<size_t> open_family;  // by what is multiplied
+    for (const int id : survey_.order) {
+      const Definition& tensor = graph_[id];
+      if (tensor.kind != Kind::Contract || survey_.is_constant[id]) continue;
+      if (!tensor.body[1]->has_load) continue;
+      if (!survey_.is_known_at_load(tensor.body[1])) {
+        pack_stack(id);
+        continue;
+      }
+      const Candidate candidate{id, Contraction(unit_, tensor).vector_axis, opened(tensor.body[1], 0)};
+      if (candidate.axis < 0) continue;
+      const auto family = open_family.find(tensor.body[0]);
+      if (family != open_family.end() && can_join(families[family->second], candidate)) {
+        families[family->second].push_back(candidate);
+      } else {
+        open_family[tensor.body[0]] = families.size();
+        families.push_back({candidate});
+      }
+    }
+    for (const Siblings& siblings : families) {
+      if (siblings.size() > 1 && merge(siblings)) continue;
+      for (const Candidate& single : siblings) pack_alone(single);
+    }
+  }
+
+ private:
+  Expr opened(const Expr& value, int depth) const {
+    return replace_loads(value, [&](const Expr& read) {
+      const Definition& source = graph_[read->id];
+      if (source.kind != Kind::Map || depth == kMostOpenedMaps || loads_in(source.body).size() > 3) return read;
+      return substitute(opened(source.body[0], depth + 1), read->args);
+    });
+  }
+
+  bool can_join(const Siblings& siblings, const Candidate& candidate) const {
+    const Definition& tensor = graph_[candidate.id];
+    const int axis = candidate.axis;
+    if (siblings.size() == kMostSiblings || uses_var(tensor.body[0], axis) || !(tensor.shape[axis] % 4).is(0))
+      return false;
+    double columns = unit_.count({tensor.shape[axis]});
+    for (const Candidate& sibling : siblings) {
+      const Definition& other = graph_[sibling.id];
+      if (sibling.axis != axis || other.shape.size() != tensor.shape.size() || !(other.shape[axis] % 4).is(0))
+        return false;
+      Exprs shape = other.shape;
+      columns += unit_.count({std::exchange(shape[axis], tensor.shape[axis])});
+      if (shape != tensor.shape || other.extents != tensor.extents || other.dtype != tensor.dtype) return false;
+    }
+    return columns * unit_.count(tensor.extents) <= kMostMergedWeights;
+  }
+
+  // The groups of a grouped convolution would not start where panels do.
+  bool wants_panels(const Definition& tensor) const {
+    if (!unit_.target.is_cpu) return false;
+    const Contraction roles(unit_, tensor);
+    return roles.is_gemm && roles.columns.back()->id == roles.vector_axis;
+  }
+
+  Expr packed(const Definition& tensor, int axis, Exprs formulas, Exprs ends, const Expr& pick = {}) {
+    const Expr column = var(axis, tensor.shape[axis]);
+    Exprs outer = axes_of(tensor);
+    outer.erase(outer.begin() + axis);
+    if (pick.defined()) outer.insert(outer.begin(), pick);
+    for (Expr& step : steps_of(tensor)) outer.push_back(std::move(step));
+    return pack(unit_, survey_,
+                {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin, wants_panels(tensor)});
+  }
+
+  // The steps of a recurrent layer read the same weights in the same way, and share one copy.
+  void pack_alone(const Candidate& single) {
+    Definition& tensor = graph_[single.id];
+    Expr& copy = copies_[single.weights];
+    if (!copy.defined()) copy = packed(tensor, single.axis, {single.weights}, {});
+    if (copy.defined()) tensor.body[1] = copy;
+  }
+
+  // Packs every matrix of a stack, where only the choice among them waits for the run.
+  void pack_stack(int id) {
+    const Definition& tensor = graph_[id];
+    const Expr read = tensor.body[1];
+    if (read.op() != Op::Load || read->args.empty() || !read.arg(0)->has_load) return;
+    const int axis = Contraction(unit_, tensor).vector_axis;
+    if (axis < 0 || uses_var(read.arg(0), axis) || !vars_used(steps_of(tensor), read.arg(0)).empty()) return;
+    const Expr pick = var(kPickVar, graph_[read->id].shape[0]);
+    const Expr matrix = rebuild(read, graph::replaced(read->args, 0, pick));
+    if (pick.is_constant() || !survey_.is_known_at_load(matrix)) return;
+    const Expr copy = packed(tensor, axis, {opened(matrix, 0)}, {}, pick);
+    Exprs values(kMaxVars);
+    values[kPickVar] = read.arg(0);
+    if (copy.defined()) graph_[id].body[1] = substitute(copy, values);
+  }
+
+  // Projections of one tensor, such as queries, keys and values, become slices of one wider product.
+  bool merge(const Siblings& siblings) {
+    const int axis = siblings[0].axis;
+    Definition merged = graph_[siblings[0].id];
+    Exprs starts{0};
+    for (const Candidate& sibling : siblings) starts.push_back(starts.back() + graph_[sibling.id].shape[axis]);
+    merged.shape[axis] = starts.back();
+    Exprs formulas;
+    for (size_t i = 0; i < siblings.size(); ++i) {
+      Exprs values(kMaxVars);
+      values[axis] = var(axis, starts.back()) - starts[i];
+      formulas.push_back(substitute(siblings[i].weights, values));
+    }
+    merged.body[1] = packed(merged, axis, std::move(formulas), {starts.begin() + 1, starts.end()});
+    if (!merged.body[1].defined()) return false;
+    const int id = graph_.add(merged).id();
+    for (size_t i = 0; i < siblings.size(); ++i) {
+      Exprs index = axes_of(graph_[siblings[i].id]);
+      index[axis] = index[axis] + starts[i];
+      unit_.redefine(siblings[i].id, load(id, merged.dtype, std::move(index)));
+      unit_.notes(siblings[i].id).is_sibling = true;
+    }
+    return true;
+  }
+
+  Compilation& unit_;
+  graph::Graph& graph_;
+  const UseAnalysis survey_;
+  ExprMap<Expr> copies_;
+};
+
+}  // namespace
+
+void pack_weights(Compilation& unit) { WeightPacker(unit).run(); }
+
+}  // namespace kiln::compile

@@ -1,0 +1,165 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "compile/layout/invert_packing.h"
+#include "compile/passes.h"
+#include "ir/expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+using plan::Role;
+
+// Statistics and other small results keep float32, since a sum of squares may not fit float16.
+constexpr double kMostWideElements = 16384;
+
+struct Layout {
+  int buffer = -1;
+  Exprs strides;
+  bool is_padded = false;
+};
+
+class Assigner {
+ public:
+  Assigner(Compilation& unit, Kernels kernels)
+      : unit_(unit), graph_(unit.graph), survey_(unit), layouts_(graph_.size()), kernels_(std::move(kernels)) {
+    for (const int id : graph_.inputs) {
+      const int cache = unit_.notes(id).home.tensor;
+      plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
+    }
+  }
+
+  std::optional<plan::Plan> operator()() {
+    const size_t next = lowered_count_++;
+    const size_t load_count = kernels_.at_load.size();
+    if (next < load_count + kernels_.each_run.size()) {
+      if (next < load_count)
+        lower(kernels_.at_load[next], plan_.load_kernels);
+      else
+        lower(kernels_.each_run[next - load_count], plan_.kernels);
+      return std::nullopt;
+    }
+    for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
+    plan_.inverses = invert_packing(unit_, survey_);
+    for (plan::Inverse& inverse : plan_.inverses) inverse.element = lowered(inverse.element);
+    return std::move(plan_);
+  }
+
+ private:
+  Role role_of(int id) const {
+    if (graph_[id].kind == Kind::Input) return Role::Input;
+    if (graph_[id].kind == Kind::Constant) return Role::Weight;
+    if (survey_.is_output[id]) return unit_.notes(id).cache ? Role::Cache : Role::Output;
+    return survey_.is_constant[id] ? Role::Prepared : Role::Scratch;
+  }
+
+  DType stored_dtype(int id, Role role) const {
+    const Definition& tensor = graph_[id];
+    if (tensor.kind == Kind::Suppress) return DType::Uint32;
+    const bool is_half = is_float(tensor.dtype) && bits_of(tensor.dtype) == 16;
+    const bool stays_wide = unit_.target.is_cpu || unit_.size(id) <= unit_.threshold(kMostWideElements);
+    return role == Role::Scratch && is_half && stays_wide ? DType::Float32 : tensor.dtype;
+  }
+
+  const Layout& layout_of(int id) {
+    Layout& layout = layouts_[id];
+    if (layout.buffer >= 0) return layout;
+    const Definition& tensor = graph_[id];
+    const Role role = role_of(id);
+    const bool is_dense = role != Role::Scratch && role != Role::Prepared;
+    const int inner = is_dense ? -1 : unit_.notes(id).inner;
+    const std::optional<plan::Cache>& cache = unit_.notes(id).cache;
+    layout.strides.assign(tensor.shape.size(), 1);
+    layout.is_padded = inner >= 0;
+    // Padding the contiguous axis lets every channel count use whole vectors, and gives each thread whole words.
+    Expr stride = inner < 0 ? Expr(1) : padded(tensor.shape[inner]);
+    for (int axis = static_cast<int>(tensor.shape.size()) - 1; axis >= 0; --axis) {
+      if (axis == inner) continue;
+      layout.strides[axis] = stride;
+      stride = stride * (cache && axis == tensor.axis ? cache->steps * plan::Cache::kStep : tensor.shape[axis]);
+    }
+    if (!cache) require_addressable(stride, unit_.name(tensor.origin));
+    const DType dtype = stored_dtype(id, role);
+    layout.buffer = static_cast<int>(plan_.buffers.size());
+    plan_.buffers.push_back({role, dtype, unit_.name(tensor.origin), plan::bytes_for(dtype, stride), tensor.data});
+    if (cache) plan_.caches.emplace_back(*cache).buffer = layout.buffer;
+    return layout;
+  }
+
+  static Expr padded(const Expr& extent) { return extent.is(2) ? extent : ceil_div(extent, 4) * 4; }
+
+  void require_addressable(const Expr& count, const std::string& name) {
+    require(graph_.symbols.decide(count <= INT32_MAX), name, ": expected at most ", INT32_MAX, " elements, got ",
+            graph_.symbols.hint(count));
+  }
+
+  // The load of a buffer that stands for this load of a tensor.
+  Expr place_of(const Expr& read) {
+    const Alias& home = unit_.notes(read->id).home;
+    const Layout& layout = layout_of(home.tensor < 0 ? read->id : home.tensor);
+    Expr position = home.tensor < 0 || home.offset.is(0) ? 0 : home.offset * layout.strides[graph_[home.tensor].axis];
+    for (size_t axis = 0; axis < layout.strides.size(); ++axis)
+      position = position + read.arg(axis) * layout.strides[axis];
+    return load(layout.buffer, plan_.buffers[layout.buffer].dtype, {position});
+  }
+
+  Expr lowered(const Expr& value) {
+    return replace_loads(value,
+                         [&](const Expr& read) { return read->id < 0 ? read : cast(read.type(), place_of(read)); });
+  }
+
+  int padded_var(const Expr& target) {
+    const Alias& home = unit_.notes(target->id).home;
+    const int owner = home.tensor < 0 ? target->id : home.tensor;
+    const int inner = unit_.notes(owner).inner;
+    if (!layout_of(owner).is_padded || target.arg(inner).op() != Op::Var) return -1;
+    const bool is_offset = home.tensor >= 0 && graph_[owner].kind == Kind::Concat && graph_[owner].axis == inner;
+    if (is_offset && !(home.offset % 4).is(0)) return -1;
+    const Expr& position = target.arg(inner);
+    const Expr end = position.arg(0) + (is_offset ? home.offset : 0);
+    const auto is_alone = std::count_if(target->args.begin(), target->args.end(),
+                                        [&](const Expr& other) { return uses_var(other, position->id); }) == 1;
+    return is_alone && end == graph_[owner].shape[inner] && !end.is(2) ? position->id : -1;
+  }
+
+  void lower(std::vector<plan::Store>& stores) {
+    for (plan::Store& store : stores) {
+      store.padded_var = padded_var(store.target);
+      const int id = store.target->id;
+      store.is_sole_writer = unit_.notes(id).home.tensor < 0 && graph_[id].kind != Kind::Scatter;
+      Exprs index;
+      for (const Expr& position : store.target->args) index.push_back(lowered(position));
+      store.target = place_of(rebuild(store.target, std::move(index)));
+      store.value = cast(store.target.type(), lowered(store.value));
+      store.condition = lowered(store.condition);
+    }
+  }
+
+  void lower(plan::Kernel& kernel, std::vector<plan::Kernel>& list) {
+    const Expr points = product(plan::extents_of(kernel.axes));
+    if (points.is(0)) return;
+    require_addressable(points, kernel.nodes.back());
+    for (plan::Loop& stage : kernel.stages) {
+      if (kernel.kind != plan::KernelKind::Suppress && kernel.kind != plan::KernelKind::Attention)
+        require_addressable(product(plan::extents_of(stage.steps)), kernel.nodes.back());
+      for (Expr& term : stage.terms) term = lowered(term);
+      lower(stage.stores);
+    }
+    lower(kernel.stores);
+    list.push_back(std::move(kernel));
+  }
+
+  Compilation& unit_;
+  graph::Graph& graph_;
+  UseAnalysis survey_;
+  std::vector<Layout> layouts_;
+  Kernels kernels_;
+  size_t lowered_count_ = 0;
+  plan::Plan plan_;
+};
+
+}  // namespace
+
+Stepwise<plan::Plan> assign_buffers(Compilation& unit, Kernels kernels) { return Assigner(unit, std::move(kernels)); }
+
+}  // namespace kiln::compile

@@ -1,0 +1,51 @@
+#include <algorithm>
+#include <map>
+
+#include "compile/passes.h"
+
+namespace kiln::compile {
+namespace {
+
+// The first and last kernel that use a buffer.
+struct Life {
+  int buffer = 0;
+  int first = -1;
+  int last = -1;
+  int64_t bytes = 0;
+};
+
+// The lives in a slot, as last kernel by first.
+using Slot = std::map<int, int>;
+
+bool is_free(const Slot& slot, const Life& life) {
+  const auto after = slot.upper_bound(life.last);
+  return after == slot.begin() || std::prev(after)->second < life.first;
+}
+
+}  // namespace
+
+// Slots are whole GPU buffers, not ranges of an arena, because one dispatch cannot both read and write a buffer.
+void plan_memory(const Compilation& unit, plan::Plan& plan) {
+  std::vector<Life> lives(plan.buffers.size());
+  for (int time = 0; time < plan.kernels.size(); ++time) {
+    for (const int id : buffers_of(plan.kernels[time])) {
+      Life& life = lives[id];
+      if (life.first < 0) life = {id, time, time, unit.graph.symbols.hint(plan.buffers[id].bytes)};
+      life.last = time;
+    }
+  }
+  std::erase_if(
+      lives, [&](const Life& life) { return life.first < 0 || plan.buffers[life.buffer].role != plan::Role::Scratch; });
+  // Largest first, so that a slot never has to grow.
+  std::stable_sort(lives.begin(), lives.end(), [](const Life& a, const Life& b) { return a.bytes > b.bytes; });
+  std::vector<Slot> slots;
+  for (const Life& life : lives) {
+    auto slot = std::find_if(slots.begin(), slots.end(), [&](const Slot& other) { return is_free(other, life); });
+    if (slot == slots.end()) slot = slots.emplace(slot);
+    slot->emplace(life.first, life.last);
+    plan.buffers[life.buffer].slot = static_cast<int>(slot - slots.begin());
+  }
+  plan.slot_count = static_cast<int>(slots.size());
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,228 @@
+#include <algorithm>
+#include <array>
+
+#include "compile/passes.h"
+#include "compile/rewrite/sensitivity.h"
+#include "compile/rewrite/winograd.h"
+#include "ir/expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+using graph::Index;
+
+// Below these, Winograd's transforms cost more than they save, or its larger weights more than the image.
+constexpr double kLeastChannels = 128;
+constexpr double kLeastPixels = 2048;
+// Its intermediates are float32 and 2.25 times the image. An adapter that binds more than this has more to spare.
+constexpr int64_t kMostTransformedBytes = 128 << 20;
+constexpr int64_t kShareOfBinding = 6;
+// What it costs to merge taps in each run, in multiply-adds, and the share of a run's that may be spent on it.
+constexpr double kMergingKernelCost = 4e6;
+constexpr double kMergedWeightCost = 40;
+constexpr double kCpuMergedWeightCost = 100;
+constexpr double kShareForMerging = 0.01;
+
+using Pair = std::array<Expr, 2>;
+
+// A dense 3x3 convolution of stride 1, with constant weights that are not quantised.
+class Convolution {
+ public:
+  Convolution(Compilation& unit, int id, std::optional<int> sensitive_reader)
+      : unit_(unit),
+        graph_(unit.graph),
+        id_(id),
+        tensor_(graph_[id]),
+        rank_(static_cast<int>(tensor_.shape.size())),
+        sensitive_reader_(sensitive_reader) {}
+
+  bool is_recognised(const UseAnalysis& survey) const {
+    if (tensor_.kind != Kind::Contract || rank_ != 4 || tensor_.extents.size() != 3) return false;
+    if (!tensor_.extents[0].is(3) || !tensor_.extents[1].is(3) || tensor_.body[0].type() != Type::F32) return false;
+    const Expr& weights = tensor_.body[1];
+    if (!survey.is_known_at_load(weights) || uses_var(tensor_.body[0], 1) || (weights->vars & 0b1101) != 0)
+      return false;
+    for (const Expr& read : loads_in(weights)) {
+      if (survey.is_dequantised[read->id]) return false;
+    }
+    const Index i = axes_of(tensor_);
+    const Index step = steps_of(tensor_);
+    return !i[2].is_constant() && !i[3].is_constant() &&
+           tensor_.body[0] == at(tensor_.body[0], i, {i[2] + step[0], i[3] + step[1]}, {0, 0}, step[2]);
+  }
+
+  // After a nearest upsampling by 2, two of the three taps always read one pixel: each of four phases needs 2x2.
+  bool fold_upsampling(double& spare_work) {
+    const Expr image = replace_loads(tensor_.body[0], [&](const Expr& read) {
+      return graph_[read->id].kind == Kind::Map ? substitute(graph_[read->id].body[0], read->args) : read;
+    });
+    const Exprs& shape = tensor_.shape;
+    if (!(shape[2] % 2).is(0) || !(shape[3] % 2).is(0)) return false;
+    const Index i = axes_of(tensor_);
+    const Pair even{var(2, shape[2] / 2) * 2, var(3, shape[3] / 2) * 2};
+    const Expr channel = steps_of(tensor_)[2];
+    for (const int other : {0, 1, 2, 3}) {
+      if (at(image, i, even, {1, other}, channel) != at(image, i, even, {2, other}, channel)) return false;
+      if (at(image, i, even, {other, 1}, channel) != at(image, i, even, {other, 2}, channel)) return false;
+    }
+    if (has_half_weights() && must_stay_exact("merging float16 taps")) return false;
+    const auto pixels = [&](const Index& o, const Index& s) {
+      return at(tensor_.body[0], o, {o[2] * 2 + o[3], o[4] * 2 + o[5]}, {s[0] * 2, s[1] * 2}, s[2]);
+    };
+    const graph::Tensor merged = can_merge_in_each_run(spare_work) ? merged_in_each_run() : graph::Tensor();
+    const auto weights = [&](const Index& o, const Index& s) {
+      if (merged) return merged({o[1] / merged.dim(-1), o[3], o[5], s[0], s[1], s[2], o[1] % merged.dim(-1)});
+      return merged_weight({o[3], o[5]}, {s[0], s[1]},
+                           [&](const Pair& tap) { return at(tensor_.body[1], o, {0, 0}, tap, s[2]); });
+    };
+    const graph::Tensor phases =
+        own(graph_.contract(tensor_.dtype, {shape[0], shape[1], shape[2] / 2, 2, shape[3] / 2, 2},
+                            {2, 2, tensor_.extents[2]}, pixels, weights));
+    unit_.redefine(id_, phases({i[0], i[1], i[2] / 2, i[2] % 2, i[3] / 2, i[3] % 2}));
+    return true;
+  }
+
+  // Winograd's F(4x4, 3x3): 36 products for each 4x4 outputs in place of 144.
+  void try_winograd() {
+    const Exprs& shape = tensor_.shape;
+    const Expr& channels = tensor_.extents[2];
+    const Pair tiles{ceil_div(shape[2], 4), ceil_div(shape[3], 4)};
+    // A CPU would not share the work within a patch, and on matrices products are cheaper than the transforms.
+    if (unit_.target.is_cpu || (has_half_weights() && unit_.target.matrices.side > 0)) return;
+    if (std::min(unit_.count({channels}), unit_.count({shape[1]})) < unit_.threshold(kLeastChannels)) return;
+    if (unit_.count({shape[0], shape[2], shape[3]}) < unit_.threshold(kLeastPixels)) return;
+    if (must_stay_exact("Winograd's method")) return;
+    const int64_t binding = unit_.target.max_binding_bytes;
+    const int64_t room = std::min(binding, std::max(kMostTransformedBytes, binding / kShareOfBinding));
+    const Expr largest = max(shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]), channels * shape[1]);
+    if (!graph_.symbols.decide(largest * 36 * 4 <= room)) return;
+
+    // Indices are [batch, channel, row of the 6x6, column of it, tile's row, tile's column].
+    const auto transformed_pixels = [&](const Index& o) {
+      return winograd::pixels(o[2], [&](int row) {
+        return winograd::pixels(o[3], [&](int column) {
+          // The last tiles may reach past every window, and whatever they read there would mix into their outputs.
+          const Pair pixel{o[4] * 4 + row, o[5] * 4 + column};
+          return select(pixel[0] < shape[2] + 2 && pixel[1] < shape[3] + 2, at(tensor_.body[0], o, pixel, {0, 0}, o[1]),
+                        0.0);
+        });
+      });
+    };
+    const graph::Tensor image =
+        own(graph_.map(DType::Float32, {shape[0], channels, 6, 6, tiles[0], tiles[1]}, transformed_pixels));
+    unit_.notes(image.id()).patch = {1, 1, 6, 6};
+    const graph::Tensor filters = transformed_weights();
+    const auto pixels = [&](const Index& o, const Index& s) { return image({o[0], s[0], o[2], o[3], o[4], o[5]}); };
+    const auto weights = [&](const Index& o, const Index& s) { return filters({o[2], o[3], s[0], o[1]}); };
+    const graph::Tensor products = own(
+        graph_.contract(DType::Float32, {shape[0], shape[1], 6, 6, tiles[0], tiles[1]}, {channels}, pixels, weights));
+    const Index i = axes_of(tensor_);
+    unit_.redefine(id_, winograd::outputs(i[2] % 4, [&](int row) {
+                     return winograd::outputs(
+                         i[3] % 4, [&](int column) { return products({i[0], i[1], row, column, i[2] / 4, i[3] / 4}); });
+                   }));
+    unit_.notes(id_).patch = {1, 1, 4, 4};
+  }
+
+ private:
+  bool must_stay_exact(const std::string& method) {
+    if (!sensitive_reader_) return false;
+    const std::string reader = sensitive_reader_ == kLaterSegment ? "a later segment" : unit_.name(*sensitive_reader_);
+    unit_.refuse(id_, "not shortened: the rounding noise of " + method + " would reach " + reader);
+    return true;
+  }
+
+  // A side of the product, for the batch and output channel of `index`.
+  static Expr at(const Expr& side, const Index& index, const Pair& pixel, const Pair& tap, const Expr& channel) {
+    return substitute(side, Exprs{index[0], index[1], pixel[0], pixel[1], tap[0], tap[1], channel});
+  }
+
+  // The sum of the taps that fall on one of a phase's 2x2 pixels. Float16 weights stay float16.
+  Expr merged_weight(const Pair& phase, const Pair& pixel, FunctionRef<Expr(const Pair& tap)> weight) const {
+    const auto falls = [&](int axis, int tap) { return eq((phase[axis] + tap + 1) / 2 - phase[axis], pixel[axis]); };
+    Expr sum = 0.0;
+    for (int row = 0; row < 3; ++row) {
+      for (int column = 0; column < 3; ++column) {
+        sum = sum + select(falls(0, row) && falls(1, column), weight({row, column}), 0.0);
+      }
+    }
+    return has_half_weights() ? narrow(DType::Float16, sum) : sum;
+  }
+
+  // Sums do not give the taps back, so weights that are merged once, at load, are held beside the originals.
+  bool can_merge_in_each_run(double& spare_work) const {
+    const double filters = unit_.count({tensor_.extents[2], tensor_.shape[1]});
+    if (9 * filters <= unit_.threshold(plan::kMostFoldedElements)) return false;
+    if (unit_.target.has_low_thresholds) return true;
+    const double cost =
+        16 * filters * (unit_.target.is_cpu ? kCpuMergedWeightCost : kMergedWeightCost) + kMergingKernelCost;
+    if (cost > spare_work) return false;
+    spare_work -= cost;
+    return true;
+  }
+
+  // Indices are [panel, the phase's row and column, the pixel's row and column, input channel, column in the panel].
+  graph::Tensor merged_in_each_run() {
+    const Expr& channels = tensor_.extents[2];
+    const Expr width = unit_.target.is_cpu ? plan::kPanelColumns : tensor_.shape[1];
+    const Expr panels = ceil_div(tensor_.shape[1], width);
+    const DType dtype = has_half_weights() ? DType::Float16 : DType::Float32;
+    const graph::Tensor taps = own(graph_.map(dtype, {panels, 3, 3, channels, width}, [&](const Index& o) {
+      return at(tensor_.body[1], {0, o[0] * width + o[4]}, {0, 0}, {o[1], o[2]}, o[3]);
+    }));
+    unit_.notes(taps.id()).is_packed = true;
+    const graph::Tensor result = own(graph_.map(dtype, {panels, 2, 2, 2, 2, channels, width}, [&](const Index& o) {
+      return merged_weight({o[1], o[2]}, {o[3], o[4]},
+                           [&](const Pair& tap) { return taps({o[0], tap[0], tap[1], o[5], o[6]}); });
+    }));
+    unit_.notes(result.id()).patch = {1, 2, 2, 2, 2};
+    return result;
+  }
+
+  // They need float32 and are four times as many as the taps, so each run makes them anew from a packed copy.
+  graph::Tensor transformed_weights() {
+    const Exprs shape{3, 3, tensor_.extents[2], tensor_.shape[1]};
+    const auto tap = [&](const Index& o) { return at(tensor_.body[1], {0, o[3]}, {0, 0}, {o[0], o[1]}, o[2]); };
+    const graph::Tensor taps = own(graph_.map(has_half_weights() ? DType::Float16 : DType::Float32, shape, tap));
+    unit_.notes(taps.id()).is_packed = true;
+    const graph::Tensor result = own(graph_.map(DType::Float32, {6, 6, shape[2], shape[3]}, [&](const Index& o) {
+      return winograd::weights(o[0], [&](int row) {
+        return winograd::weights(o[1], [&](int column) { return taps({row, column, o[2], o[3]}); });
+      });
+    }));
+    unit_.notes(result.id()).patch = {6, 6};
+    return result;
+  }
+
+  bool has_half_weights() const { return tensor_.body[1].op() == Op::Load && tensor_.body[1]->dtype == DType::Float16; }
+
+  graph::Tensor own(const graph::Tensor& added) {
+    graph_[added.id()].origin = tensor_.origin;
+    return added;
+  }
+
+  Compilation& unit_;
+  graph::Graph& graph_;
+  int id_;
+  const Definition& tensor_;
+  int rank_;
+  std::optional<int> sensitive_reader_;
+};
+
+}  // namespace
+
+void fast_convolutions(Compilation& unit) {
+  const UseAnalysis survey(unit);
+  const std::vector<std::optional<int>> sensitive_readers = find_sensitive_readers(unit, survey);
+  double spare_work = 0;
+  for (const int id : survey.order) {
+    if (unit.graph[id].kind == Kind::Contract && !survey.is_constant[id])
+      spare_work += kShareForMerging * unit.size(id) * unit.count(unit.graph[id].extents);
+  }
+  for (const int id : survey.order) {
+    Convolution convolution(unit, id, sensitive_readers[id]);
+    if (convolution.is_recognised(survey) && !convolution.fold_upsampling(spare_work)) convolution.try_winograd();
+  }
+}
+
+}  // namespace kiln::compile

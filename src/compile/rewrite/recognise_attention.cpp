@@ -1,0 +1,166 @@
+#include <algorithm>
+
+#include "compile/fuse/materialise.h"
+#include "compile/passes.h"
+#include "compile/rewrite/attention.h"
+#include "ir/expr/masking.h"
+#include "ir/expr/rewrite.h"
+
+namespace kiln::compile {
+namespace {
+
+constexpr int kMostMaps = 24;
+
+class Recogniser {
+ public:
+  Recogniser(Compilation& unit, int id)
+      : unit_(unit), graph_(unit.graph), tensor_(graph_[id]), key_(steps_of(tensor_)[0]) {}
+
+  std::optional<Definition> run() {
+    if (key_.is_constant() || tensor_.body[0].op() != Op::Load) return std::nullopt;
+    scores_size_ = unit_.size(tensor_.body[0]->id);
+    Expr weight = unrounded(opened(tensor_.body[0]));
+    const Expr guard = weight.op() == Op::Select && weight.arg(1).is(0) ? weight.arg(0) : Expr();
+    const bool hides_nan = guard.defined() && guard.op() == Op::IsNan && guard.arg(0) == weight.arg(2);
+    if (guard.defined()) weight = unrounded(weight.arg(2));
+    const Expr logit = logit_of(weight);
+    if (!logit.defined() || (guard.defined() && !hides_nan && !is_empty_row(guard, logit))) return std::nullopt;
+
+    Exprs scores = loads_in(logit);
+    std::erase_if(scores, [&](const Expr& read) { return !is_scores(read->id); });
+    if (scores.size() != 1) return std::nullopt;
+    const Definition& product = graph_[scores[0]->id];
+    Exprs values = scores[0]->args;
+    values.push_back(var(key_->id + 1, product.extents[0]));
+    const Expr query = substitute(product.body[0], values);
+    const Expr key = substitute(product.body[1], values);
+    const Expr& value = tensor_.body[1];
+    const Exprs channels = vars_used(axes_of(tensor_), value);
+    const auto is_channel = [&](const Expr& axis) { return !uses_var(weight, axis->id); };
+    if (uses_var(query, key_->id) || std::count_if(channels.begin(), channels.end(), is_channel) != 1)
+      return std::nullopt;
+    const uint64_t used = weight->vars | value->vars;
+    for (const Expr& axis : axes_of(tensor_)) {
+      if ((axis->vars & ~used) != 0) return std::nullopt;
+    }
+    if (values.back().is_constant() || !graph_.symbols.decide(key_.arg(0) > 0)) return std::nullopt;
+
+    Definition attention = tensor_;
+    attention.kind = Kind::Attention;
+    attention.extents.push_back(product.extents[0]);
+    const Expr formula = rewrite(logit, [&](const Expr& part) { return part == scores[0] ? score_var() : Expr(); });
+    // No part of a logit that holds the score can be stored, so its tensors must fit beside query, key and value.
+    if (std::ssize(graph::operands_of({.body = {formula}})) + (sink_.defined() ? 4 : 3) >
+        most_tensors_in_formula(unit_.target)) {
+      unit_.refusals.push_back(
+          {unit_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
+      return std::nullopt;
+    }
+    attention.body = {query, key, value, formula, guard.defined(), hides_nan};
+    if (sink_.defined()) attention.body.push_back(sink_);
+    origins.push_back(product.origin);
+    return attention;
+  }
+
+  std::vector<int> origins;
+
+ private:
+  // Weights that are never stored are never rounded to float16 either.
+  static Expr unrounded(const Expr& value) { return value.op() == Op::Narrow ? value.arg(0) : value; }
+
+  bool is_scores(int id) const {
+    const Definition& source = graph_[id];
+    return source.kind == Kind::Contract && source.extents.size() == 1 && compute_type(source.dtype) == Type::F32 &&
+           unit_.size(id) == scores_size_;
+  }
+
+  bool leads_to_scores(int id, int depth) {
+    if (graph_[id].kind != Kind::Map || unit_.size(id) != scores_size_ || depth > kMostMaps) return is_scores(id);
+    if (const auto known = leads_.find(id); known != leads_.end()) return known->second;
+    const std::vector<int> operands = graph::operands_of(graph_[id]);
+    const auto leads = [&](int operand) { return leads_to_scores(operand, depth + 1); };
+    return leads_[id] = std::any_of(operands.begin(), operands.end(), leads);
+  }
+
+  // With the Maps between the scores and the weights written out.
+  Expr opened(const Expr& value) {
+    return replace_loads(value, [&](const Expr& read) {
+      const Definition& source = graph_[read->id];
+      if (source.kind != Kind::Map || !leads_to_scores(read->id, 0)) return read;
+      if (!formulas_.contains(read->id)) {
+        formulas_[read->id] = opened(source.body[0]);
+        origins.push_back(source.origin);
+      }
+      return substitute(formulas_[read->id], read->args);
+    });
+  }
+
+  // Whether `read` is `term` reduced over the keys.
+  bool is_reduction(const Expr& read, Reducer reducer, const Expr& term) {
+    if (read.op() != Op::Load || uses_var(read, key_->id)) return false;
+    const Definition& source = graph_[read->id];
+    if (source.kind != Kind::Reduce || source.reducer != reducer || source.extents != tensor_.extents) return false;
+    Exprs values = read->args;
+    values.push_back(key_);
+    return opened(substitute(source.body[0], values)) == term;
+  }
+
+  bool is_empty_row(const Expr& condition, const Expr& logit) {
+    return condition.op() == Op::LessEqual && condition.arg(1) == hidden_logit(logit.type()) &&
+           is_reduction(condition.arg(0), Reducer::Max, logit);
+  }
+
+  // The other operand, if `read` combines one with `term` reduced over the keys.
+  Expr beside_reduction(const Expr& read, Reducer reducer, const Expr& term) {
+    if (read.op() != Op::Load || uses_var(read, key_->id) || graph_[read->id].kind != Kind::Map) return {};
+    const Expr formula = substitute(graph_[read->id].body[0], read->args);
+    if (formula.op() != (reducer == Reducer::Max ? Op::Max : Op::Add)) return {};
+    if (is_reduction(formula.arg(0), reducer, term)) return formula.arg(1);
+    return is_reduction(formula.arg(1), reducer, term) ? formula.arg(0) : Expr();
+  }
+
+  // x, if `weight` is the softmax of x over the keys, and perhaps over a sink too.
+  Expr logit_of(const Expr& weight) {
+    if (weight.op() != Op::Div || weight.arg(0).op() != Op::Exp || weight.arg(0).arg(0).op() != Op::Sub) return {};
+    const Expr& shifted = weight.arg(0).arg(0);
+    const Expr& peak = shifted.arg(1);
+    sink_ = beside_reduction(peak, Reducer::Max, shifted.arg(0));
+    const bool is_softmax = sink_.defined()
+                                ? beside_reduction(weight.arg(1), Reducer::Sum, weight.arg(0)) == exp(sink_ - peak)
+                                : is_reduction(peak, Reducer::Max, shifted.arg(0)) &&
+                                      is_reduction(weight.arg(1), Reducer::Sum, weight.arg(0));
+    return is_softmax ? shifted.arg(0) : Expr();
+  }
+
+  Compilation& unit_;
+  graph::Graph& graph_;
+  const Definition& tensor_;
+  Expr key_;
+  Expr sink_;
+  double scores_size_ = 0;
+  std::unordered_map<int, bool> leads_;
+  std::unordered_map<int, Expr> formulas_;
+};
+
+bool suits_cpu(const Compilation& unit, const Definition& attention) {
+  const auto is_float32 = [](const Expr& term) { return term.type() == Type::F32; };
+  const Expr widest = max(attention.extents[1], attention.shape[channel_axis(attention)]);
+  return std::all_of(attention.body.begin(), attention.body.begin() + kHidesEmpty, is_float32) &&
+         unit.graph.symbols.decide(attention.extents[1] > 0 && widest <= plan::kMostCpuHeadSize);
+}
+
+}  // namespace
+
+void recognise_attention(Compilation& unit) {
+  for (const int id : UseAnalysis(unit).order) {
+    const Definition& tensor = unit.graph[id];
+    if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
+    Recogniser recogniser(unit, id);
+    if (auto attention = recogniser.run(); attention && (!unit.target.is_cpu || suits_cpu(unit, *attention))) {
+      unit.graph[id] = std::move(*attention);
+      unit.notes(id).inlined = std::move(recogniser.origins);
+    }
+  }
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "device/target.h"
+#include "exec/buffer_pool.h"
+#include "exec/pipeline_cache.h"
+#include "kiln/device_options.h"
+
+namespace kiln::exec {
+
+/// What the sessions on one device share. Like the rest of this folder it is not thread-safe.
+struct Context {
+  Context(const std::shared_ptr<host::Device>& device, const DeviceOptions& options);
+
+  std::shared_ptr<host::Device> device;
+  plan::Target target;
+  std::shared_ptr<BufferPool> buffers;
+  PipelineCache pipelines;
+  /// How long a wait for an idle GPU takes, once a Pacer has had reason to measure it.
+  std::optional<double> wait_latency_ms;
+};
+
+}  // namespace kiln::exec

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "exec/context.h"
+#include "exec/size_evaluator.h"
+
+namespace kiln::exec {
+
+/// What stands for one of a plan's buffers in a run.
+struct Bound {
+  const Buffer* buffer = nullptr;
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+/// A uniform's value as the shader reads it.
+uint32_t uniform_word(const Expr& uniform, Scalar value);
+
+/// Kernels ready to dispatch: their pipelines, their slices of one uniform buffer and their bind groups.
+class KernelList {
+ public:
+  /// Enough for buffers that take turns, as when state is fed back or frames overlap.
+  static constexpr size_t kGroupsPerKernel = 8;
+
+  explicit KernelList(Context& context) : context_(context) {}
+  KernelList(const KernelList&) = delete;
+  KernelList& operator=(const KernelList&) = delete;
+  ~KernelList();
+
+  /// Requests the pipelines and writes the uniforms that no symbol changes. Once, before all else.
+  void assign(const std::vector<wgsl::Shader>& shaders);
+  /// The pipelines that nobody has waited for.
+  std::vector<host::PipelineId> uncompiled() const;
+  void mark_compiled();
+  void set_symbols(std::span<const int64_t> symbols);
+
+  int size() const { return static_cast<int>(kernels_.size()); }
+  const Pipeline& pipeline(int kernel) const { return *kernels_[kernel].pipeline; }
+  const std::vector<wgsl::Binding>& bindings(int kernel) const { return kernels_[kernel].bindings; }
+  int64_t workgroups(int kernel) const { return tape_[kernels_[kernel].workgroups].integer; }
+  double work(int kernel) const { return static_cast<double>(tape_[kernels_[kernel].work].integer); }
+  /// Appends the kernel's dispatch, unless it has no workgroups. `bound` follows the plan's buffers.
+  void encode(int kernel, std::span<const Bound> bound, std::vector<host::Dispatch>& dispatches);
+  /// A dispatch of `count` workgroups from `first` on, which fill their wgsl::Grid. Submit it before the next is made.
+  host::Dispatch encode_slice(int kernel, std::span<const Bound> bound, int64_t first, int64_t count);
+
+ private:
+  struct Group {
+    host::GroupId id{};
+    std::vector<uint64_t> serials;
+    uint64_t used_at = 0;
+  };
+  struct Kernel {
+    std::shared_ptr<Pipeline> pipeline;
+    std::vector<wgsl::Binding> bindings;
+    host::BufferRange uniforms;
+    int workgroups = 0;
+    int work = 0;
+    std::vector<Group> groups;
+  };
+  struct SymbolicWord {
+    Expr uniform;
+    int place = 0;
+    size_t word = 0;
+  };
+
+  void append_uniforms(const Exprs& uniforms, Kernel& kernel);
+  Group& group_for(Kernel& kernel, std::span<const Bound> bound);
+  host::GroupId create_group(const Kernel& kernel, host::BufferRange uniforms, std::span<const Bound> bound);
+
+  Context& context_;
+  std::vector<Kernel> kernels_;
+  SizeEvaluator tape_;
+  BufferRef uniform_buffer_;
+  std::vector<uint32_t> words_;
+  std::vector<SymbolicWord> symbolic_words_;
+  uint64_t clock_ = 0;
+  BufferRef slice_uniforms_;
+  std::optional<host::GroupId> slice_group_;
+};
+
+}  // namespace kiln::exec

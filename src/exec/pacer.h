@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+
+#include "exec/context.h"
+#include "exec/waits.h"
+
+namespace kiln::exec {
+
+/// How fast a device has got through one session's work, in plan::work_of's units a millisecond. 0 until measured.
+struct Throughput {
+  double latest = 0;
+  double best = 0;
+  /// Whether the latest measurement was long enough to show more than the cost of waiting.
+  bool is_settled = false;
+};
+
+/// Keeps each submit of a run to about 50 ms, since systems end one that takes seconds and a page cannot paint during
+/// it. At most two are on the GPU: it never idles, and an abort is heard between them. A short run never waits.
+class Pacer {
+ public:
+  Pacer(Context& context, Throughput& throughput) : context_(context), throughput_(throughput) {}
+
+  /// Whether more may be submitted. If not, there is a request in `waits`; ask again once that is done.
+  bool is_ready(Waits& waits);
+  /// The work that one submit should hold.
+  double budget() const;
+  /// `ahead` is the work that the run has yet to submit.
+  void submitted(double work, double ahead);
+
+ private:
+  enum class Awaited : uint8_t { Nothing, Oldest, AllWork, EmptyQueue };
+
+  /// Submits that are waited for together.
+  struct Stretch {
+    double work = 0;
+    double submitted_at = 0;
+    Waits done;
+  };
+
+  double target_ms() const;
+  /// Learns from the oldest stretch, which is done, and returns how long it took.
+  double measure_oldest();
+
+  Context& context_;
+  Throughput& throughput_;
+  std::deque<Stretch> on_gpu_;
+  Awaited awaited_ = Awaited::Nothing;
+  /// Submitted since the last stretch ended.
+  double open_work_ = 0;
+  double opened_at_ = 0;
+  // Of the stretch that was done last.
+  double done_at_ = 0;
+  double done_work_ = 0;
+  double done_ms_ = 0;
+};
+
+}  // namespace kiln::exec

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "backend/wgsl/shader.h"
+#include "kiln/device.h"
+
+namespace kiln::exec {
+
+struct Pipeline {
+  Pipeline(std::shared_ptr<host::Device> device, const wgsl::Shader& shader);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  ~Pipeline() { device->destroy_pipeline(id); }
+
+  std::shared_ptr<host::Device> device;
+  std::string source;
+  host::PipelineId id{};
+  /// Set by whoever has waited for it.
+  bool compiled = false;
+  uint64_t requested_at = 0;
+};
+
+/// The pipelines of one device, by their full source.
+class PipelineCache {
+ public:
+  static constexpr size_t kMaxUnused = 512;
+
+  explicit PipelineCache(std::shared_ptr<host::Device> device) : device_(std::move(device)) {}
+
+  /// Starts compiling, unless that has happened.
+  std::shared_ptr<Pipeline> request(const wgsl::Shader& shader);
+  /// Of the pipelines that no plan uses, drops the oldest and those that may have failed to compile.
+  void trim();
+
+ private:
+  std::shared_ptr<host::Device> device_;
+  std::unordered_map<std::string_view, std::shared_ptr<Pipeline>> pipelines_;
+  uint64_t clock_ = 0;
+};
+
+}  // namespace kiln::exec

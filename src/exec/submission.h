@@ -1,0 +1,42 @@
+#pragma once
+
+#include "exec/executable.h"
+
+namespace kiln::exec {
+
+/// Cuts one run of an executable into the parts that are submitted in turn. The workspace is busy while it lives.
+class Submission {
+ public:
+  struct Part {
+    std::span<const host::Dispatch> dispatches;
+    /// The kernel of each.
+    std::span<const int> kernels;
+    double work = 0;
+  };
+
+  Submission(Executable& executable, Executable::Run run);
+  Submission(const Submission&) = delete;
+  Submission& operator=(const Submission&) = delete;
+  ~Submission() { executable_.workspace_.is_busy = false; }
+
+  bool is_done() const { return next_ == kernels_.size(); }
+  double work_left() const { return work_left_; }
+  /// Whole kernels of about this much work, or a slice of a longer one. Submit it before the next is taken.
+  Part take(double budget);
+
+ private:
+  double work_of(size_t dispatch) const;
+  Part take_slice(double budget);
+
+  Executable& executable_;
+  Executable::Run run_;
+  /// Follows the run's dispatches.
+  std::vector<int> kernels_;
+  size_t next_ = 0;
+  /// Of the next kernel.
+  int64_t workgroups_done_ = 0;
+  host::Dispatch slice_;
+  double work_left_ = 0;
+};
+
+}  // namespace kiln::exec

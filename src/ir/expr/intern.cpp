@@ -1,0 +1,109 @@
+#include "ir/expr/intern.h"
+
+#include <bit>
+
+#include "ir/expr/range.h"
+
+namespace kiln {
+namespace {
+
+uint64_t mix(uint64_t seed, uint64_t value) {
+  const uint64_t mixed = (seed ^ value) * 0x9e3779b97f4a7c15ULL;
+  return mixed ^ (mixed >> 29);
+}
+
+bool same_structure(const ExprNode& a, const ExprNode& b) {
+  return a.op == b.op && a.type == b.type && a.dtype == b.dtype && a.id == b.id &&
+         std::bit_cast<uint64_t>(a.value) == std::bit_cast<uint64_t>(b.value) && a.args == b.args;
+}
+
+class Table {
+ public:
+  ExprNode* find(const ExprNode& wanted) {
+    ExprNode* node = bucket(wanted);
+    while (node != nullptr && (node->hash != wanted.hash || !same_structure(*node, wanted))) {
+      node = node->next_in_bucket;
+    }
+    return node;
+  }
+
+  void insert(ExprNode* node) {
+    if (++count_ > buckets_.size()) grow();
+    link(node);
+  }
+
+  void erase(ExprNode* node) {
+    ExprNode** place = &bucket(*node);
+    while (*place != node) place = &(*place)->next_in_bucket;
+    *place = node->next_in_bucket;
+    --count_;
+  }
+
+ private:
+  ExprNode*& bucket(const ExprNode& node) { return buckets_[node.hash & (buckets_.size() - 1)]; }
+  void link(ExprNode* node) { node->next_in_bucket = std::exchange(bucket(*node), node); }
+
+  void grow() {
+    for (ExprNode* node : std::exchange(buckets_, std::vector<ExprNode*>(buckets_.size() * 2))) {
+      while (node != nullptr) link(std::exchange(node, node->next_in_bucket));
+    }
+  }
+
+  std::vector<ExprNode*> buckets_ = std::vector<ExprNode*>(4096);
+  size_t count_ = 0;
+};
+
+// Never destroyed, since expressions in static storage may outlive it.
+Table& table() {
+  static auto* const instance = new Table;
+  return *instance;
+}
+
+void derive_properties(ExprNode& node) {
+  node.has_load = node.op == Op::Load;
+  node.has_symbol = node.op == Op::Symbol;
+  node.form = mix(static_cast<uint64_t>(node.op) + 1, node.op == Op::Var ? node.id << 8 : 0);
+  for (const Expr& arg : node.args) {
+    node.vars |= arg->vars;
+    node.has_load |= arg->has_load;
+    node.has_symbol |= arg->has_symbol;
+    if (node.op != Op::Var) node.form = mix(node.form, arg->form);
+  }
+  if (node.op == Op::Var) node.vars = uint64_t{1} << node.id;
+  node.range = range_of(node);
+}
+
+}  // namespace
+
+Expr::Expr(ExprNode* node) : node_(node) { ++node_->references; }
+
+Expr::Expr(const Expr& other) : node_(other.node_) {
+  if (node_ != nullptr) ++node_->references;
+}
+
+Expr::~Expr() {
+  if (node_ == nullptr || --node_->references > 0) return;
+  table().erase(node_);
+  delete node_;
+}
+
+Expr intern(ExprNode node) {
+  const uint64_t tag = static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.type) << 8 |
+                       static_cast<uint64_t>(node.dtype) << 16 | static_cast<uint64_t>(node.id) << 24;
+  node.hash = mix(mix(1, tag), std::bit_cast<uint64_t>(node.value));
+  for (const Expr& arg : node.args) node.hash = mix(node.hash, arg->hash);
+  if (ExprNode* known = table().find(node)) return Expr(known);
+  auto* fresh = new ExprNode(std::move(node));
+  derive_properties(*fresh);
+  table().insert(fresh);
+  return Expr(fresh);
+}
+
+Expr intern(Op op, Type type, Exprs args) { return intern({.op = op, .type = type, .args = std::move(args)}); }
+
+bool comes_before(const Expr& a, const Expr& b) {
+  if (a->vars != b->vars) return a->vars < b->vars;
+  return a->form != b->form ? a->form < b->form : a->hash < b->hash;
+}
+
+}  // namespace kiln

@@ -1,0 +1,103 @@
+#include "ir/expr/rewrite.h"
+
+#include <unordered_set>
+
+namespace kiln {
+namespace {
+
+// Memoised, or a DAG would be walked as the tree it unfolds to.
+class Rewriter {
+ public:
+  using Rule = FunctionRef<Expr(const Expr&, Rewriter&)>;
+  explicit Rewriter(Rule rule) : rule_(rule) {}
+
+  Expr operator()(const Expr& expr) {
+    const bool is_shared = expr->references > 1 && !expr->args.empty() && expr.op() != Op::Var;
+    if (const auto known = is_shared ? done_.find(expr) : done_.end(); known != done_.end()) return known->second;
+    Expr result = rule_(expr, *this);
+    if (result == expr) return result;
+    if (!result.defined()) result = with_new_args(expr);
+    if (is_shared) done_.emplace(expr, result);
+    return result;
+  }
+
+  Expr with_new_args(const Expr& expr) {
+    Exprs args;
+    args.reserve(expr->args.size());
+    for (const Expr& arg : expr->args) {
+      args.push_back((*this)(arg));
+      // Only the arm that is taken need be rewritten.
+      if (expr.op() == Op::Select && args.size() == 1 && args[0].is_constant()) {
+        Expr taken = (*this)(expr.arg(args[0].is(0) ? 2 : 1));
+        if (taken.type() == expr.type()) return taken;
+      }
+    }
+    return rebuild(expr, std::move(args));
+  }
+
+ private:
+  Rule rule_;
+  ExprMap<Expr> done_;
+};
+
+void visit_once(const Expr& expr, std::unordered_set<const ExprNode*>& seen, bool loads_only,
+                FunctionRef<void(const Expr&)> visitor) {
+  if (loads_only && !expr->has_load) return;
+  // What has one reference is reached one way.
+  if (expr->references > 1 && !seen.insert(expr.node()).second) return;
+  if (expr.op() != Op::Var) {
+    for (const Expr& arg : expr->args) visit_once(arg, seen, loads_only, visitor);
+  }
+  if (!loads_only || expr.op() == Op::Load) visitor(expr);
+}
+
+}  // namespace
+
+Expr rebuild(const Expr& expr, Exprs args) {
+  if (args == expr->args) return expr;
+  switch (expr.op()) {
+    case Op::Var: return var(expr->id, args[0]);
+    case Op::Load: return load(expr->id, expr->dtype, std::move(args));
+    case Op::Select: return select(args[0], args[1], args[2]);
+    case Op::Cast: return cast(expr.type(), args[0]);
+    case Op::Bitcast: return bitcast(expr.type(), args[0]);
+    case Op::Narrow: return narrow(expr->dtype, args[0]);
+    default: return args.size() == 1 ? unary(expr.op(), args[0]) : binary(expr.op(), args[0], args[1]);
+  }
+}
+
+Expr rewrite(const Expr& expr, FunctionRef<Expr(const Expr&)> replace) {
+  const auto rule = [&](const Expr& part, Rewriter&) { return replace(part); };
+  return Rewriter(rule)(expr);
+}
+
+Expr substitute(const Expr& expr, std::span<const Expr> values) {
+  uint64_t replaced = 0;
+  for (size_t id = 0; id < values.size(); ++id) replaced |= uint64_t{values[id].defined() ? 1U : 0U} << id;
+  return rewrite(expr, [&](const Expr& part) {
+    if ((part->vars & replaced) == 0) return part;
+    return part.op() == Op::Var ? values[part->id] : Expr();
+  });
+}
+
+Expr replace_loads(const Expr& expr, FunctionRef<Expr(const Expr& load)> replace) {
+  const auto rule = [&](const Expr& part, Rewriter& rewriter) {
+    if (!part->has_load) return part;
+    return part.op() == Op::Load ? replace(rewriter.with_new_args(part)) : Expr();
+  };
+  return Rewriter(rule)(expr);
+}
+
+void visit(std::span<const Expr> roots, FunctionRef<void(const Expr&)> visitor) {
+  std::unordered_set<const ExprNode*> seen;
+  for (const Expr& root : roots) visit_once(root, seen, false, visitor);
+}
+
+Exprs loads_in(std::span<const Expr> roots) {
+  Exprs loads;
+  std::unordered_set<const ExprNode*> seen;
+  for (const Expr& root : roots) visit_once(root, seen, true, [&](const Expr& found) { loads.push_back(found); });
+  return loads;
+}
+
+}  // namespace kiln

@@ -1,0 +1,57 @@
+#include <array>
+
+#include "base/text.h"
+#include "ir/plan/plan.h"
+
+namespace kiln::plan {
+namespace {
+
+/// A name from the model must not start a line of its own.
+std::string escaped(std::string_view name) {
+  constexpr std::string_view kHex = "0123456789abcdef";
+  std::string text;
+  for (const char letter : name) {
+    const auto code = static_cast<unsigned char>(letter);
+    text += code < ' ' || code == 0x7f ? cat("\\x", kHex[code / 16], kHex[code % 16]) : cat(letter);
+  }
+  return text;
+}
+
+std::string describe_schedule(const Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  const ThreadMapping& spread = kernel.spread;
+  if (kernel.column_axes == 0) {
+    return cat("width ", spread.width, ", lanes ", spread.lanes, ", outputs ", spread.outputs);
+  }
+  return cat("tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
+             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth,
+             tile.matrices.side > 0 ? ", subgroup matrices" : "");
+}
+
+std::string describe_kernel(const Kernel& kernel) {
+  std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), " (",
+                         describe_schedule(kernel), "): ", escaped(join(kernel.nodes, ", ")), '\n');
+  for (const Loop& stage : kernel.stages) {
+    text += cat("  over ", stage.steps, " < ", extents_of(stage.steps), ": ", join(stage.terms, " ; "), '\n');
+  }
+  for (const Store* store : stores_of(kernel)) text += cat("  ", store->target, " = ", store->value, '\n');
+  return text;
+}
+
+}  // namespace
+
+std::string describe(const Plan& plan) {
+  constexpr std::array<std::string_view, 6> kRoles{"input", "output", "weight", "prepared", "scratch", "cache"};
+  std::string text;
+  for (size_t id = 0; id < plan.buffers.size(); ++id) {
+    const Buffer& buffer = plan.buffers[id];
+    text += cat('t', id, ": ", kRoles.at(static_cast<size_t>(buffer.role)), ' ', buffer.dtype, ", ", buffer.bytes,
+                " bytes", buffer.whole < 0 ? "" : cat(" of t", buffer.whole, " from ", buffer.offset),
+                buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", escaped(buffer.name), '\n');
+  }
+  for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
+  for (const Kernel& kernel : plan.kernels) text += describe_kernel(kernel);
+  return text;
+}
+
+}  // namespace kiln::plan

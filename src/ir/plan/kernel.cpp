@@ -1,0 +1,70 @@
+#include "ir/plan/kernel.h"
+
+#include <algorithm>
+
+#include "ir/expr/rewrite.h"
+
+namespace kiln::plan {
+
+std::string_view kind_of(const Kernel& kernel) {
+  switch (kernel.kind) {
+    case KernelKind::Elementwise: return "elementwise";
+    case KernelKind::Rows: return kernel.spread.lanes == 1 && !kernel.along_steps ? "window" : "rows";
+    case KernelKind::Gemm: return "gemm";
+    case KernelKind::Gemv: return "gemv";
+    case KernelKind::Attention: return "attention";
+    case KernelKind::Scan: return "scan";
+    default: return "suppress";
+  }
+}
+
+Exprs extents_of(std::span<const Expr> vars) {
+  Exprs extents;
+  for (const Expr& axis : vars) extents.push_back(axis.op() == Op::Var ? axis.arg(0) : Expr(1));
+  return extents;
+}
+
+std::vector<const Store*> stores_of(const Kernel& kernel) {
+  std::vector<const Store*> stores;
+  for (const Loop& stage : kernel.stages) {
+    for (const Store& store : stage.stores) stores.push_back(&store);
+  }
+  for (const Store& store : kernel.stores) stores.push_back(&store);
+  return stores;
+}
+
+Exprs values_of(const Kernel& kernel) {
+  Exprs values;
+  for (const Loop& stage : kernel.stages) values.insert(values.end(), stage.terms.begin(), stage.terms.end());
+  for (const Store* store : stores_of(kernel)) {
+    values.insert(values.end(), {store->value, store->condition});
+    values.insert(values.end(), store->target->args.begin(), store->target->args.end());
+  }
+  return values;
+}
+
+std::vector<int> buffers_of(const Kernel& kernel) {
+  Exprs places = loads_in(values_of(kernel));
+  for (const Store* store : stores_of(kernel)) places.push_back(store->target);
+  std::vector<int> ids;
+  for (const Expr& place : places) {
+    if (place->id >= 0 && std::find(ids.begin(), ids.end(), place->id) == ids.end()) ids.push_back(place->id);
+  }
+  return ids;
+}
+
+void transform(Kernel& kernel, FunctionRef<Expr(const Expr&)> replace) {
+  const auto transform_stores = [&](std::vector<Store>& stores) {
+    for (Store& store : stores) {
+      for (Expr* part : {&store.target, &store.value, &store.condition}) *part = replace(*part);
+    }
+  };
+  for (Loop& stage : kernel.stages) {
+    for (Expr& term : stage.terms) term = replace(term);
+    if (stage.result.defined()) stage.result = replace(stage.result);
+    transform_stores(stage.stores);
+  }
+  transform_stores(kernel.stores);
+}
+
+}  // namespace kiln::plan

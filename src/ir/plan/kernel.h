@@ -1,0 +1,124 @@
+#pragma once
+
+#include "base/function_ref.h"
+#include "device/target.h"
+#include "ir/expr/expr.h"
+
+// In a kernel, a Load's id is a buffer and its one argument an element's position. A negative id is a Loop's result.
+namespace kiln::plan {
+
+enum class KernelKind : uint8_t {
+  Elementwise,  // `stores` at each point of `axes`
+  Rows,         // for each point of `axes`, the stages in turn, then `stores`
+  Gemm,         // one stage of two terms, whose product is summed
+  Gemv,         // likewise for a row or two; any further stages run first, and find statistics of the row
+  Attention,    // one stage over keys and head size, with the terms of AttentionTerm
+  Scan,         // one stage, whose stores see the running result
+  Suppress,     // one stage, with the terms and the two steps (position, earlier position) of a greedy selection
+};
+
+/// A logit is a formula of attention_score. The stage's result is the values' sum, weighted by exp(logit - peak), and
+/// `total` is the sum of those weights.
+enum AttentionTerm : uint8_t { kQuery, kKey, kValue, kLogit };
+inline Expr attention_peak() { return load(-2, DType::Float32, {}); }
+inline Expr attention_total() { return load(-3, DType::Float32, {}); }
+inline Expr attention_score(const Expr& key) { return load(-4, DType::Float32, {key}); }
+
+struct Store {
+  /// A Load of the place to write.
+  Expr target;
+  Expr value;
+  Expr condition = true;
+  /// Combines the value with what is there, atomically.
+  std::optional<Reducer> reducer;
+  /// True where several threads may write one element.
+  bool may_collide = false;
+  /// The Var along which the buffer is padded, so that a vector may run past the last element.
+  int padded_var = -1;
+  /// False where other kernels write other parts of the buffer.
+  bool is_sole_writer = true;
+};
+
+/// A loop over `steps` that either reduces its terms to `result` or only stores.
+struct Loop {
+  Exprs steps;
+  std::optional<Reducer> reducer;
+  Exprs terms;
+  Expr result;
+  std::vector<Store> stores;
+};
+
+/// How a Gemm, Gemv or Attention is cut up. Columns and depth count vectors of four.
+struct Tile {
+  int rows = 1;  // of one thread
+  int columns = 1;
+  int threads_down = 1;
+  int threads_across = 1;
+  /// Groups of threads in a workgroup that each take a part of the sum.
+  int slices = 1;
+  /// How far each slice gets in one turn of its loop.
+  int depth = 1;
+  /// Those that it multiplies on, if any.
+  Matrices matrices;
+  /// Whether more of the inner loop is written out, which gains some percent and takes longer to compile.
+  bool is_unrolled = false;
+
+  int threads() const { return threads_down * threads_across * slices; }
+};
+
+/// How an Elementwise, Rows or Scan kernel is spread over threads.
+struct ThreadMapping {
+  int threads = 64;
+  /// The threads that share one row.
+  int lanes = 1;
+  /// Elements in a vector. It lies along the last step if the kernel is `along_steps`, else along the last axis.
+  int width = 1;
+  /// Neighbouring outputs of one thread along the last axis but one; their windows share loads.
+  int outputs = 1;
+  /// The most steps to unroll.
+  int taps = 9;
+  /// One thread does everything, for updates that cannot be atomic.
+  bool serial = false;
+  /// By Var id, the neighbouring points that one thread of an Elementwise kernel computes, since they share most work.
+  std::vector<int> patch;
+};
+
+struct Kernel {
+  KernelKind kind = KernelKind::Elementwise;
+  /// Vars, outermost first. With a tile: batch axes, then `row_axes` of M, then `column_axes` of N.
+  Exprs axes;
+  int row_axes = 0;
+  int column_axes = 0;
+  /// Whether memory is contiguous along the last step, not the last axis.
+  bool along_steps = false;
+  /// Whether the model multiplies float16 here, so that the factors may be rounded to it.
+  bool has_half_factors = false;
+  /// Above 1, axes[0] says which of that many interleaved parts of the reduction a workgroup takes.
+  int splits = 1;
+  std::vector<Loop> stages;
+  std::vector<Store> stores;
+  Tile tile;
+  ThreadMapping spread;
+  /// The model's nodes that were fused into it, as "Conv stem/conv1".
+  std::vector<std::string> nodes;
+};
+
+/// Kernels use Var ids below this.
+constexpr int kKernelVars = 48;
+
+/// "elementwise", "gemm" and so on.
+std::string_view kind_of(const Kernel& kernel);
+
+/// The extents of these Vars.
+Exprs extents_of(std::span<const Expr> vars);
+
+/// Every expression that a kernel evaluates. Targets count only with what their positions load.
+Exprs values_of(const Kernel& kernel);
+std::vector<const Store*> stores_of(const Kernel& kernel);
+/// The buffers that it reads or writes, each once.
+std::vector<int> buffers_of(const Kernel& kernel);
+
+/// Replaces each of its terms, results, targets, values and conditions.
+void transform(Kernel& kernel, FunctionRef<Expr(const Expr&)> replace);
+
+}  // namespace kiln::plan

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/plan/kernel.h"
+
+namespace kiln::plan {
+
+/// The first and last key that causal and sliding-window masks leave to a query.
+struct VisibleKeys {
+  Expr first;
+  Expr last;
+};
+
+/// For the stage of an Attention.
+VisibleKeys visible_keys(const Loop& stage);
+
+}  // namespace kiln::plan

@@ -1,0 +1,52 @@
+#include "ir/plan/work.h"
+
+#include "ir/expr/rewrite.h"
+
+namespace kiln::plan {
+namespace {
+
+/// About what a GPU computes in the time that it moves a byte.
+constexpr int kOperationsPerByte = 10;
+
+int64_t cost_of(std::span<const Expr> values) {
+  int64_t cost = 1;
+  visit(values, [&](const Expr& part) {
+    if (part.op() == Op::Load) {
+      cost += kOperationsPerByte * bits_of(part->dtype) / 8;
+    } else if (part.type() != Type::Index && !is_uniform(part)) {
+      ++cost;
+    }
+  });
+  return cost;
+}
+
+int64_t cost_of(const std::vector<Store>& stores) {
+  Exprs values;
+  for (const Store& store : stores) values.insert(values.end(), {store.target, store.value});
+  return cost_of(values);
+}
+
+Expr points_of(std::span<const Expr> vars) { return product(extents_of(vars)); }
+
+}  // namespace
+
+Expr work_of(const Kernel& kernel) {
+  const Expr points = points_of(kernel.axes);
+  if (kernel.kind == KernelKind::Attention) {
+    const Exprs& steps = kernel.stages[0].steps;
+    const Expr queries = points_of({kernel.axes.begin(), kernel.axes.end() - 1});
+    return (points + queries * points_of({&steps[1], 1})) * points_of({steps.data(), 1}) * 4 / kernel.splits;
+  }
+  Expr each = cost_of(kernel.stores);
+  for (const Loop& stage : kernel.stages) {
+    // Tiles use what they load many times, and a Gemv finds its row's statistics once.
+    const int64_t term = kernel.kind == KernelKind::Gemm   ? 2
+                         : kernel.kind == KernelKind::Gemv ? cost_of({&stage.terms.back(), 1})
+                                                           : cost_of(stage.terms) + cost_of(stage.stores);
+    each = each + points_of(stage.steps) * term / kernel.splits;
+    if (kernel.kind == KernelKind::Gemv) break;
+  }
+  return points * each;
+}
+
+}  // namespace kiln::plan

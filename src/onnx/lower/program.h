@@ -1,0 +1,30 @@
+#pragma once
+
+#include "kiln/image.h"
+#include "onnx/read/model.h"
+
+namespace kiln::onnx {
+
+struct LoadOptions {
+  /// Sizes for the inputs' dimensions of these names, which then count as declared static.
+  std::map<std::string, int64_t> free_dimensions;
+  std::map<std::string, ImageOptions> images;
+};
+
+struct Code;
+
+/// A model with its functions and control flow lowered to one flat list of instructions. Cheap to copy.
+struct Program {
+  /// Without the initializers. Each has a kind and a dtype.
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::shared_ptr<const Code> code;
+};
+
+/// Refuses a model that is not sound, and lists all unsupported operators at once.
+Program load(ModelProto model, const LoadOptions& options = {});
+
+/// The program with only the outputs at these positions. Its instructions keep their places.
+Program with_outputs(const Program& program, const std::vector<int>& positions);
+
+}  // namespace kiln::onnx

@@ -1,0 +1,54 @@
+#include "onnx/ops/registry.h"
+
+#include "onnx/ops/families.h"
+
+namespace kiln::onnx {
+
+const std::map<std::string_view, Operator>& operators() {
+  static const auto by_name = [] {
+    std::map<std::string_view, Operator> all;
+    for (const ops::Family family : {
+             ops::activation_operators(),
+             ops::attention_operators(),
+             ops::bit_packing_operators(),
+             ops::cast_operators(),
+             ops::causal_convolution_operators(),
+             ops::classical_operators(),
+             ops::convolution_operators(),
+             ops::creation_operators(),
+             ops::einsum_operators(),
+             ops::elementwise_operators(),
+             ops::experimental_operators(),
+             ops::expert_operators(),
+             ops::gguf_operators(),
+             ops::group_query_attention_operators(),
+             ops::indexing_operators(),
+             ops::linear_attention_operators(),
+             ops::matrix_operators(),
+             ops::normalization_operators(),
+             ops::packed_weight_operators(),
+             ops::pixel_operators(),
+             ops::pooling_operators(),
+             ops::qlinear_operators(),
+             ops::quantization_operators(),
+             ops::random_operators(),
+             ops::recurrent_operators(),
+             ops::reduction_operators(),
+             ops::reshaping_operators(),
+             ops::resize_operators(),
+             ops::rotary_operators(),
+             ops::selection_operators(),
+             ops::sequence_operators(),
+             ops::signal_operators(),
+             ops::slicing_operators(),
+             ops::training_operators(),
+             ops::warping_operators(),
+         }) {
+      for (const Operator& entry : family) all.emplace(entry.name, entry);
+    }
+    return all;
+  }();
+  return by_name;
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <set>
+#include <unordered_map>
+
+#include "onnx/ops/node.h"
+#include "onnx/trace/boundary.h"
+
+namespace kiln::onnx {
+
+/// What earlier attempts at a trace have found out about the frame that it starts from.
+struct Assumptions {
+  /// A dimension or an integer element: the value, the item, and the axis or else -1 - the element's position.
+  using Number = std::array<int, 3>;
+
+  std::set<std::pair<int, int>> by_value;
+  /// Dimensions that were 0 and are now 1. They are a symbol less one, so that the plan holds as they grow on.
+  std::set<Number> growing;
+  std::set<Number> pinned;
+  std::map<Number, Number> same_as;
+};
+
+/// Brings a frame's values into a graph, and writes down which frames that graph then holds for.
+class Entry {
+ public:
+  Entry(const Frame& frame, Assumptions& assumptions, graph::Graph& graph, Segment::Boundary& boundary)
+      : frame_(frame), assumptions_(assumptions), graph_(graph), boundary_(boundary) {}
+
+  /// Once for each value that is read.
+  Value enter(int value);
+  /// Where the data of an Input comes from.
+  Place place_of(int input) const { return inputs_.at(input).place; }
+  const LiveTensor& live(int input) const { return frame_[place_of(input)]; }
+  /// Has the next attempt compile in the elements of this Input, or make symbols of them.
+  void take_by_value(int input);
+  /// Keeps the segment from frames that have this Input on the host.
+  void expect_off_host(int input);
+  /// Notes for the next attempt which symbols the guards have shown to be constants or equal. False if none.
+  bool learn_from_guards();
+
+ private:
+  struct Input {
+    Place place;
+    size_t pattern = 0;
+  };
+
+  Tensor enter_tensor(Place place, TensorPattern& pattern);
+  Tensor enter_by_value(Place place, TensorPattern& pattern);
+  Term term_for(Assumptions::Number number, int64_t value);
+
+  const Frame& frame_;
+  Assumptions& assumptions_;
+  graph::Graph& graph_;
+  Segment::Boundary& boundary_;
+  std::unordered_map<int, Input> inputs_;
+  std::map<Assumptions::Number, int> symbols_;
+};
+
+}  // namespace kiln::onnx
