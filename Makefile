@@ -122,12 +122,12 @@ ifeq ($(DEVICE),cpu)
 WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder
 bench: native web build/exporter/requirements.txt
 	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
-	$(CHROMIUM_FOUND) && python bench/compare_cpu.py $(WORKLOADS)
-	python bench/compare_cpu.py --native $(WORKLOADS)
+	$(CHROMIUM_FOUND) && PYTHONPATH=bench python -m compare.cpu $(WORKLOADS)
+	PYTHONPATH=bench python -m compare.cpu --native $(WORKLOADS)
 else
 bench: web build/exporter/requirements.txt
 	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
-	$(CHROMIUM_FOUND) && python bench/compare.py $(WORKLOADS)
+	$(CHROMIUM_FOUND) && PYTHONPATH=bench python -m compare.web $(WORKLOADS)
 endif
 
 # Two environments, since Optimum needs an older transformers than the workloads do.

@@ -1,6 +1,6 @@
 """Runs a module's default export in a fresh headless Chromium and prints what it returns, as one JSON line.
 
-    python3 bench/browse.py /bench/measure.js runtime=/kiln/ort.js workload=shader-720p
+    python3 bench/browse.py /bench/pages/measure.js runtime=/kiln/ort.js workload=shader-720p
 
 CHROMIUM names the browser. FLAGS holds further flags for it, where the word "nvidia" stands for what a headless NVIDIA
 Vulkan host needs; without them Chromium uses its software adapter. VERBOSE=1 shows the browser's own log.
@@ -29,7 +29,7 @@ REPOSITORY = Path(__file__).resolve().parents[1]
 FOLDERS = {
     "bench": REPOSITORY / "bench",
     "kiln": REPOSITORY / "web/dist",
-    "peer": REPOSITORY / "node_modules/onnxruntime-web/dist",
+    "onnxruntime-web": REPOSITORY / "node_modules/onnxruntime-web/dist",
     "workloads": REPOSITORY / "build/workloads",
 }
 # The module's second argument tells the driver something, which also shows that the page is still alive.
@@ -151,14 +151,14 @@ def add_options(parser: argparse.ArgumentParser, *folders: str) -> None:
 
 
 def chosen_folders(options: argparse.Namespace) -> dict[str, Path]:
-    return {name: getattr(options, name, default) for name, default in FOLDERS.items()}
+    return {name: getattr(options, name.replace("-", "_"), default) for name, default in FOLDERS.items()}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("module")
     parser.add_argument("args", nargs="*", metavar="NAME=VALUE")
-    add_options(parser, "kiln", "peer", "workloads")
+    add_options(parser, "kiln", "onnxruntime-web", "workloads")
     options = parser.parse_intermixed_args()
     args = dict(pair.split("=", 1) for pair in options.args)
     result = browse(chosen_folders(options), options.module, args, options.patience)

@@ -67,7 +67,7 @@ def export(cases: list[Path], folder: Path) -> None:
         layouts = [stage(case, Path(staged, case.name)) for case in cases]
         shutil.copytree(staged, folder, dirs_exist_ok=True)
     (folder / "cases.json").write_text(json.dumps(layouts))
-    shutil.copy(Path(__file__).with_name("cases.js"), folder)
+    shutil.copy(Path(__file__).parent / "pages/cases.js", folder)
 
 
 def main() -> int:
@@ -113,7 +113,9 @@ def main() -> int:
             args = {"noHost": options.no_host, "defaultLimits": options.default_limits}
             args |= {"provider": options.provider, "noFma": options.no_fma}
             folders = chosen_folders(options) | {"cases": staged}
-            result = browse(folders, "/bench/cases.js", args, options.patience, lambda f: record(waiting.pop(0)[0], f))
+            result = browse(
+                folders, "/bench/pages/cases.js", args, options.patience, lambda f: record(waiting.pop(0)[0], f)
+            )
             if waiting:
                 record(waiting.pop(0)[0], f"CRASHED: {result.get('failed')}")
             elif "adapter" in result:

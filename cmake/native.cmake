@@ -52,7 +52,7 @@ if(KILN_TESTS)
   target_link_libraries(kiln_tests PRIVATE kiln GTest::gtest_main)
 
   find_package(nlohmann_json REQUIRED)
-  add_executable(kernel_sweep EXCLUDE_FROM_ALL bench/kernel_sweep.cpp bench/sweep_problems.cpp)
+  add_executable(kernel_sweep EXCLUDE_FROM_ALL bench/kernels/kernel_sweep.cpp bench/kernels/sweep_problems.cpp)
   target_include_directories(kernel_sweep PRIVATE src)
   target_link_libraries(kernel_sweep PRIVATE kiln nlohmann_json::nlohmann_json)
   add_subdirectory(fuzz EXCLUDE_FROM_ALL)

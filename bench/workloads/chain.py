@@ -1,4 +1,4 @@
-"""Writes Stable Diffusion 2.1's three networks in float16, with seeded weights, for bench/chain.js.
+"""Writes Stable Diffusion 2.1's three networks in float16, with seeded weights, for bench/pages/chain.js.
 
     build/exporter/bin/python bench/workloads/chain.py build/workloads
 

@@ -1,6 +1,6 @@
 """Times workloads in PyTorch on CUDA, as a yardstick for the card: `python cuda_limit.py NAME...`.
 
-eager_ms includes the upload of the first input and the read-back of the first output, as the peer's figures do.
+eager_ms includes the upload of the first input and the read-back of the first output, as onnxruntime-web's figures do.
 graph_ms is the same work replayed as a CUDA graph. TF32 is off; float16 uses the tensor cores.
 """
 

@@ -1,4 +1,4 @@
-"""Writes a model that is little but weights, for bench/large.js: a chain of products with distinct random matrices.
+"""Writes a model that is little but weights, for bench/pages/large.js: a chain of products with distinct matrices.
 
     python3 bench/workloads/large.py build/workloads
 

@@ -315,6 +315,6 @@ test("a load, and a run that compiles, give the page a turn whenever their time 
 test("a download that outgrows the memory set aside for it is right, and stays out of the heap", () => {
   const python = (...args) => execFileSync("python", args, { cwd: REPOSITORY, encoding: "utf8" });
   python("bench/workloads/large.py", folder, "--layers", "28", "--width", "1280");
-  const result = JSON.parse(python("bench/browse.py", "/bench/large.js", "--workloads", folder));
+  const result = JSON.parse(python("bench/browse.py", "/bench/pages/large.js", "--workloads", folder));
   assert.ok(result.bytes > 180e6 && Number(result.error) < 1e-4 && result.heap_bytes < 80e6, JSON.stringify(result));
 });

@@ -1,7 +1,7 @@
 // Runs the cases that bench/run_cases.py has laid out at a URL, and prints each one's fault and its use of matrices.
 import { create, globals } from "webgpu";
 
-import { faultOf } from "../../bench/cases.js";
+import { faultOf } from "../../bench/pages/cases.js";
 import * as ort from "../dist/ort.js";
 
 Object.assign(globalThis, globals);

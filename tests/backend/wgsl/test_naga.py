@@ -8,7 +8,7 @@ import fault_cases
 import pytest
 import test_templates
 from casekit import Case, Draw, f32, i64
-from compare_native import input_flags
+from compare.native import input_flags
 from onnx_cases import KILN
 from test_functions import FUNCTIONS
 

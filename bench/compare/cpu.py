@@ -1,9 +1,9 @@
 """Times workloads on Kiln's CPU back end and on ONNX Runtime's, with the same threads, and prints their ratios.
 
-    python3 bench/compare_cpu.py [--native] [WORKLOAD...]
+    PYTHONPATH=bench python3 -m compare.cpu [--native] [WORKLOAD...]
 
-The peer is onnxruntime-web's wasm provider, each measurement in a fresh Chromium. With --native it is the CPU provider
-of the Python package, beside `kiln bench`. The two take turns, and each is given the best median of its rounds.
+ONNX Runtime (ORT) is onnxruntime-web's wasm provider, each measurement in a fresh Chromium. With --native it is the CPU
+provider of the Python package, beside `kiln bench`. The two take turns, and each gets the best median of its rounds.
 """
 
 import argparse
@@ -19,10 +19,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from browse import REPOSITORY, add_options, browse, chosen_folders
-from compare import KILN, Measurement, error_bound, show
-from compare_native import case_of, error_of, input_flags, output_of, print_row, read_tensor
 
-PEER = "/peer/ort.wasm.bundle.min.mjs"
+from compare.native import case_of, error_of, input_flags, output_of, print_row, read_tensor
+from compare.web import KILN, Measurement, error_bound, show
+
+ORT = "/onnxruntime-web/ort.wasm.bundle.min.mjs"
 WORKLOADS = (
     "shader-720p",
     "face-detector",
@@ -31,13 +32,13 @@ WORKLOADS = (
     "distilbert-384",
     "whisper-decoder",
 )
-COLUMNS = ("steady ms", "peer ms", "ratio", "cold ms", "peer cold", "error", "peer error")
+COLUMNS = ("steady ms", "ORT ms", "ratio", "cold ms", "ORT cold", "error", "ORT error")
 UNSTEADY_RUNS = 4
 
 
-def in_browser(name: str, is_peer: bool, options: argparse.Namespace) -> Measurement:
-    args = {"runtime": PEER if is_peer else KILN, "workload": name, "threads": options.threads}
-    return Measurement.of(browse(chosen_folders(options), "/bench/measure.js", args, options.patience))
+def in_browser(name: str, is_ort: bool, options: argparse.Namespace) -> Measurement:
+    args = {"runtime": ORT if is_ort else KILN, "workload": name, "threads": options.threads}
+    return Measurement.of(browse(chosen_folders(options), "/bench/pages/measure.js", args, options.patience))
 
 
 def state_of(workload: Path) -> dict[str, str]:
@@ -76,10 +77,10 @@ def on_python_package(workload: Path, options: argparse.Namespace) -> Measuremen
     return Measurement(statistics.median(times[UNSTEADY_RUNS:]), create_ms, times[0], error=error)
 
 
-def measure(name: str, is_peer: bool, options: argparse.Namespace) -> Measurement:
+def measure(name: str, is_ort: bool, options: argparse.Namespace) -> Measurement:
     if not options.native:
-        return in_browser(name, is_peer, options)
-    return (on_python_package if is_peer else on_command)(options.workloads / name, options)
+        return in_browser(name, is_ort, options)
+    return (on_python_package if is_ort else on_command)(options.workloads / name, options)
 
 
 def best(rounds: list[Measurement]) -> Measurement:
@@ -91,29 +92,29 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", default=WORKLOADS)
     parser.add_argument("--native", action="store_true", help="compare without a browser")
-    parser.add_argument("--alone", action="store_true", help="leave out the peer")
+    parser.add_argument("--alone", action="store_true", help="leave out ONNX Runtime")
     parser.add_argument("--threads", type=int, default=min(os.cpu_count() or 1, 4))
     parser.add_argument("--rounds", type=int, default=2, help="how often each runtime is measured")
     parser.add_argument("--runs", type=int, default=20, help="how many steady runs a native round times")
     parser.add_argument("--command", type=Path, default=REPOSITORY / "build/native/kiln", help="the kiln command")
-    add_options(parser, "kiln", "peer", "workloads")
+    add_options(parser, "kiln", "onnxruntime-web", "workloads")
     options = parser.parse_intermixed_args()
     if missing := [name for name in options.names if not (options.workloads / name / "case.json").exists()]:
         parser.error(f"{options.workloads} has no {', '.join(missing)}; `make bench DEVICE=cpu` exports the workloads")
 
-    peer_name = f"ONNX Runtime {onnxruntime.__version__}'s CPU" if options.native else "onnxruntime-web's wasm"
-    print(f"peer: {peer_name} provider; threads: {options.threads}")
+    ort_name = f"ONNX Runtime {onnxruntime.__version__}'s CPU" if options.native else "onnxruntime-web's wasm"
+    print(f"ORT: {ort_name} provider; threads: {options.threads}")
     print_row("workload", list(COLUMNS))
     ratios = []
     for name in options.names:
         rounds: dict[bool, list[Measurement]] = {False: [], True: []}
-        for is_peer in ([False] if options.alone else [False, True]) * options.rounds:
-            rounds[is_peer].append(measure(name, is_peer, options))
-        kiln, peer = best(rounds[False]), best(rounds[True])
-        is_right = all(one.error <= error_bound(name, peer.error) for one in rounds[False])
-        ratio = peer.steady_ms / kiln.steady_ms if is_right else math.nan
-        figures = (kiln.steady_ms, peer.steady_ms, ratio, kiln.cold_ms, peer.cold_ms, kiln.error, peer.error)
-        notes = filter(None, [kiln.failed or "WRONG" * (not is_right), peer.failed and f"peer failed: {peer.failed}"])
+        for is_ort in ([False] if options.alone else [False, True]) * options.rounds:
+            rounds[is_ort].append(measure(name, is_ort, options))
+        kiln, ort = best(rounds[False]), best(rounds[True])
+        is_right = all(one.error <= error_bound(name, ort.error) for one in rounds[False])
+        ratio = ort.steady_ms / kiln.steady_ms if is_right else math.nan
+        figures = (kiln.steady_ms, ort.steady_ms, ratio, kiln.cold_ms, ort.cold_ms, kiln.error, ort.error)
+        notes = filter(None, [kiln.failed or "WRONG" * (not is_right), ort.failed and f"ORT failed: {ort.failed}"])
         print_row(name, list(map(show, figures, (".2f", ".2f", ".2f", ".0f", ".0f", ".1e", ".1e"))), "; ".join(notes))
         ratios += [ratio] * is_right
     if counted := [ratio for ratio in ratios if math.isfinite(ratio)]:

@@ -1,9 +1,10 @@
 """Times workloads on Kiln and on onnxruntime-web, each in a fresh Chromium, and prints a table of ratios and errors.
 
-    python3 bench/compare.py [WORKLOAD...]
+    PYTHONPATH=bench python3 -m compare.web [WORKLOAD...]
 
 With no name it takes every exported workload. It needs only Python's standard library; browse.py says how to choose
-the browser. It fails if a workload does not run on Kiln or is outside its error bound.
+the browser. It fails if a workload does not run on Kiln or is outside its error bound. In the table, ORT is
+onnxruntime-web.
 """
 
 import argparse
@@ -16,41 +17,39 @@ from pathlib import Path
 
 from browse import Json, add_options, browse, chosen_folders
 
-KILN, PEER = "/kiln/ort.js", "/peer/ort.webgpu.bundle.min.mjs"
-# How many times faster than the peer a steady run should be.
-TARGETS = {
-    "shader-720p": 2,
-    "ingest-4k": 8,
-    "face-detector": 5,
-    "depthwise-layout": 2.5,
-    "efficientnet-b5": 2.5,
-    "inception-v4": 2.5,
-    "matting-720p-f16": 3,
-    "matting-1080p-f16": 3,
-    "clip-vit-b16": 2.2,
-    "sam-vit-b-f16": 2.2,
-    "distilbert-384": 3.5,
-    "detr-r50": 2.2,
-    "whisper-encoder": 2.2,
-    "whisper-decoder": 5,
-    "t5-decoder": 5,
-    "llm-1b-q4f16": 3,
-    "sd-vae": 2.4,
-    "sd-vae-f16": 2.2,
-    "sd-unet-f16": 2,
-}
+KILN, ORT = "/kiln/ort.js", "/onnxruntime-web/ort.webgpu.bundle.min.mjs"
+WORKLOADS = (
+    "shader-720p",
+    "ingest-4k",
+    "face-detector",
+    "depthwise-layout",
+    "efficientnet-b5",
+    "inception-v4",
+    "matting-720p-f16",
+    "matting-1080p-f16",
+    "clip-vit-b16",
+    "sam-vit-b-f16",
+    "distilbert-384",
+    "detr-r50",
+    "whisper-encoder",
+    "whisper-decoder",
+    "t5-decoder",
+    "llm-1b-q4f16",
+    "sd-vae",
+    "sd-vae-f16",
+    "sd-unet-f16",
+)
 COLUMNS = {
     "workload": 18,
     "steady ms": 9,
-    "peer ms": 8,
+    "ORT ms": 8,
     "ratio": 6,
-    "target": 6,
     "cold ms": 7,
-    "peer cold": 9,
+    "ORT cold": 9,
     "cold ratio": 10,
     "error": 7,
     "bound": 7,
-    "peer error": 10,
+    "ORT error": 10,
     "weights MB": 10,
     "activations MB": 14,
     "allowed MB": 10,
@@ -58,12 +57,12 @@ COLUMNS = {
 }
 
 
-def error_bound(workload: str, peer_error: float) -> float:
+def error_bound(workload: str, ort_error: float) -> float:
     if workload.startswith("llm"):
         return 0.015
     if workload.endswith("f16"):
         return 0.005
-    return max(1e-4, 3 * peer_error) if math.isfinite(peer_error) else 1e-4
+    return max(1e-4, 3 * ort_error) if math.isfinite(ort_error) else 1e-4
 
 
 @dataclass
@@ -91,7 +90,7 @@ class Measurement:
 
     @property
     def allowed_megabytes(self) -> float:
-        """The target for activations."""
+        """What activations may take."""
         return 1.25 * self.megabytes("live") + 4
 
     @property
@@ -112,12 +111,12 @@ class Comparison:
         return as_right and self.captured.steady_ms < self.plain.steady_ms
 
     @property
-    def peer(self) -> Measurement:
+    def ort(self) -> Measurement:
         return self.captured if self.capture_wins else self.plain
 
     @property
     def bound(self) -> float:
-        return error_bound(self.workload, self.peer.error)
+        return error_bound(self.workload, self.ort.error)
 
     @property
     def right(self) -> bool:
@@ -125,13 +124,13 @@ class Comparison:
 
     def ratio(self, figure: str) -> float:
         """A time counts only when the result is right."""
-        return float(getattr(self.peer, figure) / getattr(self.kiln, figure)) if self.right else math.nan
+        return float(getattr(self.ort, figure) / getattr(self.kiln, figure)) if self.right else math.nan
 
     def notes(self) -> str:
         notes = [f"FAILED: {self.kiln.failed}"] if self.kiln.failed else ["WRONG"] * (not self.right)
-        notes += [f"peer failed: {self.plain.failed}"] * bool(self.plain.failed)
+        notes += [f"ORT failed: {self.plain.failed}"] * bool(self.plain.failed)
         notes += ["too much memory"] * (self.kiln.megabytes("activations") > self.kiln.allowed_megabytes)
-        notes += ["peer captured"] * self.capture_wins
+        notes += ["ORT captured"] * self.capture_wins
         if math.isfinite(self.kiln.prefill_ms):
             notes.append(f"prefill {self.kiln.prefill_ms:.1f} ms, ratio {show(self.ratio('prefill_ms'), '.2f')}")
         return "; ".join(notes)
@@ -150,13 +149,12 @@ def print_comparison(row: Comparison) -> None:
     cells = [
         row.workload,
         show(row.kiln.steady_ms, ".2f"),
-        show(row.peer.steady_ms, ".2f"),
+        show(row.ort.steady_ms, ".2f"),
         show(row.ratio("steady_ms"), ".2f"),
-        show(TARGETS.get(row.workload, math.nan), "g"),
         show(row.kiln.cold_ms, ".0f"),
-        show(row.peer.cold_ms, ".0f"),
+        show(row.ort.cold_ms, ".0f"),
         show(row.ratio("cold_ms"), ".2f"),
-        *(show(error, ".1e") for error in (row.kiln.error, row.bound, row.peer.error)),
+        *(show(error, ".1e") for error in (row.kiln.error, row.bound, row.ort.error)),
         *(show(row.kiln.megabytes(kind), ".1f") for kind in ("weights", "activations")),
         show(row.kiln.allowed_megabytes, ".1f"),
         row.notes(),
@@ -176,30 +174,30 @@ def print_means(rows: list[Comparison]) -> None:
 def compare(workload: str, options: argparse.Namespace) -> Comparison:
     def measure(runtime: str, capture: bool = False) -> Measurement:
         args = {"runtime": runtime, "workload": workload, "capture": capture, "experimental": options.experimental}
-        return Measurement.of(browse(chosen_folders(options), "/bench/measure.js", args, options.patience))
+        return Measurement.of(browse(chosen_folders(options), "/bench/pages/measure.js", args, options.patience))
 
-    # The peer's graph capture needs fixed shapes and buffers, which state that is fed back does not have.
+    # onnxruntime-web's graph capture needs fixed shapes and buffers, which state that is fed back does not have.
     stateless = not json.loads((options.workloads / workload / "case.json").read_text())["feedback"]
     kiln = measure(KILN)
-    plain = Measurement() if options.alone else measure(PEER)
-    captured = measure(PEER, capture=True) if stateless and not options.alone else Measurement()
+    plain = Measurement() if options.alone else measure(ORT)
+    captured = measure(ORT, capture=True) if stateless and not options.alone else Measurement()
     return Comparison(workload, kiln, plain, captured)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
-    parser.add_argument("--alone", action="store_true", help="leave out the peer")
+    parser.add_argument("--alone", action="store_true", help="leave out onnxruntime-web")
     parser.add_argument("--experimental", action="store_true", help="show both runtimes experimental GPU features")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement here")
-    add_options(parser, "kiln", "peer", "workloads")
+    add_options(parser, "kiln", "onnxruntime-web", "workloads")
     options = parser.parse_intermixed_args()
     exported = [path.parent.name for path in options.workloads.glob("*/case.json")]
-    names = options.names or [name for name in TARGETS if name in exported]
-    if missing := [name for name in names or TARGETS if name not in exported]:
+    names = options.names or [name for name in WORKLOADS if name in exported]
+    if missing := [name for name in names or WORKLOADS if name not in exported]:
         parser.error(f"{options.workloads} has no {', '.join(missing)}; `make bench` exports the workloads")
 
-    adapter = browse(chosen_folders(options), "/bench/ceilings.js", {"quick": True}, options.patience)
+    adapter = browse(chosen_folders(options), "/bench/kernels/ceilings.js", {"quick": True}, options.patience)
     if "failed" in adapter:
         sys.exit(f"found no WebGPU adapter: {adapter['failed']}")
     software = ", a software adapter: its times say nothing about a GPU" * (adapter["architecture"] == "swiftshader")

@@ -1,7 +1,7 @@
 // Times the variants that build/native/kernel_sweep prints, and lists each layer's best beside the compiler's choice.
 //
 //   build/native/kernel_sweep [layers|attention|matrices] > build/workloads/sweep.json
-//   python3 bench/browse.py /bench/kernel_sweep.js [top=5]
+//   python3 bench/browse.py /bench/kernels/kernel_sweep.js [top=5]
 
 const REPEATS = 8;
 const WARM_UP_MS = 8000;

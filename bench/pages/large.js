@@ -1,5 +1,5 @@
 // Loads the model of workloads/large.py from its URL, and checks its result and the size of the WebAssembly heap.
-//   python3 bench/browse.py /bench/large.js
+//   python3 bench/browse.py /bench/pages/large.js
 import { relativeError } from "./common.js";
 
 const ERROR_BOUND = 1e-4;

@@ -1,5 +1,5 @@
 // Runs the text encoder, four guided steps and the decoder of workloads/chain.py, and checks the image.
-//   python3 bench/browse.py /bench/chain.js [runs=N] [defaultLimits=1]
+//   python3 bench/browse.py /bench/pages/chain.js [runs=N] [defaultLimits=1]
 import { bytes, hideExperimentalFeatures, median, readCase, relativeError, watchReads } from "./common.js";
 
 const ROOT = "/workloads/chain";

@@ -1,6 +1,6 @@
 // How long loading a workload from its URL, and its first run, hold the page's thread at a time.
 // `stalls` are the longest gaps between timer calls, which can span several tasks. `long_tasks` are those over 50 ms.
-//   python3 bench/browse.py /bench/stalls.js workload=NAME
+//   python3 bench/browse.py /bench/pages/stalls.js workload=NAME
 import { readCase } from "./common.js";
 
 export default async function stalls({ workload }) {

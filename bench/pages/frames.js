@@ -1,7 +1,7 @@
-// Times whole frames, from an image or to a canvas: `browse.py /bench/frames.js path=NAME`.
+// Times whole frames, from an image or to a canvas: `browse.py /bench/pages/frames.js path=NAME`.
 //   path=shader    shader-720p onto a canvas, and to pixels that are not drawn
 //   path=matting   a VideoFrame through a matting workload (`workload=NAME`) onto a canvas
-//   path=faces     a 4K ImageBitmap to face boxes, by Kiln and by the peer. The workloads folder needs
+//   path=faces     a 4K ImageBitmap to face boxes, by Kiln and by onnxruntime-web. The workloads folder needs
 //                  ultraface/model.onnx (UltraFace RFB-320) and ultraface/photo.png. With `bitmap=gpu` the bitmap
 //                  comes from a canvas on the GPU, not from a decoder.
 // `runs=N` sets the number of timed frames.
@@ -116,9 +116,9 @@ function overlap(a, b) {
   return shared / (area(a) + area(b) - shared);
 }
 
-async function peerDetector() {
+async function ortDetectors() {
   const { width, height } = FACES;
-  const ort = await import("/peer/ort.webgpu.bundle.min.mjs");
+  const ort = await import("/onnxruntime-web/ort.webgpu.bundle.min.mjs");
   const session = await ort.InferenceSession.create(FACES.model, { executionProviders: ["webgpu"] });
   const planes = new Float32Array(3 * height * width);
   const detector = (willReadFrequently) => {
@@ -142,7 +142,7 @@ async function peerDetector() {
       return kept;
     };
   };
-  return { peer_cpu_canvas: detector(true), peer_gpu_canvas: detector(false) };
+  return { ort_cpu_canvas: detector(true), ort_gpu_canvas: detector(false) };
 }
 
 function throughCanvas(image) {
@@ -157,7 +157,7 @@ async function faces(kiln, { runs, bitmap }, say) {
   const image = bitmap === "gpu" ? throughCanvas(decoded) : decoded;
   const reads = watchReads();
   const result = {};
-  for (const [name, detect] of Object.entries({ kiln: await kilnDetector(kiln), ...(await peerDetector()) })) {
+  for (const [name, detect] of Object.entries({ kiln: await kilnDetector(kiln), ...(await ortDetectors()) })) {
     result[`${name}_ms`] = await medianMs(runs, () => detect(image));
     reads.calls = 0;
     result[`${name}_boxes`] = (await detect(image)).map((box) => box.map((value) => Number(value.toFixed(3))));

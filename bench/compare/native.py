@@ -1,6 +1,6 @@
 """Times workloads with `kiln bench` and on onnxruntime-node's WebGPU provider, and prints a table of ratios and errors.
 
-    python3 bench/compare_native.py [WORKLOAD...]
+    PYTHONPATH=bench python3 -m compare.native [WORKLOAD...]
 
 In both, a run uploads every input and reads back every output, but for state, which stays on the GPU. The language
 model reads its prompt in each run. The error is that of the first run. It needs NumPy.
@@ -20,12 +20,13 @@ from pathlib import Path
 
 import numpy as np
 from browse import FOLDERS, REPOSITORY, Json
-from compare import TARGETS, error_bound, show
 from numpy.typing import NDArray
 
-PEER = REPOSITORY / "web/tests/hub/node_modules/onnxruntime-node"
+from compare.web import WORKLOADS, error_bound, show
+
+ORT = REPOSITORY / "web/tests/hub/node_modules/onnxruntime-node"
 PATIENCE_S = 600
-COLUMNS = ("steady ms", "peer ms", "ratio", "cold ms", "peer cold", "cold ratio", "error", "peer error")
+COLUMNS = ("steady ms", "ORT ms", "ratio", "cold ms", "ORT cold", "cold ratio", "error", "ORT error")
 
 
 @dataclass
@@ -80,9 +81,9 @@ def on_kiln(workload: Path, scratch: Path, options: argparse.Namespace) -> Measu
     return Measurement(times["median_ms"], times["cold_start_ms"], error_of(workload, np.load(output)), note)
 
 
-def on_peer(workload: Path, scratch: Path, options: argparse.Namespace) -> Measurement:
+def on_onnxruntime(workload: Path, scratch: Path, options: argparse.Namespace) -> Measurement:
     script, output = Path(__file__).with_name("measure_node.js"), scratch / "first-output.bin"
-    times = json.loads(output_of(options.node, script, options.peer, workload, str(options.runs), output))
+    times = json.loads(output_of(options.node, script, options.onnxruntime_node, workload, str(options.runs), output))
     width = output.stat().st_size // math.prod(case_of(workload)["expected"][0]["dims"])
     return Measurement(times["median_ms"], times["cold_start_ms"], error_of(workload, np.fromfile(output, f"f{width}")))
 
@@ -106,25 +107,25 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--kiln", type=Path, default=REPOSITORY / "build/native/kiln", help="the kiln command")
     parser.add_argument("--node", default="node", help="the Node program")
-    parser.add_argument("--peer", type=Path, default=PEER, metavar="DIR", help="the package onnxruntime-node")
+    parser.add_argument("--onnxruntime-node", type=Path, default=ORT, metavar="DIR", help="that package")
     parser.add_argument("--workloads", type=Path, default=FOLDERS["workloads"], metavar="DIR")
     parser.add_argument("--runs", type=int, default=20, help="how many steady runs to time")
     options = parser.parse_intermixed_args()
-    exported = [name for name in TARGETS if (options.workloads / name / "case.json").exists()]
+    exported = [name for name in WORKLOADS if (options.workloads / name / "case.json").exists()]
     names = options.names or exported
-    if missing := [name for name in names or TARGETS if name not in exported]:
+    if missing := [name for name in names or WORKLOADS if name not in exported]:
         parser.error(f"{options.workloads} has no {', '.join(missing)}; `make bench` exports the workloads")
 
-    print("peer: onnxruntime-node", json.loads((options.peer / "package.json").read_text())["version"])
+    print("ORT: onnxruntime-node", json.loads((options.onnxruntime_node / "package.json").read_text())["version"])
     print_row("workload", list(COLUMNS))
     counted = []
     for name in names:
-        kiln, peer = measure(on_kiln, name, options), measure(on_peer, name, options)
-        is_right = kiln.error <= error_bound(name, peer.error)
-        steady, cold = (peer.steady_ms / kiln.steady_ms, peer.cold_ms / kiln.cold_ms) if is_right else [math.nan] * 2
-        figures = (kiln.steady_ms, peer.steady_ms, steady, kiln.cold_ms, peer.cold_ms, cold, kiln.error, peer.error)
+        kiln, ort = measure(on_kiln, name, options), measure(on_onnxruntime, name, options)
+        is_right = kiln.error <= error_bound(name, ort.error)
+        steady, cold = (ort.steady_ms / kiln.steady_ms, ort.cold_ms / kiln.cold_ms) if is_right else [math.nan] * 2
+        figures = (kiln.steady_ms, ort.steady_ms, steady, kiln.cold_ms, ort.cold_ms, cold, kiln.error, ort.error)
         forms = (".2f", ".2f", ".2f", ".0f", ".0f", ".2f", ".1e", ".1e")
-        notes = filter(None, ["WRONG" * (not is_right), kiln.note, peer.note])
+        notes = filter(None, ["WRONG" * (not is_right), kiln.note, ort.note])
         print_row(name, list(map(show, figures, forms)), "; ".join(notes))
         if math.isfinite(steady):
             counted.append((steady, cold))

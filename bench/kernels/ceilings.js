@@ -1,5 +1,5 @@
 // What WebGPU itself allows on this adapter: round trips, transfers, and small hand-written kernels.
-import { median } from "./common.js";
+import { median } from "../pages/common.js";
 
 const range = (n, line) => Array.from({ length: n }, (_, i) => line(i)).join("\n");
 const N = 2048;

@@ -1,7 +1,7 @@
-"""Draws the ratios of a comparison as bars, each with a tick at its target.
+"""Draws the ratios of a comparison as bars.
 
-python3 bench/compare.py --json results.json
-python3 bench/chart.py results.json > docs/ratios.svg
+PYTHONPATH=bench python3 -m compare.web --json results.json
+PYTHONPATH=bench python3 -m compare.chart results.json > docs/ratios.svg
 """
 
 import json
@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from compare import TARGETS, Comparison, Measurement
+from compare.web import Comparison, Measurement
 
 LEFT, TOP, ROW, WIDTH = 130, 34, 20, 520
 LARGEST = 10
@@ -22,13 +22,12 @@ def place(ratio: float) -> float:
 
 def shapes(ratios: dict[str, float]) -> Iterator[str]:
     yield '<rect width="100%" height="100%" fill="white"/>'
-    yield f'<text x="{LEFT}" y="18">Times faster than onnxruntime-web. A tick marks the target; bars end at {LARGEST}.</text>'
+    yield f'<text x="{LEFT}" y="18">Times faster than onnxruntime-web. Bars end at {LARGEST}.</text>'
     for row, (name, ratio) in enumerate(ratios.items()):
-        y, target = TOP + row * ROW, TARGETS.get(name, 1)
+        y = TOP + row * ROW
         yield f'<text x="{LEFT - 8}" y="{y + 11}" text-anchor="end">{name}</text>'
         yield f'<rect x="{LEFT}" y="{y}" width="{place(ratio) - LEFT:.1f}" height="14" fill="#e8743b"/>'
-        yield f'<rect x="{place(target)}" y="{y - 2}" width="1.5" height="18"/>'
-        yield f'<text x="{place(max(ratio, target)) + 6}" y="{y + 11}">{ratio:.1f}</text>'
+        yield f'<text x="{place(ratio) + 6}" y="{y + 11}">{ratio:.1f}</text>'
 
 
 def main() -> None:

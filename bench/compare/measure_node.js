@@ -1,21 +1,21 @@
-// Times one workload on onnxruntime-node's WebGPU provider as `kiln bench` does, for compare_native.py.
+// Times one workload on onnxruntime-node's WebGPU provider as `kiln bench` does, for native.py.
 //
-//   node bench/measure_node.js PACKAGE WORKLOAD_FOLDER RUNS OUTPUT_FILE
+//   node bench/compare/measure_node.js PACKAGE WORKLOAD_FOLDER RUNS OUTPUT_FILE
 //
 // Every run uploads all inputs and reads back all outputs, but for state. The first run's first output goes to the file.
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 
-import { ARRAYS, median } from "./common.js";
+import { ARRAYS, median } from "../pages/common.js";
 
 const UNSTEADY_RUNS = 4;
 
 // The provider's native code takes float16 only as a Uint16Array, which its Tensor would convert to this class.
 delete globalThis.Float16Array;
 
-const [peer, folder, runs, outputFile] = process.argv.slice(2);
-const ort = createRequire(import.meta.url)(resolve(peer));
+const [ortPackage, folder, runs, outputFile] = process.argv.slice(2);
+const ort = createRequire(import.meta.url)(resolve(ortPackage));
 const spec = JSON.parse(readFileSync(join(folder, "case.json"), "utf8"));
 const state = Object.entries(spec.tokens ? {} : spec.feedback);
 const feeds = {};

@@ -1,11 +1,11 @@
 // Where the time of a steady run of measure.js goes: each dispatch on the GPU, and each phase on the CPU.
 //
-//   python3 bench/browse.py /bench/kernel_times.js workload=face-detector [top=20] [wgsl=INDEX] [runtime=URL]
+//   python3 bench/browse.py /bench/kernels/kernel_times.js workload=face-detector [top=20] [wgsl=INDEX] [runtime=URL]
 //
 // The workload runs twice: as it is for the phases and the stages of the cold start, then with a timed pass for each dispatch.
 
-import { hideExperimentalFeatures, holdsResult, median } from "./common.js";
-import measure from "./measure.js";
+import { hideExperimentalFeatures, holdsResult, median } from "../pages/common.js";
+import measure from "../pages/measure.js";
 
 const MOST_DISPATCHES = 2048;
 

@@ -1,0 +1,1 @@
+"""Kiln beside ONNX Runtime. The scripts need bench/ on PYTHONPATH, for browse.py."""
