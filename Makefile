@@ -75,7 +75,7 @@ test-hub: web $(HUB)/node_modules/package-lock.json
 # make test-hub-all CASES="t5 whisper" runs a subset.
 test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requirements.txt
 	build/hub-exporter/bin/python $(HUB)/prepare.py build/hub
-	$(CHECK_HUB) $(CASES) --page docs/known-models.md
+	$(CHECK_HUB) $(CASES) --page docs/reference/known-models.md
 
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.
 test-from-git: setup

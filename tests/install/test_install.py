@@ -23,7 +23,7 @@ def run(*command: str | Path, cwd: Path = REPOSITORY) -> str:
 
 
 def listing(page: str, word: str) -> str:
-    blocks: list[str] = re.findall(r"^```\w+\n(.*?)^```", (REPOSITORY / "docs" / page).read_text(), re.M | re.S)
+    blocks: list[str] = re.findall(r"^```\w+\n(.*?)^```", (REPOSITORY / "docs/guide" / page).read_text(), re.M | re.S)
     return next(block for block in blocks if word in block)
 
 

@@ -12,7 +12,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from onnx_cases import write_data
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-PAGE = (Path(__file__).parents[2] / "docs/operators.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/operators.md").read_text()
 LISTED = PAGE[PAGE.index("## ai.onnx\n") : PAGE.index("## com.microsoft")]
 SUPPORTED = {*re.findall(r"`(\w+)`", LISTED), "If", "Loop", "Scan", "SequenceMap", "FlexAttention"}
 

@@ -120,7 +120,7 @@ def test_a_tied_table_of_blocks_is_held_once(backend, tmp_path):
 
 
 def test_the_operator_page_names_every_standard_operator():
-    page = (Path(__file__).parents[2] / "docs/operators.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/operators.md").read_text()
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
     assert standard <= set(re.findall(r"`(\w+)`", page))
     assert f"opset 6 to {onnx.defs.onnx_opset_version()}" in page

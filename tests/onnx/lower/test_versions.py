@@ -8,7 +8,7 @@ import pytest
 from onnx_cases import kiln, normal, parse, refusal
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
-PAGE = (Path(__file__).parents[3] / "docs/operators.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs/reference/operators.md").read_text()
 LISTED = set(re.findall(r"`(\w+)`", PAGE.split("## com.microsoft")[1].split("|")[0]))
 # ONNX Runtime lets this one have any attribute.
 SCHEMAS = [

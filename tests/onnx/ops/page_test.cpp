@@ -34,7 +34,7 @@ TEST(OperatorPage, IsCurrent) {
     const std::string_view domain = name.substr(0, name.rfind('.'));
     if (domain != name && domain != kOwnDomain && !sections.contains(domain)) sections[domain] = section_of(domain);
   }
-  const std::string path = KILN_SOURCE_DIR "/docs/operators.md";
+  const std::string path = KILN_SOURCE_DIR "/docs/reference/operators.md";
   std::ifstream file(path);
   const std::string page(std::istreambuf_iterator<char>(file), {});
   ASSERT_NE(page.find(kMarker), std::string::npos);
