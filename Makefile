@@ -62,7 +62,7 @@ build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
 	cp $< $@
 
 test-web: native web $(HUB)/node_modules/package-lock.json
-	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*.test.js'
+	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*/*.test.js'
 
 fuzz: build/native/build.ninja build/newest-onnx/requirements.txt
 	cmake --build --preset native --parallel $(JOBS) --target fuzz_model fuzz_npy
@@ -80,7 +80,7 @@ test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requi
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.
 test-from-git: setup
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) pytest -q -m from_git
-	$(CHROMIUM_FOUND) && KILN_PACKAGE=git+file://$(CURDIR)#$$(git rev-parse HEAD) node --test web/tests/package.test.js
+	$(CHROMIUM_FOUND) && KILN_PACKAGE=git+file://$(CURDIR)#$$(git rev-parse HEAD) node --test web/tests/package/package.test.js
 
 # Covers the workloads too, once `make bench` has exported them. Installing Naga needs cargo.
 test-naga: native build/naga/bin/naga

@@ -31,5 +31,5 @@ await Promise.all([
     outfile: "dist/kiln-cpu-worker.js",
     banner: { js: cpuNotice },
   }),
-  build({ ...common, entryPoints: ["src/gpu/spares_worker.ts"], outfile: "dist/kiln-array-worker.js" }),
+  build({ ...common, entryPoints: ["src/gpu/array_worker.ts"], outfile: "dist/kiln-array-worker.js" }),
 ]);

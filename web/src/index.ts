@@ -1,23 +1,22 @@
 /// <reference types="@webgpu/types" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
-import { Engine } from "./engine.js";
+import { Engine } from "./runtime/engine.js";
 import { defaultDevice } from "./gpu/default_device.js";
-import { warmUp } from "./warm_up.js";
+import { warmUp } from "./bridge/warm_up.js";
 
-export { type Benchmark, benchmark, type BenchmarkOptions } from "./benchmark.js";
-export type { Profile, Trial, Verification } from "./checks.js";
-export type { DataOf, DType } from "./dtype.js";
-export type { Backend } from "./fallback.js";
+export { type Benchmark, benchmark, type BenchmarkOptions } from "./api/benchmark.js";
+export type { Profile, Trial, Verification } from "./api/checks.js";
+export type { DataOf, DType } from "./base/dtype.js";
+export type { Backend } from "./runtime/fallback.js";
 export { type CachedModel, cachedModels, deleteCachedModel } from "./files/cache/manage.js";
-export { draw, type DrawOptions } from "./media/draw.js";
+export { draw, type DrawOptions, toPixels } from "./api/images.js";
 export type { ImageOptions } from "./media/options.js";
-export { toPixels } from "./media/pixels.js";
-export { argMax, crop, suppress, type SuppressOptions, topK } from "./media/results.js";
+export { argMax, crop, suppress, type SuppressOptions, topK } from "./api/results.js";
 export type { ImageSource } from "./media/source.js";
-export type { Dimension, Note, Report, ValueInfo } from "./report.js";
-export { type Outputs, type RunOptions, Session, type SessionOptions } from "./session.js";
+export type { Dimension, Note, Report, ValueInfo } from "./bridge/report.js";
+export { type Outputs, type RunOptions, Session, type SessionOptions } from "./api/session.js";
 export type { FileSource } from "./files/model_files.js";
-export { Tensor } from "./tensor.js";
+export { Tensor } from "./api/tensor.js";
 export { defaultDevice };
 
 // Both take long and need no model, so they start with the import. A failure shows again when a session loads.

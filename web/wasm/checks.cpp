@@ -1,4 +1,4 @@
-// The exports behind web/src/checks.ts. A trial is put together call by call, and the next start takes it.
+// The exports behind web/src/api/checks.ts. A trial is put together call by call, and the next start takes it.
 #include <utility>
 
 #include "exports.h"

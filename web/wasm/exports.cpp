@@ -1,5 +1,5 @@
-// What the TypeScript host calls; web/src/core.ts declares the same. Sessions, tensors and jobs cross as pointers that
-// the host owns. Arrays and text, in either direction, lie at the start of the scratch area.
+// What the TypeScript host calls; web/src/bridge/core.ts declares the same. Sessions, tensors and jobs cross as
+// pointers that the host owns. Arrays and text, in either direction, lie at the start of the scratch area.
 
 #include "exports.h"
 

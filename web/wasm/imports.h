@@ -5,8 +5,9 @@
 
 #include "kiln/device.h"
 
-// What the TypeScript host provides: web/src/gpu/device.ts, sources.ts and core.ts. Sizes travel as doubles, which
-// hold more than 32 bits and are plain numbers in JavaScript. A call that fails throws kiln::Error, through raise().
+// What the TypeScript host provides: gpu/device.ts, files/sources.ts and bridge/core.ts in web/src. Sizes travel as
+// doubles, which hold more than 32 bits and are plain numbers in JavaScript. A call that fails throws kiln::Error,
+// through raise().
 namespace kiln::web::js {
 
 enum class SourceId : std::uint32_t {};

@@ -82,7 +82,7 @@ std::shared_ptr<const Source> open_beside(const std::string& model_path, const s
   };
   const fs::path folder = resolved(fs::path(".") / fs::path(model_path).parent_path());
   const fs::path file = resolved(folder / location);
-  // web/src/files/disk.ts has the same rule.
+  // web/src/base/disk.ts has the same rule.
   require(is_within(folder, file) || is_blob_of_snapshot(folder, file) ||
               file.parent_path() == resolved(model_path).parent_path(),
           "the external data \"", location, "\" leads out of the model's folder");

@@ -1,4 +1,4 @@
-import { messageOf } from "../errors.js";
+import { messageOf } from "../base/errors.js";
 import type { WorkerSetup } from "./module.js";
 
 /** A worker that has not answered by then is taken for one that the page cannot have. */

@@ -1,13 +1,8 @@
-import { about } from "../errors.js";
-
-/** Bytes outside the page's memory. */
-export interface Stored {
-  readonly size: number;
-  read(offset: number, size: number): Promise<Uint8Array>;
-}
+import type { Stored } from "../base/disk.js";
+import { about } from "../base/errors.js";
 
 /** Gets a range ahead of the download, with the size of the whole file; or nothing, if the server will not. */
-export type Peek = (offset: number, size: number) => Promise<{ bytes: Uint8Array; total: number } | undefined>;
+export type RangeFetch = (offset: number, size: number) => Promise<{ bytes: Uint8Array; total: number } | undefined>;
 
 interface Segment {
   readonly start: number;
@@ -22,8 +17,8 @@ const PAGE = 16 << 10;
 /** How much goes into one Blob. */
 const SPILL = 16 << 20;
 /** A range that is less far ahead of the download is worth a request only once it has been awaited this long. */
-const PEEK_DISTANCE = 1 << 20;
-const PEEK_PATIENCE_MS = 100;
+const PREFETCH_DISTANCE = 1 << 20;
+const PREFETCH_DELAY_MS = 100;
 
 export function storedBlob(blob: Blob): Stored {
   let shared: WeakRef<Promise<ArrayBuffer>> | undefined;
@@ -48,10 +43,10 @@ export class ModelFile {
   announced: number | undefined;
   /** How many bytes have been downloaded or read. */
   loaded = 0;
-  peek: Peek | undefined;
+  fetchRange: RangeFetch | undefined;
   readonly #segments: Segment[] = [];
   readonly #pages = new Map<number, Uint8Array>();
-  readonly #peeked: { offset: number; bytes: Uint8Array }[] = [];
+  readonly #prefetched: { offset: number; bytes: Uint8Array }[] = [];
   readonly #waiting = new Set<{ end: number; wake: () => void }>();
   #arrived = 0;
   /** The bytes before this stay in memory. */
@@ -91,7 +86,7 @@ export class ModelFile {
     };
     await stream.pipeTo(new WritableStream({ write }), { signal });
     await spill(this.#segments.slice(spillFrom));
-    await this.#checkPeeked();
+    await this.#checkPrefetched();
     this.#end();
   }
 
@@ -146,27 +141,29 @@ export class ModelFile {
   }
 
   async #soonest(offset: number, size: number): Promise<Uint8Array> {
-    if (this.peek && !this.#has(offset + size)) {
+    if (this.fetchRange && !this.#has(offset + size)) {
       const overtaken = this.arrival(offset + size).then(() => undefined);
-      const isNear = offset < this.#arrived + PEEK_DISTANCE;
-      if (isNear) await Promise.race([overtaken, new Promise((resolve) => setTimeout(resolve, PEEK_PATIENCE_MS))]);
-      const peeked = await (this.#has(offset + size) ? overtaken : Promise.race([this.peek(offset, size), overtaken]));
-      if (peeked && !this.#has(offset + size)) {
-        this.size = peeked.total;
-        this.#peeked.push({ offset, bytes: peeked.bytes });
-        return peeked.bytes;
+      const isNear = offset < this.#arrived + PREFETCH_DISTANCE;
+      if (isNear) await Promise.race([overtaken, new Promise((resolve) => setTimeout(resolve, PREFETCH_DELAY_MS))]);
+      const prefetched = await (this.#has(offset + size)
+        ? overtaken
+        : Promise.race([this.fetchRange(offset, size), overtaken]));
+      if (prefetched && !this.#has(offset + size)) {
+        this.size = prefetched.total;
+        this.#prefetched.push({ offset, bytes: prefetched.bytes });
+        return prefetched.bytes;
       }
     }
     return this.read(offset, size);
   }
 
   /** Validators are often hidden from other origins, so the bytes themselves show that both were of one file. */
-  async #checkPeeked(): Promise<void> {
+  async #checkPrefetched(): Promise<void> {
     let same = (this.size ?? this.#arrived) === this.#arrived;
-    while (same && this.#peeked[0]) {
-      const { offset, bytes } = this.#peeked[0];
+    while (same && this.#prefetched[0]) {
+      const { offset, bytes } = this.#prefetched[0];
       same = (await this.read(offset, bytes.length)).every((byte, i) => byte === bytes[i]);
-      this.#peeked.shift();
+      this.#prefetched.shift();
     }
     if (!same) throw new Error("the file changed on the server during its download");
   }

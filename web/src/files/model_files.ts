@@ -1,9 +1,10 @@
-import { about } from "../errors.js";
-import { Gate } from "../turns.js";
+import { about } from "../base/errors.js";
+import { fetchOk } from "../base/fetch.js";
+import { Semaphore } from "../base/scheduling.js";
 import { CachedLoad } from "./cache/load.js";
-import { addressOf, openOnDisk } from "./disk.js";
+import { addressOf, openOnDisk } from "../base/disk.js";
 import { ModelFile, storedBlob } from "./file.js";
-import { beside, fetchOk, peekInto, withoutDot } from "./network.js";
+import { beside, rangeFetchOf, withoutDot } from "./network.js";
 import { holdOutline, type Weight } from "./outline.js";
 
 /** A file: its address, or its contents. Contents must stay unchanged until the load has ended. */
@@ -60,7 +61,7 @@ export class ModelFiles {
   readonly #given: ReadonlyMap<string, FileSource>;
   readonly #external = new Map<string, Entry>();
   readonly #stop = new AbortController();
-  readonly #downloads = new Gate(DOWNLOADS_AT_ONCE);
+  readonly #downloads = new Semaphore(DOWNLOADS_AT_ONCE);
   readonly #memory = { left: MEMORY_BYTES };
   #cache: CachedLoad | undefined;
   #onProgress: FileOptions["onProgress"];
@@ -222,7 +223,7 @@ export class ModelFiles {
     // The server of a single-page application answers so for any file that it lacks.
     if (foundBeside && headers.get("Content-Type")?.startsWith("text/html")) throw new Error("it is an HTML page");
     file.announced = Number(headers.get("Content-Length")) || undefined;
-    file.peek = peekInto(response, signal);
+    file.fetchRange = rangeFetchOf(response, signal);
     await file.receive(body ?? new Blob().stream(), this.#memory, signal);
   }
 

@@ -1,4 +1,4 @@
-import type { Peek } from "./file.js";
+import type { RangeFetch } from "./file.js";
 
 export type Download = Pick<Response, "url" | "headers"> & { readonly body: ReadableStream<Uint8Array> | null };
 
@@ -11,17 +11,8 @@ export function beside(model: URL, location: string): URL | undefined {
   return new URL(parts.map(encodeURIComponent).join("/"), model);
 }
 
-export function checked(response: Response): Response {
-  if (!response.ok) throw new Error(`the server answered ${response.status}`);
-  return response;
-}
-
-export async function fetchOk(url: URL, init?: RequestInit): Promise<Response> {
-  return checked(await fetch(url, init));
-}
-
 /** Range requests for the file that `response` is the download of, if its server offers them. */
-export function peekInto(response: Download, signal: AbortSignal): Peek | undefined {
+export function rangeFetchOf(response: Download, signal: AbortSignal): RangeFetch | undefined {
   if (response.headers.get("Accept-Ranges") !== "bytes") return undefined;
   let refused = false;
   return async (offset, size) => {

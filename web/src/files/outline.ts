@@ -1,5 +1,5 @@
 // Skims a model's protobuf ahead of the core, which cannot wait for bytes, and leaves all judging of it to the core.
-import { pause } from "../turns.js";
+import { pause } from "../base/scheduling.js";
 import type { ModelFile } from "./file.js";
 
 /** A tensor's data, in the model's own file unless it has a location. Its size is NaN where that is not given. */

@@ -1,4 +1,4 @@
-import { Gate, pause } from "../turns.js";
+import { Semaphore, pause } from "../base/scheduling.js";
 import type { ModelFile } from "./file.js";
 import { tooShort } from "./model_files.js";
 
@@ -14,15 +14,15 @@ export interface Destination {
 
 /** Copies ranges of files as they arrive, with few pieces in memory and a turn for the page between them. */
 export class PieceCopier {
-  readonly #gate = new Gate(PIECES_AT_ONCE);
+  readonly #semaphore = new Semaphore(PIECES_AT_ONCE);
 
   async copy(file: ModelFile, offset: number, size: number, destination: Destination): Promise<void> {
     for (let sent = 0; sent < size; sent += PIECE) {
       const length = Math.min(PIECE, size - sent);
-      // Outside the gate, so that a slow download holds up no other model.
+      // Outside the semaphore, so that a slow download holds up no other model.
       await file.arrival(offset + sent + length);
       if (!destination.isWanted()) return;
-      await this.#gate.pass(async () => {
+      await this.#semaphore.pass(async () => {
         // Reading joins the download's chunks, which takes as long as handing them on.
         await pause();
         const piece = await file.read(offset + sent, length);

@@ -1,11 +1,11 @@
-import { about, type Check, Verdict } from "../errors.js";
+import { about, type Check, ErrorSet } from "../base/errors.js";
 import { DroppedWork, Receipts } from "./receipts.js";
 
 /** How long a failed mapping waits to hear that the device is lost. */
 const LOSS_NOTICE_MS = 200;
 
 /** What became of the work in one or more calls of Commands.batch. */
-export class Batch extends Verdict {
+export class Batch extends ErrorSet {
   passes = 0;
   outOfMemory = false;
 
@@ -30,7 +30,7 @@ export class Commands {
   coreBytes = 0;
   readonly receipts: Receipts;
   /** Whether the GPU has run the submits of all loads so far. */
-  readonly loading = new Verdict();
+  readonly loading = new ErrorSet();
   #batch = new Batch();
   /** Whether the submits of the current batch have run. */
   readonly #submits: Check[] = [];

@@ -15,3 +15,12 @@ export function defaultDevice(): Promise<GPUDevice> {
     throw error;
   }));
 }
+
+/** Takes a GPUDevice's place for the other back ends in a browser without WebGPU. No work ever reaches it. */
+export const NO_GPU = {
+  features: new Set(),
+  limits: {},
+  lost: new Promise(() => undefined),
+  pushErrorScope: () => undefined,
+  popErrorScope: () => Promise.resolve(null),
+} as unknown as GPUDevice;

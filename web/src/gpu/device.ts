@@ -1,15 +1,16 @@
-import type { Core, Imports, Pointer } from "../core.js";
-import { type Check, passed, Verdict } from "../errors.js";
+import type { Core, Imports, Pointer } from "../bridge/core.js";
+import { type Check, passed, ErrorSet } from "../base/errors.js";
 import type { ModelFile } from "../files/file.js";
-import type { Sources } from "../sources.js";
-import { Table } from "../table.js";
-import type { Tickets } from "../tickets.js";
-import { pause } from "../turns.js";
+import type { Sources } from "../files/sources.js";
+import { HandleTable } from "../base/handle_table.js";
+import type { Tickets } from "../bridge/tickets.js";
+import { pause } from "../base/scheduling.js";
 import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
-import { Nudger, Pace } from "./nudger.js";
+import { WaitHistory } from "../base/wait_history.js";
+import { CompletionPoller } from "./completion_poller.js";
 import { compiledOf, type Pipeline, Pipelines } from "./pipelines.js";
-import { Streams } from "./streams.js";
+import { FileUploads } from "./file_uploads.js";
 import { timePasses } from "./timestamps.js";
 import { Uploads } from "./uploads.js";
 
@@ -26,32 +27,32 @@ export class Device {
   readonly commands: Commands;
   readonly uploads: Uploads;
   readonly downloads: Downloads;
-  readonly nudger: Nudger;
-  readonly buffers = new Table<GPUBuffer>();
+  readonly poller: CompletionPoller;
+  readonly buffers = new HandleTable<GPUBuffer>();
   readonly #core: Core;
-  readonly #streams: Streams;
+  readonly #fileUploads: FileUploads;
   readonly #compiler: Pipelines;
-  readonly #pipelines = new Table<Pipeline>();
-  readonly #groups = new Table<Group>();
+  readonly #pipelines = new HandleTable<Pipeline>();
+  readonly #groups = new HandleTable<Group>();
   readonly #tickets: Tickets;
-  readonly #readPace = new Pace();
-  readonly #workPace = new Pace();
-  readonly #checkPace = new Pace();
+  readonly #readWaits = new WaitHistory();
+  readonly #workWaits = new WaitHistory();
+  readonly #checkWaits = new WaitHistory();
 
   constructor(gpu: GPUDevice, core: Core, tickets: Tickets) {
     this.#core = core;
     this.#tickets = tickets;
-    this.nudger = new Nudger(gpu.queue);
+    this.poller = new CompletionPoller(gpu.queue);
     this.#compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
-    this.uploads = new Uploads(this.commands, this.nudger);
-    this.#streams = new Streams(this.commands, this.uploads);
-    this.downloads = new Downloads(this.commands, this.nudger);
+    this.uploads = new Uploads(this.commands, this.poller);
+    this.#fileUploads = new FileUploads(this.commands, this.uploads);
+    this.downloads = new Downloads(this.commands, this.poller);
   }
 
   /** The size of the buffers that are kept for uploads and read-backs. */
   get stagingBytes(): number {
-    return this.uploads.bytes + this.downloads.shelf.bytes;
+    return this.uploads.bytes + this.downloads.pool.bytes;
   }
 
   imports(sources: Sources): Imports {
@@ -83,7 +84,7 @@ export class Device {
 
   /** Resolves once the work that `check` covers is done, and rejects if it failed. */
   finished(check: Check): Promise<void> {
-    return this.nudger.wait(passed(check), this.#checkPace);
+    return this.poller.wait(passed(check), this.#checkWaits);
   }
 
   /** The buffer, with any upload to it issued. */
@@ -105,25 +106,24 @@ export class Device {
     if (!buffer) return;
     this.commands.coreBytes -= buffer.size;
     this.uploads.cancel(buffer);
-    this.#streams.cancel(buffer);
+    this.#fileUploads.cancel(buffer);
     this.commands.afterSubmit(() => buffer.destroy());
   }
 
   #writeFrom(id: number, file: ModelFile, offset: number, size: number): void {
     const [buffer, bytes] = [this.buffers.get(id), file.view(offset, size)];
     if (bytes) this.uploads.writeSoon(buffer, bytes);
-    else this.#streams.write(buffer, file, offset, size);
+    else this.#fileUploads.write(buffer, file, offset, size);
   }
 
   #writing(buffer: GPUBuffer): Promise<unknown> | undefined {
-    return this.#streams.filling(buffer) ?? this.uploads.hasten(buffer);
+    return this.#fileUploads.filling(buffer) ?? this.uploads.hasten(buffer);
   }
 
   #awaitPipelines(pipelines: Pointer, count: number): number {
-    const verdict = new Verdict();
-    for (const id of new Uint32Array(this.#core.memory, pipelines, count))
-      verdict.add(this.#pipelines.get(id).compiled);
-    return this.#tickets.issue(passed(verdict.check));
+    const errors = new ErrorSet();
+    for (const id of new Uint32Array(this.#core.memory, pipelines, count)) errors.add(this.#pipelines.get(id).compiled);
+    return this.#tickets.issue(passed(errors.check));
   }
 
   #createGroup(pipeline: number, ranges: Pointer, count: number): number {
@@ -167,7 +167,7 @@ export class Device {
 
   #awaitWork(): number {
     this.commands.submit();
-    return this.#tickets.issue(this.commands.device.queue.onSubmittedWorkDone(), undefined, false, this.#workPace);
+    return this.#tickets.issue(this.commands.device.queue.onSubmittedWorkDone(), undefined, false, this.#workWaits);
   }
 
   #read(buffer: number, into: Pointer, size: number): number {
@@ -175,10 +175,10 @@ export class Device {
     // The engine waits for the batch's own check before it lets the core see these bytes.
     const deliver = (bytes: ArrayLike<number>) => this.#core.bytes(into, size).set(bytes);
     const small = this.commands.readSmall(this.filled(buffer), size);
-    if (small) return this.#tickets.issue(small, deliver, true, this.#readPace);
+    if (small) return this.#tickets.issue(small, deliver, true, this.#readWaits);
     const staged = this.downloads.stage([{ buffer: this.filled(buffer), offset: 0, size }]);
     this.commands.submit();
-    const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readPace);
+    const reading = this.downloads.read(staged, Promise.resolve(undefined), this.#readWaits);
     return this.#tickets.issue(reading, (data) => deliver(new Uint8Array(data)));
   }
 }

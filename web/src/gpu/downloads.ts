@@ -1,12 +1,13 @@
-import { type Check, passed } from "../errors.js";
+import { type Check, passed } from "../base/errors.js";
 import type { Commands, Piece } from "./commands.js";
-import type { Nudger, Pace } from "./nudger.js";
-import { touched } from "./pages.js";
+import type { WaitHistory } from "../base/wait_history.js";
+import type { CompletionPoller } from "./completion_poller.js";
+import { prefaulted } from "./prefault.js";
 import { RECEIPT_BYTES } from "./receipts.js";
-import { roundUp, Shelf, sizeClass } from "./shelf.js";
-import { spares } from "./spares.js";
+import { roundUp, StagingPool, sizeClass } from "./staging_pool.js";
+import { arrayPool } from "./array_pool.js";
 
-const SHELF_BYTES = 128 << 20;
+const POOL_BYTES = 128 << 20;
 /** The page copies one part of a result while the browser's GPU process hands over the next. */
 const PART = 4 << 20;
 /** A low guess at how fast the browser moves mapped data to the page. */
@@ -22,13 +23,13 @@ interface StagedPiece extends Piece {
 
 /** Reads GPU buffers back through staging buffers that are reused. */
 export class Downloads {
-  readonly shelf = new Shelf(SHELF_BYTES);
+  readonly pool = new StagingPool(POOL_BYTES);
   readonly #commands: Commands;
-  readonly #nudger: Nudger;
+  readonly #poller: CompletionPoller;
 
-  constructor(commands: Commands, nudger: Nudger) {
+  constructor(commands: Commands, poller: CompletionPoller) {
     this.#commands = commands;
-    this.#nudger = nudger;
+    this.#poller = poller;
   }
 
   /** Adds the copy to the current batch. No piece is empty. */
@@ -41,7 +42,7 @@ export class Downloads {
           size: sizeClass(Math.min(size + RECEIPT_BYTES + 8, PART)),
           usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
         };
-        const buffer = this.shelf.take(descriptor.size) ?? this.#commands.createBuffer(descriptor);
+        const buffer = this.pool.take(descriptor.size) ?? this.#commands.createBuffer(descriptor);
         this.#commands.copy(piece.buffer, buffer, 0, roundUp(size, 4), start);
         const mapping = piece.size <= PART ? this.#commands.receipts.share(buffer, size) : undefined;
         staged.push({ buffer, offset: piece.offset + start, size, mapping });
@@ -57,19 +58,19 @@ export class Downloads {
           () => this.#recycle(buffer),
           () => buffer.destroy(),
         );
-      else this.#commands.afterSubmit(() => this.shelf.put(buffer));
+      else this.#commands.afterSubmit(() => this.pool.put(buffer));
     }
   }
 
   /** The copy has been submitted, and `check` covers it. */
-  async read(staged: Staged, check: Check, pace: Pace): Promise<ArrayBuffer> {
+  async read(staged: Staged, check: Check, waits: WaitHistory): Promise<ArrayBuffer> {
     try {
       const total = staged.reduce((sum, { size }) => sum + size, 0);
       const mappings = staged.map(
         ({ buffer, size, mapping }) => mapping ?? buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4)),
       );
       const [, data] = await Promise.all([
-        this.#nudger.wait(Promise.all(mappings), pace, total / BYTES_PER_MS),
+        this.#poller.wait(Promise.all(mappings), waits, total / BYTES_PER_MS),
         this.#gather(staged, mappings, total),
       ]);
       await passed(check);
@@ -84,12 +85,12 @@ export class Downloads {
 
   #recycle(buffer: GPUBuffer): void {
     buffer.unmap();
-    this.shelf.put(buffer);
+    this.pool.put(buffer);
   }
 
   async #gather(staged: Staged, mappings: readonly Promise<unknown>[], total: number) {
     // Even with no spare, this wait lets the browser send the requests for the mappings first.
-    const data = new Uint8Array((await spares.take(total)) ?? touched(total, () => this.#nudger.nudge()));
+    const data = new Uint8Array((await arrayPool.take(total)) ?? prefaulted(total, () => this.#poller.poll()));
     for (const [index, { buffer, offset, size }] of staged.entries()) {
       await mappings[index];
       data.set(new Uint8Array(buffer.getMappedRange(0, roundUp(size, 4)), 0, size), offset);

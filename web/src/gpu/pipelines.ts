@@ -1,4 +1,4 @@
-import { about, type Check } from "../errors.js";
+import { about, type Check } from "../base/errors.js";
 
 export interface Pipeline {
   readonly layout: GPUBindGroupLayout;

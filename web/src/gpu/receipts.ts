@@ -1,6 +1,6 @@
 import code from "../../../src/backend/wgsl/templates/count_submit.wgsl";
-import { keepSweeping } from "../sweeps.js";
-import { roundUp, Shelf } from "./shelf.js";
+import { keepSweeping } from "../base/sweeps.js";
+import { roundUp, StagingPool } from "./staging_pool.js";
 
 /** The count, and after it the small reads of the same submit. */
 export const RECEIPT_BYTES = 256;
@@ -34,7 +34,7 @@ interface Receipt {
  * results of the run before. A submit's last dispatch counts it, and its last copy sends the count back.
  */
 export class Receipts {
-  readonly shelf = new Shelf(KEPT_BYTES);
+  readonly pool = new StagingPool(KEPT_BYTES);
   readonly #gpu: GPUDevice;
   #pipeline: GPUComputePipeline | undefined;
   /** Absent while no work comes. */
@@ -151,7 +151,7 @@ export class Receipts {
   #receipt(): Receipt {
     if (this.#open) return this.#open;
     const usage = GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST;
-    return this.#begin(this.shelf.take(RECEIPT_BYTES) ?? this.#gpu.createBuffer({ size: RECEIPT_BYTES, usage }), 0);
+    return this.#begin(this.pool.take(RECEIPT_BYTES) ?? this.#gpu.createBuffer({ size: RECEIPT_BYTES, usage }), 0);
   }
 
   #begin(buffer: GPUBuffer, start: number): Receipt {
@@ -168,7 +168,7 @@ export class Receipts {
     const bytes = Array.from(new Uint8Array(mapped));
     if (start === 0) {
       buffer.unmap();
-      this.shelf.put(buffer);
+      this.pool.put(buffer);
     }
     await earlier;
     const counted = (count - this.#latestCount) | 0;

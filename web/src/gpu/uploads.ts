@@ -1,8 +1,9 @@
-import { about, type Check } from "../errors.js";
-import { pause } from "../turns.js";
+import { about, type Check } from "../base/errors.js";
+import { pause } from "../base/scheduling.js";
 import { Batch, type Commands } from "./commands.js";
-import { type Nudger, Pace } from "./nudger.js";
-import { roundUp, Shelf, sizeClass } from "./shelf.js";
+import { WaitHistory } from "../base/wait_history.js";
+import type { CompletionPoller } from "./completion_poller.js";
+import { roundUp, StagingPool, sizeClass } from "./staging_pool.js";
 
 /** Less is not worth a staging buffer, and goes by writeBuffer. */
 const LEAST_STAGED = 64 << 10;
@@ -24,18 +25,18 @@ interface Upload {
 
 /** Sends bytes to GPU buffers, large ones through a ring of staging buffers that are mapped again ahead of need. */
 export class Uploads {
-  readonly shelf = new Shelf(INPUTS_IN_FLIGHT);
+  readonly pool = new StagingPool(INPUTS_IN_FLIGHT);
   readonly #commands: Commands;
-  readonly #nudger: Nudger;
-  readonly #pace = new Pace();
+  readonly #poller: CompletionPoller;
+  readonly #waits = new WaitHistory();
   readonly #waiting = new Map<GPUBuffer, Upload>();
   #inFlight = 0;
   readonly #onReturn: (() => void)[] = [];
   #draining: Check | undefined;
 
-  constructor(commands: Commands, nudger: Nudger) {
+  constructor(commands: Commands, poller: CompletionPoller) {
     this.#commands = commands;
-    this.#nudger = nudger;
+    this.#poller = poller;
   }
 
   /** `data` may change as soon as this returns. */
@@ -46,7 +47,7 @@ export class Uploads {
 
   /** Writes one piece, a multiple of 4 bytes, that `fill` makes where it is sent from. Gives what `fill` does. */
   writeMade<T>(buffer: GPUBuffer, offset: number, size: number, fill: (piece: Uint8Array) => T): T {
-    if (offset > 0) this.#nudger.nudge();
+    if (offset > 0) this.#poller.poll();
     if (this.#inFlight < INPUTS_IN_FLIGHT) return this.#stage(buffer, offset, size, fill);
     const piece = new Uint8Array(size);
     const result = fill(piece);
@@ -79,7 +80,7 @@ export class Uploads {
   /** Resolves when weights may be sent. */
   async room(): Promise<void> {
     while (this.#inFlight >= WEIGHTS_IN_FLIGHT) {
-      await this.#nudger.wait(new Promise<void>((resolve) => this.#onReturn.push(resolve)), this.#pace);
+      await this.#poller.wait(new Promise<void>((resolve) => this.#onReturn.push(resolve)), this.#waits);
     }
   }
 
@@ -94,7 +95,7 @@ export class Uploads {
   }
 
   get bytes(): number {
-    return this.#inFlight + this.shelf.bytes;
+    return this.#inFlight + this.pool.bytes;
   }
 
   get idle(): boolean {
@@ -104,7 +105,7 @@ export class Uploads {
   #sendRest(buffer: GPUBuffer, upload: Upload): void {
     while (upload.sent < upload.size) {
       // Hands the piece before to the GPU process.
-      if (upload.sent > 0) this.#nudger.nudge();
+      if (upload.sent > 0) this.#poller.poll();
       this.#sendPiece(buffer, upload, PIECE);
     }
   }
@@ -124,7 +125,7 @@ export class Uploads {
   #stage<T>(buffer: GPUBuffer, offset: number, length: number, fill: (mapped: Uint8Array) => T): T {
     const size = sizeClass(length);
     const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
-    const staging = this.shelf.take(size) ?? this.#commands.createBuffer({ size, usage, mappedAtCreation: true });
+    const staging = this.pool.take(size) ?? this.#commands.createBuffer({ size, usage, mappedAtCreation: true });
     const result = fill(new Uint8Array(staging.getMappedRange(0, length)));
     this.#commands.copy(staging, buffer, offset, length);
     staging.unmap();
@@ -136,7 +137,7 @@ export class Uploads {
   async #recycle(staging: GPUBuffer): Promise<void> {
     try {
       await staging.mapAsync(GPUMapMode.WRITE);
-      this.shelf.put(staging);
+      this.pool.put(staging);
     } catch {
       // The batch that used it reports the cause.
       staging.destroy();

@@ -1,5 +1,5 @@
-import type { Core } from "../core.js";
-import { about } from "../errors.js";
+import type { Core } from "../bridge/core.js";
+import { about } from "../base/errors.js";
 
 /** How an input or output relates to pixels. The model's value is `(byte * scale - mean) / deviation`. */
 export interface ImageOptions {

@@ -1,4 +1,4 @@
-import type { Engine } from "../engine.js";
+import type { Engine } from "../runtime/engine.js";
 import { PIECE } from "../gpu/uploads.js";
 import code from "./from_bgr.wgsl";
 import type { ImageSource, Size } from "./source.js";

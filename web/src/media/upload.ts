@@ -1,9 +1,9 @@
-import { LAYOUTS } from "../dtype.js";
-import type { Engine } from "../engine.js";
+import { bytesOf, LAYOUTS } from "../base/dtype.js";
+import type { Engine } from "../runtime/engine.js";
 import { Batch } from "../gpu/commands.js";
-import { CoreStorage, Habit } from "../storage.js";
-import { keepSweeping } from "../sweeps.js";
-import { Tensor } from "../tensor.js";
+import { CoreStorage, ReadHistory } from "../runtime/core_storage.js";
+import { HostStorage } from "../runtime/host_storage.js";
+import { keepSweeping } from "../base/sweeps.js";
 import code from "./pack.wgsl";
 import { rasterOf, RasterSender } from "./raster.js";
 import { holdsSrgbBytes, type ImageSource, isTexture, type Size, sizeOf, takingPixels } from "./source.js";
@@ -98,7 +98,7 @@ function filling(engine: Engine, source: ImageSource, size: Size, raster: VideoF
 }
 
 /** The source as it now is, as pixels on the GPU. */
-export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8"> {
+export function uploadPixels(engine: Engine, source: ImageSource): CoreStorage {
   const [width, height] = sizeOf(source);
   const { maxTextureDimension2D: side, maxStorageBufferBindingSize: bytes } = engine.gpu.limits;
   if (Math.max(width, height) > side || 4 * width * height > bytes) {
@@ -120,15 +120,17 @@ export function uploadPixels(engine: Engine, source: ImageSource): Tensor<"uint8
   } finally {
     raster?.close();
   }
-  const output = { engine, tensor, home: "gpu" as const, habit: new Habit(), staged: undefined };
-  return new Tensor("uint8", new CoreStorage("uint8", shape, output, batch.check));
+  const output = { engine, tensor, memory: "gpu" as const, history: new ReadHistory(), staged: undefined };
+  return new CoreStorage("uint8", shape, output, batch.check);
 }
 
 /** The same on the CPU, for a session that has no GPU. */
-export function copyPixels(source: ImageSource): Tensor<"uint8"> {
+export function copyPixels(source: ImageSource): HostStorage {
   const [width, height] = sizeOf(source);
   if (isTexture(source)) throw new TypeError("a session on the CPU cannot take a GPUTexture");
-  if (source instanceof ImageData) return new Tensor("uint8", new Uint8Array(source.data), [1, height, width, 4]);
+  const shape = [1, height, width, 4];
+  if (source instanceof ImageData)
+    return new HostStorage("uint8", shape, bytesOf("uint8", new Uint8Array(source.data), shape));
   const context = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
   context.drawImage(source, 0, 0);
   return copyPixels(takingPixels(() => context.getImageData(0, 0, width, height)));

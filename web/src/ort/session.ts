@@ -1,6 +1,6 @@
 import type { InferenceSession as Ort, OnnxValue, Tensor as OrtTensor } from "onnxruntime-common";
 
-import { about } from "../errors.js";
+import { about } from "../base/errors.js";
 import { type FileSource, type Report, Session, type Tensor, type ValueInfo } from "../index.js";
 import { checkRunOptions, type Options, staysOnGpu, translate } from "./options.js";
 import { fill, fromOrt, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";

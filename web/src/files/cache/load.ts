@@ -1,14 +1,15 @@
 // One load with the option `cache`. Its files are either all as their server has them now, or all of one cached copy.
-import { messageOf } from "../../errors.js";
+import { messageOf } from "../../base/errors.js";
+import { checked } from "../../base/fetch.js";
 import type { ModelFile } from "../file.js";
-import { checked, type Download } from "../network.js";
+import type { Download } from "../network.js";
 import { keyOf } from "./key.js";
-import { looseFile, looseFiles } from "./loose.js";
+import { unindexedFile, unindexedFiles } from "./unindexed.js";
 import { isUnwell, revalidate, versionOf } from "./revalidate.js";
 import { type LoadedFile, save } from "./save.js";
-import { type CachedFile, Store, type Unit } from "./store.js";
+import { type CachedFile, Store, type Bundle } from "./store.js";
 
-type Identity = Pick<Unit, "name" | "key" | "digest">;
+type Identity = Pick<Bundle, "name" | "key" | "digest">;
 
 /** A download that brings nothing for this long is given up, if there is a copy to use in its place. */
 const STALL_MS = 8000;
@@ -134,10 +135,10 @@ export class CachedLoad {
     if (this.#given.size === 0) return;
     const store = (this.#store = await Store.open());
     const { name, digest } = (this.#identity = { ...this.#identity, digest: await digestOf(this.#model) });
-    const unit = store.units.find((unit) => unit.name === name);
+    const bundle = store.bundles.find((bundle) => bundle.name === name);
     // Weights that were cached for another graph count only once their server confirms them.
-    if (unit && unit.digest !== digest) return;
-    const files = unit?.files ?? (await looseFiles(store, this.#given));
+    if (bundle && bundle.digest !== digest) return;
+    const files = bundle?.files ?? (await unindexedFiles(store, this.#given));
     this.#copy = new Map(files.map((file) => [file.location, file]));
   }
 
@@ -145,7 +146,7 @@ export class CachedLoad {
   async #findElsewhere(location: string, url: URL): Promise<CachedFile | undefined> {
     const [store, key] = [this.#store, keyOf(url)];
     if (!store) return undefined;
-    const indexed = store.units.flatMap(({ files }) => files).find((file) => file.key === key);
-    return indexed ?? looseFile(store, location, url);
+    const indexed = store.bundles.flatMap(({ files }) => files).find((file) => file.key === key);
+    return indexed ?? unindexedFile(store, location, url);
   }
 }

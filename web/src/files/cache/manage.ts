@@ -1,6 +1,6 @@
-import { addressOf } from "../disk.js";
+import { addressOf } from "../../base/disk.js";
 import { keyOf } from "./key.js";
-import { allUnits } from "./loose.js";
+import { allBundles } from "./unindexed.js";
 import { bytesOf, contentsOf, Store } from "./store.js";
 
 export interface CachedModel {
@@ -15,11 +15,15 @@ export interface CachedModel {
 /** What the option `cache` has stored, the most recently used first. */
 export async function cachedModels(): Promise<CachedModel[]> {
   if (typeof caches === "undefined") return [];
-  const units = await allUnits(await Store.open());
-  const contents = units.map(contentsOf);
-  return units
-    .filter((unit, i) => contents.indexOf(contentsOf(unit)) === i)
-    .map((unit) => ({ url: unit.key, bytes: bytesOf([unit]), lastUsed: unit.used ? new Date(unit.used) : undefined }));
+  const bundles = await allBundles(await Store.open());
+  const contents = bundles.map(contentsOf);
+  return bundles
+    .filter((bundle, i) => contents.indexOf(contentsOf(bundle)) === i)
+    .map((bundle) => ({
+      url: bundle.key,
+      bytes: bytesOf([bundle]),
+      lastUsed: bundle.used ? new Date(bundle.used) : undefined,
+    }));
 }
 
 /** Deletes a model with the external data that no other needs, and says whether it was cached. */
@@ -27,15 +31,15 @@ export async function deleteCachedModel(url: string | URL): Promise<boolean> {
   if (typeof caches === "undefined") return false;
   const key = keyOf(addressOf(url));
   const deleted = await Store.change({}, async (store) => {
-    const units = await allUnits(store);
-    const contents = new Set(units.filter((unit) => unit.key === key).map(contentsOf));
-    const goes = units.filter((unit) => contents.has(contentsOf(unit)));
+    const bundles = await allBundles(store);
+    const contents = new Set(bundles.filter((bundle) => bundle.key === key).map(contentsOf));
+    const goes = bundles.filter((bundle) => contents.has(contentsOf(bundle)));
     await store.evict(
       goes,
-      units.filter((unit) => !goes.includes(unit)),
+      bundles.filter((bundle) => !goes.includes(bundle)),
     );
     // Where all of its files are shared, only the index can forget a model.
-    await store.commit(store.units);
+    await store.commit(store.bundles);
     return goes.length > 0;
   });
   return deleted === true;

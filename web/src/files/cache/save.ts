@@ -1,9 +1,9 @@
 // Puts a model that has loaded into the cache, and makes room for it.
 import type { ModelFile } from "../file.js";
 import { keyOf } from "./key.js";
-import { allUnits } from "./loose.js";
+import { allBundles } from "./unindexed.js";
 import { isSameVersion } from "./revalidate.js";
-import { bytesOf, type CachedFile, contentsOf, entriesOf, type Store, type Unit } from "./store.js";
+import { bytesOf, type CachedFile, contentsOf, entriesOf, type Store, type Bundle } from "./store.js";
 
 /** A file of a load. It has an entry if it came from the cache. */
 export type LoadedFile = Omit<CachedFile, "entry" | "size"> & { readonly entry?: string; readonly file: ModelFile };
@@ -43,7 +43,7 @@ async function findEntry(
   signal: AbortSignal,
 ): Promise<string | undefined> {
   if (entry && store.has(entry)) return entry;
-  const alike = store.units
+  const alike = store.bundles
     .flatMap(({ files }) => files)
     .filter(
       (other) => other.size === file.size && isSameVersion(other.version, version) && pathOf(other.key) === pathOf(key),
@@ -56,47 +56,51 @@ async function findEntry(
 }
 
 /**
- * Evicts the outdated version of `unit` and then the least recently used models, until `needed` more bytes fit. Evicts
- * nothing, and returns false, if that would not be enough. A file of `refused` bytes has just failed to fit.
+ * Evicts the outdated version of `bundle` and then the least recently used models, until `needed` more bytes fit.
+ * Evicts nothing, and returns false, if that would not be enough. A file of `refused` bytes has just failed to fit.
  */
-async function makeRoom(store: Store, unit: Unit, needed: number, refused: number): Promise<boolean> {
+async function makeRoom(store: Store, bundle: Bundle, needed: number, refused: number): Promise<boolean> {
   const { quota = 0, usage = 0 } = await navigator.storage.estimate();
   // Browsers may overstate the quota, so that it does not identify the machine.
   const free = quota - usage < refused ? Math.max(quota - usage, 0) : 0;
-  const isOutdated = (other: Unit) => Number(other.name === unit.name || (!other.used && other.key === unit.key));
-  const units = (await allUnits(store)).reverse().sort((a, b) => isOutdated(b) - isOutdated(a));
-  const held = bytesOf([unit, ...units]);
-  for (let count = 1; count <= units.length; count++) {
-    const spared = [unit, ...units.slice(count)];
+  const isOutdated = (other: Bundle) => Number(other.name === bundle.name || (!other.used && other.key === bundle.key));
+  const bundles = (await allBundles(store)).reverse().sort((a, b) => isOutdated(b) - isOutdated(a));
+  const held = bytesOf([bundle, ...bundles]);
+  for (let count = 1; count <= bundles.length; count++) {
+    const spared = [bundle, ...bundles.slice(count)];
     if (free + held - bytesOf(spared) < needed) continue;
-    await store.evict(units.slice(0, count), spared);
+    await store.evict(bundles.slice(0, count), spared);
     return true;
   }
   return false;
 }
 
-/** Evicts the loose files that `unit` replaces, or that have just left the index, unless a loose model needs them. */
-async function evictReplaced(store: Store, { files }: Unit, indexedBefore: ReadonlyMap<string, number>): Promise<void> {
+/** Evicts the files that `bundle` replaces or that have just left the index, unless an unindexed model needs them. */
+async function evictReplaced(
+  store: Store,
+  { files }: Bundle,
+  indexedBefore: ReadonlyMap<string, number>,
+): Promise<void> {
   const keys = new Set(files.map(({ key }) => key));
-  const replaced = new Set(store.loose.filter((entry) => indexedBefore.has(entry) || keys.has(keyOf(entry))));
+  const replaced = new Set(store.unindexed.filter((entry) => indexedBefore.has(entry) || keys.has(keyOf(entry))));
   if (replaced.size === 0) return;
-  const units = await allUnits(store);
-  const stays = (unit: Unit) => !replaced.has(unit.name);
+  const bundles = await allBundles(store);
+  const stays = (bundle: Bundle) => !replaced.has(bundle.name);
   await store.evict(
-    units.filter((unit) => !stays(unit)),
-    units.filter(stays),
+    bundles.filter((bundle) => !stays(bundle)),
+    bundles.filter(stays),
   );
 }
 
 /** If this fails, what was cached of the model stays as it was, unless it was evicted as a whole. */
 export async function save(
   store: Store,
-  identity: Pick<Unit, "name" | "key" | "digest">,
+  identity: Pick<Bundle, "name" | "key" | "digest">,
   loaded: readonly LoadedFile[],
   signal: AbortSignal,
 ): Promise<void> {
   const files: CachedFile[] = [];
-  const unit: Unit = { ...identity, files, used: Date.now() };
+  const bundle: Bundle = { ...identity, files, used: Date.now() };
   const add = ({ file, ...rest }: LoadedFile, entry: string) => files.push({ ...rest, size: file.size ?? 0, entry });
   const unstored: LoadedFile[] = [];
   for (const each of loaded) {
@@ -112,15 +116,16 @@ export async function save(
     } catch (error) {
       const needed = unstored.reduce((sum, { file }) => sum + (file.size ?? 0), 0);
       const isFull = (error as Error).name === "QuotaExceededError";
-      if (!isFull || hasEvicted || !(await makeRoom(store, unit, needed, next.file.size ?? 0))) throw error;
+      if (!isFull || hasEvicted || !(await makeRoom(store, bundle, needed, next.file.size ?? 0))) throw error;
       hasEvicted = true;
     }
   }
   signal.throwIfAborted();
 
-  const [before, contents] = [store.units, contentsOf(unit)];
+  const [before, contents] = [store.bundles, contentsOf(bundle)];
   let aliases = 1;
-  const stays = (other: Unit) => other.name !== unit.name && (contentsOf(other) !== contents || aliases++ < ALIASES);
-  await store.commit([unit, ...before.filter(stays)]);
-  await evictReplaced(store, unit, entriesOf(before));
+  const stays = (other: Bundle) =>
+    other.name !== bundle.name && (contentsOf(other) !== contents || aliases++ < ALIASES);
+  await store.commit([bundle, ...before.filter(stays)]);
+  await evictReplaced(store, bundle, entriesOf(before));
 }

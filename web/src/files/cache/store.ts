@@ -17,7 +17,7 @@ export interface CachedFile {
 }
 
 /** Files that have loaded together. */
-export interface Unit {
+export interface Bundle {
   /** Equal for loads that ask for the same files. */
   readonly name: string;
   /** The key of the first address that the load was given. */
@@ -28,14 +28,14 @@ export interface Unit {
   readonly used: number;
 }
 
-export const entriesOf = (units: readonly Pick<Unit, "files">[]): Map<string, number> =>
-  new Map(units.flatMap(({ files }) => files.map(({ entry, size }) => [entry, size] as const)));
+export const entriesOf = (bundles: readonly Pick<Bundle, "files">[]): Map<string, number> =>
+  new Map(bundles.flatMap(({ files }) => files.map(({ entry, size }) => [entry, size] as const)));
 
-export const bytesOf = (units: readonly Pick<Unit, "files">[]): number =>
-  [...entriesOf(units).values()].reduce((sum, size) => sum + size, 0);
+export const bytesOf = (bundles: readonly Pick<Bundle, "files">[]): number =>
+  [...entriesOf(bundles).values()].reduce((sum, size) => sum + size, 0);
 
-/** Equal for units that have the same contents. */
-export const contentsOf = (unit: Pick<Unit, "files">): string => [...entriesOf([unit]).keys()].sort().join(" ");
+/** Equal for bundles that have the same contents. */
+export const contentsOf = (bundle: Pick<Bundle, "files">): string => [...entriesOf([bundle]).keys()].sort().join(" ");
 
 function openCache(): Promise<Cache> {
   if (typeof caches === "undefined") throw new Error("there is no Cache API here");
@@ -49,14 +49,14 @@ export class Store {
     /** The oldest first. */
     private readonly entries: Set<string>,
     /** The most recently used first. */
-    public units: readonly Unit[],
+    public bundles: readonly Bundle[],
   ) {}
 
   static async open(): Promise<Store> {
     const cache = await openCache();
-    const units = ((await (await cache.match(INDEX))?.json().catch(() => undefined)) ?? []) as Unit[];
+    const bundles = ((await (await cache.match(INDEX))?.json().catch(() => undefined)) ?? []) as Bundle[];
     const entries = new Set((await cache.keys()).map(({ url }) => url));
-    const whole = units.filter(({ files }) => files.every(({ entry }) => entries.has(entry)));
+    const whole = bundles.filter(({ files }) => files.every(({ entry }) => entries.has(entry)));
     return new Store(cache, entries, whole);
   }
 
@@ -77,9 +77,9 @@ export class Store {
     });
   }
 
-  /** Files that are stored under their own URLs and belong to no unit, the oldest first. */
-  get loose(): string[] {
-    const indexed = entriesOf(this.units);
+  /** Files that are stored under their own URLs and belong to no bundle, the oldest first. */
+  get unindexed(): string[] {
+    const indexed = entriesOf(this.bundles);
     return [...this.entries].filter((entry) => !entry.startsWith(OWN) && !indexed.has(entry));
   }
 
@@ -95,7 +95,7 @@ export class Store {
     return (await this.match(entry))?.blob();
   }
 
-  /** Returns the new entry, which lasts if a unit that is committed has it. */
+  /** Returns the new entry, which lasts if a bundle that is committed has it. */
   async put(body: ReadableStream<Uint8Array>): Promise<string> {
     const entry = OWN + crypto.randomUUID();
     this.entries.add(entry);
@@ -103,17 +103,17 @@ export class Store {
     return entry;
   }
 
-  async commit(units: readonly Unit[]): Promise<void> {
-    await this.cache.put(INDEX, new Response(JSON.stringify(units)));
+  async commit(bundles: readonly Bundle[]): Promise<void> {
+    await this.cache.put(INDEX, new Response(JSON.stringify(bundles)));
     this.entries.add(INDEX);
-    this.units = units;
+    this.bundles = bundles;
   }
 
-  /** Deletes those of their entries that `spared` lacks. That needs no room: a unit without an entry does not count. */
-  async evict(units: readonly Unit[], spared: readonly Unit[]): Promise<void> {
-    this.units = this.units.filter((unit) => !units.includes(unit));
+  /** Deletes those of their entries that `spared` lacks. It needs no room: a bundle that lacks an entry is ignored. */
+  async evict(bundles: readonly Bundle[], spared: readonly Bundle[]): Promise<void> {
+    this.bundles = this.bundles.filter((bundle) => !bundles.includes(bundle));
     const kept = entriesOf(spared);
-    for (const entry of entriesOf(units).keys()) if (!kept.has(entry)) await this.#delete(entry);
+    for (const entry of entriesOf(bundles).keys()) if (!kept.has(entry)) await this.#delete(entry);
   }
 
   async #delete(entry: string): Promise<void> {
@@ -122,7 +122,7 @@ export class Store {
   }
 
   async #sweep(): Promise<void> {
-    const kept = entriesOf(this.units);
+    const kept = entriesOf(this.bundles);
     if (kept.size > 0) kept.set(INDEX, 0);
     for (const entry of this.entries) if (entry.startsWith(OWN) && !kept.has(entry)) await this.#delete(entry);
   }

@@ -1,0 +1,176 @@
+import type { Report, ValueInfo } from "../bridge/report.js";
+import type { FileSource } from "../files/model_files.js";
+import { type ImageOptions, imageSettings } from "../media/options.js";
+import type { ImageSource } from "../media/source.js";
+import { copyPixels, uploadPixels } from "../media/upload.js";
+import type { CoreSession } from "../runtime/core_session.js";
+import { urgeCollector } from "../runtime/gc_pressure.js";
+import { load, type LoadOptions } from "../runtime/load.js";
+import { profile, type Profile, type Trial, type Verification, verify } from "./checks.js";
+import { FrameQueue } from "./frame_queue.js";
+import { inputStorage, Tensor } from "./tensor.js";
+
+export interface SessionOptions extends LoadOptions {
+  /** Inputs that are to take frames and pixels of any size, and outputs that are to give pixels, by name. */
+  readonly images?: Readonly<Record<string, ImageOptions>>;
+  /** For each output that is state, the input that it becomes in the next run. Runs then neither take nor give it. */
+  readonly state?: Readonly<Record<string, string>>;
+  /**
+   * Has each plan compared with the CPU before any result of it is given: at load on this trial, where that fixes all
+   * sizes, and otherwise on the inputs of the run that compiles it.
+   */
+  readonly verify?: Trial;
+}
+
+export interface RunOptions {
+  /** The outputs to give. What only the others need is not computed. By default all. */
+  readonly outputs?: readonly string[];
+  /** Ends the run wherever it waits: while it compiles, and between its submits. */
+  readonly signal?: AbortSignal;
+}
+
+/** Tensors by name. With `using`, all are disposed at the end of the block. */
+export type Outputs = Record<string, Tensor> & Disposable;
+
+const quoted = (names: readonly string[]) => names.map((name) => `"${name}"`).join(", ") || "none";
+
+/** A loaded model. */
+export class Session {
+  /** Weights that an older export lists among its inputs are left out. */
+  readonly inputs: readonly ValueInfo[];
+  readonly outputs: readonly ValueInfo[];
+  readonly #core: CoreSession;
+  readonly #queue: FrameQueue | undefined;
+
+  private constructor(core: CoreSession, queue: FrameQueue | undefined) {
+    ({ inputs: this.inputs, outputs: this.outputs } = core);
+    this.#core = core;
+    this.#queue = queue;
+  }
+
+  static async load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
+    const { signal, verify: trial } = options;
+    let queue: FrameQueue | undefined;
+    const core = await load(model, options, {
+      configure: () => imageSettings(options.images),
+      async accept(core) {
+        if (options.images ?? options.state) queue = openQueue(core, options);
+        const verification =
+          trial && (await verify(core, { ...(signal && { signal }), ...trial }, "startVerifyAtLoad"));
+        if (verification && !verification.passed)
+          throw new Error(`the model failed verification: ${verification.summary}`);
+      },
+      verify: trial,
+    });
+    return new Session(core, queue);
+  }
+
+  /**
+   * Resolves once the work is submitted, and the GPU is no more than a few runs behind. The outputs stay there until
+   * read, and may be fed to any session on the same device. On the "cpu" back end it resolves once they are computed.
+   * Runs may overlap.
+   */
+  async run(inputs: Readonly<Record<string, Tensor | ImageSource>>, options: RunOptions = {}): Promise<Outputs> {
+    const positions = this.#positionsOf(options.outputs);
+    const submit = (tensors: Readonly<Record<string, Tensor>>) => this.#submit(tensors, positions, options.signal);
+    urgeCollector();
+    return disposable(await (this.#queue ? this.#queue.run(inputs, submit) : submit(inputs as Record<string, Tensor>)));
+  }
+
+  /** Makes the state start from zeros again, after the runs that have been started. */
+  reset(): void {
+    this.#queue?.reset();
+  }
+
+  /** What ran the latest run, or what was compiled at load. `sources` adds the plan and each kernel's WGSL. */
+  report({ sources = false }: { readonly sources?: boolean } = {}): Report {
+    return this.#core.report(sources);
+  }
+
+  /** Compares runs with the CPU, and looks for the cause where they differ. */
+  async verify(trial: Trial = {}): Promise<Verification> {
+    return (await verify(this.#core, trial, "startVerify")) as Verification;
+  }
+
+  /** Times each kernel, transfer and pipeline. */
+  profile(trial: Trial = {}): Promise<Profile> {
+    return profile(this.#core, trial);
+  }
+
+  /** @internal */
+  get core(): CoreSession {
+    return this.#core;
+  }
+
+  /** Frees the weights and the working memory, once the runs under way have ended. */
+  release(): void {
+    this.reset();
+    this.#core.release();
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+
+  async #submit(
+    inputs: Readonly<Record<string, Tensor>>,
+    positions: readonly number[],
+    signal?: AbortSignal,
+  ): Promise<Record<string, Tensor>> {
+    signal?.throwIfAborted();
+    this.#core.throwIfReleased();
+    this.#checkNames(inputs);
+    const storages = this.inputs.map(({ name }) => inputStorage(name, inputs[name]));
+    const outputs = await this.#core.run(storages, positions, signal);
+    return Object.fromEntries(Array.from(outputs, ([name, storage]) => [name, new Tensor(storage.dtype, storage)]));
+  }
+
+  /** Rising, and none for all. State is always made. */
+  #positionsOf(wanted: readonly string[] | undefined): number[] {
+    if (!wanted) return [];
+    const names = this.outputs.map(({ name }) => name);
+    const unknown = wanted.filter((name) => !names.includes(name));
+    if (unknown.length > 0 || wanted.length === 0) {
+      throw new RangeError(`outputs: expected some of ${quoted(names)}, got ${quoted(unknown)}`);
+    }
+    const isMade = (name: string) => wanted.includes(name) || this.#queue?.isState(name);
+    const positions = names.flatMap((name, position) => (isMade(name) ? [position] : []));
+    return positions.length < names.length ? positions : [];
+  }
+
+  #checkNames(inputs: object): void {
+    const given = Object.keys(inputs);
+    if (given.length === this.inputs.length && this.inputs.every(({ name }) => Object.hasOwn(inputs, name))) return;
+    const expected = this.inputs.map(({ name }) => name);
+    const unknown = given.filter((name) => !expected.includes(name));
+    const missing = expected.filter((name) => !given.includes(name));
+    const fault = unknown.length > 0 ? `unknown input ${quoted(unknown)}` : `missing input ${quoted(missing)}`;
+    throw new Error(`${fault}; the model takes ${quoted(expected)}`);
+  }
+}
+
+function openQueue(
+  { engine, backend, inputs, outputs }: CoreSession,
+  { images = {}, state = {} }: SessionOptions,
+): FrameQueue {
+  const onGpu = {
+    capture: (source: ImageSource) => new Tensor("uint8", uploadPixels(engine, source)),
+    idle: () => engine.gpu.queue.onSubmittedWorkDone(),
+  };
+  const onCpu = {
+    capture: (source: ImageSource) => new Tensor("uint8", copyPixels(source)),
+    idle: () => Promise.resolve(),
+  };
+  return new FrameQueue({
+    inputs,
+    outputs,
+    images: Object.keys(images),
+    state: { ...state },
+    ...(backend === "gpu" ? onGpu : onCpu),
+  });
+}
+
+function disposable(tensors: Record<string, Tensor>): Outputs {
+  const value = () => Object.values(tensors).forEach((tensor) => tensor.dispose());
+  return Object.defineProperty(tensors, Symbol.dispose, { value }) as Outputs;
+}

@@ -1,0 +1,38 @@
+// Subgroup matrices, which Chromium's software adapter lacks. Dawn in Node has them on lavapipe.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { createReadStream, mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { promisify } from "node:util";
+
+import { ON_LAVAPIPE, REPOSITORY } from "../support/browser.js";
+
+const env = { ...ON_LAVAPIPE, PYTHONPATH: "tests/support" };
+const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd: REPOSITORY, env })).stdout;
+
+test("float16 products, convolutions and attention are right on subgroup matrices", async (t) => {
+  const scratch = mkdtempSync(join(tmpdir(), "kiln-matrices-"));
+  const server = createServer(({ url }, response) => {
+    createReadStream(join(scratch, url))
+      .on("error", () => response.writeHead(404).end())
+      .pipe(response);
+  });
+  t.after(() => (server.close(), rmSync(scratch, { recursive: true })));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  await run("python", "web/tests/gpu/matrix_cases.py", join(scratch, "cases"));
+  await run("python", "bench/run_cases.py", join(scratch, "cases"), "--export", join(scratch, "page"));
+
+  const root = `http://127.0.0.1:${server.address().port}/page`;
+  const results = Object.entries(JSON.parse(await run("node", "web/tests/gpu/matrices_in_dawn.js", root)));
+  assert.equal(results.length, 10);
+  assert.deepEqual(
+    results.filter(([, { fault, onMatrices }]) => fault || !onMatrices),
+    [],
+  );
+  const tiles = Object.fromEntries(results.map(([name, { tile }]) => [name, tile]));
+  assert.deepEqual([tiles.product, tiles["large-tile"], tiles["widest-tile"]], ["32x32", "64x64", "64x128"]);
+});

@@ -1,0 +1,65 @@
+// Whole models through ort.js. Chromium's shader compiler accepts slightly different WGSL from the native one.
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+const cwd = join(import.meta.dirname, "../../..");
+const scratch = mkdtempSync(join(tmpdir(), "kiln-cases-"));
+const python = (...args) => execFileSync("python", args, { cwd, encoding: "utf8" }).trim();
+const suite = join(python("-c", "import onnx; print(onnx.__path__[0])"), "backend/test/data");
+const runCases = (...args) => spawnSync("python", ["bench/run_cases.py", ...args], { cwd, encoding: "utf8" });
+
+after(() => rmSync(scratch, { recursive: true }));
+
+function assertAllPass(least, ...args) {
+  const { status, stdout, stderr } = runCases(...args);
+  assert.equal(status, 0, stdout + stderr);
+  assert.ok(Number(/(\d+) passed, 0 failed/.exec(stdout)[1]) >= least, stdout);
+}
+
+test("the cases of known GPU faults pass, at WebGPU's default limits", () => {
+  python("tests/support/fault_cases.py", join(scratch, "faults"));
+  assertAllPass(23, join(scratch, "faults"), "--default-limits");
+});
+
+test("ONNX's cases from PyTorch pass", () => {
+  assertAllPass(117, join(suite, "pytorch-converted"), join(suite, "pytorch-operator"));
+});
+
+test("the known faults, the CPU's routines and random graphs pass on the wasm provider, with and without FMA", () => {
+  const folder = join(scratch, "cpu");
+  python("tests/support/fault_cases.py", folder);
+  execFileSync("python", ["tests/backend/cpu/test_routines.py", folder], {
+    cwd,
+    env: { ...process.env, PYTHONPATH: "tests/support" },
+  });
+  python("tests/random_graphs/random_graphs.py", "--count=100", "--save", `--out=${folder}`, "--backend=cpu");
+  for (const flags of [[], ["--no-fma"]]) assertAllPass(170, folder, "--provider=wasm", "--plain", ...flags);
+});
+
+test("ONNX's suite passes on the wasm provider", () => {
+  // tests/onnx/ops/test_onnx_suite.py says what is wrong with each of these.
+  const unsound = "bernoulli|training_dropout|qlinearmatmul_.*int8|dft_inverse|adam_multiple|label_encoder|gradient_of";
+  const corrected =
+    "downsample_scales_(cubic|linear)_align|maxunpool_export_with_output|attention_.*qk_matmul_(bias|softcap)";
+  assertAllPass(
+    1500,
+    suite,
+    "--provider=wasm",
+    "--plain",
+    "--no-host",
+    `--only=^(?!.*(${unsound}|${corrected}|image_decoder|/real/))`,
+  );
+});
+
+test("the runner fails on a wrong value", () => {
+  const folder = join(scratch, "wrong");
+  cpSync(join(suite, "node/test_add"), folder, { recursive: true });
+  cpSync(join(suite, "node/test_sub/model.onnx"), join(folder, "model.onnx"));
+  const { status, stdout } = runCases(folder);
+  assert.equal(status, 1);
+  assert.match(stdout, /WRONG: .*60 of 60 differ.*0 passed, 1 failed/s);
+});

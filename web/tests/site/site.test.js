@@ -1,0 +1,183 @@
+// Each page of the demo site, as a visitor on a phone uses it. SCREENSHOTS names a folder to keep pictures of them in.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { modelsFolder, REPOSITORY, withPage } from "../support/browser.js";
+
+const PHONE = { width: 360, height: 740 };
+let site;
+
+function build() {
+  site = join(modelsFolder(), "site");
+  execFileSync("python", [join(REPOSITORY, "tools/build_site.py"), site]);
+  execFileSync("python", [join(import.meta.dirname, "site_models.py"), site]);
+}
+
+/** Serves the site, and in place of the hub the models of site_models.py. No request leaves the browser. */
+function serve(route) {
+  const path = join(site, new URL(route.request().url()).pathname.replace(/^\/kiln-tests(.*)\/resolve\/main/, "$1"));
+  const headers = { "Access-Control-Allow-Origin": "*" };
+  return route.fulfill(existsSync(path) ? { path, headers } : { status: 404, headers });
+}
+
+/** `use` gets the page, and a function that waits for a locator unless the page shows an error first. */
+function visit(name, use) {
+  if (!site) build();
+  return withPage(async (page, origin) => {
+    await page.route(/^http/, serve);
+    await page.setViewportSize(PHONE);
+    await page.emulateMedia({ reducedMotion: "reduce" });
+    await page.addInitScript(watchCanvas);
+    await page.goto(`${origin}/${name}.html`);
+    await use(page, async (locator) => {
+      await locator.or(page.getByRole("alert")).first().waitFor({ timeout: 0 });
+      assert.deepEqual(await page.getByRole("alert").allTextContents(), []);
+    });
+    assert.match(await page.textContent("#meter"), /adapter .*swiftshader/i);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.width);
+    if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
+  });
+}
+
+/** Keeps each picture that the page draws, which is gone once it has been presented. */
+function watchCanvas() {
+  let canvas;
+  const { getCurrentTexture } = GPUCanvasContext.prototype;
+  GPUCanvasContext.prototype.getCurrentTexture = function () {
+    ({ canvas } = this);
+    return getCurrentTexture.call(this);
+  };
+  const { submit } = GPUQueue.prototype;
+  GPUQueue.prototype.submit = function (commands) {
+    submit.call(this, commands);
+    if (!canvas) return;
+    const context = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+    context.drawImage(canvas, 0, 0);
+    globalThis.drawn = context.getImageData(0, 0, canvas.width, canvas.height).data;
+    canvas = undefined;
+  };
+}
+
+async function loadFromHub(page, shown, name) {
+  await page.fill("[name=model]", `kiln-tests/${name}`);
+  await page.click("#loader button");
+  await shown(page.locator("#ask button:enabled"));
+  assert.equal(await page.locator("progress").last().getAttribute("value"), "100");
+  await page.click("#ask button");
+}
+
+test("the shader fills its canvas with colours, and shows its code", () =>
+  visit("index", async (page, shown) => {
+    await shown(page.getByTitle("frame"));
+    assert.match(await page.textContent("#wgsl"), /@compute/);
+    assert.ok((await page.evaluate(() => new Set(new Uint32Array(globalThis.drawn.buffer)).size)) > 1000);
+  }));
+
+async function openWhitePicture(page) {
+  const white = await page.evaluate(async () => {
+    const canvas = new OffscreenCanvas(32, 32);
+    canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(4096).fill(255), 32), 0, 0);
+    return [...new Uint8Array(await (await canvas.convertToBlob()).arrayBuffer())];
+  });
+  await page.setInputFiles("#footage", { name: "white.png", mimeType: "image/png", buffer: Buffer.from(white) });
+}
+
+function untilMiddleIs(page, rgba) {
+  const isDrawn = (wanted) => `${globalThis.drawn?.subarray(2112, 2116)}` === `${wanted}`;
+  return page.waitForFunction(isDrawn, rgba, { timeout: 0, polling: 200 });
+}
+
+test("the video page explains a denied camera, and filters an allowed one", () =>
+  visit("video", async (page, shown) => {
+    await page.evaluate(() => {
+      navigator.mediaDevices.getUserMedia = () => Promise.reject(new DOMException("no", "NotAllowedError"));
+    });
+    await page.click("#camera");
+    assert.match(await page.getByRole("alert").textContent(), /camera was denied/);
+    await page.evaluate(() => {
+      const canvas = Object.assign(document.createElement("canvas"), { width: 32, height: 32 });
+      const context = Object.assign(canvas.getContext("2d"), { fillStyle: "white" });
+      setInterval(() => context.fillRect(0, 0, 32, 32), 500);
+      navigator.mediaDevices.getUserMedia = async () => canvas.captureStream();
+    });
+    await page.click("#camera");
+    await untilMiddleIs(page, [64, 64, 64, 255]);
+    await shown(page.getByTitle("frame"));
+  }));
+
+test("the video page shows a matte and a segmentation", () =>
+  visit("video", async (page) => {
+    await page.setInputFiles("#model", join(modelsFolder(), "matting.onnx"));
+    await openWhitePicture(page);
+    await untilMiddleIs(page, [255, 255, 255, Math.round(255 / (1 + Math.exp(-0.5)))]);
+    await page.setInputFiles("#model", join(site, "segmenter.onnx"));
+    await untilMiddleIs(page, [158, 97, 60, 255]);
+  }));
+
+test("the video page shows classes and boxes", () =>
+  visit("video", async (page, shown) => {
+    await page.setInputFiles("#model", join(site, "classifier.onnx"));
+    await openWhitePicture(page);
+    await shown(page.locator("#classes li"));
+    assert.equal(await page.textContent("#classes li"), "3.00class 1");
+    await page.setInputFiles("#model", join(site, "detector.onnx"));
+    await shown(page.locator("rect"));
+    assert.equal(await page.innerHTML("#boxes"), '<rect x="25%" y="50%" width="25%" height="50%"></rect>');
+  }));
+
+test("the search page ranks passages", () =>
+  visit("search", async (page, shown) => {
+    await loadFromHub(page, shown, "embedder");
+    await shown(page.locator("#results li"));
+    assert.match(await page.textContent("#results li"), /^1\.00Clay is shaped/);
+    assert.match(await page.textContent("#meter"), /query [\d.]+ ms/);
+  }));
+
+test("the chat page streams an answer", () =>
+  visit("chat", async (page, shown) => {
+    await loadFromHub(page, shown, "talker");
+    await shown(page.locator("#messages li", { hasText: "hello there" }));
+    assert.match(await page.textContent("#meter"), /token [\d.]+ ms/);
+  }));
+
+test("a dropped model is verified, timed and described, and its names stay text", () =>
+  visit("check", async (page, shown) => {
+    const name = "<img src=a>";
+    await page.fill("[name=dimensions]", "height=16 width=16");
+    const dataTransfer = await page.evaluateHandle(async (name) => {
+      const bytes = new Uint8Array(await (await fetch("models/edges.onnx")).arrayBuffer());
+      // Names of the same length leave the file sound.
+      const renamed = String.fromCharCode(...bytes).replaceAll("strength", "<b>x</b>");
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([Uint8Array.from(renamed, (letter) => letter.charCodeAt(0))], name));
+      return transfer;
+    }, name);
+    await page.dispatchEvent("body", "drop", { dataTransfer });
+    await shown(page.locator("#verify .passed"));
+    assert.match(await page.textContent("#report"), /ReduceL2 <b>x<\/b>/);
+    assert.match(await page.textContent("#benchmark"), /ms a run.*first ever.*95th percentile/);
+    assert.match(await page.textContent("#profile"), /By operators.*GFLOP\/s.*Upload frame/);
+    assert.equal(await page.locator("section b, img").count(), 0);
+  }));
+
+test("the self-test runs the fault cases, and reports what a faulty GPU gets wrong", () =>
+  visit("check", async (page, shown) => {
+    // cases.test.js runs them all.
+    await page.route("**/cases.json", (route) => {
+      const cases = JSON.parse(readFileSync(join(site, "cases/cases.json")));
+      assert.ok(cases.length >= 23);
+      return route.fulfill({ json: cases.filter(({ folder }) => /^(softmax|int64|empty)/.test(folder)) });
+    });
+    await page.evaluate(() => {
+      const { createShaderModule } = GPUDevice.prototype;
+      GPUDevice.prototype.createShaderModule = function ({ code }) {
+        return createShaderModule.call(this, { code: code.replaceAll(/\bexp\(/g, "abs(") });
+      };
+    });
+    await page.click("#self-test");
+    await shown(page.locator("#outcome"));
+    assert.match(await page.inputValue("#outcome"), /2 passed, 1 failed.*swiftshader.*softmax-masked-row: WRONG/s);
+  }));
