@@ -68,18 +68,18 @@ class Sweep {
   void add(const Problem& problem) {
     graph::Graph graph;
     define(graph, problem);
-    compile::Compilation unit{graph, target_};
-    const plan::Plan plain = compile::lower(unit);
+    compile::Compilation compilation{graph, target_};
+    const plan::Plan plain = compile::lower(compilation);
     plan::Plan chosen = plain;
-    compile::schedule_kernels(unit, chosen);
+    compile::schedule_kernels(compilation, chosen);
     json variants = json::array({variant("chosen", chosen)});
     const auto attempt = [&](const std::string& name, int splits, Schedule schedule) {
       plan::Plan plan = plain;
       schedule(plan.kernels[0]);
-      if (splits > 1) plan.kernels.push_back(compile::split_reduction(unit, plan, plan.kernels[0], splits));
+      if (splits > 1) plan.kernels.push_back(compile::split_reduction(compilation, plan, plan.kernels[0], splits));
       variants.push_back(variant(cat(name, " /", splits), plan));
     };
-    const std::string name = vary(problem, unit, chosen.kernels[0].tile, plain.kernels[0], attempt);
+    const std::string name = vary(problem, compilation, chosen.kernels[0].tile, plain.kernels[0], attempt);
     layers_.push_back({{"name", name}, {"variants", variants}});
   }
 
@@ -96,7 +96,7 @@ class Sweep {
   }
 
   // Each of these two tries the schedules that suit a problem, and returns its name.
-  static std::string vary(const Heads& heads, const compile::Compilation& /*unit*/, const plan::Tile& chosen,
+  static std::string vary(const Heads& heads, const compile::Compilation& /*compilation*/, const plan::Tile& chosen,
                           const plan::Kernel& /*plain*/, Attempt attempt) {
     std::vector<plan::Tile> tiles{chosen};
     if (chosen.matrices.side == 0) tiles = {{4, 1, 8, 16, 1, 4}, {4, 1, 8, 16, 1, 8}};
@@ -110,10 +110,10 @@ class Sweep {
     return cat(heads.dtype, " attention", std::vector{heads.count, heads.queries, heads.keys, heads.size});
   }
 
-  static std::string vary(const Layer& layer, const compile::Compilation& unit, const plan::Tile& chosen,
+  static std::string vary(const Layer& layer, const compile::Compilation& compilation, const plan::Tile& chosen,
                           const plan::Kernel& plain, Attempt attempt) {
     if (layer.outputs > 0) {
-      const compile::ProductSize size = compile::product_size(unit, plain);
+      const compile::ProductSize size = compile::product_size(compilation, plain);
       for (const plan::Tile& t : chosen.matrices.side > 0 ? matrix_tiles(chosen.matrices)
                                  : size.rows == 1         ? gemv_tiles()
                                                           : gemm_tiles()) {
@@ -134,14 +134,14 @@ class Sweep {
         for (const int outputs : {1, 2, 4, 8}) {
           for (const int threads : {64, 256}) {
             attempt(cat("taps ", taps, " outputs ", outputs, " threads ", threads), 1,
-                    [&](plan::Kernel& kernel) { kernel.spread = {threads, 1, 4, outputs, taps}; });
+                    [&](plan::Kernel& kernel) { kernel.mapping = {threads, 1, 4, outputs, taps}; });
           }
         }
       }
     } else {
       for (const int lanes : {8, 16, 32, 64, 128, 256}) {
         for (const int splits : {1, 4, 8, 16, 32, 64}) {
-          attempt(cat("lanes ", lanes), splits, [&](plan::Kernel& kernel) { kernel.spread = {256, lanes, 4}; });
+          attempt(cat("lanes ", lanes), splits, [&](plan::Kernel& kernel) { kernel.mapping = {256, lanes, 4}; });
         }
       }
     }
@@ -151,18 +151,18 @@ class Sweep {
   json variant(const std::string& name, const plan::Plan& plan) {
     json kernels;
     for (const plan::Kernel& kernel : plan.kernels) {
-      const wgsl::Shader shader = wgsl::generate(plan, kernel);
-      const auto [place, is_new] = source_ids_.try_emplace(shader.source, sources_.size());
-      if (is_new) sources_.push_back(shader.source);
+      const backend::CompiledKernel shader = wgsl::generate(plan, kernel);
+      const auto [place, is_new] = source_ids_.try_emplace(shader.code, sources_.size());
+      if (is_new) sources_.push_back(shader.code);
       json words;
       for (const Expr& word : shader.uniforms) {
         words.push_back(evaluate(bitcast(Type::U32, word), {}).integer);
       }
       json bindings;
-      for (const wgsl::Binding& binding : shader.bindings) {
+      for (const backend::Binding& binding : shader.bindings) {
         bindings.push_back({binding.buffer, evaluate(plan.buffers[binding.buffer].bytes, {}).integer});
       }
-      const wgsl::Grid grid = wgsl::grid_of(evaluate(shader.workgroups, {}).integer);
+      const backend::Grid grid = backend::grid_of(evaluate(shader.workgroups, {}).integer);
       kernels.push_back(
           {{"source", place->second}, {"words", words}, {"bindings", bindings}, {"grid", {grid.x, grid.y}}});
     }

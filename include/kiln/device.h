@@ -75,8 +75,9 @@ class Device {
   /// Copies the first `size` bytes, a multiple of 4.
   virtual void copy(BufferId from, BufferId to, std::int64_t size) = 0;
 
-  /// Starts compiling `main`. Binding 0 is a uniform buffer; `bindings` has an 'r' or a 'w' for each storage buffer.
-  virtual PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) = 0;
+  /// Starts compiling: WGSL on a GPU. Binding 0 is a uniform buffer; `bindings` has an 'r' or a 'w' for each storage
+  /// buffer.
+  virtual PipelineId create_pipeline(std::string_view code, std::string_view bindings) = 0;
   virtual void destroy_pipeline(PipelineId pipeline) = 0;
   /// How long a pipeline that has compiled took to.
   virtual double compile_ms(PipelineId pipeline) = 0;

@@ -11,15 +11,15 @@ using PipelineNumbers = std::map<const exec::Pipeline*, int>;
 int64_t flops_of(const plan::Kernel& kernel, std::span<const int64_t> symbols) {
   const auto points = [&](const Exprs& vars) { return evaluate(product(plan::extents_of(vars)), symbols).integer; };
   if (kernel.kind == plan::KernelKind::Attention) {
-    const Exprs& steps = kernel.stages[0].steps;
+    const Exprs& reduce_axes = kernel.loops[0].reduce_axes;
     const int64_t rows = points({kernel.axes.begin(), kernel.axes.end() - 1}) / kernel.splits;
-    return 2 * rows * points({steps[0]}) * (points({steps[1]}) + points({kernel.axes.back()}));
+    return 2 * rows * points({reduce_axes[0]}) * (points({reduce_axes[1]}) + points({kernel.axes.back()}));
   }
   if (kernel.kind == plan::KernelKind::Gemv)
-    return 2 * points(kernel.stages[0].steps) * points(kernel.axes) / kernel.splits;
+    return 2 * points(kernel.loops[0].reduce_axes) * points(kernel.axes) / kernel.splits;
   int64_t terms = 0;
-  for (const plan::Loop& stage : kernel.stages) {
-    if (stage.reducer == Reducer::Sum) terms += points(stage.steps);
+  for (const plan::Loop& loop : kernel.loops) {
+    if (loop.reducer == Reducer::Sum) terms += points(loop.reduce_axes);
   }
   return 2 * terms * (points(kernel.axes) / kernel.splits);
 }
@@ -33,9 +33,9 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
                           .nodes = planned.nodes,
                           .pipeline = numbers.emplace(&pipeline, numbers.size()).first->second,
                           .workgroups = kernels.workgroups(i)};
-    for (const wgsl::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
+    for (const backend::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
     if (executable.symbols()) kernel.flops = flops_of(planned, *executable.symbols());
-    if (sources) kernel.wgsl = pipeline.source;
+    if (sources) kernel.wgsl = pipeline.code;
     report.kernels.push_back(std::move(kernel));
   }
 }

@@ -17,9 +17,9 @@ bool has_symbol(const Definition& tensor) {
 
 }  // namespace
 
-TensorInfo& Compilation::notes(int id) {
-  if (all_notes.size() <= id) all_notes.resize(graph.size());
-  return all_notes[id];
+TensorInfo& Compilation::info(int id) {
+  if (infos.size() <= id) infos.resize(graph.size());
+  return infos[id];
 }
 
 double Compilation::count(const Exprs& extents) const {
@@ -59,13 +59,13 @@ Expr Compilation::extract(const Expr& value, const Exprs& vars, DType dtype, int
   return cast(value.type(), load(id, dtype, vars));
 }
 
-UseAnalysis::UseAnalysis(Compilation& unit)
-    : operands(unit.graph.size()),
-      consumers(unit.graph.size()),
-      is_output(unit.graph.size()),
-      is_constant(unit.graph.size()),
-      is_dequantised(unit.graph.size()) {
-  const graph::Graph& graph = unit.graph;
+UseAnalysis::UseAnalysis(Compilation& compilation)
+    : operands(compilation.graph.size()),
+      consumers(compilation.graph.size()),
+      is_output(compilation.graph.size()),
+      is_constant(compilation.graph.size()),
+      is_dequantised(compilation.graph.size()) {
+  const graph::Graph& graph = compilation.graph;
   std::vector<int> pending;
   const auto use = [&](int id) {
     if (consumers[id]++ == 0) pending.push_back(id);
@@ -100,7 +100,8 @@ UseAnalysis::UseAnalysis(Compilation& unit)
   for (const int id : order) {
     const Definition& tensor = graph[id];
     // An output is written at every run, whatever it depends on.
-    bool constant = tensor.kind != Kind::Input && !has_symbol(tensor) && !is_output[id] && unit.notes(id).patch.empty();
+    bool constant =
+        tensor.kind != Kind::Input && !has_symbol(tensor) && !is_output[id] && compilation.info(id).patch.empty();
     bool dequantised = tensor.kind == Kind::Constant && !is_float(tensor.dtype) && bits_of(tensor.dtype) <= 16;
     for (const int operand : operands[id]) {
       constant = constant && is_constant[operand];
@@ -119,7 +120,7 @@ bool UseAnalysis::is_known_at_load(const Expr& value) const {
 
 Exprs axes_of(const Definition& definition) { return graph::vars_over(definition.shape); }
 
-Exprs steps_of(const Definition& definition) {
+Exprs reduce_axes_of(const Definition& definition) {
   return graph::vars_over(definition.extents, static_cast<int>(definition.shape.size()));
 }
 
@@ -133,7 +134,7 @@ Exprs vars_used(const Exprs& vars, const Expr& value) {
 
 Exprs vars_used(const Definition& definition, const Expr& value) {
   Exprs vars = axes_of(definition);
-  for (Expr& step : steps_of(definition)) vars.push_back(std::move(step));
+  for (Expr& step : reduce_axes_of(definition)) vars.push_back(std::move(step));
   return vars_used(vars, value);
 }
 

@@ -19,7 +19,7 @@ struct Alias {
 
 /// What the passes know of a tensor beyond its definition.
 struct TensorInfo {
-  Alias home;
+  Alias alias;
   /// Of a Concat whose first part is an input that is in its place already.
   std::optional<plan::Cache> cache;
   /// A Map that was a Concat, and so reads each part only over that part's share of it.
@@ -45,9 +45,9 @@ struct Compilation {
   /// Whether the outputs go to the caller, not to nodes that this graph lacks.
   bool is_last_segment = true;
   std::vector<plan::Refusal> refusals;
-  std::deque<TensorInfo> all_notes;
+  std::deque<TensorInfo> infos;
 
-  TensorInfo& notes(int id);
+  TensorInfo& info(int id);
   /// The number of points, for the first run's sizes.
   double count(const Exprs& extents) const;
   double size(int id) const { return count(graph[id].shape); }
@@ -66,7 +66,7 @@ struct Compilation {
 
 /// The live tensors, each after its operands and otherwise in the model's order, and how they are used.
 struct UseAnalysis {
-  explicit UseAnalysis(Compilation& unit);
+  explicit UseAnalysis(Compilation& compilation);
 
   std::vector<int> order;
   // By tensor id:
@@ -81,9 +81,9 @@ struct UseAnalysis {
   bool is_known_at_load(const Expr& value) const;
 };
 
-/// The Vars of a definition's axes, and of its steps; a constant 0 stands for each of extent 1.
+/// The Vars of a definition's axes, and of its reduce axes; a constant 0 stands for each of extent 1.
 Exprs axes_of(const Definition& definition);
-Exprs steps_of(const Definition& definition);
+Exprs reduce_axes_of(const Definition& definition);
 /// Those of `vars` that `value` depends on.
 Exprs vars_used(const Exprs& vars, const Expr& value);
 /// All of a definition's Vars that `value` depends on.

@@ -8,10 +8,10 @@ namespace kiln::compile {
 namespace {
 
 // An output's buffer is the caller's, so a weight, or flags that are kept a word each, must be copied into it.
-void copy_odd_outputs(Compilation& unit) {
-  for (int& output : unit.graph.outputs) {
-    const Kind kind = unit.graph[output].kind;
-    if (kind == Kind::Constant || kind == Kind::Suppress) output = unit.copy_of(output);
+void copy_odd_outputs(Compilation& compilation) {
+  for (int& output : compilation.graph.outputs) {
+    const Kind kind = compilation.graph[output].kind;
+    if (kind == Kind::Constant || kind == Kind::Suppress) output = compilation.copy_of(output);
   }
 }
 
@@ -57,21 +57,22 @@ Step in_steps(Result& result, Begin begin) {
   };
 }
 
-Steps lowering_steps(Compilation& unit, plan::Plan& plan) {
+Steps lowering_steps(Compilation& compilation, plan::Plan& plan) {
   const auto kernels = std::make_shared<Kernels>();
   Steps steps;
-  for (const auto pass : kGraphPasses) steps.push_back(at_once([&unit, pass] { pass(unit); }));
-  steps.push_back(in_steps(*kernels, [&unit] { return fuse_kernels(unit); }));
-  if (!unit.target.is_cpu) steps.push_back(at_once([&unit, kernels] { fuse_statistics(unit, kernels->each_run); }));
-  steps.push_back(in_steps(plan, [&unit, kernels] { return assign_buffers(unit, std::move(*kernels)); }));
+  for (const auto pass : kGraphPasses) steps.push_back(at_once([&compilation, pass] { pass(compilation); }));
+  steps.push_back(in_steps(*kernels, [&compilation] { return fuse_kernels(compilation); }));
+  if (!compilation.target.is_cpu)
+    steps.push_back(at_once([&compilation, kernels] { fuse_statistics(compilation, kernels->each_run); }));
+  steps.push_back(in_steps(plan, [&compilation, kernels] { return assign_buffers(compilation, std::move(*kernels)); }));
   return steps;
 }
 
 }  // namespace
 
-plan::Plan lower(Compilation& unit) {
+plan::Plan lower(Compilation& compilation) {
   plan::Plan plan;
-  for (const Step& step : lowering_steps(unit, plan)) {
+  for (const Step& step : lowering_steps(compilation, plan)) {
     while (!step()) {
     }
   }
@@ -79,13 +80,13 @@ plan::Plan lower(Compilation& unit) {
 }
 
 Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan, bool is_last_segment) {
-  const auto unit = std::make_shared<Compilation>(graph, target, is_last_segment);
-  Steps steps = lowering_steps(*unit, plan);
-  steps.push_back(at_once([=, &plan] { split_buffers(*unit, plan); }));
-  if (!target.is_cpu) steps.push_back(at_once([=, &plan] { schedule_kernels(*unit, plan); }));
+  const auto compilation = std::make_shared<Compilation>(graph, target, is_last_segment);
+  Steps steps = lowering_steps(*compilation, plan);
+  steps.push_back(at_once([=, &plan] { split_buffers(*compilation, plan); }));
+  if (!target.is_cpu) steps.push_back(at_once([=, &plan] { schedule_kernels(*compilation, plan); }));
   steps.push_back(at_once([=, &plan] {
-    plan_memory(*unit, plan);
-    plan.refusals = std::move(unit->refusals);
+    plan_memory(*compilation, plan);
+    plan.refusals = std::move(compilation->refusals);
   }));
   return steps;
 }

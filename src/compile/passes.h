@@ -8,48 +8,48 @@ namespace kiln::compile {
 
 /// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights if they are
 /// small. Otherwise all that follows becomes one scale and one offset.
-void fold_scales(Compilation& unit);
+void fold_scales(Compilation& compilation);
 
 /// Evaluates small constant tensors, and small constant parts of other tensors' formulas, on the host.
-void fold_constants(Compilation& unit);
+void fold_constants(Compilation& compilation);
 
 /// Makes one Attention of a product, a softmax and a product, however they were exported.
-void recognise_attention(Compilation& unit);
+void recognise_attention(Compilation& compilation);
 
 /// Turns each Sort into counting, scattering and merging.
-void expand_sorts(Compilation& unit);
+void expand_sorts(Compilation& compilation);
 
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
-void unroll_reductions(Compilation& unit);
+void unroll_reductions(Compilation& compilation);
 
 /// Moves a scale of large float32 weights, such as a weight norm's, behind their sum, so that packing loses nothing.
-void factor_scales(Compilation& unit);
+void factor_scales(Compilation& compilation);
 
 /// Rewrites large 3x3 convolutions to multiply less: by Winograd's method, or by folding in the upsampling before them.
-void fast_convolutions(Compilation& unit);
+void fast_convolutions(Compilation& compilation);
 
 /// Copies constant weights into the order in which their contraction reads them, and joins projections of one tensor.
-void pack_weights(Compilation& unit);
+void pack_weights(Compilation& compilation);
 
 /// Has the other readers of a packed weight, such as the lookup in a tied embedding, read the packed copy too.
-void share_tables(Compilation& unit);
+void share_tables(Compilation& compilation);
 
 /// Lets an output that appends to an input of dynamic length, as a key/value cache does, share that input's buffer.
-void grow_caches(Compilation& unit);
+void grow_caches(Compilation& compilation);
 
 /// Has the parts of a Concat written in place, or makes it a Map. A Scatter's base is always written in place.
-void place_parts(Compilation& unit);
-/// Gives a Alias to each part from the `first` on.
-void write_in_place(Compilation& unit, int id, size_t first = 0);
+void place_parts(Compilation& compilation);
+/// Gives an Alias to each part from the `first` on.
+void write_in_place(Compilation& compilation, int id, size_t first = 0);
 
 /// Substitutes Maps into their consumers where that beats storing them. Whatever is still live is stored.
-void inline_maps(Compilation& unit);
+void inline_maps(Compilation& compilation);
 
 /// Splits a reduction's step into the digits that a reshape took it apart in.
-void split_reduce_axes(Compilation& unit);
+void split_reduce_axes(Compilation& compilation);
 
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
-void choose_layouts(Compilation& unit);
+void choose_layouts(Compilation& compilation);
 
 /// Kernels in the order they run, whose loads and targets still name tensors.
 struct Kernels {
@@ -57,25 +57,25 @@ struct Kernels {
   std::vector<plan::Kernel> each_run;
 };
 
-/// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a stage of a row.
-Stepwise<Kernels> fuse_kernels(Compilation& unit);
+/// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a loop of a row.
+Stepwise<Kernels> fuse_kernels(Compilation& compilation);
 
 /// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
-void fuse_statistics(Compilation& unit, std::vector<plan::Kernel>& kernels);
+void fuse_statistics(Compilation& compilation, std::vector<plan::Kernel>& kernels);
 
 /// Gives tensors buffers, and turns their indices into positions.
-Stepwise<plan::Plan> assign_buffers(Compilation& unit, Kernels kernels);
+Stepwise<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels);
 
 /// All of the above.
-plan::Plan lower(Compilation& unit);
+plan::Plan lower(Compilation& compilation);
 
-/// Cuts buffers that are larger than a binding into pages, and their kernels into windows that reach few of them.
-void split_buffers(Compilation& unit, plan::Plan& plan);
+/// Cuts buffers that are larger than a binding into pages, and their kernels into slices that reach few of them.
+void split_buffers(Compilation& compilation, plan::Plan& plan);
 
 /// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
-void schedule_kernels(const Compilation& unit, plan::Plan& plan);
+void schedule_kernels(const Compilation& compilation, plan::Plan& plan);
 
 /// Lets scratch buffers that are never alive together share a slot.
-void plan_memory(const Compilation& unit, plan::Plan& plan);
+void plan_memory(const Compilation& compilation, plan::Plan& plan);
 
 }  // namespace kiln::compile

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backend/cpu/lower/lower.h"
+#include "backend/wgsl/shader.h"
 #include "base/error.h"
 
 namespace kiln::exec {
@@ -40,6 +42,7 @@ BufferLimits limits_of(const host::DeviceInfo& info, const plan::Target& target,
 Context::Context(const std::shared_ptr<host::Device>& device, const DeviceOptions& options)
     : device(device),
       target(target_of(device->info(), options)),
+      generator(device->info().is_cpu ? cpu::kGenerator : wgsl::kGenerator),
       buffers(std::make_shared<BufferPool>(
           device, limits_of(device->info(), target, options.default_limits || options.binding_limit > 0),
           options.poison_buffers)),

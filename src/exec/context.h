@@ -13,6 +13,7 @@ struct Context {
 
   std::shared_ptr<host::Device> device;
   plan::Target target;
+  const backend::CodeGenerator& generator;
   std::shared_ptr<BufferPool> buffers;
   PipelineCache pipelines;
   /// How long a wait for an idle GPU takes, once a Pacer has had reason to measure it.

@@ -57,7 +57,7 @@ Executable::Footprint Executable::footprint() const {
   if (!symbols_) return result;
   std::vector<int> uses_left(bound_.size());
   for (int kernel = 0; kernel < kernels_.size(); ++kernel) {
-    for (const wgsl::Binding& binding : kernels_.bindings(kernel)) ++uses_left[binding.buffer];
+    for (const backend::Binding& binding : kernels_.bindings(kernel)) ++uses_left[binding.buffer];
   }
   std::vector<bool> is_born(bound_.size());
   int64_t alive = 0;

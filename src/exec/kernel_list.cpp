@@ -26,18 +26,18 @@ KernelList::~KernelList() {
   if (slice_group_) context_.device->destroy_group(*slice_group_);
 }
 
-void KernelList::assign(const std::vector<wgsl::Shader>& shaders) {
-  if (shaders.empty()) return;
-  for (const wgsl::Shader& shader : shaders) {
-    kernels_.push_back({.pipeline = context_.pipelines.request(shader),
-                        .bindings = shader.bindings,
-                        .workgroups = tape_.add(shader.workgroups),
-                        .work = tape_.add(shader.work)});
+void KernelList::assign(const std::vector<backend::CompiledKernel>& compiled) {
+  if (compiled.empty()) return;
+  for (const backend::CompiledKernel& kernel : compiled) {
+    kernels_.push_back({.pipeline = context_.pipelines.request(kernel),
+                        .bindings = kernel.bindings,
+                        .workgroups = tape_.add(kernel.workgroups),
+                        .work = tape_.add(kernel.work)});
   }
   // Slices that symbols change come first, so that only the buffer's start is written again.
   for (const bool symbolic : {true, false}) {
-    for (size_t i = 0; i < shaders.size(); ++i) {
-      if (has_symbol(shaders[i].uniforms) == symbolic) append_uniforms(shaders[i].uniforms, kernels_[i]);
+    for (size_t i = 0; i < compiled.size(); ++i) {
+      if (has_symbol(compiled[i].uniforms) == symbolic) append_uniforms(compiled[i].uniforms, kernels_[i]);
     }
   }
   const auto bytes = std::as_bytes(std::span(words_));
@@ -81,7 +81,7 @@ void KernelList::encode(int kernel, std::span<const Bound> bound, std::vector<ho
   if (workgroups(kernel) <= 0) return;
   Group& group = group_for(kernels_[kernel], bound);
   group.used_at = ++clock_;
-  const wgsl::Grid grid = wgsl::grid_of(workgroups(kernel));
+  const backend::Grid grid = backend::grid_of(workgroups(kernel));
   dispatches.push_back({pipeline(kernel).id, group.id, grid.x, grid.y});
 }
 
@@ -96,29 +96,29 @@ host::Dispatch KernelList::encode_slice(int kernel, std::span<const Bound> bound
   context_.device->write(slice_uniforms_->id, std::as_bytes(std::span(words)));
   const host::GroupId group = create_group(kernels_[kernel], {slice_uniforms_->id, 0, own.size}, bound);
   if (const auto earlier = std::exchange(slice_group_, group)) context_.device->destroy_group(*earlier);
-  const wgsl::Grid grid = wgsl::grid_of(count);
+  const backend::Grid grid = backend::grid_of(count);
   return {pipeline(kernel).id, group, grid.x, grid.y};
 }
 
 host::GroupId KernelList::create_group(const Kernel& kernel, host::BufferRange uniforms, std::span<const Bound> bound) {
   std::vector<host::BufferRange> ranges{uniforms};
-  for (const wgsl::Binding& binding : kernel.bindings) {
+  for (const backend::Binding& binding : kernel.bindings) {
     ranges.push_back(range_of(*bound[binding.buffer].buffer, bound[binding.buffer].offset));
   }
   return context_.device->create_group(kernel.pipeline->id, ranges);
 }
 
 KernelList::Group& KernelList::group_for(Kernel& kernel, std::span<const Bound> bound) {
-  const auto key_of = [&](const wgsl::Binding& binding) { return bound[binding.buffer].buffer->serial; };
+  const auto key_of = [&](const backend::Binding& binding) { return bound[binding.buffer].buffer->serial; };
   for (Group& group : kernel.groups) {
     if (std::equal(kernel.bindings.begin(), kernel.bindings.end(), group.serials.begin(),
-                   [&](const wgsl::Binding& binding, const auto& key) { return key_of(binding) == key; })) {
+                   [&](const backend::Binding& binding, const auto& key) { return key_of(binding) == key; })) {
       return group;
     }
   }
 
   Group group{.id = create_group(kernel, kernel.uniforms, bound)};
-  for (const wgsl::Binding& binding : kernel.bindings) group.serials.push_back(key_of(binding));
+  for (const backend::Binding& binding : kernel.bindings) group.serials.push_back(key_of(binding));
   if (kernel.groups.size() < kGroupsPerKernel) return kernel.groups.emplace_back(std::move(group));
 
   Group& oldest = *std::min_element(kernel.groups.begin(), kernel.groups.end(),

@@ -12,7 +12,7 @@ struct Bound {
   int64_t size = 0;
 };
 
-/// A uniform's value as the shader reads it.
+/// A uniform's value as the kernel reads it.
 uint32_t uniform_word(const Expr& uniform, Scalar value);
 
 /// Kernels ready to dispatch: their pipelines, their slices of one uniform buffer and their bind groups.
@@ -27,7 +27,7 @@ class KernelList {
   ~KernelList();
 
   /// Requests the pipelines and writes the uniforms that no symbol changes. Once, before all else.
-  void assign(const std::vector<wgsl::Shader>& shaders);
+  void assign(const std::vector<backend::CompiledKernel>& compiled);
   /// The pipelines that nobody has waited for.
   std::vector<host::PipelineId> uncompiled() const;
   void mark_compiled();
@@ -35,12 +35,13 @@ class KernelList {
 
   int size() const { return static_cast<int>(kernels_.size()); }
   const Pipeline& pipeline(int kernel) const { return *kernels_[kernel].pipeline; }
-  const std::vector<wgsl::Binding>& bindings(int kernel) const { return kernels_[kernel].bindings; }
+  const std::vector<backend::Binding>& bindings(int kernel) const { return kernels_[kernel].bindings; }
   int64_t workgroups(int kernel) const { return tape_[kernels_[kernel].workgroups].integer; }
   double work(int kernel) const { return static_cast<double>(tape_[kernels_[kernel].work].integer); }
   /// Appends the kernel's dispatch, unless it has no workgroups. `bound` follows the plan's buffers.
   void encode(int kernel, std::span<const Bound> bound, std::vector<host::Dispatch>& dispatches);
-  /// A dispatch of `count` workgroups from `first` on, which fill their wgsl::Grid. Submit it before the next is made.
+  /// A dispatch of `count` workgroups from `first` on, which fill their backend::Grid. Submit it before the next is
+  /// made.
   host::Dispatch encode_slice(int kernel, std::span<const Bound> bound, int64_t first, int64_t count);
 
  private:
@@ -51,7 +52,7 @@ class KernelList {
   };
   struct Kernel {
     std::shared_ptr<Pipeline> pipeline;
-    std::vector<wgsl::Binding> bindings;
+    std::vector<backend::Binding> bindings;
     host::BufferRange uniforms;
     int workgroups = 0;
     int work = 0;

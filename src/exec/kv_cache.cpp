@@ -3,14 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cpu/program.h"
-
 namespace kiln::exec {
 namespace {
 
-constexpr std::string_view kCopyRows =
-#include "wgsl/copy_rows.inc"
-    ;
 constexpr int64_t kWordsPerWorkgroup = 1024;
 constexpr uint32_t kUniformWords = 64;  // bindings start at multiples of 256 bytes
 
@@ -51,9 +46,7 @@ struct View {
 };
 
 std::shared_ptr<Pipeline> RowCopier::request(Context& context) {
-  const std::string source =
-      context.target.is_cpu ? cpu::encode({.header = {.routine = cpu::Routine::CopyRows}}) : std::string(kCopyRows);
-  return context.pipelines.request({.source = source, .bindings = {{}, {.written = true}}});
+  return context.pipelines.request({.code = context.generator.copy_rows(), .bindings = {{}, {.written = true}}});
 }
 
 void RowCopier::add(const CacheShape& shape, BufferRef from, int64_t from_stride, BufferRef to, int64_t to_stride) {
@@ -76,7 +69,7 @@ void RowCopier::submit() {
   for (const auto& [from, to, words] : copies_) {
     const auto offset = static_cast<uint32_t>(4 * kUniformWords * dispatches.size());
     const host::BufferRange ranges[] = {{uniforms->id, offset, 4 * kUniformWords}, range_of(*from), range_of(*to)};
-    const int64_t workgroups = std::min(words / kWordsPerWorkgroup + 1, wgsl::kGridWidth);
+    const int64_t workgroups = std::min(words / kWordsPerWorkgroup + 1, backend::kGridWidth);
     dispatches.push_back(
         {pipeline_->id, device.create_group(pipeline_->id, ranges), static_cast<uint32_t>(workgroups), 1});
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/cpu/lower/lower.h"
 #include "base/error.h"
 #include "ir/expr/evaluate.h"
 #include "ir/expr/rewrite.h"
@@ -21,29 +20,29 @@ std::shared_ptr<Waits> compiles_of(const Context& context, std::span<const host:
 
 }  // namespace
 
-Loader::Loader(Executable& executable, Shaders shaders, int64_t batch_bytes)
+Loader::Loader(Executable& executable, CompiledPlan compiled, int64_t batch_bytes)
     : executable_(executable),
       context_(executable.context_),
       plan_(executable.plan_),
       batch_bytes_(batch_bytes),
       load_kernels_(context_),
-      shaders_(std::move(shaders)),
+      compiled_(std::move(compiled)),
       bound_(plan_.buffers.size()),
       last_use_(plan_.buffers.size(), -1) {}
 
-bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, int cpu_threads) {
-  if (shaders.pipelines.empty()) context.pipelines.trim();
-  const bool at_load = shaders.load.size() < plan.load_kernels.size();
+bool generate_next(Context& context, const plan::Plan& plan, CompiledPlan& compiled, int cpu_threads) {
+  if (compiled.pipelines.empty()) context.pipelines.trim();
+  const bool at_load = compiled.load.size() < plan.load_kernels.size();
   const std::vector<plan::Kernel>& kernels = at_load ? plan.load_kernels : plan.kernels;
-  std::vector<wgsl::Shader>& made = at_load ? shaders.load : shaders.run;
+  std::vector<backend::CompiledKernel>& made = at_load ? compiled.load : compiled.run;
   if (made.size() == kernels.size()) return false;
   const plan::Kernel& kernel = kernels[made.size()];
-  made.push_back(cpu_threads > 0 ? cpu::lower(kernel, cpu_threads) : wgsl::generate(plan, kernel));
-  shaders.pipelines.push_back(context.pipelines.request(made.back()));
+  made.push_back(context.generator.generate(plan, kernel, cpu_threads));
+  compiled.pipelines.push_back(context.pipelines.request(made.back()));
   if (at_load && made.size() == kernels.size()) {
-    std::vector<host::PipelineId> ids(shaders.pipelines.size());
-    std::ranges::transform(shaders.pipelines, ids.begin(), &Pipeline::id);
-    shaders.load_compiles = compiles_of(context, ids);
+    std::vector<host::PipelineId> ids(compiled.pipelines.size());
+    std::ranges::transform(compiled.pipelines, ids.begin(), &Pipeline::id);
+    compiled.load_compiles = compiles_of(context, ids);
   }
   return true;
 }
@@ -102,15 +101,15 @@ bool Loader::take_step(Waits& waits) {
 
 void Loader::start() {
   for (const int buffer : plan_.outputs) executable_.used_[buffer] = true;
-  for (const wgsl::Shader& shader : shaders_.run) {
-    for (const wgsl::Binding& binding : shader.bindings) executable_.used_[binding.buffer] = true;
+  for (const backend::CompiledKernel& kernel : compiled_.run) {
+    for (const backend::Binding& binding : kernel.bindings) executable_.used_[binding.buffer] = true;
   }
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const plan::Buffer& page = plan_.buffers[i];
     if (executable_.used_[i] && is_part_of_tensor(page)) executable_.used_[page.whole] = true;
   }
   keep_padding();
-  executable_.contents_ = executable_.workspace_.weights.identify(plan_, shaders_.load);
+  executable_.contents_ = executable_.workspace_.weights.identify(plan_, compiled_.load);
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const ContentsRef& contents = executable_.contents_[i];
     if (!contents) continue;
@@ -120,13 +119,13 @@ void Loader::start() {
   drop_needless_kernels();
   find_packed();
 
-  load_kernels_.assign(shaders_.load);
+  load_kernels_.assign(compiled_.load);
   if (const std::vector<host::PipelineId> ids = load_kernels_.uncompiled(); !ids.empty()) {
-    load_compiles_ = shaders_.load_compiles ? shaders_.load_compiles : compiles_of(context_, ids);
+    load_compiles_ = compiled_.load_compiles ? compiled_.load_compiles : compiles_of(context_, ids);
   }
-  executable_.kernels_.assign(shaders_.run);
+  executable_.kernels_.assign(compiled_.run);
   if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
-  shaders_ = {};
+  compiled_ = {};
 
   for (int i = 0; i < std::ssize(plan_.buffers); ++i) {
     if (executable_.used_[i] && executable_.contents_[i] && last_use_[i] < 0) unmade_.push_back(i);
@@ -147,17 +146,17 @@ void Loader::keep_padding() {
 void Loader::drop_needless_kernels() {
   std::vector<BufferRef>& weights = executable_.weights_;
   std::vector<bool> wanted = executable_.used_;
-  std::vector<bool> runs(shaders_.load.size());
-  const auto is_missing = [&](const wgsl::Binding& binding) {
+  std::vector<bool> runs(compiled_.load.size());
+  const auto is_missing = [&](const backend::Binding& binding) {
     return binding.written && wanted[binding.buffer] && !weights[binding.buffer];
   };
   for (bool changed = true; changed;) {
     changed = false;
     for (size_t i = runs.size(); i-- > 0;) {
-      const std::vector<wgsl::Binding>& bindings = shaders_.load[i].bindings;
+      const std::vector<backend::Binding>& bindings = compiled_.load[i].bindings;
       if (runs[i] || std::none_of(bindings.begin(), bindings.end(), is_missing)) continue;
       runs[i] = changed = true;
-      for (const wgsl::Binding& binding : bindings) {
+      for (const backend::Binding& binding : bindings) {
         wanted[binding.buffer] = true;
         // A kernel never writes what another plan holds, so all writers of that buffer run again.
         if (binding.written) weights[binding.buffer].reset();
@@ -165,14 +164,14 @@ void Loader::drop_needless_kernels() {
     }
   }
 
-  std::vector<wgsl::Shader> kept;
+  std::vector<backend::CompiledKernel> kept;
   for (size_t i = 0; i < runs.size(); ++i) {
     if (!runs[i]) continue;
-    for (const wgsl::Binding& binding : shaders_.load[i].bindings)
+    for (const backend::Binding& binding : compiled_.load[i].bindings)
       last_use_[binding.buffer] = static_cast<int>(kept.size());
-    kept.push_back(std::move(shaders_.load[i]));
+    kept.push_back(std::move(compiled_.load[i]));
   }
-  shaders_.load = std::move(kept);
+  compiled_.load = std::move(kept);
   for (size_t i = 0; i < weights.size(); ++i) {
     if (!wanted[i]) weights[i].reset();
   }
@@ -234,7 +233,7 @@ void Loader::choose_batch() {
   batch_begin_ = batch_end_;
   std::vector<bool> is_chosen(plan_.buffers.size());
   for (int64_t temporary_bytes = 0; batch_end_ < load_kernels_.size() && temporary_bytes < batch_bytes_; ++batch_end_) {
-    for (const wgsl::Binding& binding : load_kernels_.bindings(batch_end_)) {
+    for (const backend::Binding& binding : load_kernels_.bindings(batch_end_)) {
       const int buffer = binding.buffer;
       if (is_chosen[buffer]) continue;
       is_chosen[buffer] = true;
@@ -247,7 +246,7 @@ void Loader::choose_batch() {
 
 bool Loader::is_batch_written(Waits& waits) const {
   for (int kernel = batch_end_; kernel-- > batch_begin_;) {
-    for (const wgsl::Binding& binding : load_kernels_.bindings(kernel)) {
+    for (const backend::Binding& binding : load_kernels_.bindings(kernel)) {
       if (!waits.is_written(*executable_.weights_[binding.buffer])) return false;
     }
   }

@@ -9,17 +9,17 @@
 namespace kiln::exec {
 
 /// For a plan's load_kernels and kernels.
-struct Shaders {
-  std::vector<wgsl::Shader> load;
-  std::vector<wgsl::Shader> run;
+struct CompiledPlan {
+  std::vector<backend::CompiledKernel> load;
+  std::vector<backend::CompiledKernel> run;
   /// Those that have been requested ahead, so that they compile while the rest are generated.
   std::vector<std::shared_ptr<Pipeline>> pipelines;
   /// For the pipelines of `load` alone, so that preparing the weights need not wait for the others.
   std::shared_ptr<Waits> load_compiles;
 };
 
-/// Adds one shader, and returns false if none was missing. With threads, it is a program for that many of the CPU's.
-bool generate_next(Context& context, const plan::Plan& plan, Shaders& shaders, int cpu_threads = 0);
+/// Generates one kernel's code, and returns false if none was missing.
+bool generate_next(Context& context, const plan::Plan& plan, CompiledPlan& compiled, int cpu_threads = 0);
 
 /// Makes an Executable ready: requests all its pipelines, and while they compile uploads the weights that the session
 /// does not hold yet. Load kernels run in batches, after each of which the buffers that only they needed are freed.
@@ -28,7 +28,7 @@ class Loader {
  public:
   static constexpr int64_t kBatchBytes = 64 << 20;
 
-  Loader(Executable& executable, Shaders shaders, int64_t batch_bytes = kBatchBytes);
+  Loader(Executable& executable, CompiledPlan compiled, int64_t batch_bytes = kBatchBytes);
 
   /// Takes a step, and returns whether it was the last. Nothing may be pending in `waits` at the next.
   bool step(Waits& waits);
@@ -62,7 +62,7 @@ class Loader {
   int64_t batch_bytes_;
   Stage stage_ = Stage::Start;
   KernelList load_kernels_;
-  Shaders shaders_;
+  CompiledPlan compiled_;
   std::vector<Bound> bound_;
   /// For each buffer, the last load kernel that binds it.
   std::vector<int> last_use_;

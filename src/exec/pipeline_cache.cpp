@@ -4,18 +4,18 @@
 
 namespace kiln::exec {
 
-Pipeline::Pipeline(std::shared_ptr<host::Device> device, const wgsl::Shader& shader)
-    : device(std::move(device)), source(shader.source) {
+Pipeline::Pipeline(std::shared_ptr<host::Device> device, const backend::CompiledKernel& kernel)
+    : device(std::move(device)), code(kernel.code) {
   std::string access;
-  for (const wgsl::Binding& binding : shader.bindings) access += binding.written ? 'w' : 'r';
-  id = this->device->create_pipeline(source, access);
+  for (const backend::Binding& binding : kernel.bindings) access += binding.written ? 'w' : 'r';
+  id = this->device->create_pipeline(code, access);
 }
 
-std::shared_ptr<Pipeline> PipelineCache::request(const wgsl::Shader& shader) {
-  auto found = pipelines_.find(shader.source);
+std::shared_ptr<Pipeline> PipelineCache::request(const backend::CompiledKernel& kernel) {
+  auto found = pipelines_.find(kernel.code);
   if (found == pipelines_.end()) {
-    const auto pipeline = std::make_shared<Pipeline>(device_, shader);
-    found = pipelines_.emplace(pipeline->source, pipeline).first;
+    const auto pipeline = std::make_shared<Pipeline>(device_, kernel);
+    found = pipelines_.emplace(pipeline->code, pipeline).first;
   }
   found->second->requested_at = ++clock_;
   return found->second;

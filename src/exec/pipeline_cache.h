@@ -3,26 +3,26 @@
 #include <memory>
 #include <unordered_map>
 
-#include "backend/wgsl/shader.h"
+#include "backend/code.h"
 #include "kiln/device.h"
 
 namespace kiln::exec {
 
 struct Pipeline {
-  Pipeline(std::shared_ptr<host::Device> device, const wgsl::Shader& shader);
+  Pipeline(std::shared_ptr<host::Device> device, const backend::CompiledKernel& kernel);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline() { device->destroy_pipeline(id); }
 
   std::shared_ptr<host::Device> device;
-  std::string source;
+  std::string code;
   host::PipelineId id{};
   /// Set by whoever has waited for it.
   bool compiled = false;
   uint64_t requested_at = 0;
 };
 
-/// The pipelines of one device, by their full source.
+/// The pipelines of one device, by their full code.
 class PipelineCache {
  public:
   static constexpr size_t kMaxUnused = 512;
@@ -30,7 +30,7 @@ class PipelineCache {
   explicit PipelineCache(std::shared_ptr<host::Device> device) : device_(std::move(device)) {}
 
   /// Starts compiling, unless that has happened.
-  std::shared_ptr<Pipeline> request(const wgsl::Shader& shader);
+  std::shared_ptr<Pipeline> request(const backend::CompiledKernel& kernel);
   /// Of the pipelines that no plan uses, drops the oldest and those that may have failed to compile.
   void trim();
 

@@ -51,7 +51,7 @@ Submission::Part Submission::take_slice(double budget) {
   const double wanted = std::max(budget / each, static_cast<double>(kLeastWorkgroups));
   int64_t count = kSlack * wanted >= static_cast<double>(left) ? left : static_cast<int64_t>(wanted);
   // Only past the kernel's end do the spare workgroups of a grid idle.
-  if (count < left && count > wgsl::kGridWidth) count -= count % wgsl::kGridWidth;
+  if (count < left && count > backend::kGridWidth) count -= count % backend::kGridWidth;
   slice_ = count == all ? run_.dispatches[next_]
                         : executable_.kernels_.encode_slice(kernel, executable_.bound_, workgroups_done_, count);
   workgroups_done_ = count == left ? 0 : workgroups_done_ + count;

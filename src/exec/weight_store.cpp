@@ -44,20 +44,21 @@ std::vector<int> pages_of(const plan::Plan& plan, int buffer, const BufferPool& 
   return pages;
 }
 
-std::vector<ContentsRef> WeightStore::identify(const plan::Plan& plan, const std::vector<wgsl::Shader>& load_shaders) {
+std::vector<ContentsRef> WeightStore::identify(const plan::Plan& plan,
+                                               const std::vector<backend::CompiledKernel>& load_kernels) {
   forget_unused();
   std::vector<ContentsRef> contents;
   contents.reserve(plan.buffers.size());
   for (const plan::Buffer& buffer : plan.buffers) contents.push_back(before_loading(buffer));
 
-  for (const wgsl::Shader& shader : load_shaders) {
-    std::string text = cat("kernel ", evaluate(shader.workgroups, {}).integer);
-    for (const Expr& uniform : shader.uniforms) text += cat(' ', uniform_word(uniform, evaluate(uniform, {})));
-    std::vector<ContentsRef> parts{describe(shader.source)};
-    for (const wgsl::Binding& binding : shader.bindings) parts.push_back(contents[binding.buffer]);
-    const ContentsRef kernel = describe(text, std::move(parts));
-    for (size_t i = 0; i < shader.bindings.size(); ++i) {
-      if (shader.bindings[i].written) contents[shader.bindings[i].buffer] = describe(cat("binding ", i), {kernel});
+  for (const backend::CompiledKernel& kernel : load_kernels) {
+    std::string text = cat("kernel ", evaluate(kernel.workgroups, {}).integer);
+    for (const Expr& uniform : kernel.uniforms) text += cat(' ', uniform_word(uniform, evaluate(uniform, {})));
+    std::vector<ContentsRef> parts{describe(kernel.code)};
+    for (const backend::Binding& binding : kernel.bindings) parts.push_back(contents[binding.buffer]);
+    const ContentsRef run = describe(text, std::move(parts));
+    for (size_t i = 0; i < kernel.bindings.size(); ++i) {
+      if (kernel.bindings[i].written) contents[kernel.bindings[i].buffer] = describe(cat("binding ", i), {run});
     }
   }
   return contents;

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "backend/wgsl/shader.h"
+#include "backend/code.h"
 #include "exec/weight.h"
 
 namespace kiln::exec {
@@ -29,7 +29,7 @@ std::vector<int> pages_of(const plan::Plan& plan, int buffer, const BufferPool& 
 class WeightStore {
  public:
   /// For each Weight and Prepared buffer of the plan, what it holds after the load kernels; null for the others.
-  std::vector<ContentsRef> identify(const plan::Plan& plan, const std::vector<wgsl::Shader>& load_shaders);
+  std::vector<ContentsRef> identify(const plan::Plan& plan, const std::vector<backend::CompiledKernel>& load_kernels);
   ContentsRef before_loading(const plan::Buffer& buffer);
   int64_t resident_bytes() const;
 

@@ -11,25 +11,25 @@ namespace {
 
 using graph::Kind;
 
-struct Job {
+struct Evaluation {
   std::vector<int> operands;
   int readers = 0;
   std::shared_ptr<const Bytes> bytes;
 };
 
 /// In the order of definition. Each wanted tensor has one more reader, so that it is never freed.
-std::map<int, Job> jobs_for(const graph::Graph& graph, std::span<const int> wanted) {
-  std::map<int, Job> jobs;
+std::map<int, Evaluation> evaluations_for(const graph::Graph& graph, std::span<const int> wanted) {
+  std::map<int, Evaluation> evaluations;
   std::vector<int> stack(wanted.begin(), wanted.end());
   while (!stack.empty()) {
     const int id = stack.back();
     stack.pop_back();
-    Job& job = jobs[id];
-    if (job.readers++ > 0) continue;
-    job.operands = graph::operands_of(graph[id]);
-    stack.insert(stack.end(), job.operands.begin(), job.operands.end());
+    Evaluation& evaluation = evaluations[id];
+    if (evaluation.readers++ > 0) continue;
+    evaluation.operands = graph::operands_of(graph[id]);
+    stack.insert(stack.end(), evaluation.operands.begin(), evaluation.operands.end());
   }
-  return jobs;
+  return evaluations;
 }
 
 DType held_as(DType dtype) { return dtype == DType::Float16 || dtype == DType::Bfloat16 ? DType::Float32 : dtype; }
@@ -46,28 +46,29 @@ Bytes written_as(DType dtype, const Array& array) {
 
 std::vector<Bytes> evaluate(const graph::Graph& graph, std::span<const int> wanted,
                             std::span<const std::byte* const> inputs, std::span<const int64_t> symbols) {
-  std::map<int, Job> jobs = jobs_for(graph, wanted);
+  std::map<int, Evaluation> evaluations = evaluations_for(graph, wanted);
   Arrays arrays;
   for (size_t i = 0; i < std::min(inputs.size(), graph.inputs.size()); ++i) {
-    if (jobs.contains(graph.inputs[i])) arrays[graph.inputs[i]].data = inputs[i];
+    if (evaluations.contains(graph.inputs[i])) arrays[graph.inputs[i]].data = inputs[i];
   }
-  for (auto& [id, job] : jobs) {
+  for (auto& [id, evaluation] : evaluations) {
     const graph::Definition& definition = graph[id];
     Array& array = arrays[id];
     array.dims = sizes_of(definition.shape, symbols);
     const bool is_given = definition.kind == Kind::Input || definition.kind == Kind::Constant;
     array.dtype = is_given ? definition.dtype : held_as(definition.dtype);
     if (definition.kind == Kind::Constant) {
-      job.bytes = definition.data.read();
+      evaluation.bytes = definition.data.read();
     } else if (definition.kind == Kind::Concat) {
-      job.bytes = std::make_shared<Bytes>(concatenate(definition, array.dtype, arrays, symbols));
+      evaluation.bytes = std::make_shared<Bytes>(concatenate(definition, array.dtype, arrays, symbols));
     } else if (!is_given) {
-      job.bytes = std::make_shared<Bytes>(compute(graph::expand(graph, definition), array.dtype, arrays, symbols));
+      evaluation.bytes =
+          std::make_shared<Bytes>(compute(graph::expand(graph, definition), array.dtype, arrays, symbols));
     }
-    if (job.bytes) array.data = job.bytes->data();
+    if (evaluation.bytes) array.data = evaluation.bytes->data();
     if (array.data == nullptr && count_of(array.dims) != 0) bug("tensor ", id, " has no data");
-    for (const int operand : job.operands) {
-      if (Job& read = jobs.at(operand); --read.readers == 0) read.bytes.reset();
+    for (const int operand : evaluation.operands) {
+      if (Evaluation& read = evaluations.at(operand); --read.readers == 0) read.bytes.reset();
     }
   }
   std::vector<Bytes> results;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kOutside = -1;
 
-/// One step of the row-major position.
+/// One instruction of the row-major position.
 int64_t advanced(int64_t position, int64_t index, int64_t dim, int64_t stride) {
   return position == kOutside || index < 0 || index >= dim ? kOutside : position + index * stride;
 }
@@ -30,15 +30,15 @@ Tape::Tape(std::span<const Expr> roots, int strip_var, int max_lanes, const Arra
     : strip_var_(strip_var) {
   ExprMap<int> numbers;
   visit(roots, [&](const Expr& expr) {
-    Step step{.expr = expr, .varies = uses_var(expr, strip_var), .first_value = values_.size()};
+    Instruction instruction{.expr = expr, .varies = uses_var(expr, strip_var), .first_value = values_.size()};
     if (expr.op() != Op::Var) {
-      for (const Expr& arg : expr->args) step.args.push_back(numbers.at(arg));
+      for (const Expr& arg : expr->args) instruction.args.push_back(numbers.at(arg));
     }
-    if (expr.op() == Op::Load) step.array = &arrays.at(expr->id);
-    values_.resize(values_.size() + (step.varies ? max_lanes : 1));
+    if (expr.op() == Op::Load) instruction.array = &arrays.at(expr->id);
+    values_.resize(values_.size() + (instruction.varies ? max_lanes : 1));
     if (expr.op() == Op::Const || expr.op() == Op::Symbol) values_.back() = evaluate(expr, symbols);
-    numbers.emplace(expr, steps_.size());
-    steps_.push_back(std::move(step));
+    numbers.emplace(expr, instructions_.size());
+    instructions_.push_back(std::move(instruction));
   });
   for (const Expr& root : roots) roots_.push_back(numbers.at(root));
 }
@@ -49,30 +49,32 @@ void Tape::set(int var, int64_t value) {
 
 void Tape::run(int lanes) {
   if (lanes != lanes_) changed_ |= uint64_t{1} << strip_var_;
-  for (const Step& step : steps_) {
-    if (lanes_ != 0 && (step.expr->vars & changed_) == 0) continue;
-    Scalar* out = &values_[step.first_value];
-    const int count = step.varies ? lanes : 1;
-    switch (step.expr.op()) {
+  for (const Instruction& instruction : instructions_) {
+    if (lanes_ != 0 && (instruction.expr->vars & changed_) == 0) continue;
+    Scalar* out = &values_[instruction.first_value];
+    const int count = instruction.varies ? lanes : 1;
+    switch (instruction.expr.op()) {
       case Op::Const:
       case Op::Symbol: break;
       case Op::Var:
-        for (int lane = 0; lane < count; ++lane) out[lane].integer = vars_[step.expr->id] + lane;
+        for (int lane = 0; lane < count; ++lane) out[lane].integer = vars_[instruction.expr->id] + lane;
         break;
-      case Op::Load: run_load(step, out, count); break;
-      default: run_operation(step, out, count);
+      case Op::Load: run_load(instruction, out, count); break;
+      default: run_operation(instruction, out, count);
     }
   }
   changed_ = 0;
   lanes_ = lanes;
 }
 
-void Tape::run_operation(const Step& step, Scalar* out, int lanes) const {
-  const auto operand = [&](size_t position) { return strip_of(step.args[std::min(position, step.args.size() - 1)]); };
+void Tape::run_operation(const Instruction& instruction, Scalar* out, int lanes) const {
+  const auto operand = [&](size_t position) {
+    return strip_of(instruction.args[std::min(position, instruction.args.size() - 1)]);
+  };
   const Strip a = operand(0);
   const Strip b = operand(1);
   const Strip c = operand(2);
-  const ExprNode& node = *step.expr.node();
+  const ExprNode& node = *instruction.expr.node();
   // Nearly all the steps of a network are these two, which are several times faster without a call.
   if (node.op == Op::Mul && node.type == Type::F32) {
     for (int lane = 0; lane < lanes; ++lane) out[lane].real = static_cast<float>(a[lane].real * b[lane].real);
@@ -83,12 +85,13 @@ void Tape::run_operation(const Step& step, Scalar* out, int lanes) const {
   }
 }
 
-void Tape::run_load(const Step& step, Scalar* out, int lanes) const {
-  const Array& array = *step.array;
+void Tape::run_load(const Instruction& instruction, Scalar* out, int lanes) const {
+  const Array& array = *instruction.array;
   const auto for_axes = [&](bool varying, auto action) {
     int64_t stride = 1;
-    for (int axis = static_cast<int>(step.args.size()) - 1; axis >= 0; stride *= array.dims[axis--]) {
-      if (steps_[step.args[axis]].varies == varying) action(strip_of(step.args[axis]), array.dims[axis], stride);
+    for (int axis = static_cast<int>(instruction.args.size()) - 1; axis >= 0; stride *= array.dims[axis--]) {
+      if (instructions_[instruction.args[axis]].varies == varying)
+        action(strip_of(instruction.args[axis]), array.dims[axis], stride);
     }
   };
   int64_t shared = 0;

@@ -39,7 +39,7 @@ class Tape {
   Strip result(int root) const { return strip_of(roots_[root]); }
 
  private:
-  struct Step {
+  struct Instruction {
     Expr expr;
     std::vector<int> args;
     const Array* array = nullptr;
@@ -47,11 +47,13 @@ class Tape {
     size_t first_value = 0;
   };
 
-  Strip strip_of(int step) const { return {&values_[steps_[step].first_value], steps_[step].varies ? 1 : 0}; }
-  void run_operation(const Step& step, Scalar* out, int lanes) const;
-  void run_load(const Step& step, Scalar* out, int lanes) const;
+  Strip strip_of(int instruction) const {
+    return {&values_[instructions_[instruction].first_value], instructions_[instruction].varies ? 1 : 0};
+  }
+  void run_operation(const Instruction& instruction, Scalar* out, int lanes) const;
+  void run_load(const Instruction& instruction, Scalar* out, int lanes) const;
 
-  std::vector<Step> steps_;
+  std::vector<Instruction> instructions_;
   std::vector<int> roots_;
   std::vector<Scalar> values_;
   int strip_var_;

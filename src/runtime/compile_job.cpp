@@ -33,11 +33,11 @@ CompileJob::CompileJob(Session::State& session, PlanCache& plans, int position, 
 void CompileJob::compile_next() {
   if (passes_run_ < passes_.size()) {
     if (passes_[passes_run_]()) ++passes_run_;
-  } else if (!exec::generate_next(context_of(*session_.device), plan_, shaders_, session_.cpu_threads)) {
+  } else if (!exec::generate_next(context_of(*session_.device), plan_, compiled_, session_.cpu_threads)) {
     passes_.clear();
     stage_->executable =
         std::make_unique<exec::Executable>(context_of(*session_.device), session_.workspace, std::move(plan_));
-    loader_.emplace(*stage_->executable, std::move(shaders_));
+    loader_.emplace(*stage_->executable, std::move(compiled_));
     ++session_.compilations;
   }
 }

@@ -30,7 +30,7 @@ class CompileJob {
   /// Empty where there is nothing to compile, or no more.
   compile::Steps passes_;
   size_t passes_run_ = 0;
-  exec::Shaders shaders_;
+  exec::CompiledPlan compiled_;
   std::optional<exec::Loader> loader_;
   /// Of the weight that the loader missed last.
   std::optional<Restoration> restoration_;

@@ -72,7 +72,7 @@ void Restoration::compile_unpacking() {
     while (!pass()) {
     }
   }
-  exec::Shaders shaders;
+  exec::CompiledPlan shaders;
   while (exec::generate_next(context, plan, shaders, session_.cpu_threads)) {
   }
   loader_.emplace(unpacking_.emplace(context, workspace_, std::move(plan)), std::move(shaders));

@@ -29,12 +29,12 @@ struct Draft {
   }
 
   plan::Plan plan;
-  Shaders shaders;
+  CompiledPlan shaders;
 };
 
 /// to[first + i] = from[i] * factor + addend[i % 4], for i below `count`.
-wgsl::Shader scale(int to, int from, int addend, const Expr& count, double factor, int first = 0) {
-  return {.source = R"(
+backend::CompiledKernel scale(int to, int from, int addend, const Expr& count, double factor, int first = 0) {
+  return {.code = R"(
             @group(0) @binding(0) var<uniform> u: vec4u;
             @group(0) @binding(1) var<storage, read_write> result: array<f32>;
             @group(0) @binding(2) var<storage, read> x: array<f32>;
@@ -196,20 +196,20 @@ TEST_F(ExecutableTest, RunningOutOfMemorySaysHowMuchWasNeeded) {
 
 TEST_F(ExecutableTest, AShaderThatFailsIsRefusedEachTimeAndSpoilsNoOther) {
   Draft broken = biased(0);
-  broken.shaders.run[1].source += "nonsense";
+  broken.shaders.run[1].code += "nonsense";
   for (int i = 0; i < 2; ++i) expect_error([&] { load(broken); }, "cannot compile");
   EXPECT_EQ(read(run(*load(biased(0)), upload({0, 0}), 2), 2), (Floats{2, 4}));
 }
 
 TEST_F(ExecutableTest, AShaderThatFailsSpoilsNoLoadBesideIt) {
-  const auto of_another_load = context.pipelines.request({.source = "nonsense"});
+  const auto of_another_load = context.pipelines.request({.code = "nonsense"});
   EXPECT_EQ(read(run(*load(biased(0)), upload({0, 0}), 2), 2), (Floats{2, 4}));
 }
 
 TEST_F(ExecutableTest, UnusedPipelinesAreBounded) {
   std::vector<host::PipelineId> ids;
   for (size_t i = 0; i < PipelineCache::kMaxUnused + 10; ++i) {
-    const auto pipeline = context.pipelines.request({.source = cat("// ", i)});
+    const auto pipeline = context.pipelines.request({.code = cat("// ", i)});
     pipeline->compiled = true;
     ids.push_back(pipeline->id);
   }

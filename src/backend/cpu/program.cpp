@@ -29,7 +29,7 @@ std::vector<T> take(std::string_view& bytes) {
 std::string encode(const Program& program) {
   std::string bytes;
   append<Header>(bytes, {&program.header, 1});
-  append<Loop>(bytes, program.stages);
+  append<Loop>(bytes, program.loops);
   append<Instruction>(bytes, program.instructions);
   return bytes;
 }

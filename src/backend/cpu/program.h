@@ -31,22 +31,22 @@ enum Change : uint8_t { kResized = 16, kAlways = 32 };
 using Register = int32_t;
 
 enum class Code : uint8_t {
-  Apply,    // `op` of the operands, which have the type `from`
-  MulAdd,   // a * b + c
-  Clamp,    // min(max(a, b), c), where b and c are scalars and no NaN
-  Decode,   // the value of a `dtype` of fewer than 32 bits, from those bits
-  Encode,   // and back
-  Digit,    // position / a % b, for the positions of the level `index`
-  Given,    // what the routine has put in its Slot `index`
-  Spread,   // a, which has the span `index`, repeated over a larger one
-  Survey,   // the Offsets that a holds
-  Ramp,     // the Offsets position * a, for the positions of the level that is its span
-  Load,     // the bits at a + b[row] + c[column] in buffer `index`, where b and c are Offsets or none
-  Gather,   // the bits at a
-  Store,    // puts the bits d where Load would read, if e is none or true; e has the span `guard`
-  Scatter,  // puts the value b at a, if c is none or true. Unless `op` is Const, it is combined with what is there
-  Fold,     // the tile a, reduced by `op` to the span
-  Scan,     // likewise each row's running result, which goes on from b and leaves its end there
+  Apply,      // `op` of the operands, which have the type `from`
+  MulAdd,     // a * b + c
+  Clamp,      // min(max(a, b), c), where b and c are scalars and no NaN
+  Decode,     // the value of a `dtype` of fewer than 32 bits, from those bits
+  Encode,     // and back
+  Digit,      // position / a % b, for the positions of the level `index`
+  Given,      // what the routine has put in its Slot `index`
+  Broadcast,  // a, which has the span `index`, repeated over a larger one
+  Offsets,    // the Offsets that a holds
+  Ramp,       // the Offsets position * a, for the positions of the level that is its span
+  Load,       // the bits at a + b[row] + c[column] in buffer `index`, where b and c are Offsets or none
+  Gather,     // the bits at a
+  Store,      // puts the bits d where Load would read, if e is none or true; e has the span `guard`
+  Scatter,    // puts the value b at a, if c is none or true. Unless `op` is Const, it is combined with what is there
+  Fold,       // the tile a, reduced by `op` to the span
+  Scan,       // likewise each row's running result, which goes on from b and leaves its end there
 };
 
 enum Slot : uint8_t { kResult, kTotal, kPeak, kScore, kSlots };
@@ -64,7 +64,7 @@ struct Instruction {
   uint8_t guard = 0;
   int32_t index = 0;
   /// Where its result goes, in bytes into the thread's registers.
-  int32_t home = 0;
+  int32_t address = 0;
   std::array<Register, 5> operands{};
 };
 
@@ -116,11 +116,11 @@ struct Weights {
 };
 
 enum class Routine : int32_t {
-  Tiles,      // for each tile, the stages and then `finish`
+  Tiles,      // for each tile, the loops and then `finish`
   Product,    // `finish` is given the product of `left` and `weights`
   Window,     // `finish` is given the taps of `left`, each times its row of `weights` if that has a value, reduced
-  Attention,  // `left` has the queries, and the stages give the logits and the first and last visible key
-  Suppress,   // the stages store and give the flags: at first, after a choice (the Step) and once the limit is reached
+  Attention,  // `left` has the queries, and the loops give the logits and the first and last visible key
+  Suppress,   // the loops store and give the flags: at first, after a choice (the Step) and once the limit is reached
   CopyRows,   // as wgsl/templates/copy_rows.wgsl
 };
 
@@ -150,7 +150,7 @@ struct Header {
 
 struct Program {
   Header header;
-  std::vector<Loop> stages;
+  std::vector<Loop> loops;
   /// The first stands for none.
   std::vector<Instruction> instructions;
 };

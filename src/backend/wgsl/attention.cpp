@@ -36,42 +36,42 @@ std::string rotation(int count) {
 
 }  // namespace
 
-Shader attention(Module& module, const plan::Kernel& kernel) {
+CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
-  const plan::Loop& stage = kernel.stages[0];
+  const plan::Loop& loop = kernel.loops[0];
   const plan::Tile& tile = kernel.tile;
   const bool is_decoding = tile.rows * tile.threads_down == 1;
-  const Expr& key = stage.steps[0];
+  const Expr& key = loop.reduce_axes[0];
   const Walk keys({&key, 1});
-  const Walk head({&stage.steps[1], 1}, var(kLaneVar, 4));
+  const Walk head({&loop.reduce_axes[1], 1}, var(kLaneVar, 4));
 
   Hook load_query = walks.hook(module, "load_query", true, false);
   load_query.parameter("d", head);
-  std::string code = load_query.returning(masked(head, load_query.point, stage.terms[plan::kQuery]), 4);
+  std::string code = load_query.returning(masked(head, load_query.point, loop.terms[plan::kQuery]), 4);
 
   Hook load_key = walks.hook(module, "load_key", false, false);
   load_key.parameter("key", keys);
   load_key.parameter("d", head);
-  code += load_key.returning(masked(head, load_key.point, stage.terms[plan::kKey]), 4);
+  code += load_key.returning(masked(head, load_key.point, loop.terms[plan::kKey]), 4);
 
   Hook load_value = walks.hook(module, "load_value", false, true);
   load_value.parameter("key", keys);
-  code += load_value.returning(load_value.point(stage.terms[plan::kValue]), 4);
+  code += load_value.returning(load_value.point(loop.terms[plan::kValue]), 4);
 
   const int width = is_decoding ? 1 : 4;
   Hook logits = walks.hook(module, "logits", true, false, width);
   logits.parameter("keys", Walk({&key, 1}, logits.block.lane()));
   logits.result_parameter("result", plan::attention_score(key), width);
-  code += logits.returning(logits.point(stage.terms[plan::kLogit]), width);
+  code += logits.returning(logits.point(loop.terms[plan::kLogit]), width);
 
-  const plan::VisibleKeys visible = plan::visible_keys(stage);
+  const plan::VisibleKeys visible = plan::visible_keys(loop);
   Hook visible_keys = walks.hook(module, "visible_keys", true, false, 2);
   const Expr ends =
       select(visible_keys.block.lane() < 1, visible_keys.point(visible.first), visible_keys.point(visible.last));
   code += visible_keys.returning(ends, 2);
 
   Hook store = walks.hook(module, "store", true, true);
-  store.result_parameter("result", stage.result, 4);
+  store.result_parameter("result", loop.result, 4);
   store.result_parameter("peak", plan::attention_peak(), 1);
   store.result_parameter("total", plan::attention_total(), 1);
   store.guard_parameter("is_real");

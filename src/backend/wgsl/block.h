@@ -27,7 +27,7 @@ class Block {
   std::string vector(const Expr& value);
   /// A float32 whose value the shader's compiler cannot know.
   std::string opaque(const std::string& name, int width);
-  /// Says that a Var, or a stage's result, has a name already.
+  /// Says that a Var, or a loop's result, has a name already.
   void bind(const Expr& value, const std::string& name);
   /// A store whose Vars are substituted. Only lanes that are `inside` may be written, unless the buffer `has_room`.
   void store(const plan::Store& store, const Expr& inside, bool has_room);

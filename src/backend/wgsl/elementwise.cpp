@@ -7,7 +7,7 @@ namespace {
 
 // A thread's patch of points. Its vector already covers the last axis.
 Exprs patch_of(const plan::Kernel& kernel) {
-  const std::vector<int>& by_id = kernel.spread.patch;
+  const std::vector<int>& by_id = kernel.mapping.patch;
   Exprs patch(kernel.axes.size(), 1);
   for (size_t axis = 0; axis + 1 < patch.size(); ++axis) {
     if (const int id = kernel.axes[axis]->id; id < by_id.size()) patch[axis] = by_id[id];
@@ -17,9 +17,9 @@ Exprs patch_of(const plan::Kernel& kernel) {
 
 }  // namespace
 
-Shader elementwise(Module& module, const plan::Kernel& kernel) {
-  const plan::ThreadMapping& spread = kernel.spread;
-  Block block(module, spread.width);
+CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
+  const plan::ThreadMapping& mapping = kernel.mapping;
+  Block block(module, mapping.width);
   const Exprs patch = patch_of(kernel);
   Exprs patches = kernel.axes;
   for (size_t axis = 0; axis < patch.size(); ++axis) {
@@ -29,10 +29,10 @@ Shader elementwise(Module& module, const plan::Kernel& kernel) {
   std::erase_if(walked, [](const Expr& axis) { return axis.is_constant(); });
   const Walk walk(walked, block.lane());
   const std::string count = module.uniform(walk.count());
-  if (spread.serial) {
+  if (mapping.serial) {
     block.open("for (var at = 0; at < ", count, "; at++)");
   } else {
-    block.line("let at = group * ", spread.threads, " + thread;");
+    block.line("let at = group * ", mapping.threads, " + thread;");
     block.line("if (u32(at) >= u32(", count, ")) { return; }");
   }
   const Expr position = var(kLaneVar + 1, walk.count());
@@ -52,9 +52,9 @@ Shader elementwise(Module& module, const plan::Kernel& kernel) {
     block.guard_writes(is_inside.is(1) ? "" : block(is_inside));
     point.store(block, kernel.stores, walk.along());
   }
-  if (spread.serial) block.close();
-  const Expr workgroups = spread.serial ? 1 : ceil_div(walk.count(), spread.threads);
-  return module.finish(Module::entry(spread.threads) + block.text() + "}\n", workgroups);
+  if (mapping.serial) block.close();
+  const Expr workgroups = mapping.serial ? 1 : ceil_div(walk.count(), mapping.threads);
+  return module.finish(Module::entry(mapping.threads) + block.text() + "}\n", workgroups);
 }
 
 }  // namespace kiln::wgsl

@@ -18,7 +18,7 @@ constexpr std::string_view kGemv =
 
 std::string store_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks) {
   Hook store = walks.hook(module, "store", true, true);
-  store.result_parameter("result", kernel.stages[0].result, 4);
+  store.result_parameter("result", kernel.loops[0].result, 4);
   store.guard_parameter("is_real");
   return store.storing(kernel.stores, walks.columns.along());
 }
@@ -26,7 +26,7 @@ std::string store_hook(Module& module, const plan::Kernel& kernel, const Product
 // One stretch of a Gemv's sum. A factor that is the same all along it, such as a block's scale, is applied once.
 std::string multiply_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks,
                           const Walk& stretches) {
-  const plan::Loop& stage = kernel.stages[0];
+  const plan::Loop& loop = kernel.loops[0];
   Hook hook = walks.hook(module, "multiply", true, true);
   Block& block = hook.block;
   const Expr k = hook.parameter("k", stretches.count());
@@ -34,11 +34,11 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
   const auto at = [&](const Expr& offset, const Expr& term) {
     Exprs digits = unflatten_index(k, stretches.extents());
     digits.back() = digits.back() * length + offset;
-    const Walk steps(stage.steps);
+    const Walk steps(loop.reduce_axes);
     steps.place(hook.point, digits);
-    return select(digits.back() < stage.steps.back().arg(0), hook.point(term), 0);
+    return select(digits.back() < loop.reduce_axes.back().arg(0), hook.point(term), 0);
   };
-  Expr weights = stage.terms[1];
+  Expr weights = loop.terms[1];
   Expr scale = 1;
   if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
       !uses_var(at(var(kMaxVars - 1, length), weights.arg(1)), kMaxVars - 1)) {
@@ -47,12 +47,12 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
   }
   block.line("var sum = ", type_name(weights.type(), 4), "();");
   for (int start = 0; start < length; start += 4) {
-    const std::string left = block.vector(at(block.lane() + start, stage.terms[0]));
+    const std::string left = block.vector(at(block.lane() + start, loop.terms[0]));
     for (int lane = 0; lane < 4; ++lane) {
       block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
     }
   }
-  const Expr sum = load(-1, stage.result->dtype, {block.lane()});
+  const Expr sum = load(-1, loop.result->dtype, {block.lane()});
   block.bind(sum, "sum");
   return hook.returning(sum * scale, 4);
 }
@@ -77,19 +77,19 @@ void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
 
 }  // namespace
 
-Shader gemm(Module& module, const plan::Kernel& kernel) {
+CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
-  const plan::Loop& stage = kernel.stages[0];
-  const Walk steps(stage.steps, var(kLaneVar, 4));
+  const plan::Loop& loop = kernel.loops[0];
+  const Walk steps(loop.reduce_axes, var(kLaneVar, 4));
   Hook left = walks.hook(module, "load_left", true, false);
   left.parameter("k", steps);
-  std::string code = left.returning(masked(steps, left.point, stage.terms[0]), 4);
+  std::string code = left.returning(masked(steps, left.point, loop.terms[0]), 4);
 
   Hook right = walks.hook(module, "load_right", false, true);
   const Expr k = right.parameter("k", steps.count());
-  const Walk single_steps(stage.steps, right.parameter("k_lane", 4));
+  const Walk single_steps(loop.reduce_axes, right.parameter("k_lane", 4));
   single_steps.place(right.point, k);
-  code += right.returning(masked(single_steps, right.point, stage.terms[1]), 4);
+  code += right.returning(masked(single_steps, right.point, loop.terms[1]), 4);
   code += store_hook(module, kernel, walks);
 
   const plan::Tile& tile = kernel.tile;
@@ -110,10 +110,10 @@ Shader gemm(Module& module, const plan::Kernel& kernel) {
                        walks.workgroups(tile));
 }
 
-Shader gemv(Module& module, const plan::Kernel& kernel) {
+CompiledKernel gemv(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
-  const Walk stretches(kernel.stages[0].steps, var(kLaneVar, 4 * kernel.tile.depth));
-  const std::span<const plan::Loop> statistics = std::span(kernel.stages).subspan(1);
+  const Walk stretches(kernel.loops[0].reduce_axes, var(kLaneVar, 4 * kernel.tile.depth));
+  const std::span<const plan::Loop> statistics = std::span(kernel.loops).subspan(1);
   std::string code = statistics.empty() ? "" : find_statistics(module, statistics, kernel.tile.threads());
   code += multiply_hook(module, kernel, walks, stretches);
   code += store_hook(module, kernel, walks);

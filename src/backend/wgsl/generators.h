@@ -5,16 +5,16 @@
 // One generator for each kind of kernel.
 namespace kiln::wgsl {
 
-Shader elementwise(Module& module, const plan::Kernel& kernel);
-Shader rows(Module& module, const plan::Kernel& kernel);
-Shader gemm(Module& module, const plan::Kernel& kernel);
-Shader gemv(Module& module, const plan::Kernel& kernel);
-Shader attention(Module& module, const plan::Kernel& kernel);
-Shader scan(Module& module, const plan::Kernel& kernel);
-Shader suppress(Module& module, const plan::Kernel& kernel);
+CompiledKernel elementwise(Module& module, const plan::Kernel& kernel);
+CompiledKernel rows(Module& module, const plan::Kernel& kernel);
+CompiledKernel gemm(Module& module, const plan::Kernel& kernel);
+CompiledKernel gemv(Module& module, const plan::Kernel& kernel);
+CompiledKernel attention(Module& module, const plan::Kernel& kernel);
+CompiledKernel scan(Module& module, const plan::Kernel& kernel);
+CompiledKernel suppress(Module& module, const plan::Kernel& kernel);
 
-/// The function find_statistics(thread_id), in which a workgroup runs these stages over one row and leaves each result
+/// The function find_statistics(thread_id), in which a workgroup runs these loops over one row and leaves each result
 /// in a private variable that any Block can read.
-std::string find_statistics(Module& module, std::span<const plan::Loop> stages, int threads);
+std::string find_statistics(Module& module, std::span<const plan::Loop> loops, int threads);
 
 }  // namespace kiln::wgsl

@@ -13,7 +13,7 @@ class Hook {
   Expr parameter(std::string_view name, const Expr& extent);
   /// Adds a parameter that numbers the points of a walk.
   void parameter(std::string_view name, const Walk& walk) { walk.place(point, parameter(name, walk.count())); }
-  /// Adds a parameter that holds a stage's result.
+  /// Adds a parameter that holds a loop's result.
   void result_parameter(std::string_view name, const Expr& result, int width);
   /// Adds a bool parameter without which nothing is written.
   void guard_parameter(std::string_view name);

@@ -16,7 +16,7 @@ constexpr std::string_view kMatrices =
 
 std::string head_of_main(int threads, std::string_view parameters, std::string_view first_line) {
   return cat("@compute @workgroup_size(", threads, ")\nfn main(@builtin(workgroup_id) group_id: vec3u, ", parameters,
-             ") {\n", first_line, "  let group = sizes[0].x + i32(group_id.x + group_id.y * ", kGridWidth,
+             ") {\n", first_line, "  let group = sizes[0].x + i32(group_id.x + group_id.y * ", backend::kGridWidth,
              ");\n  let thread = i32(thread_id);\n");
 }
 
@@ -67,15 +67,15 @@ std::string Module::entry(int threads, const plan::Matrices& matrices) {
                       cat("  let thread_id = subgroup * ", matrices.subgroup_size, " + lane;\n"));
 }
 
-Shader Module::finish(const std::string& code, const Expr& workgroups) {
-  Shader shader{.uniforms = std::move(uniforms_), .workgroups = workgroups};
-  shader.source = cat(preamble_, "@group(0) @binding(0) var<uniform> sizes: array<vec4i, ",
-                      (shader.uniforms.size() + 3) / 4, ">;\n\n");
+CompiledKernel Module::finish(const std::string& code, const Expr& workgroups) {
+  CompiledKernel shader{.uniforms = std::move(uniforms_), .workgroups = workgroups};
+  shader.code = cat(preamble_, "@group(0) @binding(0) var<uniform> sizes: array<vec4i, ",
+                    (shader.uniforms.size() + 3) / 4, ">;\n\n");
   for (size_t position = 0; position < buffers_.size(); ++position) {
-    shader.source += buffers_[position].declarations(library_);
+    shader.code += buffers_[position].declarations(library_);
     shader.bindings.push_back({buffer_ids_[position], buffers_[position].is_written()});
   }
-  shader.source += library_.definitions() + code;
+  shader.code += library_.definitions() + code;
   return shader;
 }
 

@@ -23,7 +23,7 @@ class Module {
   static std::string entry(int threads);
   /// Likewise, with `subgroup` and `lane` too, for a shader that is to use these matrices.
   std::string entry(int threads, const plan::Matrices& matrices);
-  Shader finish(const std::string& code, const Expr& workgroups);
+  CompiledKernel finish(const std::string& code, const Expr& workgroups);
 
  private:
   std::string word(const Expr& value);

@@ -33,7 +33,7 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
   const bool is_in_squares =
       kernel.kind == plan::KernelKind::Gemm && tile.matrices.side == 0 && tile.threads_down % 2 == 0;
   Fields result{
-      {"vector", type_name(kernel.stages[0].result.type(), 4)},
+      {"vector", type_name(kernel.loops[0].result.type(), 4)},
       {"rows", cat(tile.rows)},
       {"columns", cat(tile.columns)},
       {"down", cat(tile.threads_down)},

@@ -4,7 +4,11 @@
 namespace kiln::wgsl {
 namespace {
 
-Shader generate(Module& module, const plan::Kernel& kernel) {
+constexpr std::string_view kCopyRows =
+#include "wgsl/copy_rows.inc"
+    ;
+
+CompiledKernel generate(Module& module, const plan::Kernel& kernel) {
   switch (kernel.kind) {
     case plan::KernelKind::Elementwise: return elementwise(module, kernel);
     case plan::KernelKind::Rows: return rows(module, kernel);
@@ -18,11 +22,17 @@ Shader generate(Module& module, const plan::Kernel& kernel) {
 
 }  // namespace
 
-Shader generate(const plan::Plan& plan, const plan::Kernel& kernel) {
+CompiledKernel generate(const plan::Plan& plan, const plan::Kernel& kernel) {
   Module module(plan);
-  Shader shader = generate(module, kernel);
+  CompiledKernel shader = generate(module, kernel);
   shader.work = plan::work_of(kernel);
   return shader;
 }
+
+const backend::CodeGenerator kGenerator{
+    .generate = [](const plan::Plan& plan, const plan::Kernel& kernel,
+                   int /*threads*/) { return generate(plan, kernel); },
+    .copy_rows = [] { return std::string(kCopyRows); },
+};
 
 }  // namespace kiln::wgsl

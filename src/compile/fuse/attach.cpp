@@ -8,7 +8,7 @@
 namespace kiln::compile {
 namespace {
 
-constexpr size_t kMostStages = 4;
+constexpr size_t kMostLoops = 4;
 
 // The reader's Vars in terms of the kernel's, and where in the kernel they are within range. Those that a load
 // leaves out stay undefined.
@@ -50,12 +50,12 @@ std::optional<Match> match_axes(const Definition& reader, const Expr& read, cons
 }
 
 // Likewise where the reader is a reshape of the source, taken in its own order or in that of memory.
-std::optional<Match> match_reshape(Compilation& unit, const Definition& reader, const Expr& read,
+std::optional<Match> match_reshape(Compilation& compilation, const Definition& reader, const Expr& read,
                                    const Member& member) {
-  const Exprs& source_shape = unit.graph[member.tensor].shape;
+  const Exprs& source_shape = compilation.graph[member.tensor].shape;
   if (product(source_shape) != product(reader.shape)) return std::nullopt;
   const Expr position = flatten_index(axes_of(reader), reader.shape);
-  for (const int inner : {static_cast<int>(source_shape.size()) - 1, unit.notes(member.tensor).inner}) {
+  for (const int inner : {static_cast<int>(source_shape.size()) - 1, compilation.info(member.tensor).inner}) {
     if (inner < 0) continue;
     const auto reordered = [&](Exprs list) {
       std::rotate(list.begin() + inner, list.begin() + inner + 1, list.end());
@@ -70,57 +70,57 @@ std::optional<Match> match_reshape(Compilation& unit, const Definition& reader, 
 
 class Attacher {
  public:
-  Attacher(Compilation& unit, const Group& group, int id)
-      : unit_(unit), group_(group), id_(id), tensor_(unit.graph[id]) {}
+  Attacher(Compilation& compilation, const Group& group, int id)
+      : compilation_(compilation), group_(group), id_(id), tensor_(compilation.graph[id]) {}
 
   std::optional<Group> run() {
     const Exprs loads = loads_in(tensor_.body[0]);
     const auto first = std::find_if(loads.begin(), loads.end(), [&](const Expr& l) { return group_.find(l->id); });
     const Member& member = *group_.find((*first)->id);
     if (!member.value.defined()) return std::nullopt;
-    auto match = match_axes(tensor_, *first, unit_.graph[member.tensor], member);
-    if (!match) match = match_reshape(unit_, tensor_, *first, member);
+    auto match = match_axes(tensor_, *first, compilation_.graph[member.tensor], member);
+    if (!match) match = match_reshape(compilation_, tensor_, *first, member);
     if (!match) return std::nullopt;
     values_ = std::move(match->values);
     condition_ = member.condition && match->condition;
     if (!condition_.is(1) && group_.kernel.column_axes == 0) return std::nullopt;
 
-    // What is left over becomes the steps of a new stage.
+    // What is left over becomes the reduce axes of a new loop.
     const bool is_reduce = tensor_.kind == Kind::Reduce;
     for (size_t axis = 0; axis < values_.size(); ++axis) {
-      if (!values_[axis].defined()) values_[axis] = new_step(tensor_.shape[axis]);
+      if (!values_[axis].defined()) values_[axis] = new_reduce_axis(tensor_.shape[axis]);
     }
-    if (is_reduce && !steps_.empty()) return std::nullopt;
+    if (is_reduce && !reduce_axes_.empty()) return std::nullopt;
     const Exprs index = values_;
-    for (const Expr& extent : tensor_.extents) values_.push_back(new_step(extent));
-    const bool needs_stage = is_reduce || !steps_.empty();
-    if (needs_stage && (!group_.takes_stages || group_.kernel.stages.size() >= kMostStages)) return std::nullopt;
+    for (const Expr& extent : tensor_.extents) values_.push_back(new_reduce_axis(extent));
+    const bool needs_loop = is_reduce || !reduce_axes_.empty();
+    if (needs_loop && (!group_.takes_loops || group_.kernel.loops.size() >= kMostLoops)) return std::nullopt;
 
     const Expr value = value_in_group(loads);
     if (!value.defined()) return std::nullopt;
     Group joined = group_;
-    if (!needs_stage) {
-      joined.add(unit_, {id_, index, value, condition_}, joined.kernel.stores);
+    if (!needs_loop) {
+      joined.add(compilation_, {id_, index, value, condition_}, joined.kernel.stores);
       return joined;
     }
     const Expr body = substitute(tensor_.body[0], values_);
-    const Exprs steps = loop_order(steps_, contiguous_var(unit_, body, steps_));
+    const Exprs reduce_axes = loop_order(reduce_axes_, contiguous_var(compilation_, body, reduce_axes_));
     if (is_reduce) {
-      joined.add_reduction(unit_, id_, index, steps, {value});
+      joined.add_reduction(compilation_, id_, index, reduce_axes, {value});
       return joined;
     }
     // A row's threads should not be left to write many times more than they read.
-    const double terms = unit_.count(plan::extents_of(group_.kernel.stages[0].steps));
-    if (unit_.count(plan::extents_of(steps)) > 4 * std::max(terms, 16.0)) return std::nullopt;
-    joined.add(unit_, {id_, index, value}, joined.kernel.stages.emplace_back(steps).stores);
+    const double terms = compilation_.count(plan::extents_of(group_.kernel.loops[0].reduce_axes));
+    if (compilation_.count(plan::extents_of(reduce_axes)) > 4 * std::max(terms, 16.0)) return std::nullopt;
+    joined.add(compilation_, {id_, index, value}, joined.kernel.loops.emplace_back(reduce_axes).stores);
     joined.members.back().value = {};
     return joined;
   }
 
  private:
-  Expr new_step(const Expr& extent) {
+  Expr new_reduce_axis(const Expr& extent) {
     if (extent.is(1)) return 0;
-    return steps_.emplace_back(var(plan::kKernelVars / 2 + static_cast<int>(steps_.size()), extent));
+    return reduce_axes_.emplace_back(var(plan::kKernelVars / 2 + static_cast<int>(reduce_axes_.size()), extent));
   }
 
   // Undefined if a member is read anywhere but at the point that the kernel has just computed.
@@ -136,24 +136,24 @@ class Attacher {
     });
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   const Group& group_;
   int id_;
   const Definition& tensor_;
   Exprs values_;
   Expr condition_;
-  Exprs steps_;
+  Exprs reduce_axes_;
 };
 
 }  // namespace
 
-std::optional<Group> attach(Compilation& unit, const Group& group, int id) {
-  // New steps take the upper half of the kernel's Vars.
+std::optional<Group> attach(Compilation& compilation, const Group& group, int id) {
+  // New reduce axes take the upper half of the kernel's Vars.
   const auto needs_upper_half = [&](int tensor) {
-    return unit.graph[tensor].shape.size() + unit.graph[tensor].extents.size() >= plan::kKernelVars / 2;
+    return compilation.graph[tensor].shape.size() + compilation.graph[tensor].extents.size() >= plan::kKernelVars / 2;
   };
   if (needs_upper_half(id) || needs_upper_half(group.members.front().tensor)) return std::nullopt;
-  return Attacher(unit, group, id).run();
+  return Attacher(compilation, group, id).run();
 }
 
 }  // namespace kiln::compile

@@ -13,12 +13,16 @@ constexpr int kMostNodes = 700;
 
 class Fuser {
  public:
-  explicit Fuser(Compilation& unit)
-      : unit_(unit), graph_(unit.graph), survey_(unit), writers_(graph_.size()), readers_left_(survey_.consumers) {}
+  explicit Fuser(Compilation& compilation)
+      : compilation_(compilation),
+        graph_(compilation.graph),
+        analysis_(compilation),
+        writers_(graph_.size()),
+        readers_left_(analysis_.consumers) {}
 
   std::optional<Kernels> operator()() {
-    if (placed_ < survey_.order.size()) {
-      place(survey_.order[placed_++]);
+    if (placed_ < analysis_.order.size()) {
+      place(analysis_.order[placed_++]);
       return std::nullopt;
     }
     std::map<int, Entry*> in_order;
@@ -46,20 +50,20 @@ class Fuser {
     }
     if (kind == Kind::Concat) return;
     const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
-    if (group == groups_.size()) groups_.push_back({start_group(unit_, id), ++clock_, is_at_load(id)});
+    if (group == groups_.size()) groups_.push_back({start_group(compilation_, id), ++clock_, is_at_load(id)});
     for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
     writers_[id].push_back(group);
   }
 
   bool is_at_load(int id) {
-    const int home = unit_.notes(id).home.tensor;
-    return survey_.is_constant[home < 0 ? id : home];
+    const int alias = compilation_.info(id).alias.tensor;
+    return analysis_.is_constant[alias < 0 ? id : alias];
   }
 
   // The groups that write what a tensor reads.
   std::vector<int> sources_of(int id) const {
     std::vector<int> sources;
-    for (const int operand : survey_.operands[id]) {
+    for (const int operand : analysis_.operands[id]) {
       sources.insert(sources.end(), writers_[operand].begin(), writers_[operand].end());
     }
     return sources;
@@ -67,10 +71,10 @@ class Fuser {
 
   std::optional<int> try_to_attach(int id) {
     if (graph_[id].kind != Kind::Map && graph_[id].kind != Kind::Reduce) return std::nullopt;
-    if (!unit_.notes(id).patch.empty()) return std::nullopt;
+    if (!compilation_.info(id).patch.empty()) return std::nullopt;
     std::map<int, int, std::greater<>> latest_first;
     std::vector<int> barred;
-    for (const int operand : survey_.operands[id]) {
+    for (const int operand : analysis_.operands[id]) {
       for (const int source : writers_[operand]) {
         latest_first[groups_[source].time] = source;
         // What is written in parts is whole only when all of those kernels have ended.
@@ -82,9 +86,9 @@ class Fuser {
       const bool is_latest = time == latest_first.begin()->first;
       if (entry.is_at_load != is_at_load(id) || (!is_latest && entry.is_read)) continue;
       if (std::find(barred.begin(), barred.end(), candidate) != barred.end()) continue;
-      std::optional<Group> joined = attach(unit_, entry.group, id);
+      std::optional<Group> joined = attach(compilation_, entry.group, id);
       if (!joined || !is_acceptable(*joined, id)) continue;
-      for (const int operand : survey_.operands[id]) readers_left_[operand] -= entry.group.find(operand) ? 1 : 0;
+      for (const int operand : analysis_.operands[id]) readers_left_[operand] -= entry.group.find(operand) ? 1 : 0;
       entry.group = std::move(*joined);
       if (!is_latest) entry.time = ++clock_;
       return candidate;
@@ -94,25 +98,25 @@ class Fuser {
 
   bool is_acceptable(const Group& joined, int id) {
     const auto refuse = [&](std::string_view reason) {
-      unit_.refuse(id, std::string("not an epilogue: ").append(reason));
+      compilation_.refuse(id, std::string("not an epilogue: ").append(reason));
       return false;
     };
     int nodes = 0;
     visit(values_of(joined.kernel), [&](const Expr&) { ++nodes; });
     if (nodes > kMostNodes) return refuse("the formula would grow too long");
     auto bindings = std::ssize(buffers_of(joined.kernel));
-    const std::vector<int>& operands = survey_.operands[id];
+    const std::vector<int>& operands = analysis_.operands[id];
     for (const Member& member : joined.members) {
       const bool is_operand = std::binary_search(operands.begin(), operands.end(), member.tensor);
       if (readers_left_[member.tensor] == (is_operand ? 1 : 0)) --bindings;
     }
-    if (bindings > unit_.target.max_bindings) return refuse("the kernel would run out of bindings");
+    if (bindings > compilation_.target.max_bindings) return refuse("the kernel would run out of bindings");
     // Elements smaller than a word, written across the grain, would each take atomic operations.
-    const int inner = unit_.notes(id).inner;
+    const int inner = compilation_.info(id).inner;
     const Expr along = inner < 0 ? Expr(0) : joined.members.back().index[inner];
-    const bool is_across = !joined.kernel.along_steps && !joined.kernel.axes.empty() &&
+    const bool is_across = !joined.kernel.along_reduction && !joined.kernel.axes.empty() &&
                            (along->vars & joined.kernel.axes.back()->vars) == 0;
-    if (is_across && bits_of(graph_[id].dtype) < 32 && unit_.size(id) > unit_.threshold(65536)) {
+    if (is_across && bits_of(graph_[id].dtype) < 32 && compilation_.size(id) > compilation_.threshold(65536)) {
       return refuse("its elements would share words of memory");
     }
     return true;
@@ -123,19 +127,19 @@ class Fuser {
     std::erase_if(kernel.stores, [&](const plan::Store& store) { return readers_left_[store.target->id] == 0; });
     std::vector<int> origins;
     for (const Member& member : group.members) {
-      const std::vector<int>& inlined = unit_.notes(member.tensor).inlined;
+      const std::vector<int>& inlined = compilation_.info(member.tensor).inlined;
       origins.insert(origins.end(), inlined.begin(), inlined.end());
       origins.push_back(graph_[member.tensor].origin);
     }
     std::sort(origins.begin(), origins.end());
     origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
-    for (const int origin : origins) kernel.nodes.push_back(unit_.name(origin));
+    for (const int origin : origins) kernel.nodes.push_back(compilation_.name(origin));
     return std::move(kernel);
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   const graph::Graph& graph_;
-  UseAnalysis survey_;
+  UseAnalysis analysis_;
   std::vector<Entry> groups_;
   std::vector<std::vector<int>> writers_;  // by tensor
   std::vector<int> readers_left_;          // by tensor: those outside its own group
@@ -145,6 +149,6 @@ class Fuser {
 
 }  // namespace
 
-Stepwise<Kernels> fuse_kernels(Compilation& unit) { return Fuser(unit); }
+Stepwise<Kernels> fuse_kernels(Compilation& compilation) { return Fuser(compilation); }
 
 }  // namespace kiln::compile

@@ -12,12 +12,13 @@ using plan::KernelKind;
 // Every workgroup repeats the work, which must cost less than a dispatch.
 constexpr double kMostTerms = 8192;
 
-bool is_statistics_of_one_row(const Compilation& unit, const Kernel& kernel) {
-  const auto is_small_reduction = [&](const plan::Loop& stage) {
-    return stage.reducer && stage.result.type() == Type::F32 && unit.count(plan::extents_of(stage.steps)) <= kMostTerms;
+bool is_statistics_of_one_row(const Compilation& compilation, const Kernel& kernel) {
+  const auto is_small_reduction = [&](const plan::Loop& loop) {
+    return loop.reducer && loop.result.type() == Type::F32 &&
+           compilation.count(plan::extents_of(loop.reduce_axes)) <= kMostTerms;
   };
   return kernel.kind == KernelKind::Rows && kernel.axes.empty() &&
-         std::all_of(kernel.stages.begin(), kernel.stages.end(), is_small_reduction);
+         std::all_of(kernel.loops.begin(), kernel.loops.end(), is_small_reduction);
 }
 
 Kernel with_statistics(Kernel product, Kernel statistics) {
@@ -34,33 +35,33 @@ Kernel with_statistics(Kernel product, Kernel statistics) {
       return read;
     });
   });
-  product.stages.insert(product.stages.end(), statistics.stages.begin(), statistics.stages.end());
+  product.loops.insert(product.loops.end(), statistics.loops.begin(), statistics.loops.end());
   product.nodes.insert(product.nodes.begin(), statistics.nodes.begin(), statistics.nodes.end());
   return product;
 }
 
 }  // namespace
 
-void fuse_statistics(Compilation& unit, std::vector<Kernel>& kernels) {
-  std::vector<std::vector<size_t>> users(unit.graph.size());
+void fuse_statistics(Compilation& compilation, std::vector<Kernel>& kernels) {
+  std::vector<std::vector<size_t>> users(compilation.graph.size());
   for (size_t position = 0; position < kernels.size(); ++position) {
     for (const int id : buffers_of(kernels[position])) users[id].push_back(position);
   }
-  std::vector<bool> is_output(unit.graph.size());
-  for (const int id : unit.graph.outputs) is_output[id] = true;
+  std::vector<bool> is_output(compilation.graph.size());
+  for (const int id : compilation.graph.outputs) is_output[id] = true;
   for (size_t position = 0; position < kernels.size(); ++position) {
     Kernel& statistics = kernels[position];
-    if (!is_statistics_of_one_row(unit, statistics)) continue;
+    if (!is_statistics_of_one_row(compilation, statistics)) continue;
     std::unordered_map<size_t, Kernel> fused;
     bool can_fuse = true;
     for (const plan::Store& store : statistics.stores) {
       const int id = store.target->id;
-      can_fuse = can_fuse && !is_output[id] && unit.notes(id).home.tensor < 0;
+      can_fuse = can_fuse && !is_output[id] && compilation.info(id).alias.tensor < 0;
       for (const size_t user : users[id]) {
         if (user == position || !can_fuse || fused.contains(user)) continue;
-        can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].stages.size() == 1;
+        can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].loops.size() == 1;
         if (can_fuse) fused[user] = with_statistics(kernels[user], statistics);
-        can_fuse = can_fuse && buffers_of(fused[user]).size() <= unit.target.max_bindings;
+        can_fuse = can_fuse && buffers_of(fused[user]).size() <= compilation.target.max_bindings;
       }
     }
     if (!can_fuse) continue;

@@ -19,19 +19,19 @@ struct Group {
   plan::Kernel kernel;
   std::vector<Member> members;
   /// Whether further reductions and loops over the same rows may follow.
-  bool takes_stages = false;
+  bool takes_loops = false;
 
   const Member* find(int tensor) const;
   /// Appends a member and the store that writes it.
-  void add(const Compilation& unit, Member member, std::vector<plan::Store>& stores);
+  void add(const Compilation& compilation, Member member, std::vector<plan::Store>& stores);
   /// Appends a reduction, and the member that is its result.
-  void add_reduction(const Compilation& unit, int tensor, Exprs index, Exprs steps, Exprs terms);
+  void add_reduction(const Compilation& compilation, int tensor, Exprs index, Exprs reduce_axes, Exprs terms);
 };
 
 /// The kernel that computes one stored tensor by itself.
-Group start_group(Compilation& unit, int id);
+Group start_group(Compilation& compilation, int id);
 
 /// The group with a Map or Reduce attached, if all it reads of the group is at hand there.
-std::optional<Group> attach(Compilation& unit, const Group& group, int id);
+std::optional<Group> attach(Compilation& compilation, const Group& group, int id);
 
 }  // namespace kiln::compile

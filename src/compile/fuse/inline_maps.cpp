@@ -44,14 +44,18 @@ bool has_half_factors(const Definition& tensor) {
 
 class Inliner {
  public:
-  explicit Inliner(Compilation& unit)
-      : unit_(unit), graph_(unit.graph), survey_(unit), stored_(choose_stored(unit, survey_)), bulks_(graph_.size()) {}
+  explicit Inliner(Compilation& compilation)
+      : compilation_(compilation),
+        graph_(compilation.graph),
+        analysis_(compilation),
+        stored_(choose_stored(compilation, analysis_)),
+        bulks_(graph_.size()) {}
 
   void run() {
-    for (const int id : survey_.order) {
+    for (const int id : analysis_.order) {
       if (graph_[id].body.empty()) continue;
       // Inlining hides the types of the operands.
-      unit_.notes(id).has_half_factors = has_half_factors(graph_[id]);
+      compilation_.info(id).has_half_factors = has_half_factors(graph_[id]);
       Exprs body = inlined_body(id);
       bulks_[id] = bulk_of(body);
       while ((bulks_[id].nodes > kMostNodes || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {
@@ -65,7 +69,7 @@ class Inliner {
   }
 
  private:
-  int most_tensors() const { return most_tensors_in_formula(unit_.target); }
+  int most_tensors() const { return most_tensors_in_formula(compilation_.target); }
 
   Exprs inlined_body(int id) const {
     Exprs body = graph_[id].body;
@@ -83,14 +87,14 @@ class Inliner {
     const bool is_too_long = bulks_[id].nodes > kMostNodes;
     const auto bulk = [&](int operand) { return is_too_long ? bulks_[operand].nodes : bulks_[operand].tensors; };
     int bulkiest = -1;
-    for (const int operand : survey_.operands[id]) {
+    for (const int operand : analysis_.operands[id]) {
       const bool would_help = bulk(operand) > (is_too_long ? 16 : 1);
       if (!stored_[operand] && would_help && (bulkiest < 0 || bulk(operand) > bulk(bulkiest))) bulkiest = operand;
     }
     if (bulkiest < 0) return false;
     stored_[bulkiest] = true;
-    unit_.refuse(bulkiest, is_too_long ? "stored, not inlined: the formula would grow too long"
-                                       : "stored, not inlined: the kernel would run out of bindings");
+    compilation_.refuse(bulkiest, is_too_long ? "stored, not inlined: the formula would grow too long"
+                                              : "stored, not inlined: the kernel would run out of bindings");
     return true;
   }
 
@@ -105,18 +109,18 @@ class Inliner {
       best = part;
       most = tensors;
     });
-    if (!best.defined()) bug("a formula cannot be split to fit ", unit_.target.max_bindings, " bindings");
-    const Expr read = unit_.extract(best, vars_used(tensor, best), dtype_for(best.type()), tensor.origin);
+    if (!best.defined()) bug("a formula cannot be split to fit ", compilation_.target.max_bindings, " bindings");
+    const Expr read = compilation_.extract(best, vars_used(tensor, best), dtype_for(best.type()), tensor.origin);
     stored_.resize(graph_.size(), true);
     for (Expr& part : tensor.body) part = rewrite(part, [&](const Expr& old) { return old == best ? read : Expr(); });
     bulks_[id] = bulk_of(tensor.body);
   }
 
   void name_inlined(int id) {
-    std::vector<int>& origins = unit_.notes(id).inlined;
-    for (const int operand : survey_.operands[id]) {
-      if (stored_[operand] || survey_.is_constant[operand] || origins.size() > kMostNamedOrigins) continue;
-      const std::vector<int>& earlier = unit_.notes(operand).inlined;
+    std::vector<int>& origins = compilation_.info(id).inlined;
+    for (const int operand : analysis_.operands[id]) {
+      if (stored_[operand] || analysis_.is_constant[operand] || origins.size() > kMostNamedOrigins) continue;
+      const std::vector<int>& earlier = compilation_.info(operand).inlined;
       origins.insert(origins.end(), earlier.begin(), earlier.end());
       origins.push_back(graph_[operand].origin);
     }
@@ -124,15 +128,15 @@ class Inliner {
     origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   graph::Graph& graph_;
-  const UseAnalysis survey_;
+  const UseAnalysis analysis_;
   std::vector<bool> stored_;
   std::vector<Bulk> bulks_;
 };
 
 }  // namespace
 
-void inline_maps(Compilation& unit) { Inliner(unit).run(); }
+void inline_maps(Compilation& compilation) { Inliner(compilation).run(); }
 
 }  // namespace kiln::compile

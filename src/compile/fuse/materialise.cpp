@@ -33,7 +33,7 @@ struct Use {
 };
 
 // Whether a Map could be computed by the last kernel that it depends on.
-enum class Attachment : uint8_t { None, Epilogue, RowStage };
+enum class Attachment : uint8_t { None, Epilogue, RowLoop };
 
 // Moving data and padding it are free.
 double cost_of(const Expr& body) {
@@ -59,16 +59,20 @@ bool is_broadcast(const Expr& read) {
 
 class Chooser {
  public:
-  Chooser(Compilation& unit, const UseAnalysis& survey)
-      : unit_(unit), graph_(unit.graph), survey_(survey), attachments_(graph_.size()), uses_(graph_.size()) {}
+  Chooser(Compilation& compilation, const UseAnalysis& analysis)
+      : compilation_(compilation),
+        graph_(compilation.graph),
+        analysis_(analysis),
+        attachments_(graph_.size()),
+        uses_(graph_.size()) {}
 
   std::vector<bool> run() {
     find_attachments();
     std::vector<bool> stored(graph_.size());
-    for (auto id = survey_.order.rbegin(); id != survey_.order.rend(); ++id) {
-      const TensorInfo& notes = unit_.notes(*id);
+    for (auto id = analysis_.order.rbegin(); id != analysis_.order.rend(); ++id) {
+      const TensorInfo& info = compilation_.info(*id);
       const bool is_forced =
-          survey_.is_output[*id] || notes.home.tensor >= 0 || notes.is_packed || !notes.patch.empty();
+          analysis_.is_output[*id] || info.alias.tensor >= 0 || info.is_packed || !info.patch.empty();
       stored[*id] = graph_[*id].kind != Kind::Map || is_forced || is_worth_storing(*id);
       pass_uses_on(*id, stored[*id]);
     }
@@ -81,34 +85,34 @@ class Chooser {
     std::vector<int> anchors(graph_.size(), -1);
     // Which slice of that kernel's result, if it computes several. No thread has two of them.
     std::vector<int> siblings(graph_.size(), -1);
-    for (int position = 0; position < survey_.order.size(); ++position) {
-      const int id = survey_.order[position];
+    for (int position = 0; position < analysis_.order.size(); ++position) {
+      const int id = analysis_.order[position];
       const Definition& tensor = graph_[id];
-      if (tensor.kind == Kind::Input || survey_.is_constant[id]) continue;
-      if (const bool has_patch = !unit_.notes(id).patch.empty(); has_patch || tensor.kind != Kind::Map) {
+      if (tensor.kind == Kind::Input || analysis_.is_constant[id]) continue;
+      if (const bool has_patch = !compilation_.info(id).patch.empty(); has_patch || tensor.kind != Kind::Map) {
         anchors[id] = position;
         if (has_patch || has_epilogue(tensor.kind)) attachments_[id] = Attachment::Epilogue;
         continue;
       }
-      for (const int operand : survey_.operands[id]) anchors[id] = std::max(anchors[id], anchors[operand]);
+      for (const int operand : analysis_.operands[id]) anchors[id] = std::max(anchors[id], anchors[operand]);
       if (anchors[id] < 0) continue;
-      if (unit_.notes(id).is_sibling) {
+      if (compilation_.info(id).is_sibling) {
         attachments_[id] = Attachment::Epilogue;
         siblings[id] = id;
         continue;
       }
-      const bool follows_rows = graph_[survey_.order[anchors[id]]].kind == Kind::Reduce;
+      const bool follows_rows = graph_[analysis_.order[anchors[id]]].kind == Kind::Reduce;
       Attachment attachment = Attachment::Epilogue;
       for (const Expr& read : loads_in(tensor.body)) {
         if (anchors[read->id] != anchors[id]) continue;
-        const bool is_same_point = is_broadcast(read) && unit_.size(read->id) == unit_.size(id);
+        const bool is_same_point = is_broadcast(read) && compilation_.size(read->id) == compilation_.size(id);
         if (siblings[id] < 0) siblings[id] = siblings[read->id];
         if (attachments_[read->id] == Attachment::None || siblings[id] != siblings[read->id] ||
             !(is_same_point || (follows_rows && is_broadcast(read)))) {
           attachment = Attachment::None;
           break;
         }
-        if (!is_same_point || attachments_[read->id] == Attachment::RowStage) attachment = Attachment::RowStage;
+        if (!is_same_point || attachments_[read->id] == Attachment::RowLoop) attachment = Attachment::RowLoop;
       }
       attachments_[id] = attachment;
     }
@@ -118,7 +122,7 @@ class Chooser {
     const std::vector<Use>& uses = uses_[id];
     const double cost = cost_of(graph_[id].body[0]);
     if (cost == 0) return false;
-    if (survey_.is_constant[id]) return is_worth_preparing(id);
+    if (analysis_.is_constant[id]) return is_worth_preparing(id);
     double evaluations = 0;
     std::vector<int> roots;
     bool feeds_contraction = false;
@@ -132,46 +136,47 @@ class Chooser {
       feeds_logits = feeds_logits || use.purpose == Purpose::Logit;
     }
     const bool has_one_root = roots.size() <= 1;
-    const double size = unit_.size(id);
+    const double size = compilation_.size(id);
     if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
     // A Gemv normalises its row as it reads it, and a mask over queries and keys must not take quadratic memory.
-    if (feeds_single_rows && attachments_[id] == Attachment::RowStage) return false;
+    if (feeds_single_rows && attachments_[id] == Attachment::RowLoop) return false;
     const Exprs& shape = graph_[id].shape;
     const auto growing_axes = std::count_if(shape.begin(), shape.end(), [](const Expr& n) { return n->has_symbol; });
-    if (feeds_logits && (growing_axes > 1 || size > unit_.threshold(kLargestStoredMask))) return false;
-    if (attachments_[id] == Attachment::RowStage && (feeds_contraction || evaluations > 3 * size)) return true;
+    if (feeds_logits && (growing_axes > 1 || size > compilation_.threshold(kLargestStoredMask))) return false;
+    if (attachments_[id] == Attachment::RowLoop && (feeds_contraction || evaluations > 3 * size)) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;
     const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
-    const double storing_cost = unit_.target.is_cpu ? unit_.threshold(kCpuDispatchCost) + kCpuRoundTripCost * size
-                                                    : unit_.threshold(kDispatchCost) + kRoundTripCost * size;
+    const double storing_cost = compilation_.target.is_cpu
+                                    ? compilation_.threshold(kCpuDispatchCost) + kCpuRoundTripCost * size
+                                    : compilation_.threshold(kDispatchCost) + kRoundTripCost * size;
     if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
-    unit_.refuse(id,
-                 cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
+    compilation_.refuse(
+        id, cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
     return true;
   }
 
   // A broadcast or a dequantisation would grow, and weights are prepared when they are packed.
   bool is_worth_preparing(int id) const {
-    if (survey_.is_dequantised[id]) return false;
+    if (analysis_.is_dequantised[id]) return false;
     double source_size = 0;
-    for (const int operand : survey_.operands[id]) source_size += unit_.size(operand);
+    for (const int operand : analysis_.operands[id]) source_size += compilation_.size(operand);
     const auto is_needed_each_run = [&](const Use& use) {
-      return use.purpose != Purpose::Weights && !survey_.is_constant[use.root];
+      return use.purpose != Purpose::Weights && !analysis_.is_constant[use.root];
     };
-    return unit_.size(id) <= source_size && std::any_of(uses_[id].begin(), uses_[id].end(), is_needed_each_run);
+    return compilation_.size(id) <= source_size && std::any_of(uses_[id].begin(), uses_[id].end(), is_needed_each_run);
   }
 
   Use own_use(int id, size_t part) const {
     const Definition& tensor = graph_[id];
-    double points = unit_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : unit_.size(id));
+    double points = compilation_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : compilation_.size(id));
     if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, points};
     const Exprs used = vars_used(tensor, tensor.body[part]);
-    const double distinct = unit_.count(plan::extents_of(used));
+    const double distinct = compilation_.count(plan::extents_of(used));
     Purpose purpose = Purpose::Operand;
     if (tensor.kind == Kind::Attention) {
-      points /= unit_.count({tensor.extents[1]});
+      points /= compilation_.count({tensor.extents[1]});
       if (part == plan::kLogit) purpose = Purpose::Logit;
     } else if (part == 1) {
       purpose = Purpose::Weights;
@@ -191,7 +196,8 @@ class Chooser {
         for (const Expr& position : read->args) step = step * 31 + position->hash;
         for (Use use : uses_[id]) {
           if (!is_pointwise(graph_, tensor, read)) use.path = use.path * 1000003 + step;
-          if (unit_.notes(id).is_concat) use.evaluations *= unit_.size(read->id) / std::max(unit_.size(id), 1.0);
+          if (compilation_.info(id).is_concat)
+            use.evaluations *= compilation_.size(read->id) / std::max(compilation_.size(id), 1.0);
           add_use(uses_[read->id], use);
         }
       }
@@ -206,15 +212,17 @@ class Chooser {
     uses.back().evaluations += use.evaluations;
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   const graph::Graph& graph_;
-  const UseAnalysis& survey_;
+  const UseAnalysis& analysis_;
   std::vector<Attachment> attachments_;
   std::vector<std::vector<Use>> uses_;
 };
 
 }  // namespace
 
-std::vector<bool> choose_stored(Compilation& unit, const UseAnalysis& survey) { return Chooser(unit, survey).run(); }
+std::vector<bool> choose_stored(Compilation& compilation, const UseAnalysis& analysis) {
+  return Chooser(compilation, analysis).run();
+}
 
 }  // namespace kiln::compile

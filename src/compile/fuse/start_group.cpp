@@ -16,40 +16,42 @@ using plan::KernelKind;
 // A sink that is this far above every key takes all the weight, and its power is still finite.
 constexpr double kMostSinkLead = 80;
 
-Expr inner_var(Compilation& unit, int id) {
-  const int inner = unit.notes(id).inner;
-  return inner < 0 ? Expr() : var(inner, unit.graph[id].shape[inner]);
+Expr inner_var(Compilation& compilation, int id) {
+  const int inner = compilation.info(id).inner;
+  return inner < 0 ? Expr() : var(inner, compilation.graph[id].shape[inner]);
 }
 
-Group start_map(Compilation& unit, int id) {
-  const Definition& tensor = unit.graph[id];
+Group start_map(Compilation& compilation, int id) {
+  const Definition& tensor = compilation.graph[id];
   Group group;
-  group.kernel.axes = loop_order(axes_of(tensor), inner_var(unit, id));
-  group.kernel.spread.patch = unit.notes(id).patch;
-  group.add(unit, {id, axes_of(tensor), tensor.body[0]}, group.kernel.stores);
+  group.kernel.axes = loop_order(axes_of(tensor), inner_var(compilation, id));
+  group.kernel.mapping.patch = compilation.info(id).patch;
+  group.add(compilation, {id, axes_of(tensor), tensor.body[0]}, group.kernel.stores);
   return group;
 }
 
-Group start_rows(Compilation& unit, int id, int vector_axis) {
-  const Definition tensor = graph::expand(unit.graph, unit.graph[id]);
+Group start_rows(Compilation& compilation, int id, int vector_axis) {
+  const Definition tensor = graph::expand(compilation.graph, compilation.graph[id]);
   const Expr& term = tensor.body[0];
   const Exprs axes = axes_of(tensor);
-  Expr inner = vector_axis >= 0 ? axes[vector_axis] : contiguous_var(unit, term, vars_used(tensor, term));
-  const double rows = unit.size(id);
-  const double terms = unit.count(tensor.extents);
+  Expr inner = vector_axis >= 0 ? axes[vector_axis] : contiguous_var(compilation, term, vars_used(tensor, term));
+  const double rows = compilation.size(id);
+  const double terms = compilation.count(tensor.extents);
   // A sliding window that is contiguous along a step is contiguous along the axis it slides over, too.
-  const Expr sliding = contiguous_var(unit, term, axes);
-  if (vector_axis < 0 && sliding.defined() && terms <= 64 && inner.defined() && unit.count({inner.arg(0)}) < 8) {
+  const Expr sliding = contiguous_var(compilation, term, axes);
+  if (vector_axis < 0 && sliding.defined() && terms <= 64 && inner.defined() && compilation.count({inner.arg(0)}) < 8) {
     inner = sliding;
   }
   Group group;
   group.kernel.kind = KernelKind::Rows;
-  group.kernel.along_steps = inner.defined() ? inner->id >= axes.size() : rows < terms;
-  group.kernel.axes = loop_order(axes, group.kernel.along_steps || !inner.defined() ? inner_var(unit, id) : inner);
+  group.kernel.along_reduction = inner.defined() ? inner->id >= axes.size() : rows < terms;
+  group.kernel.axes =
+      loop_order(axes, group.kernel.along_reduction || !inner.defined() ? inner_var(compilation, id) : inner);
   // Few long rows are split over workgroups, which then cannot wait for one another.
-  group.takes_stages = vector_axis < 0 && (group.kernel.along_steps ? terms <= unit.threshold(16384) || rows >= 256
-                                                                    : terms <= unit.threshold(1024) || rows >= 4096);
-  group.add_reduction(unit, id, axes, loop_order(steps_of(tensor), inner), {term});
+  group.takes_loops =
+      vector_axis < 0 && (group.kernel.along_reduction ? terms <= compilation.threshold(16384) || rows >= 256
+                                                       : terms <= compilation.threshold(1024) || rows >= 4096);
+  group.add_reduction(compilation, id, axes, loop_order(reduce_axes_of(tensor), inner), {term});
   return group;
 }
 
@@ -63,21 +65,22 @@ Group start_tiled(KernelKind kind, const Exprs& batch, const Exprs& rows, const 
   return group;
 }
 
-Group start_contraction(Compilation& unit, int id) {
-  const Contraction roles(unit, unit.graph[id]);
-  if (!roles.is_gemm || unit.target.avoids_barriers) return start_rows(unit, id, roles.vector_axis);
+Group start_contraction(Compilation& compilation, int id) {
+  const Contraction roles(compilation, compilation.graph[id]);
+  if (!roles.is_gemm || compilation.target.avoids_barriers) return start_rows(compilation, id, roles.vector_axis);
   // One row against a matrix that is contiguous along the sum is a set of dot products.
-  const Expr contiguous = contiguous_var(unit, roles.right, vars_used(unit.graph[id], roles.right));
-  if (roles.rows.empty() && !roles.steps.empty() && contiguous == roles.steps.back()) return start_rows(unit, id, -1);
+  const Expr contiguous = contiguous_var(compilation, roles.right, vars_used(compilation.graph[id], roles.right));
+  if (roles.rows.empty() && !roles.reduce_axes.empty() && contiguous == roles.reduce_axes.back())
+    return start_rows(compilation, id, -1);
   const bool is_gemv = product(plan::extents_of(roles.rows)).integer().value_or(INT64_MAX) <= 2;
   Group group = start_tiled(is_gemv ? KernelKind::Gemv : KernelKind::Gemm, roles.batch, roles.rows, roles.columns);
-  group.kernel.has_half_factors = unit.notes(id).has_half_factors;
-  group.add_reduction(unit, id, roles.index, roles.steps, {roles.left, roles.right});
+  group.kernel.has_half_factors = compilation.info(id).has_half_factors;
+  group.add_reduction(compilation, id, roles.index, roles.reduce_axes, {roles.left, roles.right});
   return group;
 }
 
-Group start_attention(Compilation& unit, int id) {
-  const Definition& tensor = unit.graph[id];
+Group start_attention(Compilation& compilation, int id) {
+  const Definition& tensor = compilation.graph[id];
   const Exprs index = axes_of(tensor);
   const Expr& channel = index[channel_axis(tensor)];
   const uint64_t in_keys = tensor.body[plan::kKey]->vars | tensor.body[plan::kValue]->vars;
@@ -87,49 +90,49 @@ Group start_attention(Compilation& unit, int id) {
     if (axis != channel) ((axis->vars & in_keys) != 0 ? batch : queries).push_back(axis);
   }
   Group group = start_tiled(KernelKind::Attention, batch, queries, {channel});
-  const Exprs steps = steps_of(tensor);
+  const Exprs reduce_axes = reduce_axes_of(tensor);
   Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesEmpty);
-  group.kernel.has_half_factors = unit.notes(id).has_half_factors;
+  group.kernel.has_half_factors = compilation.info(id).has_half_factors;
   Exprs score(kMaxVars);
-  score[score_var()->id] = plan::attention_score(steps[0]);
+  score[score_var()->id] = plan::attention_score(reduce_axes[0]);
   terms[plan::kLogit] = substitute(terms[plan::kLogit], score);
   const Expr sum = load(-1, DType::Float32, group.kernel.axes);
-  group.kernel.stages.push_back({steps, Reducer::Sum, std::move(terms), sum});
+  group.kernel.loops.push_back({reduce_axes, Reducer::Sum, std::move(terms), sum});
   Expr total = plan::attention_total();
   const Expr peak = plan::attention_peak();
   if (std::ssize(tensor.body) > kSink) total = total + exp(min(tensor.body[kSink] - peak, kMostSinkLead));
   const Expr is_hidden = tensor.body[kHidesEmpty] && select(tensor.body[kHidesNan], eq(total, 0) || is_nan(total),
                                                             peak <= hidden_logit(Type::F32) && !is_nan(total));
-  group.add(unit, {id, index, select(is_hidden, 0, sum * (1.0 / total))}, group.kernel.stores);
+  group.add(compilation, {id, index, select(is_hidden, 0, sum * (1.0 / total))}, group.kernel.stores);
   return group;
 }
 
 // A kernel that walks along one axis of each row.
-Group start_walk(Compilation& unit, int id, KernelKind kind) {
-  const Definition& tensor = unit.graph[id];
+Group start_walk(Compilation& compilation, int id, KernelKind kind) {
+  const Definition& tensor = compilation.graph[id];
   const Exprs index = axes_of(tensor);
   Exprs rows = index;
   rows[tensor.axis] = 0;
   Group group;
   group.kernel.kind = kind;
   group.kernel.axes = loop_order(rows, {});
-  plan::Loop& stage = group.kernel.stages.emplace_back();
-  stage.steps = {index[tensor.axis]};
-  if (kind == KernelKind::Suppress) stage.steps.push_back(steps_of(tensor)[0]);
-  stage.reducer = tensor.reducer;
-  stage.terms = tensor.body;
-  stage.result = load(-1, dtype_for(compute_type(tensor.dtype)), index);
-  group.add(unit, {id, index, stage.result}, stage.stores);
+  plan::Loop& loop = group.kernel.loops.emplace_back();
+  loop.reduce_axes = {index[tensor.axis]};
+  if (kind == KernelKind::Suppress) loop.reduce_axes.push_back(reduce_axes_of(tensor)[0]);
+  loop.reducer = tensor.reducer;
+  loop.terms = tensor.body;
+  loop.result = load(-1, dtype_for(compute_type(tensor.dtype)), index);
+  group.add(compilation, {id, index, loop.result}, loop.stores);
   group.members[0].value = {};
   return group;
 }
 
-Group start_scatter(Compilation& unit, int id) {
-  const Definition& tensor = unit.graph[id];
+Group start_scatter(Compilation& compilation, int id) {
+  const Definition& tensor = compilation.graph[id];
   const Exprs target(tensor.body.begin() + 1, tensor.body.end());
   Group group;
-  group.kernel.axes = loop_order(steps_of(tensor), {});
-  group.add(unit, {id, target, tensor.body[0]}, group.kernel.stores);
+  group.kernel.axes = loop_order(reduce_axes_of(tensor), {});
+  group.add(compilation, {id, target, tensor.body[0]}, group.kernel.stores);
   group.members[0].value = {};
   plan::Store& store = group.kernel.stores[0];
   store.reducer = tensor.reducer;
@@ -147,33 +150,33 @@ const Member* Group::find(int tensor) const {
   return place == members.end() ? nullptr : &*place;
 }
 
-void Group::add(const Compilation& unit, Member member, std::vector<plan::Store>& stores) {
+void Group::add(const Compilation& compilation, Member member, std::vector<plan::Store>& stores) {
   stores.push_back(
-      {load(member.tensor, unit.graph[member.tensor].dtype, member.index), member.value, member.condition});
+      {load(member.tensor, compilation.graph[member.tensor].dtype, member.index), member.value, member.condition});
   members.push_back(std::move(member));
 }
 
-void Group::add_reduction(const Compilation& unit, int tensor, Exprs index, Exprs steps, Exprs terms) {
-  const DType dtype = unit.graph[tensor].dtype;
-  const Expr result = load(-1 - static_cast<int>(kernel.stages.size()), dtype_for(compute_type(dtype)), kernel.axes);
-  kernel.stages.push_back({std::move(steps), unit.graph[tensor].reducer, std::move(terms), result});
-  add(unit, {tensor, std::move(index), is_float(dtype) ? result : narrow(dtype, result)}, kernel.stores);
+void Group::add_reduction(const Compilation& compilation, int tensor, Exprs index, Exprs reduce_axes, Exprs terms) {
+  const DType dtype = compilation.graph[tensor].dtype;
+  const Expr result = load(-1 - static_cast<int>(kernel.loops.size()), dtype_for(compute_type(dtype)), kernel.axes);
+  kernel.loops.push_back({std::move(reduce_axes), compilation.graph[tensor].reducer, std::move(terms), result});
+  add(compilation, {tensor, std::move(index), is_float(dtype) ? result : narrow(dtype, result)}, kernel.stores);
 }
 
-Group start_group(Compilation& unit, int id) {
-  const Definition& tensor = unit.graph[id];
+Group start_group(Compilation& compilation, int id) {
+  const Definition& tensor = compilation.graph[id];
   const size_t vars = tensor.shape.size() + tensor.extents.size();
-  require(vars < plan::kKernelVars, unit.name(tensor.origin), ": expected fewer than ", plan::kKernelVars,
+  require(vars < plan::kKernelVars, compilation.name(tensor.origin), ": expected fewer than ", plan::kKernelVars,
           " axes in one computation, got ", vars);
   switch (tensor.kind) {
-    case Kind::Map: return start_map(unit, id);
-    case Kind::Reduce: return start_rows(unit, id, -1);
-    case Kind::Contract: return start_contraction(unit, id);
-    case Kind::Attention: return start_attention(unit, id);
-    case Kind::Scan: return start_walk(unit, id, KernelKind::Scan);
-    case Kind::Suppress: return start_walk(unit, id, KernelKind::Suppress);
-    case Kind::Scatter: return start_scatter(unit, id);
-    default: bug("no kernel computes ", unit.name(tensor.origin));
+    case Kind::Map: return start_map(compilation, id);
+    case Kind::Reduce: return start_rows(compilation, id, -1);
+    case Kind::Contract: return start_contraction(compilation, id);
+    case Kind::Attention: return start_attention(compilation, id);
+    case Kind::Scan: return start_walk(compilation, id, KernelKind::Scan);
+    case Kind::Suppress: return start_walk(compilation, id, KernelKind::Suppress);
+    case Kind::Scatter: return start_scatter(compilation, id);
+    default: bug("no kernel computes ", compilation.name(tensor.origin));
   }
 }
 

@@ -30,10 +30,10 @@ bool is_read_into_index(const Expr& value, const Expr& axis) {
 
 }  // namespace
 
-Contraction::Contraction(const Compilation& unit, const Definition& tensor)
+Contraction::Contraction(const Compilation& compilation, const Definition& tensor)
     : index(axes_of(tensor)), left(tensor.body[0]), right(tensor.body[1]) {
-  for (const Expr& step : steps_of(tensor)) {
-    if (!step.is_constant()) steps.push_back(step);
+  for (const Expr& step : reduce_axes_of(tensor)) {
+    if (!step.is_constant()) reduce_axes.push_back(step);
   }
   const int spare_var = static_cast<int>(tensor.shape.size() + tensor.extents.size());
   int grouped_axis = -1;
@@ -58,12 +58,12 @@ Contraction::Contraction(const Compilation& unit, const Definition& tensor)
     right = substitute(right, index);
   }
 
-  const auto count = [&](const Exprs& vars) { return unit.count(plan::extents_of(vars)); };
+  const auto count = [&](const Exprs& vars) { return compilation.count(plan::extents_of(vars)); };
   if (columns.empty()) {
     // A filter slides over the rows in a depthwise convolution; in a batch of matrix-vector products nothing does.
     const auto slides = [&](const Expr& read) {
       return std::any_of(read->args.begin(), read->args.end(), [&](const Expr& position) {
-        return !vars_used(rows, position).empty() && !vars_used(steps, position).empty();
+        return !vars_used(rows, position).empty() && !vars_used(reduce_axes, position).empty();
       });
     };
     const Exprs loads = loads_in(left);

@@ -266,19 +266,20 @@ std::optional<plan::Inverse> inverse_of(const graph::Graph& graph, int weight, c
   return plan::Inverse{tensor.data, tensor.dtype, element, is_rounded(tensor.dtype, element)};
 }
 
-std::vector<plan::Inverse> invert_packing(Compilation& unit, const UseAnalysis& survey) {
-  const graph::Graph& graph = unit.graph;
+std::vector<plan::Inverse> invert_packing(Compilation& compilation, const UseAnalysis& analysis) {
+  const graph::Graph& graph = compilation.graph;
   std::vector<bool> is_read_each_run(graph.size());
-  for (const int id : survey.order) {
-    if (survey.is_constant[id]) continue;
-    for (const int operand : survey.operands[id]) is_read_each_run[operand] = true;
+  for (const int id : analysis.order) {
+    if (analysis.is_constant[id]) continue;
+    for (const int operand : analysis.operands[id]) is_read_each_run[operand] = true;
   }
   std::map<int, std::vector<int>> packed;
-  for (const int id : survey.order) {
-    const bool is_prepared = survey.is_constant[id] && graph[id].kind == Kind::Map && unit.notes(id).home.tensor < 0;
+  for (const int id : analysis.order) {
+    const bool is_prepared =
+        analysis.is_constant[id] && graph[id].kind == Kind::Map && compilation.info(id).alias.tensor < 0;
     if (!is_prepared || !is_read_each_run[id]) continue;
-    for (const int source : survey.operands[id]) {
-      const bool is_large = graph[source].data.source() && unit.size(source) > plan::kMostFoldedElements;
+    for (const int source : analysis.operands[id]) {
+      const bool is_large = graph[source].data.source() && compilation.size(source) > plan::kMostFoldedElements;
       if (is_large && !is_read_each_run[source]) packed[source].push_back(id);
     }
   }

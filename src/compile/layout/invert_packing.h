@@ -9,6 +9,6 @@ std::optional<plan::Inverse> inverse_of(const graph::Graph& graph, int weight, c
 
 /// For each large weight that a run reads only rearranged, and that has lost nothing by it but a rounding to
 /// float16: how to get it back. The Loads name tensors.
-std::vector<plan::Inverse> invert_packing(Compilation& unit, const UseAnalysis& survey);
+std::vector<plan::Inverse> invert_packing(Compilation& compilation, const UseAnalysis& analysis);
 
 }  // namespace kiln::compile

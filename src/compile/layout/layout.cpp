@@ -28,15 +28,15 @@ int last_axis(const Exprs& shape) {
   return axis;
 }
 
-Expr contiguous_var(Compilation& unit, const Expr& value, const Exprs& vars) {
+Expr contiguous_var(Compilation& compilation, const Expr& value, const Exprs& vars) {
   Expr best;
   double best_weight = 0;
   for (const Expr& read : loads_in(value)) {
-    const int inner = unit.notes(read->id).inner;
+    const int inner = compilation.info(read->id).inner;
     const Expr candidate = inner < 0 ? Expr() : finest_var(read.arg(inner), vars);
     // Between equals, what Kiln has laid out itself counts for more than an input or a weight.
-    const Kind kind = unit.graph[read->id].kind;
-    const double weight = unit.size(read->id) * (kind == Kind::Input || kind == Kind::Constant ? 0.9 : 1);
+    const Kind kind = compilation.graph[read->id].kind;
+    const double weight = compilation.size(read->id) * (kind == Kind::Input || kind == Kind::Constant ? 0.9 : 1);
     if (!candidate.defined() || weight <= best_weight) continue;
     best = candidate;
     best_weight = weight;

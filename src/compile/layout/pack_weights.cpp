@@ -25,20 +25,21 @@ using Siblings = std::vector<Candidate>;
 
 class WeightPacker {
  public:
-  explicit WeightPacker(Compilation& unit) : unit_(unit), graph_(unit.graph), survey_(unit) {}
+  explicit WeightPacker(Compilation& compilation)
+      : compilation_(compilation), graph_(compilation.graph), analysis_(compilation) {}
 
   void run() {
     std::vector<Siblings> families;
     ExprMap<size_t> open_family;  // by what is multiplied
-    for (const int id : survey_.order) {
+    for (const int id : analysis_.order) {
       const Definition& tensor = graph_[id];
-      if (tensor.kind != Kind::Contract || survey_.is_constant[id]) continue;
+      if (tensor.kind != Kind::Contract || analysis_.is_constant[id]) continue;
       if (!tensor.body[1]->has_load) continue;
-      if (!survey_.is_known_at_load(tensor.body[1])) {
+      if (!analysis_.is_known_at_load(tensor.body[1])) {
         pack_stack(id);
         continue;
       }
-      const Candidate candidate{id, Contraction(unit_, tensor).vector_axis, opened(tensor.body[1], 0)};
+      const Candidate candidate{id, Contraction(compilation_, tensor).vector_axis, opened(tensor.body[1], 0)};
       if (candidate.axis < 0) continue;
       const auto family = open_family.find(tensor.body[0]);
       if (family != open_family.end() && can_join(families[family->second], candidate)) {
@@ -68,22 +69,22 @@ class WeightPacker {
     const int axis = candidate.axis;
     if (siblings.size() == kMostSiblings || uses_var(tensor.body[0], axis) || !(tensor.shape[axis] % 4).is(0))
       return false;
-    double columns = unit_.count({tensor.shape[axis]});
+    double columns = compilation_.count({tensor.shape[axis]});
     for (const Candidate& sibling : siblings) {
       const Definition& other = graph_[sibling.id];
       if (sibling.axis != axis || other.shape.size() != tensor.shape.size() || !(other.shape[axis] % 4).is(0))
         return false;
       Exprs shape = other.shape;
-      columns += unit_.count({std::exchange(shape[axis], tensor.shape[axis])});
+      columns += compilation_.count({std::exchange(shape[axis], tensor.shape[axis])});
       if (shape != tensor.shape || other.extents != tensor.extents || other.dtype != tensor.dtype) return false;
     }
-    return columns * unit_.count(tensor.extents) <= kMostMergedWeights;
+    return columns * compilation_.count(tensor.extents) <= kMostMergedWeights;
   }
 
   // The groups of a grouped convolution would not start where panels do.
   bool wants_panels(const Definition& tensor) const {
-    if (!unit_.target.is_cpu) return false;
-    const Contraction roles(unit_, tensor);
+    if (!compilation_.target.is_cpu) return false;
+    const Contraction roles(compilation_, tensor);
     return roles.is_gemm && roles.columns.back()->id == roles.vector_axis;
   }
 
@@ -92,8 +93,8 @@ class WeightPacker {
     Exprs outer = axes_of(tensor);
     outer.erase(outer.begin() + axis);
     if (pick.defined()) outer.insert(outer.begin(), pick);
-    for (Expr& step : steps_of(tensor)) outer.push_back(std::move(step));
-    return pack(unit_, survey_,
+    for (Expr& step : reduce_axes_of(tensor)) outer.push_back(std::move(step));
+    return pack(compilation_, analysis_,
                 {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin, wants_panels(tensor)});
   }
 
@@ -110,11 +111,11 @@ class WeightPacker {
     const Definition& tensor = graph_[id];
     const Expr read = tensor.body[1];
     if (read.op() != Op::Load || read->args.empty() || !read.arg(0)->has_load) return;
-    const int axis = Contraction(unit_, tensor).vector_axis;
-    if (axis < 0 || uses_var(read.arg(0), axis) || !vars_used(steps_of(tensor), read.arg(0)).empty()) return;
+    const int axis = Contraction(compilation_, tensor).vector_axis;
+    if (axis < 0 || uses_var(read.arg(0), axis) || !vars_used(reduce_axes_of(tensor), read.arg(0)).empty()) return;
     const Expr pick = var(kPickVar, graph_[read->id].shape[0]);
     const Expr matrix = rebuild(read, graph::replaced(read->args, 0, pick));
-    if (pick.is_constant() || !survey_.is_known_at_load(matrix)) return;
+    if (pick.is_constant() || !analysis_.is_known_at_load(matrix)) return;
     const Expr copy = packed(tensor, axis, {opened(matrix, 0)}, {}, pick);
     Exprs values(kMaxVars);
     values[kPickVar] = read.arg(0);
@@ -140,20 +141,20 @@ class WeightPacker {
     for (size_t i = 0; i < siblings.size(); ++i) {
       Exprs index = axes_of(graph_[siblings[i].id]);
       index[axis] = index[axis] + starts[i];
-      unit_.redefine(siblings[i].id, load(id, merged.dtype, std::move(index)));
-      unit_.notes(siblings[i].id).is_sibling = true;
+      compilation_.redefine(siblings[i].id, load(id, merged.dtype, std::move(index)));
+      compilation_.info(siblings[i].id).is_sibling = true;
     }
     return true;
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   graph::Graph& graph_;
-  const UseAnalysis survey_;
+  const UseAnalysis analysis_;
   ExprMap<Expr> copies_;
 };
 
 }  // namespace
 
-void pack_weights(Compilation& unit) { WeightPacker(unit).run(); }
+void pack_weights(Compilation& compilation) { WeightPacker(compilation).run(); }
 
 }  // namespace kiln::compile

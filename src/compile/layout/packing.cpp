@@ -52,14 +52,14 @@ Expr block_along(const Expr& formula, const Expr& axis) {
 
 class Packer {
  public:
-  Packer(Compilation& unit, const UseAnalysis& survey, const Weights& weights)
-      : unit_(unit), survey_(survey), weights_(weights) {}
+  Packer(Compilation& compilation, const UseAnalysis& analysis, const Weights& weights)
+      : compilation_(compilation), analysis_(analysis), weights_(weights) {}
 
   Expr run() {
     const Expr whole = pack(weights_.formulas);
     // A weight that could be packed only in part would be held twice.
     const auto is_copied = [&](const Expr& read) {
-      return copied_bits_.contains(read->id) && unit_.size(read->id) > plan::kMostFoldedElements;
+      return copied_bits_.contains(read->id) && compilation_.size(read->id) > plan::kMostFoldedElements;
     };
     return whole.defined() && std::ranges::none_of(loads_in(whole), is_copied) ? whole : Expr();
   }
@@ -103,7 +103,7 @@ class Packer {
       if (is_real(read.type())) continue;
       for (size_t i = 0; i < read->args.size(); ++i) {
         const Expr& position = read.arg(i);
-        const Expr& size = unit_.graph[read->id].shape[i];
+        const Expr& size = compilation_.graph[read->id].shape[i];
         const Expr block = position.op() == Op::Div ? position.arg(1) : 1;
         if (position == axis / block && (size - position->range.max <= kLongestBlock).is(1))
           extent = max(extent, size * block);
@@ -116,7 +116,7 @@ class Packer {
   std::optional<DType> packed_dtype(const Exprs& parts) const {
     if (const auto dtype = narrowest_integer(parts)) return dtype;
     for (const Expr& read : loads_in(parts)) {
-      if (survey_.is_dequantised[read->id]) return std::nullopt;
+      if (analysis_.is_dequantised[read->id]) return std::nullopt;
     }
     return std::all_of(parts.begin(), parts.end(), is_float16) ? DType::Float16 : dtype_for(parts[0].type());
   }
@@ -139,7 +139,7 @@ class Packer {
     // Narrow numbers go in blocks of four columns that fill 16 bytes, which a thread fetches with one load.
     const int depth = 32 / bits_of(dtype);
     const bool is_blocked =
-        !unit_.target.is_cpu && depth > 2 && !outer.empty() && block_along(whole, outer.back()).is(1);
+        !compilation_.target.is_cpu && depth > 2 && !outer.empty() && block_along(whole, outer.back()).is(1);
     constexpr int kPanel = plan::kPanelColumns;
     if (weights_.in_panels) values[column->id] = add_axis(column / kPanel, ceil_div(column.arg(0), kPanel)) * kPanel;
     for (const Expr& axis : outer) {
@@ -157,26 +157,27 @@ class Packer {
     }
 
     double source_bits = 0;
-    double bits = unit_.count(shape) * bits_of(dtype);
+    double bits = compilation_.count(shape) * bits_of(dtype);
     const Exprs reads = loads_in(whole);
     for (const Expr& read : reads) {
-      source_bits += unit_.size(read->id) * bits_of(read->dtype);
+      source_bits += compilation_.size(read->id) * bits_of(read->dtype);
       if (copied_bits_.contains(read->id)) bits += copied_bits_[read->id];
     }
     if (bits > (is_float(dtype) ? 2 : 1.25) * source_bits + (1 << 19)) return {};
-    const bool is_in_order = whole.op() == Op::Load && unit_.graph[whole->id].kind == Kind::Constant &&
-                             (column.arg(0) % 4).is(0) &&
-                             flatten_index(whole->args, unit_.graph[whole->id].shape) == flatten_index(index, shape);
+    const bool is_in_order =
+        whole.op() == Op::Load && compilation_.graph[whole->id].kind == Kind::Constant && (column.arg(0) % 4).is(0) &&
+        flatten_index(whole->args, compilation_.graph[whole->id].shape) == flatten_index(index, shape);
     if (is_in_order) return whole;
     const Expr body = cast(compute_type(dtype), substitute(whole, values));
-    const int id = unit_.graph.add({.dtype = dtype, .shape = shape, .body = {body}, .origin = weights_.origin}).id();
-    unit_.notes(id).is_packed = true;
+    const int id =
+        compilation_.graph.add({.dtype = dtype, .shape = shape, .body = {body}, .origin = weights_.origin}).id();
+    compilation_.info(id).is_packed = true;
     for (const Expr& read : reads) copied_bits_[read->id] = bits / static_cast<double>(reads.size());
     return cast(whole.type(), load(id, dtype, index));
   }
 
-  Compilation& unit_;
-  const UseAnalysis& survey_;
+  Compilation& compilation_;
+  const UseAnalysis& analysis_;
   const Weights& weights_;
   std::map<std::vector<const ExprNode*>, Expr> done_;
   /// By source.
@@ -185,8 +186,8 @@ class Packer {
 
 }  // namespace
 
-Expr pack(Compilation& unit, const UseAnalysis& survey, const Weights& weights) {
-  return Packer(unit, survey, weights).run();
+Expr pack(Compilation& compilation, const UseAnalysis& analysis, const Weights& weights) {
+  return Packer(compilation, analysis, weights).run();
 }
 
 }  // namespace kiln::compile

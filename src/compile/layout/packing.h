@@ -19,6 +19,6 @@ struct Weights {
 
 /// One formula for all the weights, over new tensors in which columns are contiguous. Quantised numbers keep their
 /// width. Undefined if the formulas are not alike, or if they would read a weight beside a copy of it.
-Expr pack(Compilation& unit, const UseAnalysis& survey, const Weights& weights);
+Expr pack(Compilation& compilation, const UseAnalysis& analysis, const Weights& weights);
 
 }  // namespace kiln::compile

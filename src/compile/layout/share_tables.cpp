@@ -19,8 +19,8 @@ struct Uses {
   std::set<int> tables;
 };
 
-void share(Compilation& unit, const Uses& uses) {
-  graph::Graph& graph = unit.graph;
+void share(Compilation& compilation, const Uses& uses) {
+  graph::Graph& graph = compilation.graph;
   Expr element;
   for (const auto& [source, packed] : uses.packed) {
     if (const auto inverse = inverse_of(graph, source, packed); inverse && !inverse->is_rounded)
@@ -36,22 +36,22 @@ void share(Compilation& unit, const Uses& uses) {
     }
   }
   for (const int table : uses.tables)
-    unit.redefine(table, substitute(element, Exprs{flatten_index(axes_of(graph[table]), graph[table].shape)}));
+    compilation.redefine(table, substitute(element, Exprs{flatten_index(axes_of(graph[table]), graph[table].shape)}));
 }
 
 }  // namespace
 
-void share_tables(Compilation& unit) {
-  const graph::Graph& graph = unit.graph;
-  const UseAnalysis survey(unit);
+void share_tables(Compilation& compilation) {
+  const graph::Graph& graph = compilation.graph;
+  const UseAnalysis analysis(compilation);
   // By the first Constant of each weight, so that plans do not depend on addresses.
   std::map<int, Uses> weights;
   std::map<std::tuple<const Source*, int64_t, int64_t, DType>, int> firsts;
   const auto is_constant = [&](int id) { return graph[id].kind == Kind::Constant; };
-  for (const int id : survey.order) {
-    const bool is_copy = unit.notes(id).is_packed && std::ranges::all_of(survey.operands[id], is_constant);
-    for (const int table : survey.operands[id]) {
-      if (!is_constant(table) || unit.size(table) < unit.threshold(kLeastElements)) continue;
+  for (const int id : analysis.order) {
+    const bool is_copy = compilation.info(id).is_packed && std::ranges::all_of(analysis.operands[id], is_constant);
+    for (const int table : analysis.operands[id]) {
+      if (!is_constant(table) || compilation.size(table) < compilation.threshold(kLeastElements)) continue;
       const Blob& data = graph[table].data;
       const auto first =
           firsts.try_emplace({data.source(), data.offset(), data.size(), graph[table].dtype}, table).first;
@@ -64,7 +64,7 @@ void share_tables(Compilation& unit) {
     }
   }
   for (const auto& [first, uses] : weights) {
-    if (!uses.tables.empty()) share(unit, uses);
+    if (!uses.tables.empty()) share(compilation, uses);
   }
 }
 

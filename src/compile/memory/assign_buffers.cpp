@@ -21,10 +21,14 @@ struct Layout {
 
 class Assigner {
  public:
-  Assigner(Compilation& unit, Kernels kernels)
-      : unit_(unit), graph_(unit.graph), survey_(unit), layouts_(graph_.size()), kernels_(std::move(kernels)) {
+  Assigner(Compilation& compilation, Kernels kernels)
+      : compilation_(compilation),
+        graph_(compilation.graph),
+        analysis_(compilation),
+        layouts_(graph_.size()),
+        kernels_(std::move(kernels)) {
     for (const int id : graph_.inputs) {
-      const int cache = unit_.notes(id).home.tensor;
+      const int cache = compilation_.info(id).alias.tensor;
       plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
     }
   }
@@ -40,7 +44,7 @@ class Assigner {
       return std::nullopt;
     }
     for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
-    plan_.inverses = invert_packing(unit_, survey_);
+    plan_.inverses = invert_packing(compilation_, analysis_);
     for (plan::Inverse& inverse : plan_.inverses) inverse.element = lowered(inverse.element);
     return std::move(plan_);
   }
@@ -49,15 +53,16 @@ class Assigner {
   Role role_of(int id) const {
     if (graph_[id].kind == Kind::Input) return Role::Input;
     if (graph_[id].kind == Kind::Constant) return Role::Weight;
-    if (survey_.is_output[id]) return unit_.notes(id).cache ? Role::Cache : Role::Output;
-    return survey_.is_constant[id] ? Role::Prepared : Role::Scratch;
+    if (analysis_.is_output[id]) return compilation_.info(id).cache ? Role::Cache : Role::Output;
+    return analysis_.is_constant[id] ? Role::Prepared : Role::Scratch;
   }
 
   DType stored_dtype(int id, Role role) const {
     const Definition& tensor = graph_[id];
     if (tensor.kind == Kind::Suppress) return DType::Uint32;
     const bool is_half = is_float(tensor.dtype) && bits_of(tensor.dtype) == 16;
-    const bool stays_wide = unit_.target.is_cpu || unit_.size(id) <= unit_.threshold(kMostWideElements);
+    const bool stays_wide =
+        compilation_.target.is_cpu || compilation_.size(id) <= compilation_.threshold(kMostWideElements);
     return role == Role::Scratch && is_half && stays_wide ? DType::Float32 : tensor.dtype;
   }
 
@@ -67,8 +72,8 @@ class Assigner {
     const Definition& tensor = graph_[id];
     const Role role = role_of(id);
     const bool is_dense = role != Role::Scratch && role != Role::Prepared;
-    const int inner = is_dense ? -1 : unit_.notes(id).inner;
-    const std::optional<plan::Cache>& cache = unit_.notes(id).cache;
+    const int inner = is_dense ? -1 : compilation_.info(id).inner;
+    const std::optional<plan::Cache>& cache = compilation_.info(id).cache;
     layout.strides.assign(tensor.shape.size(), 1);
     layout.is_padded = inner >= 0;
     // Padding the contiguous axis lets every channel count use whole vectors, and gives each thread whole words.
@@ -78,10 +83,11 @@ class Assigner {
       layout.strides[axis] = stride;
       stride = stride * (cache && axis == tensor.axis ? cache->steps * plan::Cache::kStep : tensor.shape[axis]);
     }
-    if (!cache) require_addressable(stride, unit_.name(tensor.origin));
+    if (!cache) require_addressable(stride, compilation_.name(tensor.origin));
     const DType dtype = stored_dtype(id, role);
     layout.buffer = static_cast<int>(plan_.buffers.size());
-    plan_.buffers.push_back({role, dtype, unit_.name(tensor.origin), plan::bytes_for(dtype, stride), tensor.data});
+    plan_.buffers.push_back(
+        {role, dtype, compilation_.name(tensor.origin), plan::bytes_for(dtype, stride), tensor.data});
     if (cache) plan_.caches.emplace_back(*cache).buffer = layout.buffer;
     return layout;
   }
@@ -95,9 +101,10 @@ class Assigner {
 
   // The load of a buffer that stands for this load of a tensor.
   Expr place_of(const Expr& read) {
-    const Alias& home = unit_.notes(read->id).home;
-    const Layout& layout = layout_of(home.tensor < 0 ? read->id : home.tensor);
-    Expr position = home.tensor < 0 || home.offset.is(0) ? 0 : home.offset * layout.strides[graph_[home.tensor].axis];
+    const Alias& alias = compilation_.info(read->id).alias;
+    const Layout& layout = layout_of(alias.tensor < 0 ? read->id : alias.tensor);
+    Expr position =
+        alias.tensor < 0 || alias.offset.is(0) ? 0 : alias.offset * layout.strides[graph_[alias.tensor].axis];
     for (size_t axis = 0; axis < layout.strides.size(); ++axis)
       position = position + read.arg(axis) * layout.strides[axis];
     return load(layout.buffer, plan_.buffers[layout.buffer].dtype, {position});
@@ -109,14 +116,14 @@ class Assigner {
   }
 
   int padded_var(const Expr& target) {
-    const Alias& home = unit_.notes(target->id).home;
-    const int owner = home.tensor < 0 ? target->id : home.tensor;
-    const int inner = unit_.notes(owner).inner;
+    const Alias& alias = compilation_.info(target->id).alias;
+    const int owner = alias.tensor < 0 ? target->id : alias.tensor;
+    const int inner = compilation_.info(owner).inner;
     if (!layout_of(owner).is_padded || target.arg(inner).op() != Op::Var) return -1;
-    const bool is_offset = home.tensor >= 0 && graph_[owner].kind == Kind::Concat && graph_[owner].axis == inner;
-    if (is_offset && !(home.offset % 4).is(0)) return -1;
+    const bool is_offset = alias.tensor >= 0 && graph_[owner].kind == Kind::Concat && graph_[owner].axis == inner;
+    if (is_offset && !(alias.offset % 4).is(0)) return -1;
     const Expr& position = target.arg(inner);
-    const Expr end = position.arg(0) + (is_offset ? home.offset : 0);
+    const Expr end = position.arg(0) + (is_offset ? alias.offset : 0);
     const auto is_alone = std::count_if(target->args.begin(), target->args.end(),
                                         [&](const Expr& other) { return uses_var(other, position->id); }) == 1;
     return is_alone && end == graph_[owner].shape[inner] && !end.is(2) ? position->id : -1;
@@ -126,7 +133,7 @@ class Assigner {
     for (plan::Store& store : stores) {
       store.padded_var = padded_var(store.target);
       const int id = store.target->id;
-      store.is_sole_writer = unit_.notes(id).home.tensor < 0 && graph_[id].kind != Kind::Scatter;
+      store.is_sole_writer = compilation_.info(id).alias.tensor < 0 && graph_[id].kind != Kind::Scatter;
       Exprs index;
       for (const Expr& position : store.target->args) index.push_back(lowered(position));
       store.target = place_of(rebuild(store.target, std::move(index)));
@@ -139,19 +146,19 @@ class Assigner {
     const Expr points = product(plan::extents_of(kernel.axes));
     if (points.is(0)) return;
     require_addressable(points, kernel.nodes.back());
-    for (plan::Loop& stage : kernel.stages) {
+    for (plan::Loop& loop : kernel.loops) {
       if (kernel.kind != plan::KernelKind::Suppress && kernel.kind != plan::KernelKind::Attention)
-        require_addressable(product(plan::extents_of(stage.steps)), kernel.nodes.back());
-      for (Expr& term : stage.terms) term = lowered(term);
-      lower(stage.stores);
+        require_addressable(product(plan::extents_of(loop.reduce_axes)), kernel.nodes.back());
+      for (Expr& term : loop.terms) term = lowered(term);
+      lower(loop.stores);
     }
     lower(kernel.stores);
     list.push_back(std::move(kernel));
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   graph::Graph& graph_;
-  UseAnalysis survey_;
+  UseAnalysis analysis_;
   std::vector<Layout> layouts_;
   Kernels kernels_;
   size_t lowered_count_ = 0;
@@ -160,6 +167,8 @@ class Assigner {
 
 }  // namespace
 
-Stepwise<plan::Plan> assign_buffers(Compilation& unit, Kernels kernels) { return Assigner(unit, std::move(kernels)); }
+Stepwise<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels) {
+  return Assigner(compilation, std::move(kernels));
+}
 
 }  // namespace kiln::compile

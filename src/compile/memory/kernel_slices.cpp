@@ -15,7 +15,7 @@ int pages_in(const std::vector<Reach>& reaches) {
   return count;
 }
 
-// A Var in cells, the least that a window can cover. Along the last, a cell is a whole vector.
+// A Var in cells, the least that a slice can cover. Along the last, a cell is a whole vector.
 class Ruler {
  public:
   Ruler(const Pages& pages, const Exprs& places, Expr axis, int64_t extent, bool is_last)
@@ -24,11 +24,11 @@ class Ruler {
   const Expr& axis() const { return axis_; }
   int64_t cells() const { return (extent_ + cell_ / 2) / cell_; }
 
-  // The Var of a window over these cells, and the substitution that moves a formula there.
-  Expr window_var(int64_t first, int64_t end) const { return var(axis_->id, start_of(end) - start_of(first)); }
+  // The Var of a slice over these cells, and the substitution that moves a formula there.
+  Expr slice_var(int64_t first, int64_t end) const { return var(axis_->id, start_of(end) - start_of(first)); }
   Exprs substitution(int64_t first, int64_t end) const {
     Exprs values(kMaxVars);
-    values[axis_->id] = window_var(first, end) + start_of(first);
+    values[axis_->id] = slice_var(first, end) + start_of(first);
     return values;
   }
 
@@ -66,12 +66,12 @@ class Ruler {
   int64_t cell_;
 };
 
-Kernel window_of(Kernel kernel, const Ruler& ruler, int64_t first, int64_t end) {
+Kernel slice_of(Kernel kernel, const Ruler& ruler, int64_t first, int64_t end) {
   const Exprs values = ruler.substitution(first, end);
   transform(kernel, [&](const Expr& value) { return substitute(value, values); });
-  const Expr moved = ruler.window_var(first, end);
+  const Expr moved = ruler.slice_var(first, end);
   const bool is_axis = std::ranges::count(kernel.axes, ruler.axis()) > 0;
-  Exprs& vars = is_axis ? kernel.axes : kernel.stages[0].steps;
+  Exprs& vars = is_axis ? kernel.axes : kernel.loops[0].reduce_axes;
   const auto place = std::ranges::find(vars, ruler.axis());
   *place = moved;
   if (!moved.is_constant()) return kernel;
@@ -98,8 +98,8 @@ Exprs places_of(const Pages& pages, const Kernel& kernel) {
   return places;
 }
 
-std::vector<Kernel> cut_into_windows(const Compilation& unit, const Pages& pages, const Kernel& kernel,
-                                     const Exprs& vars) {
+std::vector<Kernel> cut_into_slices(const Compilation& compilation, const Pages& pages, const Kernel& kernel,
+                                    const Exprs& vars) {
   const Exprs places = places_of(pages, kernel);
   int reached = 0;
   for (const Expr& place : places) reached += pages.reach(place).count();
@@ -111,7 +111,7 @@ std::vector<Kernel> cut_into_windows(const Compilation& unit, const Pages& pages
   for (const Expr& axis : vars) {
     const auto moves = [&](const Expr& place) { return follows(place.arg(0), axis->id); };
     if (axis.op() != Op::Var || std::ranges::none_of(places, moves)) continue;
-    const Ruler ruler(pages, places, axis, unit.graph.symbols.hint(axis.arg(0)), axis == vars.back());
+    const Ruler ruler(pages, places, axis, compilation.graph.symbols.hint(axis.arg(0)), axis == vars.back());
     if (ruler.cells() < 2) continue;
     int sampled = 0;
     for (const int64_t cell : {int64_t{0}, ruler.cells() / 2, ruler.cells() - 1}) {
@@ -123,11 +123,11 @@ std::vector<Kernel> cut_into_windows(const Compilation& unit, const Pages& pages
     best.emplace(ruler);
     best_ends = std::move(ends);
   }
-  if (best) unit.graph.symbols.pin(best->axis().arg(0));
-  std::vector<Kernel> windows;
+  if (best) compilation.graph.symbols.pin(best->axis().arg(0));
+  std::vector<Kernel> slices;
   int64_t first = 0;
-  for (const int64_t end : best_ends) windows.push_back(window_of(kernel, *best, std::exchange(first, end), end));
-  return windows;
+  for (const int64_t end : best_ends) slices.push_back(slice_of(kernel, *best, std::exchange(first, end), end));
+  return slices;
 }
 
 }  // namespace kiln::compile

@@ -6,7 +6,7 @@
 
 namespace kiln::compile {
 
-Pages::Pages(Compilation& unit, plan::Plan& plan) : unit_(unit), plan_(plan) {
+Pages::Pages(Compilation& compilation, plan::Plan& plan) : compilation_(compilation), plan_(plan) {
   const auto count = std::ssize(plan.buffers);
   for (int buffer = 0; buffer < count; ++buffer) split_if_large(buffer);
 }
@@ -19,8 +19,8 @@ int Pages::add(plan::Buffer buffer) {
 }
 
 void Pages::split_if_large(int buffer) {
-  const int64_t page_bytes = unit_.target.max_binding_bytes;
-  Symbols& symbols = unit_.graph.symbols;
+  const int64_t page_bytes = compilation_.target.max_binding_bytes;
+  Symbols& symbols = compilation_.graph.symbols;
   if (plan_.buffers[buffer].role == plan::Role::Cache) return;
   if (symbols.decide(plan_.buffers[buffer].bytes <= page_bytes)) return;
 
@@ -41,7 +41,7 @@ void Pages::split_if_large(int buffer) {
 Expr Pages::pinned(const Expr& position) const {
   return rewrite(position, [&](const Expr& part) -> Expr {
     if (part.op() == Op::Load || (part.type() != Type::Index && part.type() != Type::Bool)) return part;
-    if (part.op() == Op::Symbol) return unit_.graph.symbols.pin(part);
+    if (part.op() == Op::Symbol) return compilation_.graph.symbols.pin(part);
     return part.op() == Op::Var ? var(part->id, pinned(part.arg(0))) : Expr();
   });
 }

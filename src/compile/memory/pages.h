@@ -17,7 +17,7 @@ struct Reach {
 /// A place is a Load of a buffer that was cut.
 class Pages {
  public:
-  Pages(Compilation& unit, plan::Plan& plan);
+  Pages(Compilation& compilation, plan::Plan& plan);
 
   bool empty() const { return splits_.empty(); }
   bool is_split(int buffer) const { return splits_.contains(buffer); }
@@ -42,7 +42,7 @@ class Pages {
   Expr pinned(const Expr& position) const;
   Expr is_before(const Expr& place, int page) const;
 
-  Compilation& unit_;
+  Compilation& compilation_;
   plan::Plan& plan_;
   std::unordered_map<int, Split> splits_;
 };

@@ -25,12 +25,12 @@ bool is_free(const Slot& slot, const Life& life) {
 }  // namespace
 
 // Slots are whole GPU buffers, not ranges of an arena, because one dispatch cannot both read and write a buffer.
-void plan_memory(const Compilation& unit, plan::Plan& plan) {
+void plan_memory(const Compilation& compilation, plan::Plan& plan) {
   std::vector<Life> lives(plan.buffers.size());
   for (int time = 0; time < plan.kernels.size(); ++time) {
     for (const int id : buffers_of(plan.kernels[time])) {
       Life& life = lives[id];
-      if (life.first < 0) life = {id, time, time, unit.graph.symbols.hint(plan.buffers[id].bytes)};
+      if (life.first < 0) life = {id, time, time, compilation.graph.symbols.hint(plan.buffers[id].bytes)};
       life.last = time;
     }
   }

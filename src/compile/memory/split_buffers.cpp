@@ -14,22 +14,23 @@ using plan::Kernel;
 using plan::KernelKind;
 using plan::Store;
 
-// Choosing among pages costs less than further dispatches in a window with at most this much of a kernel's work.
+// Choosing among pages costs less than further dispatches in a slice with at most this much of a kernel's work.
 constexpr double kSmallShare = 1.0 / 8;
 
 Expr dense_position(const Exprs& vars) { return flatten_index(vars, extents_of(vars)); }
 Expr padded_count(const Exprs& vars) { return ceil_div(product(extents_of(vars)), 4) * 4; }
 
 void for_each_store_list(Kernel& kernel, FunctionRef<void(std::vector<Store>&)> visitor) {
-  for (plan::Loop& stage : kernel.stages) visitor(stage.stores);
+  for (plan::Loop& loop : kernel.loops) visitor(loop.stores);
   visitor(kernel.stores);
 }
 
-// Rewrites a list of kernels to use pages. A kernel runs once for each window of its axes, and a load selects among
+// Rewrites a list of kernels to use pages. A kernel runs once for each slice of its axes, and a load selects among
 // the pages that it can reach from there. Where that is more than a kernel can bind, it is taken apart further.
 class Splitter {
  public:
-  Splitter(Compilation& unit, Pages& pages, plan::Role temporary) : unit_(unit), pages_(pages), temporary_(temporary) {}
+  Splitter(Compilation& compilation, Pages& pages, plan::Role temporary)
+      : compilation_(compilation), pages_(pages), temporary_(temporary) {}
 
   void run(std::vector<Kernel>& kernels) {
     for (Kernel& kernel : kernels) emit(std::move(kernel));
@@ -41,12 +42,12 @@ class Splitter {
     const Exprs places = places_of(pages_, kernel);
     if (places.empty()) return done_.push_back(std::move(kernel));
     Kernel paged = on_pages(kernel);
-    const bool fits = std::ssize(buffers_of(paged)) <= unit_.target.max_bindings;
+    const bool fits = std::ssize(buffers_of(paged)) <= compilation_.target.max_bindings;
     if (!fits || share > kSmallShare) {
-      std::vector<Kernel> windows = cut_into_windows(unit_, pages_, kernel, kernel.axes);
-      const double points = unit_.count(extents_of(kernel.axes));
-      for (const Kernel& window : windows) emit(window, share * unit_.count(extents_of(window.axes)) / points);
-      if (!windows.empty()) return;
+      std::vector<Kernel> slices = cut_into_slices(compilation_, pages_, kernel, kernel.axes);
+      const double points = compilation_.count(extents_of(kernel.axes));
+      for (const Kernel& slice : slices) emit(slice, share * compilation_.count(extents_of(slice.axes)) / points);
+      if (!slices.empty()) return;
     }
     if (kernel.kind == KernelKind::Suppress && stores_of(paged).size() > 1) refuse(kernel);
     if (fits) return done_.push_back(std::move(paged));
@@ -96,26 +97,26 @@ class Splitter {
     return pages_.add({temporary_, dtype, "parts of " + kernel.nodes[0], plan::bytes_for(dtype, count)});
   }
 
-  // Reduces each window of the steps by itself, and then combines the results.
+  // Reduces each slice of the reduce axes by itself, and then combines the results.
   bool reduce_in_parts(const Kernel& kernel) {
     const bool is_reduction =
         kernel.kind == KernelKind::Rows || kernel.kind == KernelKind::Gemm || kernel.kind == KernelKind::Gemv;
-    if (!is_reduction || kernel.stages.size() != 1) return false;
-    const plan::Loop& stage = kernel.stages[0];
+    if (!is_reduction || kernel.loops.size() != 1) return false;
+    const plan::Loop& loop = kernel.loops[0];
     Kernel bare = kernel;
     bare.stores.clear();
-    std::vector<Kernel> parts = cut_into_windows(unit_, pages_, bare, stage.steps);
+    std::vector<Kernel> parts = cut_into_slices(compilation_, pages_, bare, loop.reduce_axes);
     if (parts.empty()) return false;
 
-    const DType dtype = stage.result->dtype;
+    const DType dtype = loop.result->dtype;
     const Expr stride = padded_count(kernel.axes);
     const int results = add_temporary(dtype, stride * parts.size(), kernel);
     Expr total;
     for (size_t part = 0; part < parts.size(); ++part) {
       const Expr place = load(results, dtype, {stride * part + dense_position(kernel.axes)});
-      parts[part].stores = {{.target = place, .value = stage.result, .is_sole_writer = false}};
+      parts[part].stores = {{.target = place, .value = loop.result, .is_sole_writer = false}};
       emit(std::move(parts[part]), 0);
-      total = part == 0 ? place : combine(*stage.reducer, total, place);
+      total = part == 0 ? place : combine(*loop.reducer, total, place);
     }
     Kernel rest{.axes = kernel.axes, .stores = kernel.stores, .nodes = kernel.nodes};
     transform(rest, [&](const Expr& value) {
@@ -166,7 +167,7 @@ class Splitter {
     std::erase_if(places, [&](const Expr& place) { return place->id != buffer; });
     Expr count = 0;
     for (const Expr& place : places) count = count + padded_count(vars_in(kernel, place.arg(0)));
-    const int64_t size = unit_.graph.symbols.hint(count);
+    const int64_t size = compilation_.graph.symbols.hint(count);
     if (gathered_.contains(buffer) && size >= gathered_[buffer]) refuse(kernel);
     const DType dtype = dtype_for(places[0].type());
     const int copy = add_temporary(dtype, count, kernel);
@@ -197,7 +198,7 @@ class Splitter {
     fail(kernel.nodes.back(), ": one row of its tensors spans more memory than this device can bind to a kernel");
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   Pages& pages_;
   plan::Role temporary_;
   std::vector<Kernel> done_;
@@ -207,11 +208,11 @@ class Splitter {
 
 }  // namespace
 
-void split_buffers(Compilation& unit, plan::Plan& plan) {
-  Pages pages(unit, plan);
+void split_buffers(Compilation& compilation, plan::Plan& plan) {
+  Pages pages(compilation, plan);
   if (pages.empty()) return;
-  Splitter(unit, pages, plan::Role::Prepared).run(plan.load_kernels);
-  Splitter(unit, pages, plan::Role::Scratch).run(plan.kernels);
+  Splitter(compilation, pages, plan::Role::Prepared).run(plan.load_kernels);
+  Splitter(compilation, pages, plan::Role::Scratch).run(plan.kernels);
 }
 
 }  // namespace kiln::compile

@@ -87,15 +87,15 @@ class Sorter {
 
 }  // namespace
 
-void expand_sorts(Compilation& unit) {
-  graph::Graph& graph = unit.graph;
+void expand_sorts(Compilation& compilation) {
+  graph::Graph& graph = compilation.graph;
   const int count = graph.size();
   for (int id = 0; id < count; ++id) {
     if (graph[id].kind != Kind::Sort) continue;
     const int first = graph.size();
     const Tensor order = Sorter(graph, graph[id]).sorted();
     for (int added = first; added < graph.size(); ++added) graph[added].origin = graph[id].origin;
-    unit.redefine(id, order(axes_of(graph[id])));
+    compilation.redefine(id, order(axes_of(graph[id])));
   }
 }
 

@@ -6,10 +6,10 @@ namespace {
 
 constexpr int kMostLayers = 16;
 
-void factor_scale(Compilation& unit, int id) {
-  graph::Graph& graph = unit.graph;
-  const Exprs steps = steps_of(graph[id]);
-  const auto is_same_for_all_terms = [&](const Expr& factor) { return vars_used(steps, factor).empty(); };
+void factor_scale(Compilation& compilation, int id) {
+  graph::Graph& graph = compilation.graph;
+  const Exprs reduce_axes = reduce_axes_of(graph[id]);
+  const auto is_same_for_all_terms = [&](const Expr& factor) { return vars_used(reduce_axes, factor).empty(); };
   Expr weights = graph[id].body[1];
   Expr scale = cast(Type::F32, 1);
   for (int layer = 0; layer < kMostLayers; ++layer) {
@@ -25,21 +25,22 @@ void factor_scale(Compilation& unit, int id) {
     }
   }
   if (scale.is(1) || weights.op() != Op::Load || weights->dtype != DType::Float32) return;
-  if (graph[weights->id].kind != Kind::Constant || unit.size(weights->id) <= unit.threshold(plan::kMostFoldedElements))
+  if (graph[weights->id].kind != Kind::Constant ||
+      compilation.size(weights->id) <= compilation.threshold(plan::kMostFoldedElements))
     return;
   Definition sums = graph[id];
   sums.body[1] = weights;
-  unit.redefine(id, graph.add(std::move(sums))(axes_of(graph[id])) * scale);
+  compilation.redefine(id, graph.add(std::move(sums))(axes_of(graph[id])) * scale);
 }
 
 }  // namespace
 
-void factor_scales(Compilation& unit) {
-  const UseAnalysis survey(unit);
-  for (const int id : survey.order) {
-    const Definition& tensor = unit.graph[id];
-    if (tensor.kind != Kind::Contract || tensor.dtype != DType::Float32 || survey.is_constant[id]) continue;
-    if (tensor.body[1].type() == Type::F32 && survey.is_known_at_load(tensor.body[1])) factor_scale(unit, id);
+void factor_scales(Compilation& compilation) {
+  const UseAnalysis analysis(compilation);
+  for (const int id : analysis.order) {
+    const Definition& tensor = compilation.graph[id];
+    if (tensor.kind != Kind::Contract || tensor.dtype != DType::Float32 || analysis.is_constant[id]) continue;
+    if (tensor.body[1].type() == Type::F32 && analysis.is_known_at_load(tensor.body[1])) factor_scale(compilation, id);
   }
 }
 

@@ -28,25 +28,25 @@ using Pair = std::array<Expr, 2>;
 // A dense 3x3 convolution of stride 1, with constant weights that are not quantised.
 class Convolution {
  public:
-  Convolution(Compilation& unit, int id, std::optional<int> sensitive_reader)
-      : unit_(unit),
-        graph_(unit.graph),
+  Convolution(Compilation& compilation, int id, std::optional<int> sensitive_reader)
+      : compilation_(compilation),
+        graph_(compilation.graph),
         id_(id),
         tensor_(graph_[id]),
         rank_(static_cast<int>(tensor_.shape.size())),
         sensitive_reader_(sensitive_reader) {}
 
-  bool is_recognised(const UseAnalysis& survey) const {
+  bool is_recognised(const UseAnalysis& analysis) const {
     if (tensor_.kind != Kind::Contract || rank_ != 4 || tensor_.extents.size() != 3) return false;
     if (!tensor_.extents[0].is(3) || !tensor_.extents[1].is(3) || tensor_.body[0].type() != Type::F32) return false;
     const Expr& weights = tensor_.body[1];
-    if (!survey.is_known_at_load(weights) || uses_var(tensor_.body[0], 1) || (weights->vars & 0b1101) != 0)
+    if (!analysis.is_known_at_load(weights) || uses_var(tensor_.body[0], 1) || (weights->vars & 0b1101) != 0)
       return false;
     for (const Expr& read : loads_in(weights)) {
-      if (survey.is_dequantised[read->id]) return false;
+      if (analysis.is_dequantised[read->id]) return false;
     }
     const Index i = axes_of(tensor_);
-    const Index step = steps_of(tensor_);
+    const Index step = reduce_axes_of(tensor_);
     return !i[2].is_constant() && !i[3].is_constant() &&
            tensor_.body[0] == at(tensor_.body[0], i, {i[2] + step[0], i[3] + step[1]}, {0, 0}, step[2]);
   }
@@ -60,7 +60,7 @@ class Convolution {
     if (!(shape[2] % 2).is(0) || !(shape[3] % 2).is(0)) return false;
     const Index i = axes_of(tensor_);
     const Pair even{var(2, shape[2] / 2) * 2, var(3, shape[3] / 2) * 2};
-    const Expr channel = steps_of(tensor_)[2];
+    const Expr channel = reduce_axes_of(tensor_)[2];
     for (const int other : {0, 1, 2, 3}) {
       if (at(image, i, even, {1, other}, channel) != at(image, i, even, {2, other}, channel)) return false;
       if (at(image, i, even, {other, 1}, channel) != at(image, i, even, {other, 2}, channel)) return false;
@@ -78,7 +78,7 @@ class Convolution {
     const graph::Tensor phases =
         own(graph_.contract(tensor_.dtype, {shape[0], shape[1], shape[2] / 2, 2, shape[3] / 2, 2},
                             {2, 2, tensor_.extents[2]}, pixels, weights));
-    unit_.redefine(id_, phases({i[0], i[1], i[2] / 2, i[2] % 2, i[3] / 2, i[3] % 2}));
+    compilation_.redefine(id_, phases({i[0], i[1], i[2] / 2, i[2] % 2, i[3] / 2, i[3] % 2}));
     return true;
   }
 
@@ -88,11 +88,13 @@ class Convolution {
     const Expr& channels = tensor_.extents[2];
     const Pair tiles{ceil_div(shape[2], 4), ceil_div(shape[3], 4)};
     // A CPU would not share the work within a patch, and on matrices products are cheaper than the transforms.
-    if (unit_.target.is_cpu || (has_half_weights() && unit_.target.matrices.side > 0)) return;
-    if (std::min(unit_.count({channels}), unit_.count({shape[1]})) < unit_.threshold(kLeastChannels)) return;
-    if (unit_.count({shape[0], shape[2], shape[3]}) < unit_.threshold(kLeastPixels)) return;
+    if (compilation_.target.is_cpu || (has_half_weights() && compilation_.target.matrices.side > 0)) return;
+    if (std::min(compilation_.count({channels}), compilation_.count({shape[1]})) <
+        compilation_.threshold(kLeastChannels))
+      return;
+    if (compilation_.count({shape[0], shape[2], shape[3]}) < compilation_.threshold(kLeastPixels)) return;
     if (must_stay_exact("Winograd's method")) return;
-    const int64_t binding = unit_.target.max_binding_bytes;
+    const int64_t binding = compilation_.target.max_binding_bytes;
     const int64_t room = std::min(binding, std::max(kMostTransformedBytes, binding / kShareOfBinding));
     const Expr largest = max(shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]), channels * shape[1]);
     if (!graph_.symbols.decide(largest * 36 * 4 <= room)) return;
@@ -110,25 +112,27 @@ class Convolution {
     };
     const graph::Tensor image =
         own(graph_.map(DType::Float32, {shape[0], channels, 6, 6, tiles[0], tiles[1]}, transformed_pixels));
-    unit_.notes(image.id()).patch = {1, 1, 6, 6};
+    compilation_.info(image.id()).patch = {1, 1, 6, 6};
     const graph::Tensor filters = transformed_weights();
     const auto pixels = [&](const Index& o, const Index& s) { return image({o[0], s[0], o[2], o[3], o[4], o[5]}); };
     const auto weights = [&](const Index& o, const Index& s) { return filters({o[2], o[3], s[0], o[1]}); };
     const graph::Tensor products = own(
         graph_.contract(DType::Float32, {shape[0], shape[1], 6, 6, tiles[0], tiles[1]}, {channels}, pixels, weights));
     const Index i = axes_of(tensor_);
-    unit_.redefine(id_, winograd::outputs(i[2] % 4, [&](int row) {
-                     return winograd::outputs(
-                         i[3] % 4, [&](int column) { return products({i[0], i[1], row, column, i[2] / 4, i[3] / 4}); });
-                   }));
-    unit_.notes(id_).patch = {1, 1, 4, 4};
+    compilation_.redefine(id_, winograd::outputs(i[2] % 4, [&](int row) {
+                            return winograd::outputs(i[3] % 4, [&](int column) {
+                              return products({i[0], i[1], row, column, i[2] / 4, i[3] / 4});
+                            });
+                          }));
+    compilation_.info(id_).patch = {1, 1, 4, 4};
   }
 
  private:
   bool must_stay_exact(const std::string& method) {
     if (!sensitive_reader_) return false;
-    const std::string reader = sensitive_reader_ == kLaterSegment ? "a later segment" : unit_.name(*sensitive_reader_);
-    unit_.refuse(id_, "not shortened: the rounding noise of " + method + " would reach " + reader);
+    const std::string reader =
+        sensitive_reader_ == kLaterSegment ? "a later segment" : compilation_.name(*sensitive_reader_);
+    compilation_.refuse(id_, "not shortened: the rounding noise of " + method + " would reach " + reader);
     return true;
   }
 
@@ -151,11 +155,11 @@ class Convolution {
 
   // Sums do not give the taps back, so weights that are merged once, at load, are held beside the originals.
   bool can_merge_in_each_run(double& spare_work) const {
-    const double filters = unit_.count({tensor_.extents[2], tensor_.shape[1]});
-    if (9 * filters <= unit_.threshold(plan::kMostFoldedElements)) return false;
-    if (unit_.target.has_low_thresholds) return true;
+    const double filters = compilation_.count({tensor_.extents[2], tensor_.shape[1]});
+    if (9 * filters <= compilation_.threshold(plan::kMostFoldedElements)) return false;
+    if (compilation_.target.has_low_thresholds) return true;
     const double cost =
-        16 * filters * (unit_.target.is_cpu ? kCpuMergedWeightCost : kMergedWeightCost) + kMergingKernelCost;
+        16 * filters * (compilation_.target.is_cpu ? kCpuMergedWeightCost : kMergedWeightCost) + kMergingKernelCost;
     if (cost > spare_work) return false;
     spare_work -= cost;
     return true;
@@ -164,18 +168,18 @@ class Convolution {
   // Indices are [panel, the phase's row and column, the pixel's row and column, input channel, column in the panel].
   graph::Tensor merged_in_each_run() {
     const Expr& channels = tensor_.extents[2];
-    const Expr width = unit_.target.is_cpu ? plan::kPanelColumns : tensor_.shape[1];
+    const Expr width = compilation_.target.is_cpu ? plan::kPanelColumns : tensor_.shape[1];
     const Expr panels = ceil_div(tensor_.shape[1], width);
     const DType dtype = has_half_weights() ? DType::Float16 : DType::Float32;
     const graph::Tensor taps = own(graph_.map(dtype, {panels, 3, 3, channels, width}, [&](const Index& o) {
       return at(tensor_.body[1], {0, o[0] * width + o[4]}, {0, 0}, {o[1], o[2]}, o[3]);
     }));
-    unit_.notes(taps.id()).is_packed = true;
+    compilation_.info(taps.id()).is_packed = true;
     const graph::Tensor result = own(graph_.map(dtype, {panels, 2, 2, 2, 2, channels, width}, [&](const Index& o) {
       return merged_weight({o[1], o[2]}, {o[3], o[4]},
                            [&](const Pair& tap) { return taps({o[0], tap[0], tap[1], o[5], o[6]}); });
     }));
-    unit_.notes(result.id()).patch = {1, 2, 2, 2, 2};
+    compilation_.info(result.id()).patch = {1, 2, 2, 2, 2};
     return result;
   }
 
@@ -184,13 +188,13 @@ class Convolution {
     const Exprs shape{3, 3, tensor_.extents[2], tensor_.shape[1]};
     const auto tap = [&](const Index& o) { return at(tensor_.body[1], {0, o[3]}, {0, 0}, {o[0], o[1]}, o[2]); };
     const graph::Tensor taps = own(graph_.map(has_half_weights() ? DType::Float16 : DType::Float32, shape, tap));
-    unit_.notes(taps.id()).is_packed = true;
+    compilation_.info(taps.id()).is_packed = true;
     const graph::Tensor result = own(graph_.map(DType::Float32, {6, 6, shape[2], shape[3]}, [&](const Index& o) {
       return winograd::weights(o[0], [&](int row) {
         return winograd::weights(o[1], [&](int column) { return taps({row, column, o[2], o[3]}); });
       });
     }));
-    unit_.notes(result.id()).patch = {6, 6};
+    compilation_.info(result.id()).patch = {6, 6};
     return result;
   }
 
@@ -201,7 +205,7 @@ class Convolution {
     return added;
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   graph::Graph& graph_;
   int id_;
   const Definition& tensor_;
@@ -211,17 +215,17 @@ class Convolution {
 
 }  // namespace
 
-void fast_convolutions(Compilation& unit) {
-  const UseAnalysis survey(unit);
-  const std::vector<std::optional<int>> sensitive_readers = find_sensitive_readers(unit, survey);
+void fast_convolutions(Compilation& compilation) {
+  const UseAnalysis analysis(compilation);
+  const std::vector<std::optional<int>> sensitive_readers = find_sensitive_readers(compilation, analysis);
   double spare_work = 0;
-  for (const int id : survey.order) {
-    if (unit.graph[id].kind == Kind::Contract && !survey.is_constant[id])
-      spare_work += kShareForMerging * unit.size(id) * unit.count(unit.graph[id].extents);
+  for (const int id : analysis.order) {
+    if (compilation.graph[id].kind == Kind::Contract && !analysis.is_constant[id])
+      spare_work += kShareForMerging * compilation.size(id) * compilation.count(compilation.graph[id].extents);
   }
-  for (const int id : survey.order) {
-    Convolution convolution(unit, id, sensitive_readers[id]);
-    if (convolution.is_recognised(survey) && !convolution.fold_upsampling(spare_work)) convolution.try_winograd();
+  for (const int id : analysis.order) {
+    Convolution convolution(compilation, id, sensitive_readers[id]);
+    if (convolution.is_recognised(analysis) && !convolution.fold_upsampling(spare_work)) convolution.try_winograd();
   }
 }
 

@@ -20,11 +20,12 @@ bool has_float64(const Expr& value) {
 
 class Folder {
  public:
-  explicit Folder(Compilation& unit) : unit_(unit), graph_(unit.graph), survey_(unit), is_cheap_(graph_.size()) {}
+  explicit Folder(Compilation& compilation)
+      : compilation_(compilation), graph_(compilation.graph), analysis_(compilation), is_cheap_(graph_.size()) {}
 
   void run() {
-    for (const int id : survey_.order) {
-      is_cheap_[id] = survey_.is_constant[id] && (needs_host(id) || is_small(id));
+    for (const int id : analysis_.order) {
+      is_cheap_[id] = analysis_.is_constant[id] && (needs_host(id) || is_small(id));
       if (!is_cheap_[id]) fold_into(id);
     }
     std::vector<int> wanted = hoisted_;
@@ -38,14 +39,15 @@ class Folder {
       tensor.body.clear();
       tensor.data = Blob(std::move(values[i]));
     }
-    for (const auto& [id, copy] : copies_) unit_.redefine(id, load(copy, graph_[copy].dtype, axes_of(graph_[id])));
+    for (const auto& [id, copy] : copies_)
+      compilation_.redefine(id, load(copy, graph_[copy].dtype, axes_of(graph_[id])));
   }
 
  private:
   bool is_small(int id) const {
-    const std::vector<int>& operands = survey_.operands[id];
-    return unit_.size(id) <= unit_.threshold(kMostElements) &&
-           unit_.size(id) * unit_.count(graph_[id].extents) <= kMostTerms &&
+    const std::vector<int>& operands = analysis_.operands[id];
+    return compilation_.size(id) <= compilation_.threshold(kMostElements) &&
+           compilation_.size(id) * compilation_.count(graph_[id].extents) <= kMostTerms &&
            std::all_of(operands.begin(), operands.end(), [&](int operand) { return is_cheap_[operand]; });
   }
 
@@ -65,30 +67,30 @@ class Folder {
       const bool is_formula = source.kind == Kind::Map && !source.body[0]->has_load && !has_float64(source.body[0]);
       if (operand >= is_cheap_.size() || !is_cheap_[operand] || source.kind == Kind::Constant || is_formula) continue;
       if (copies_.contains(operand)) continue;
-      const int copy = copies_[operand] = unit_.copy_of(operand);
+      const int copy = copies_[operand] = compilation_.copy_of(operand);
       // A value in the middle of a computation keeps its precision.
-      if (is_float(source.dtype) && unit_.size(operand) <= unit_.threshold(kMostElements))
+      if (is_float(source.dtype) && compilation_.size(operand) <= compilation_.threshold(kMostElements))
         graph_[copy].dtype = dtype_for(graph_.tensor(copy).type());
     }
   }
 
   Expr hoist(const Definition& tensor, const Expr& part) {
     if (part.op() == Op::Load || part.type() == Type::Index || part.type() == Type::F64) return {};
-    if (!survey_.is_known_at_load(part)) return {};
+    if (!analysis_.is_known_at_load(part)) return {};
     const Exprs loads = loads_in(part);
     const Exprs vars = vars_used(tensor, part);
     const bool is_small =
-        unit_.count(plan::extents_of(vars)) <= unit_.threshold(kMostElements) &&
+        compilation_.count(plan::extents_of(vars)) <= compilation_.threshold(kMostElements) &&
         std::all_of(loads.begin(), loads.end(), [&](const Expr& read) { return is_cheap_[read->id]; });
     if (!is_small && !has_float64(part)) return {};
-    Expr folded = unit_.extract(part, vars, dtype_for(part.type()), tensor.origin);
+    Expr folded = compilation_.extract(part, vars, dtype_for(part.type()), tensor.origin);
     hoisted_.push_back(folded->id);
     return folded;
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   graph::Graph& graph_;
-  const UseAnalysis survey_;
+  const UseAnalysis analysis_;
   std::vector<bool> is_cheap_;
   std::vector<int> hoisted_;
   std::map<int, int> copies_;
@@ -96,6 +98,6 @@ class Folder {
 
 }  // namespace
 
-void fold_constants(Compilation& unit) { Folder(unit).run(); }
+void fold_constants(Compilation& compilation) { Folder(compilation).run(); }
 
 }  // namespace kiln::compile

@@ -12,14 +12,14 @@ struct Affine {
   Expr offset;
 };
 
-std::optional<Affine> as_affine(const UseAnalysis& survey, const Expr& value, const Expr& x) {
+std::optional<Affine> as_affine(const UseAnalysis& analysis, const Expr& value, const Expr& x) {
   if (value == x) return Affine{cast(Type::F32, 1), cast(Type::F32, 0)};
   if (value.op() < Op::Add || value.op() > Op::Div) return std::nullopt;
-  const bool is_left = survey.is_known_at_load(value.arg(1));
+  const bool is_left = analysis.is_known_at_load(value.arg(1));
   const bool commutes = value.op() == Op::Add || value.op() == Op::Mul;
-  if (!is_left && !(commutes && survey.is_known_at_load(value.arg(0)))) return std::nullopt;
+  if (!is_left && !(commutes && analysis.is_known_at_load(value.arg(0)))) return std::nullopt;
   const Expr& known = value.arg(is_left ? 1 : 0);
-  auto inner = as_affine(survey, value.arg(is_left ? 0 : 1), x);
+  auto inner = as_affine(analysis, value.arg(is_left ? 0 : 1), x);
   if (!inner) return std::nullopt;
   const bool scales = value.op() == Op::Mul || value.op() == Op::Div;
   if (scales) inner->scale = binary(value.op(), inner->scale, known);
@@ -28,20 +28,20 @@ std::optional<Affine> as_affine(const UseAnalysis& survey, const Expr& value, co
 }
 
 // Scaled float16 weights could leave the type's range, and quantised ones must stay packed.
-bool has_float32_weights(const UseAnalysis& survey, const Definition& tensor) {
+bool has_float32_weights(const UseAnalysis& analysis, const Definition& tensor) {
   if (tensor.kind != Kind::Contract || tensor.dtype != DType::Float32) return false;
   const Expr& weights = tensor.body[1];
   for (const Expr& read : loads_in(weights)) {
-    if (read->dtype != DType::Float32 || survey.is_dequantised[read->id]) return false;
+    if (read->dtype != DType::Float32 || analysis.is_dequantised[read->id]) return false;
   }
-  return weights->has_load && survey.is_known_at_load(weights);
+  return weights->has_load && analysis.is_known_at_load(weights);
 }
 
 // The only load of something that is not constant, if there is just one.
-Expr varying_load(const UseAnalysis& survey, const Expr& body) {
+Expr varying_load(const UseAnalysis& analysis, const Expr& body) {
   Expr found;
   for (const Expr& read : loads_in(body)) {
-    if (survey.is_constant[read->id]) continue;
+    if (analysis.is_constant[read->id]) continue;
     if (found.defined()) return {};
     found = read;
   }
@@ -50,31 +50,31 @@ Expr varying_load(const UseAnalysis& survey, const Expr& body) {
 
 }  // namespace
 
-void fold_scales(Compilation& unit) {
-  graph::Graph& graph = unit.graph;
-  const UseAnalysis survey(unit);
+void fold_scales(Compilation& compilation) {
+  graph::Graph& graph = compilation.graph;
+  const UseAnalysis analysis(compilation);
   // For a contraction, and for each Map that only adds constants to it: its load, and the Map's value in terms of it.
   std::unordered_map<int, std::pair<Expr, Expr>> sums;
-  for (const int id : survey.order) {
+  for (const int id : analysis.order) {
     Definition& tensor = graph[id];
-    if (has_float32_weights(survey, tensor) && !survey.is_constant[id]) {
+    if (has_float32_weights(analysis, tensor) && !analysis.is_constant[id]) {
       const Expr sum = load(id, tensor.dtype, axes_of(tensor));
       sums[id] = {sum, sum};
     }
     if (tensor.kind != Kind::Map || tensor.dtype != DType::Float32) continue;
-    const Expr read = varying_load(survey, tensor.body[0]);
+    const Expr read = varying_load(analysis, tensor.body[0]);
     if (!read.defined() || !sums.contains(read->id)) continue;
-    if (survey.consumers[read->id] != 1 || !is_pointwise(graph, tensor, read)) continue;
+    if (analysis.consumers[read->id] != 1 || !is_pointwise(graph, tensor, read)) continue;
     const auto [sum, before] = sums[read->id];
     Expr value = replace_loads(tensor.body[0], [&](const Expr& other) { return other == read ? before : other; });
-    const auto affine = as_affine(survey, value, sum);
+    const auto affine = as_affine(analysis, value, sum);
     if (!affine) continue;
     if (!affine->scale.is(1)) {
       Expr& weights = graph[sum->id].body[1];
       const bool is_per_channel = affine->scale->has_load && (affine->scale->vars & ~weights->vars) == 0;
-      if (!is_per_channel || loads_in(weights * affine->scale).size() >= unit.target.max_bindings) continue;
+      if (!is_per_channel || loads_in(weights * affine->scale).size() >= compilation.target.max_bindings) continue;
       // Scaled weights do not give the originals back, which would have to be kept beside them.
-      const auto is_small = [&](const Expr& read) { return unit.size(read->id) <= plan::kMostFoldedElements; };
+      const auto is_small = [&](const Expr& read) { return compilation.size(read->id) <= plan::kMostFoldedElements; };
       const bool scales_weights = std::ranges::all_of(loads_in(weights), is_small);
       if (scales_weights) weights = weights * affine->scale;
       tensor.body[0] = value = (scales_weights ? sum : sum * affine->scale) + affine->offset;

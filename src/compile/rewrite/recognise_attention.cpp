@@ -13,12 +13,12 @@ constexpr int kMostMaps = 24;
 
 class Recogniser {
  public:
-  Recogniser(Compilation& unit, int id)
-      : unit_(unit), graph_(unit.graph), tensor_(graph_[id]), key_(steps_of(tensor_)[0]) {}
+  Recogniser(Compilation& compilation, int id)
+      : compilation_(compilation), graph_(compilation.graph), tensor_(graph_[id]), key_(reduce_axes_of(tensor_)[0]) {}
 
   std::optional<Definition> run() {
     if (key_.is_constant() || tensor_.body[0].op() != Op::Load) return std::nullopt;
-    scores_size_ = unit_.size(tensor_.body[0]->id);
+    scores_size_ = compilation_.size(tensor_.body[0]->id);
     Expr weight = unrounded(opened(tensor_.body[0]));
     const Expr guard = weight.op() == Op::Select && weight.arg(1).is(0) ? weight.arg(0) : Expr();
     const bool hides_nan = guard.defined() && guard.op() == Op::IsNan && guard.arg(0) == weight.arg(2);
@@ -51,9 +51,9 @@ class Recogniser {
     const Expr formula = rewrite(logit, [&](const Expr& part) { return part == scores[0] ? score_var() : Expr(); });
     // No part of a logit that holds the score can be stored, so its tensors must fit beside query, key and value.
     if (std::ssize(graph::operands_of({.body = {formula}})) + (sink_.defined() ? 4 : 3) >
-        most_tensors_in_formula(unit_.target)) {
-      unit_.refusals.push_back(
-          {unit_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
+        most_tensors_in_formula(compilation_.target)) {
+      compilation_.refusals.push_back(
+          {compilation_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
       return std::nullopt;
     }
     attention.body = {query, key, value, formula, guard.defined(), hides_nan};
@@ -71,11 +71,12 @@ class Recogniser {
   bool is_scores(int id) const {
     const Definition& source = graph_[id];
     return source.kind == Kind::Contract && source.extents.size() == 1 && compute_type(source.dtype) == Type::F32 &&
-           unit_.size(id) == scores_size_;
+           compilation_.size(id) == scores_size_;
   }
 
   bool leads_to_scores(int id, int depth) {
-    if (graph_[id].kind != Kind::Map || unit_.size(id) != scores_size_ || depth > kMostMaps) return is_scores(id);
+    if (graph_[id].kind != Kind::Map || compilation_.size(id) != scores_size_ || depth > kMostMaps)
+      return is_scores(id);
     if (const auto known = leads_.find(id); known != leads_.end()) return known->second;
     const std::vector<int> operands = graph::operands_of(graph_[id]);
     const auto leads = [&](int operand) { return leads_to_scores(operand, depth + 1); };
@@ -132,7 +133,7 @@ class Recogniser {
     return is_softmax ? shifted.arg(0) : Expr();
   }
 
-  Compilation& unit_;
+  Compilation& compilation_;
   graph::Graph& graph_;
   const Definition& tensor_;
   Expr key_;
@@ -142,23 +143,24 @@ class Recogniser {
   std::unordered_map<int, Expr> formulas_;
 };
 
-bool suits_cpu(const Compilation& unit, const Definition& attention) {
+bool suits_cpu(const Compilation& compilation, const Definition& attention) {
   const auto is_float32 = [](const Expr& term) { return term.type() == Type::F32; };
   const Expr widest = max(attention.extents[1], attention.shape[channel_axis(attention)]);
   return std::all_of(attention.body.begin(), attention.body.begin() + kHidesEmpty, is_float32) &&
-         unit.graph.symbols.decide(attention.extents[1] > 0 && widest <= plan::kMostCpuHeadSize);
+         compilation.graph.symbols.decide(attention.extents[1] > 0 && widest <= plan::kMostCpuHeadSize);
 }
 
 }  // namespace
 
-void recognise_attention(Compilation& unit) {
-  for (const int id : UseAnalysis(unit).order) {
-    const Definition& tensor = unit.graph[id];
+void recognise_attention(Compilation& compilation) {
+  for (const int id : UseAnalysis(compilation).order) {
+    const Definition& tensor = compilation.graph[id];
     if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
-    Recogniser recogniser(unit, id);
-    if (auto attention = recogniser.run(); attention && (!unit.target.is_cpu || suits_cpu(unit, *attention))) {
-      unit.graph[id] = std::move(*attention);
-      unit.notes(id).inlined = std::move(recogniser.origins);
+    Recogniser recogniser(compilation, id);
+    if (auto attention = recogniser.run();
+        attention && (!compilation.target.is_cpu || suits_cpu(compilation, *attention))) {
+      compilation.graph[id] = std::move(*attention);
+      compilation.info(id).inlined = std::move(recogniser.origins);
     }
   }
 }

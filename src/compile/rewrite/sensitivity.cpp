@@ -52,18 +52,18 @@ bool tolerates_noise(const graph::Graph& graph, int origin) {
 
 }  // namespace
 
-std::vector<std::optional<int>> find_sensitive_readers(const Compilation& unit, const UseAnalysis& survey) {
-  const graph::Graph& graph = unit.graph;
+std::vector<std::optional<int>> find_sensitive_readers(const Compilation& compilation, const UseAnalysis& analysis) {
+  const graph::Graph& graph = compilation.graph;
   std::vector<std::optional<int>> steps(graph.size());
   // Unlike a step, a singularity does not reach back through a sum, or every norm would be one.
   std::vector<std::optional<int>> singularities(graph.size());
   for (const int id : graph.outputs) {
-    if (!unit.is_last_segment) steps[id] = kLaterSegment;
+    if (!compilation.is_last_segment) steps[id] = kLaterSegment;
   }
-  for (auto id = survey.order.rbegin(); id != survey.order.rend(); ++id) {
+  for (auto id = analysis.order.rbegin(); id != analysis.order.rend(); ++id) {
     const Definition& tensor = graph[*id];
     const bool is_sum = tensor.reducer == Reducer::Sum;
-    for (const int operand : survey.operands[*id]) {
+    for (const int operand : analysis.operands[*id]) {
       if (steps[*id]) steps[operand] = steps[*id];
       if (singularities[*id] && !is_sum) singularities[operand] = singularities[*id];
     }
@@ -81,7 +81,7 @@ std::vector<std::optional<int>> find_sensitive_readers(const Compilation& unit, 
     for (const Expr& read : loads_in(stepping)) steps[read->id] = tensor.origin;
     for (const Expr& read : loads_in(singular)) singularities[read->id] = tensor.origin;
   }
-  for (const int id : survey.order) {
+  for (const int id : analysis.order) {
     if (!steps[id]) steps[id] = singularities[id];
   }
   return steps;

@@ -19,17 +19,18 @@ Expr base_of(const Definition& reduce, const Expr& step) {
 }
 
 // Sums each channel over the pixels first, then each group's channels, so that threads read whole pixels.
-void reduce_channels_first(Compilation& unit, int id, const Expr& member) {
-  Definition& reduce = unit.graph[id];
+void reduce_channels_first(Compilation& compilation, int id, const Expr& member) {
+  Definition& reduce = compilation.graph[id];
   const Exprs axes = axes_of(reduce);
   Expr group;
   for (const Expr& read : loads_in(reduce.body)) {
     for (const Expr& axis : vars_used(axes, read)) {
       const bool is_channel = std::count(read->args.begin(), read->args.end(), axis * member.arg(0) + member) > 0;
-      if (is_channel && unit.graph[read->id].kind != Kind::Input) group = axis;
+      if (is_channel && compilation.graph[read->id].kind != Kind::Input) group = axis;
     }
   }
-  if (!group.defined() || !is_float(reduce.dtype) || unit.count(reduce.extents) < unit.threshold(kLeastTermsToPart))
+  if (!group.defined() || !is_float(reduce.dtype) ||
+      compilation.count(reduce.extents) < compilation.threshold(kLeastTermsToPart))
     return;
   Definition channels = reduce;
   channels.dtype = DType::Float32;
@@ -43,15 +44,15 @@ void reduce_channels_first(Compilation& unit, int id, const Expr& member) {
   Exprs index = axes;
   index[group->id] = group * member.arg(0) + var(static_cast<int>(axes.size()), member.arg(0));
   reduce.extents = {member.arg(0)};
-  reduce.body[0] = unit.graph.add(std::move(channels))(index);
+  reduce.body[0] = compilation.graph.add(std::move(channels))(index);
 }
 
 }  // namespace
 
 // A group norm exported through a reshape then loops over channels and pixels again, and can read vectors of channels.
-void split_reduce_axes(Compilation& unit) {
-  for (const int id : UseAnalysis(unit).order) {
-    Definition& reduce = unit.graph[id];
+void split_reduce_axes(Compilation& compilation) {
+  for (const int id : UseAnalysis(compilation).order) {
+    Definition& reduce = compilation.graph[id];
     if (reduce.kind != Kind::Reduce) continue;
     Expr outermost;
     const int rank = static_cast<int>(reduce.shape.size());
@@ -67,7 +68,7 @@ void split_reduce_axes(Compilation& unit) {
       reduce.body[0] = substitute(reduce.body[0], values);
       if (!outermost.defined()) outermost = var(step->id, reduce.extents[position]);
     }
-    if (outermost.defined() && !outermost.is_constant()) reduce_channels_first(unit, id, outermost);
+    if (outermost.defined() && !outermost.is_constant()) reduce_channels_first(compilation, id, outermost);
   }
 }
 

@@ -19,14 +19,14 @@ Expr unrolled(const Definition& reduce, Reducer reducer, int64_t terms) {
 
 }  // namespace
 
-void unroll_reductions(Compilation& unit) {
-  graph::Graph& graph = unit.graph;
+void unroll_reductions(Compilation& compilation) {
+  graph::Graph& graph = compilation.graph;
   std::vector<bool> is_empty(graph.size());
-  for (const int id : UseAnalysis(unit).order) {
+  for (const int id : UseAnalysis(compilation).order) {
     Definition& tensor = graph[id];
     const Expr zero = cast(compute_type(tensor.dtype), 0);
     is_empty[id] = product(tensor.shape).is(0);
-    if (is_empty[id] && tensor.kind != Kind::Input) unit.redefine(id, zero);
+    if (is_empty[id] && tensor.kind != Kind::Input) compilation.redefine(id, zero);
     for (Expr& body : tensor.body) {
       body = replace_loads(body, [&](const Expr& read) { return is_empty[read->id] ? cast(read.type(), 0) : read; });
     }
@@ -34,7 +34,7 @@ void unroll_reductions(Compilation& unit) {
     // A short product still gains from a tile's reuse, unless it has next to nothing to sum.
     const auto terms = product(tensor.extents).integer();
     if (!terms || *terms > (tensor.kind == Kind::Reduce ? kMostTerms : 2)) continue;
-    unit.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));
+    compilation.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));
   }
 }
 

@@ -19,9 +19,9 @@ std::string escaped(std::string_view name) {
 
 std::string describe_schedule(const Kernel& kernel) {
   const Tile& tile = kernel.tile;
-  const ThreadMapping& spread = kernel.spread;
+  const ThreadMapping& mapping = kernel.mapping;
   if (kernel.column_axes == 0) {
-    return cat("width ", spread.width, ", lanes ", spread.lanes, ", outputs ", spread.outputs);
+    return cat("width ", mapping.width, ", lanes ", mapping.lanes, ", outputs ", mapping.outputs);
   }
   return cat("tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
              tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth,
@@ -31,8 +31,8 @@ std::string describe_schedule(const Kernel& kernel) {
 std::string describe_kernel(const Kernel& kernel) {
   std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), " (",
                          describe_schedule(kernel), "): ", escaped(join(kernel.nodes, ", ")), '\n');
-  for (const Loop& stage : kernel.stages) {
-    text += cat("  over ", stage.steps, " < ", extents_of(stage.steps), ": ", join(stage.terms, " ; "), '\n');
+  for (const Loop& loop : kernel.loops) {
+    text += cat("  over ", loop.reduce_axes, " < ", extents_of(loop.reduce_axes), ": ", join(loop.terms, " ; "), '\n');
   }
   for (const Store* store : stores_of(kernel)) text += cat("  ", store->target, " = ", store->value, '\n');
   return text;

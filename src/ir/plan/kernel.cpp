@@ -9,7 +9,7 @@ namespace kiln::plan {
 std::string_view kind_of(const Kernel& kernel) {
   switch (kernel.kind) {
     case KernelKind::Elementwise: return "elementwise";
-    case KernelKind::Rows: return kernel.spread.lanes == 1 && !kernel.along_steps ? "window" : "rows";
+    case KernelKind::Rows: return kernel.mapping.lanes == 1 && !kernel.along_reduction ? "window" : "rows";
     case KernelKind::Gemm: return "gemm";
     case KernelKind::Gemv: return "gemv";
     case KernelKind::Attention: return "attention";
@@ -26,8 +26,8 @@ Exprs extents_of(std::span<const Expr> vars) {
 
 std::vector<const Store*> stores_of(const Kernel& kernel) {
   std::vector<const Store*> stores;
-  for (const Loop& stage : kernel.stages) {
-    for (const Store& store : stage.stores) stores.push_back(&store);
+  for (const Loop& loop : kernel.loops) {
+    for (const Store& store : loop.stores) stores.push_back(&store);
   }
   for (const Store& store : kernel.stores) stores.push_back(&store);
   return stores;
@@ -35,7 +35,7 @@ std::vector<const Store*> stores_of(const Kernel& kernel) {
 
 Exprs values_of(const Kernel& kernel) {
   Exprs values;
-  for (const Loop& stage : kernel.stages) values.insert(values.end(), stage.terms.begin(), stage.terms.end());
+  for (const Loop& loop : kernel.loops) values.insert(values.end(), loop.terms.begin(), loop.terms.end());
   for (const Store* store : stores_of(kernel)) {
     values.insert(values.end(), {store->value, store->condition});
     values.insert(values.end(), store->target->args.begin(), store->target->args.end());
@@ -59,10 +59,10 @@ void transform(Kernel& kernel, FunctionRef<Expr(const Expr&)> replace) {
       for (Expr* part : {&store.target, &store.value, &store.condition}) *part = replace(*part);
     }
   };
-  for (Loop& stage : kernel.stages) {
-    for (Expr& term : stage.terms) term = replace(term);
-    if (stage.result.defined()) stage.result = replace(stage.result);
-    transform_stores(stage.stores);
+  for (Loop& loop : kernel.loops) {
+    for (Expr& term : loop.terms) term = replace(term);
+    if (loop.result.defined()) loop.result = replace(loop.result);
+    transform_stores(loop.stores);
   }
   transform_stores(kernel.stores);
 }

@@ -9,15 +9,15 @@ namespace kiln::plan {
 
 enum class KernelKind : uint8_t {
   Elementwise,  // `stores` at each point of `axes`
-  Rows,         // for each point of `axes`, the stages in turn, then `stores`
-  Gemm,         // one stage of two terms, whose product is summed
-  Gemv,         // likewise for a row or two; any further stages run first, and find statistics of the row
-  Attention,    // one stage over keys and head size, with the terms of AttentionTerm
-  Scan,         // one stage, whose stores see the running result
-  Suppress,     // one stage, with the terms and the two steps (position, earlier position) of a greedy selection
+  Rows,         // for each point of `axes`, the loops in turn, then `stores`
+  Gemm,         // one loop of two terms, whose product is summed
+  Gemv,         // likewise for a row or two; any further loops run first, and find statistics of the row
+  Attention,    // one loop over keys and head size, with the terms of AttentionTerm
+  Scan,         // one loop, whose stores see the running result
+  Suppress,     // one loop, with the terms and the two reduce axes (position, earlier position) of a greedy selection
 };
 
-/// A logit is a formula of attention_score. The stage's result is the values' sum, weighted by exp(logit - peak), and
+/// A logit is a formula of attention_score. The loop's result is the values' sum, weighted by exp(logit - peak), and
 /// `total` is the sum of those weights.
 enum AttentionTerm : uint8_t { kQuery, kKey, kValue, kLogit };
 inline Expr attention_peak() { return load(-2, DType::Float32, {}); }
@@ -39,9 +39,9 @@ struct Store {
   bool is_sole_writer = true;
 };
 
-/// A loop over `steps` that either reduces its terms to `result` or only stores.
+/// A loop over `reduce_axes` that either reduces its terms to `result` or only stores.
 struct Loop {
-  Exprs steps;
+  Exprs reduce_axes;
   std::optional<Reducer> reducer;
   Exprs terms;
   Expr result;
@@ -71,7 +71,8 @@ struct ThreadMapping {
   int threads = 64;
   /// The threads that share one row.
   int lanes = 1;
-  /// Elements in a vector. It lies along the last step if the kernel is `along_steps`, else along the last axis.
+  /// Elements in a vector. It lies along the last reduce axis if the kernel is `along_reduction`, else along the last
+  /// axis.
   int width = 1;
   /// Neighbouring outputs of one thread along the last axis but one; their windows share loads.
   int outputs = 1;
@@ -89,16 +90,16 @@ struct Kernel {
   Exprs axes;
   int row_axes = 0;
   int column_axes = 0;
-  /// Whether memory is contiguous along the last step, not the last axis.
-  bool along_steps = false;
+  /// Whether memory is contiguous along the last reduce axis, not the last axis.
+  bool along_reduction = false;
   /// Whether the model multiplies float16 here, so that the factors may be rounded to it.
   bool has_half_factors = false;
   /// Above 1, axes[0] says which of that many interleaved parts of the reduction a workgroup takes.
   int splits = 1;
-  std::vector<Loop> stages;
+  std::vector<Loop> loops;
   std::vector<Store> stores;
   Tile tile;
-  ThreadMapping spread;
+  ThreadMapping mapping;
   /// The model's nodes that were fused into it, as "Conv stem/conv1".
   std::vector<std::string> nodes;
 };

@@ -39,10 +39,10 @@ void narrow_by_logit(VisibleKeys& visible, const Expr& logit, const Expr& key) {
 
 }  // namespace
 
-VisibleKeys visible_keys(const Loop& stage) {
-  const Expr& key = stage.steps[0];
+VisibleKeys visible_keys(const Loop& loop) {
+  const Expr& key = loop.reduce_axes[0];
   VisibleKeys visible{0, key.arg(0) - 1};
-  narrow_by_logit(visible, stage.terms[kLogit], key);
+  narrow_by_logit(visible, loop.terms[kLogit], key);
   return visible;
 }
 

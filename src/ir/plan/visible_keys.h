@@ -10,7 +10,7 @@ struct VisibleKeys {
   Expr last;
 };
 
-/// For the stage of an Attention.
-VisibleKeys visible_keys(const Loop& stage);
+/// For the loop of an Attention.
+VisibleKeys visible_keys(const Loop& loop);
 
 }  // namespace kiln::plan

@@ -33,17 +33,18 @@ Expr points_of(std::span<const Expr> vars) { return product(extents_of(vars)); }
 Expr work_of(const Kernel& kernel) {
   const Expr points = points_of(kernel.axes);
   if (kernel.kind == KernelKind::Attention) {
-    const Exprs& steps = kernel.stages[0].steps;
+    const Exprs& reduce_axes = kernel.loops[0].reduce_axes;
     const Expr queries = points_of({kernel.axes.begin(), kernel.axes.end() - 1});
-    return (points + queries * points_of({&steps[1], 1})) * points_of({steps.data(), 1}) * 4 / kernel.splits;
+    return (points + queries * points_of({&reduce_axes[1], 1})) * points_of({reduce_axes.data(), 1}) * 4 /
+           kernel.splits;
   }
   Expr each = cost_of(kernel.stores);
-  for (const Loop& stage : kernel.stages) {
+  for (const Loop& loop : kernel.loops) {
     // Tiles use what they load many times, and a Gemv finds its row's statistics once.
     const int64_t term = kernel.kind == KernelKind::Gemm   ? 2
-                         : kernel.kind == KernelKind::Gemv ? cost_of({&stage.terms.back(), 1})
-                                                           : cost_of(stage.terms) + cost_of(stage.stores);
-    each = each + points_of(stage.steps) * term / kernel.splits;
+                         : kernel.kind == KernelKind::Gemv ? cost_of({&loop.terms.back(), 1})
+                                                           : cost_of(loop.terms) + cost_of(loop.stores);
+    each = each + points_of(loop.reduce_axes) * term / kernel.splits;
     if (kernel.kind == KernelKind::Gemv) break;
   }
   return points * each;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cmath>
 
-#include "backend/cpu/lower/homes.h"
+#include "backend/cpu/lower/allocate_registers.h"
 #include "base/error.h"
 #include "ir/expr/polynomial.h"
 
@@ -42,23 +42,23 @@ Expr stride_along(const Expr& index, std::span<const Expr> vars) {
 
 Builder::Builder() : program_{.instructions = {Instruction{}}} {}
 
-wgsl::Shader Builder::finish(int threads) {
-  header().uniform_words = static_cast<int32_t>(shader_.uniforms.size());
+backend::CompiledKernel Builder::finish(int threads) {
+  header().uniform_words = static_cast<int32_t>(compiled_.uniforms.size());
   is_kept_.resize(program_.instructions.size());
   for (Instruction& instruction : program_.instructions) {
     const bool reads = instruction.code == Code::Load || instruction.code == Code::Gather;
-    if (reads && shader_.bindings[instruction.index].written) instruction.guard = 1;
+    if (reads && compiled_.bindings[instruction.index].written) instruction.guard = 1;
   }
-  assign_homes(program_, is_kept_);
-  shader_.source = encode(program_);
-  shader_.workgroups = threads;
-  return std::move(shader_);
+  allocate_registers(program_, is_kept_);
+  compiled_.code = encode(program_);
+  compiled_.workgroups = threads;
+  return std::move(compiled_);
 }
 
 Register Builder::uniform(const Expr& value) {
   Register& known = uniforms_[value];
   if (known != 0) return known;
-  Exprs& words = shader_.uniforms;
+  Exprs& words = compiled_.uniforms;
   if (is_wide(value.type()) && words.size() % 2 == 1) words.emplace_back(0);
   known = ~static_cast<Register>(words.size());
   if (is_wide(value.type())) {
@@ -75,8 +75,8 @@ Register Builder::uniform(const Expr& value) {
 Register Builder::count(std::span<const Expr> vars) { return uniform(product(plan::extents_of(vars))); }
 
 int Builder::binding(int buffer, bool written) {
-  std::vector<wgsl::Binding>& bindings = shader_.bindings;
-  const auto index = std::ranges::find(bindings, buffer, &wgsl::Binding::buffer) - bindings.begin();
+  std::vector<backend::Binding>& bindings = compiled_.bindings;
+  const auto index = std::ranges::find(bindings, buffer, &backend::Binding::buffer) - bindings.begin();
   if (index == bindings.size()) bindings.push_back({buffer});
   bindings[index].written |= written;
   return static_cast<int>(index);
@@ -87,7 +87,7 @@ void Builder::open(Levels levels) {
   first_ = static_cast<int>(program_.instructions.size());
   values_.clear();
   offsets_.clear();
-  spreads_.clear();
+  broadcasts_.clear();
 }
 
 Block Builder::close(Register result) {
@@ -123,7 +123,7 @@ Register Builder::operation(Instruction instruction) {
     Register& operand = instruction.operands[i];
     const bool stays_scalar = span_of(operand) == kScalar && (instruction.op != Op::Select || i > 0);
     instruction.guard |= (stays_scalar ? 1 : 0) << i;
-    if (!stays_scalar) operand = spread(operand, instruction.span);
+    if (!stays_scalar) operand = broadcast(operand, instruction.span);
   }
   return emit(instruction);
 }
@@ -133,16 +133,16 @@ Register Builder::apply(Op op, Type from, Register a, Register b) {
   return operation({.op = op, .type = is_test ? Type::Bool : from, .from = from, .operands = {a, b}});
 }
 
-Register Builder::spread(Register value, Span span) {
+Register Builder::broadcast(Register value, Span span) {
   if (span_of(value) == span) return value;
   if ((span_of(value) & ~span) != 0) bug("a value varies along more than its place in a tile does");
-  Register& known = spreads_[{value, span}];
+  Register& known = broadcasts_[{value, span}];
   if (known != 0) return known;
   Type type = value > 0 ? program_.instructions[value].type : Type::Index;
   for (const auto& [expr, word] : uniforms_) type = word == value ? expr.type() : type;
   // Over a single row or column, the result is the operand itself.
   return known = emit(
-             {.code = Code::Spread, .type = type, .span = span, .index = span_of(value), .operands = {keep(value)}});
+             {.code = Code::Broadcast, .type = type, .span = span, .index = span_of(value), .operands = {keep(value)}});
 }
 
 Register Builder::value(const Expr& expr) {
@@ -274,7 +274,7 @@ Register Builder::offsets(const Expr& part, Span span) {
   if (stride.defined() && part == flatten_index(vars, plan::extents_of(vars)) * stride)
     return offsets_[part] = emit({.code = Code::Ramp, .span = span, .changes = span, .operands = {uniform(stride)}});
   const Register table = keep(value(part, span));
-  return offsets_[part] = emit({.code = Code::Survey, .span = span, .operands = {table}});
+  return offsets_[part] = emit({.code = Code::Offsets, .span = span, .operands = {table}});
 }
 
 Register Builder::load(const Expr& expr) {
@@ -284,7 +284,7 @@ Register Builder::load(const Expr& expr) {
   }
   const int buffer = binding(expr->id);
   Instruction read{.code = Code::Load, .type = expr.type(), .dtype = expr->dtype, .index = buffer};
-  if (shader_.bindings[buffer].written) read.changes = kAlways;
+  if (compiled_.bindings[buffer].written) read.changes = kAlways;
   const std::array<Expr, 4> parts = split(expr.arg(0));
   if (parts[kTile].is(0)) {
     read.operands[0] = value(parts[kScalar]);
@@ -315,11 +315,11 @@ void Builder::store(const plan::Store& store, Span points) {
     write.op = store.reducer ? op_of(*store.reducer, write.type) : Op::Const;
     write.from = write.type;
     write.operands = {value(position, points),
-                      spread(store.reducer ? stored : recode(Code::Encode, dtype, stored), points),
-                      condition == 0 ? 0 : spread(condition, points)};
+                      broadcast(store.reducer ? stored : recode(Code::Encode, dtype, stored), points),
+                      condition == 0 ? 0 : broadcast(condition, points)};
   } else {
     write.guard = span_of(condition);
-    write.operands = {value(parts[kScalar]), 0, 0, spread(recode(Code::Encode, dtype, stored), points), condition};
+    write.operands = {value(parts[kScalar]), 0, 0, broadcast(recode(Code::Encode, dtype, stored), points), condition};
     for (const Span span : {kRows, kColumns}) {
       if ((points & span) != 0) write.operands[span] = offsets(parts[span], span);
     }
@@ -337,12 +337,12 @@ void Builder::give(const Expr& load, Slot slot, Span span) {
 
 Register Builder::accumulator(const Expr& first, Span span) {
   return keep(emit(
-      {.code = Code::Spread, .type = first.type(), .span = span, .changes = kAlways, .operands = {uniform(first)}}));
+      {.code = Code::Broadcast, .type = first.type(), .span = span, .changes = kAlways, .operands = {uniform(first)}}));
 }
 
 void Builder::accumulate(Register total, Reducer reducer, Register term, Type type) {
   const Register updated = apply(op_of(reducer, type), type, total, term);
-  program_.instructions[updated].home = total;
+  program_.instructions[updated].address = total;
 }
 
 Register Builder::fold(Register tile, Reducer reducer, Type type, Span span) {
@@ -351,7 +351,7 @@ Register Builder::fold(Register tile, Reducer reducer, Type type, Span span) {
                .type = type,
                .from = type,
                .span = span,
-               .operands = {spread(tile, kTile)}});
+               .operands = {broadcast(tile, kTile)}});
 }
 
 Register Builder::scan(Register tile, Reducer reducer, Type type, Register carry) {
@@ -360,7 +360,7 @@ Register Builder::scan(Register tile, Reducer reducer, Type type, Register carry
                .type = type,
                .from = type,
                .span = kTile,
-               .operands = {spread(tile, kTile), carry}});
+               .operands = {broadcast(tile, kTile), carry}});
 }
 
 }  // namespace kiln::cpu

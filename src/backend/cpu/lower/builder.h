@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "backend/code.h"
 #include "backend/cpu/program.h"
-#include "backend/wgsl/shader.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln::cpu {
@@ -25,8 +25,8 @@ class Builder {
   Builder();
 
   Header& header() { return program_.header; }
-  std::vector<Loop>& stages() { return program_.stages; }
-  wgsl::Shader finish(int threads);
+  std::vector<Loop>& loops() { return program_.loops; }
+  backend::CompiledKernel finish(int threads);
 
   Register uniform(const Expr& value);
   /// How many positions these Vars have together.
@@ -41,9 +41,9 @@ class Builder {
   Block formula(Levels levels, const Expr& value, Span span);
 
   Register value(const Expr& expr);
-  Register value(const Expr& expr, Span span) { return spread(value(expr), span); }
+  Register value(const Expr& expr, Span span) { return broadcast(value(expr), span); }
   void store(const plan::Store& store, Span points);
-  /// Says what stands for the loads of a stage's result, in this block and those after it.
+  /// Says what stands for the loads of a loop's result, in this block and those after it.
   void bind(int load_id, Register value, Type type);
   void give(const Expr& load, Slot slot, Span span);
 
@@ -62,7 +62,7 @@ class Builder {
   Register emit(Instruction instruction);
   Register operation(Instruction instruction);
   Register apply(Op op, Type from, Register a, Register b = 0);
-  Register spread(Register value, Span span);
+  Register broadcast(Register value, Span span);
   Register compute(const Expr& expr);
   Register sum(const Expr& expr);
   Register clamped(const Expr& expr);
@@ -72,7 +72,7 @@ class Builder {
   Register recode(Code code, DType dtype, Register value);
 
   Program program_;
-  wgsl::Shader shader_;
+  backend::CompiledKernel compiled_;
   ExprMap<Register> uniforms_;
   std::map<int, std::pair<Register, Type>> results_;
 
@@ -81,7 +81,7 @@ class Builder {
   int first_ = 0;
   ExprMap<Register> values_;
   ExprMap<Register> offsets_;
-  std::map<std::pair<Register, Span>, Register> spreads_;
+  std::map<std::pair<Register, Span>, Register> broadcasts_;
   std::vector<bool> is_kept_;
 };
 

@@ -52,7 +52,7 @@ class Lowering {
  public:
   explicit Lowering(const Kernel& kernel) : kernel_(kernel), header_(builder_.header()) {}
 
-  wgsl::Shader run(int threads) {
+  backend::CompiledKernel run(int threads) {
     switch (kernel_.kind) {
       case KernelKind::Gemm:
       case KernelKind::Gemv:
@@ -84,7 +84,7 @@ class Lowering {
 
   void finish_sums() {
     builder_.open(levels_);
-    builder_.give(kernel_.stages[0].result, kResult, kTile);
+    builder_.give(kernel_.loops[0].result, kResult, kTile);
     if (kernel_.kind == KernelKind::Attention) {
       builder_.give(plan::attention_total(), kTotal, kRows);
       builder_.give(plan::attention_peak(), kPeak, kRows);
@@ -95,13 +95,13 @@ class Lowering {
   void tiles() {
     const Exprs& axes = kernel_.axes;
     const Exprs positions = positions_in(kernel_);
-    const bool has_stages = !kernel_.stages.empty();
+    const bool has_loops = !kernel_.loops.empty();
     const size_t columns = joined_vars(axes, positions);
     Span points = kTile;
-    if (has_stages && (kernel_.along_steps || kernel_.kind == KernelKind::Scan || axes.empty())) {
+    if (has_loops && (kernel_.along_reduction || kernel_.kind == KernelKind::Scan || axes.empty())) {
       points = kRows;
       begin(Routine::Tiles, {.rows = axes});
-    } else if (has_stages && points_of(kernel_.stages[0].steps) > kMostStepsInTurn) {
+    } else if (has_loops && points_of(kernel_.loops[0].reduce_axes) > kMostStepsInTurn) {
       points = kColumns;
       begin(Routine::Tiles, {.columns = last(axes, columns), .outers = but_last(axes, columns)});
       header_.widest = kTileElements / 4;
@@ -113,32 +113,33 @@ class Lowering {
       };
       if (!levels_.rows.empty() && std::ranges::any_of(positions, is_across)) header_.widest = kTransposingColumns;
     }
-    for (const plan::Loop& stage : kernel_.stages) add_stage(stage, points, positions);
+    for (const plan::Loop& loop : kernel_.loops) add_loop(loop, points, positions);
     builder_.open(levels_);
     header_.finish = storing(kernel_.stores, points);
   }
 
   // The steps take whichever side of a tile the kernel's points leave free.
-  void add_stage(const plan::Loop& planned, Span points, const Exprs& positions) {
+  void add_loop(const plan::Loop& planned, Span points, const Exprs& positions) {
     Levels levels = levels_;
-    Loop stage;
+    Loop loop;
     if (points == kRows) {
-      size_t columns = joined_vars(planned.steps, positions);
-      while (columns < planned.steps.size() && points_of(last(planned.steps, columns)) < kShortRow) ++columns;
-      levels.columns = last(planned.steps, columns);
-      levels.steps = but_last(planned.steps, columns);
-      stage.columns = builder_.count(levels.columns);
+      size_t columns = joined_vars(planned.reduce_axes, positions);
+      while (columns < planned.reduce_axes.size() && points_of(last(planned.reduce_axes, columns)) < kShortRow)
+        ++columns;
+      levels.columns = last(planned.reduce_axes, columns);
+      levels.steps = but_last(planned.reduce_axes, columns);
+      loop.columns = builder_.count(levels.columns);
     } else if (points == kColumns) {
-      levels.rows = planned.steps;
-      stage.rows = builder_.count(levels.rows);
+      levels.rows = planned.reduce_axes;
+      loop.rows = builder_.count(levels.rows);
     } else {
-      levels.steps = planned.steps;
+      levels.steps = planned.reduce_axes;
     }
-    stage.steps = builder_.count(levels.steps);
+    loop.steps = builder_.count(levels.steps);
     if (!planned.result.defined()) {
       builder_.open(levels);
-      stage.turn = storing(planned.stores, kTile);
-      builder_.stages().push_back(stage);
+      loop.turn = storing(planned.stores, kTile);
+      builder_.loops().push_back(loop);
       return;
     }
 
@@ -149,7 +150,7 @@ class Lowering {
     const Type wide = type == Type::F32 && reducer == Reducer::Sum && points != kTile && !is_scan ? Type::F64 : type;
     builder_.open(levels);
     const Register total = builder_.accumulator(identity_of(reducer, wide), points);
-    stage.start = builder_.close();
+    loop.start = builder_.close();
     builder_.open(levels);
     Register term =
         builder_.value(cast(type, planned.terms.size() == 2 ? planned.terms[0] * planned.terms[1] : planned.terms[0]));
@@ -160,21 +161,22 @@ class Lowering {
       builder_.accumulate(total, reducer, term, wide);
       builder_.bind(planned.result->id, total, wide);
     }
-    stage.turn = storing(planned.stores, kTile);
-    builder_.stages().push_back(stage);
+    loop.turn = storing(planned.stores, kTile);
+    builder_.loops().push_back(loop);
   }
 
   // Depthwise convolutions and pools.
   bool window() {
-    if (kernel_.kind != KernelKind::Rows || kernel_.along_steps || kernel_.stages.size() != 1 || kernel_.axes.empty())
+    if (kernel_.kind != KernelKind::Rows || kernel_.along_reduction || kernel_.loops.size() != 1 ||
+        kernel_.axes.empty())
       return false;
-    const plan::Loop& stage = kernel_.stages[0];
-    const bool is_sum = stage.reducer == Reducer::Sum;
-    const int64_t taps = points_of(stage.steps);
-    if ((!is_sum && stage.reducer != Reducer::Max) || taps > kMostWindowTaps || taps == 0) return false;
-    if (stage.result.type() != Type::F32) return false;
-    const Levels levels{.rows = but_last(kernel_.axes), .columns = last(kernel_.axes), .steps = stage.steps};
-    const Expr& term = stage.terms[0];
+    const plan::Loop& loop = kernel_.loops[0];
+    const bool is_sum = loop.reducer == Reducer::Sum;
+    const int64_t taps = points_of(loop.reduce_axes);
+    if ((!is_sum && loop.reducer != Reducer::Max) || taps > kMostWindowTaps || taps == 0) return false;
+    if (loop.result.type() != Type::F32) return false;
+    const Levels levels{.rows = but_last(kernel_.axes), .columns = last(kernel_.axes), .steps = loop.reduce_axes};
+    const Expr& term = loop.terms[0];
     const auto varies = [&](const Expr& axis) { return (term.arg(1)->vars & axis->vars) != 0; };
     const bool has_weights = is_sum && term.op() == Op::Mul && std::ranges::none_of(levels.rows, varies);
     const std::optional<Operand> image = operand_in_place(builder_, levels, has_weights ? term.arg(0) : term);
@@ -182,11 +184,11 @@ class Lowering {
 
     begin(Routine::Window, {.rows = levels.rows, .columns = levels.columns});
     header_.left = *image;
-    header_.taps = builder_.count(stage.steps);
+    header_.taps = builder_.count(loop.reduce_axes);
     header_.takes_maximum = is_sum ? 0 : 1;
     const Expr weight = has_weights ? term.arg(1) : cast(Type::F32, 1);
     if (is_sum)
-      header_.weights.block = builder_.formula({.rows = stage.steps, .columns = levels.columns}, weight, kTile);
+      header_.weights.block = builder_.formula({.rows = loop.reduce_axes, .columns = levels.columns}, weight, kTile);
     finish_sums();
     return true;
   }
@@ -200,65 +202,66 @@ class Lowering {
   }
 
   bool product_sum() {
-    const plan::Loop& stage = kernel_.stages[0];
-    if (stage.result.type() != Type::F32) {
+    const plan::Loop& loop = kernel_.loops[0];
+    if (loop.result.type() != Type::F32) {
       // Small integers go through float32, in stretches whose sums stay below 2^24.
       int64_t exact = 1 << 24;
-      for (const Expr& term : stage.terms) {
+      for (const Expr& term : loop.terms) {
         if (!term->range.within(-512, 512)) return false;
         exact /= std::max({-term->range.min, term->range.max, int64_t{1}});
       }
       header_.exact_depth = static_cast<int32_t>(exact);
     }
     begin(Routine::Product, tiled_levels());
-    Levels left{levels_.rows, last(stage.steps), levels_.outers, but_last(stage.steps)};
-    std::optional<Operand> in_place = operand_in_place(builder_, left, stage.terms[0]);
+    Levels left{levels_.rows, last(loop.reduce_axes), levels_.outers, but_last(loop.reduce_axes)};
+    std::optional<Operand> in_place = operand_in_place(builder_, left, loop.terms[0]);
     // The channels of an image in planes are not contiguous, so each counts as a tap.
-    if (!in_place && points_of(stage.steps) <= kMostSingleTaps) {
-      const Levels single{left.rows, {}, left.outers, stage.steps};
-      in_place = operand_in_place(builder_, single, stage.terms[0]);
+    if (!in_place && points_of(loop.reduce_axes) <= kMostSingleTaps) {
+      const Levels single{left.rows, {}, left.outers, loop.reduce_axes};
+      in_place = operand_in_place(builder_, single, loop.terms[0]);
       if (in_place) left = single;
     }
-    header_.left = in_place ? *in_place : operand_of(builder_, left, stage.terms[0]);
+    header_.left = in_place ? *in_place : operand_of(builder_, left, loop.terms[0]);
     header_.taps = builder_.count(left.steps);
     header_.depth = builder_.count(left.columns);
-    header_.weights = weights_of(builder_, {stage.steps, levels_.columns, levels_.outers}, stage.terms[1]);
+    header_.weights = weights_of(builder_, {loop.reduce_axes, levels_.columns, levels_.outers}, loop.terms[1]);
     finish_sums();
     return true;
   }
 
   void attention() {
-    const plan::Loop& stage = kernel_.stages[0];
-    const Exprs keys{stage.steps[0]};
-    const Exprs head{stage.steps[1]};
+    const plan::Loop& loop = kernel_.loops[0];
+    const Exprs keys{loop.reduce_axes[0]};
+    const Exprs head{loop.reduce_axes[1]};
     begin(Routine::Attention, tiled_levels());
     const Exprs& outers = levels_.outers;
     header_.taps = builder_.count(keys);
     header_.depth = builder_.count(head);
-    header_.left = operand_of(builder_, {levels_.rows, head, outers}, stage.terms[plan::kQuery]);
-    header_.keys = operand_of(builder_, {keys, head, outers}, stage.terms[plan::kKey]);
-    header_.values = operand_of(builder_, {keys, levels_.columns, outers}, stage.terms[plan::kValue]);
+    header_.left = operand_of(builder_, {levels_.rows, head, outers}, loop.terms[plan::kQuery]);
+    header_.keys = operand_of(builder_, {keys, head, outers}, loop.terms[plan::kKey]);
+    header_.values = operand_of(builder_, {keys, levels_.columns, outers}, loop.terms[plan::kValue]);
 
     builder_.open({levels_.rows, keys, outers});
     builder_.give(plan::attention_score(keys[0]), kScore, kTile);
-    builder_.stages().push_back({.turn = builder_.close(builder_.value(stage.terms[plan::kLogit], kTile))});
-    const plan::VisibleKeys visible = plan::visible_keys(stage);
-    builder_.stages().push_back({.start = builder_.formula(levels_, visible.first, kRows),
-                                 .turn = builder_.formula(levels_, visible.last, kRows)});
+    builder_.loops().push_back({.turn = builder_.close(builder_.value(loop.terms[plan::kLogit], kTile))});
+    const plan::VisibleKeys visible = plan::visible_keys(loop);
+    builder_.loops().push_back({.start = builder_.formula(levels_, visible.first, kRows),
+                                .turn = builder_.formula(levels_, visible.last, kRows)});
     finish_sums();
   }
 
   void suppress() {
-    const plan::Loop& stage = kernel_.stages[0];
-    begin(Routine::Suppress, {.columns = {stage.steps[0]}, .outers = kernel_.axes, .steps = {stage.steps[1]}});
-    const Expr is_alive = cast(Type::Bool, stage.stores[0].target);
-    for (const Expr& flag : {stage.terms[0], is_alive && !stage.terms[1], Expr(false)}) {
+    const plan::Loop& loop = kernel_.loops[0];
+    begin(Routine::Suppress,
+          {.columns = {loop.reduce_axes[0]}, .outers = kernel_.axes, .steps = {loop.reduce_axes[1]}});
+    const Expr is_alive = cast(Type::Bool, loop.stores[0].target);
+    for (const Expr& flag : {loop.terms[0], is_alive && !loop.terms[1], Expr(false)}) {
       builder_.open(levels_);
       const Register flags = builder_.value(flag, kColumns);
-      builder_.bind(stage.result->id, flags, Type::Bool);
-      builder_.stages().push_back({.turn = storing(stage.stores, kColumns, flags)});
+      builder_.bind(loop.result->id, flags, Type::Bool);
+      builder_.loops().push_back({.turn = storing(loop.stores, kColumns, flags)});
     }
-    header_.finish = builder_.formula(levels_, cast(Type::Index, stage.terms[2]), kScalar);
+    header_.finish = builder_.formula(levels_, cast(Type::Index, loop.terms[2]), kScalar);
   }
 
   const Kernel& kernel_;
@@ -269,6 +272,10 @@ class Lowering {
 
 }  // namespace
 
-wgsl::Shader lower(const plan::Kernel& kernel, int threads) { return Lowering(kernel).run(threads); }
+const backend::CodeGenerator kGenerator{
+    .generate = [](const plan::Plan& /*plan*/, const Kernel& kernel,
+                   int threads) { return Lowering(kernel).run(threads); },
+    .copy_rows = [] { return encode({.header = {.routine = Routine::CopyRows}}); },
+};
 
 }  // namespace kiln::cpu

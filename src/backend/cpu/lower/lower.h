@@ -1,10 +1,10 @@
 #pragma once
 
-#include "backend/wgsl/shader.h"
+#include "backend/code.h"
 
 namespace kiln::cpu {
 
-/// The kernel as an encoded Program, in the place of a shader's source. Its workgroups are the threads it may take.
-wgsl::Shader lower(const plan::Kernel& kernel, int threads);
+/// Its code is an encoded Program.
+extern const backend::CodeGenerator kGenerator;
 
 }  // namespace kiln::cpu

@@ -62,7 +62,7 @@ class Attention {
   }
 
   std::pair<int, int> visible_keys(const Tile& tile) {
-    const Loop& limits = machine_.call().program->stages[1];
+    const Loop& limits = machine_.call().program->loops[1];
     for (const Block& block : {limits.start, limits.turn}) machine_.run(block, tile);
     const std::span firsts(machine_.values<int32_t>(limits.start.value), tile.rows);
     const std::span lasts(machine_.values<int32_t>(limits.turn.value), tile.rows);
@@ -79,7 +79,7 @@ class Attention {
   // Turns scores into weights, and brings the sums so far to their scale.
   void weigh(const Tile& scores) {
     machine_.give(kScore, scores_of(0), keys_.size);
-    machine_.sweep(machine_.call().program->stages[0].turn, scores, scores_of(0), keys_.size);
+    machine_.sweep(machine_.call().program->loops[0].turn, scores, scores_of(0), keys_.size);
     for (int row = 0; row < scores.rows; ++row) {
       const float before = peaks_[row];
       const float added = weigh_logits(scores_of(row), scores.columns, peaks_[row]);

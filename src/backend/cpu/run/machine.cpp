@@ -32,7 +32,7 @@ void fill_digits(int32_t* out, int first, int count, int divisor, int extent) {
   }
 }
 
-const void* spread(const Instruction& instruction, const void* value, const Tile& tile, void* out, int count) {
+const void* broadcast(const Instruction& instruction, const void* value, const Tile& tile, void* out, int count) {
   const auto from = static_cast<Span>(instruction.index);
   const int given = from == kRows ? tile.rows : from == kColumns ? tile.columns : 1;
   // What comes from a scalar may be an accumulator, which is about to be written.
@@ -57,8 +57,8 @@ const void* lane_at(const void* lanes, int position, Type type) {
 
 Linked::Linked(Program program) : Program(std::move(program)) {
   for (const Instruction& instruction : instructions) {
-    Loops& found = loops.emplace_back(
-        Loops{operation_for(instruction), row_reduction_for(instruction), bits_of(instruction.dtype)});
+    Functions& found = functions.emplace_back(
+        Functions{operation_for(instruction), row_reduction_for(instruction), bits_of(instruction.dtype)});
     if (instruction.code != Code::Scatter || instruction.op == Op::Const || found.bits >= 32) continue;
     found.decode = operation_for({.code = Code::Decode, .dtype = instruction.dtype});
     if (!is_integer(instruction.dtype) && !is_minifloat(instruction.dtype))
@@ -88,20 +88,20 @@ void Machine::run(const Block& block, const Tile& tile) {
   const int changes = changes_between(std::exchange(previous_[block.first], tile), tile);
   const std::array<int, 4> counts{1, tile.rows, tile.columns, tile.rows * tile.columns};
   const Instruction* instructions = call_.program->instructions.data();
-  const Linked::Loops* loops = call_.program->loops.data();
+  const Linked::Functions* functions = call_.program->functions.data();
   auto* registers = reinterpret_cast<std::byte*>(registers_.data());
   for (Register id = block.first; id < block.end; ++id) {
     const Instruction& instruction = instructions[id];
     if ((instruction.changes & changes) == 0 && changes != ~0) continue;
-    void* home = registers + instruction.home;
+    void* address = registers + instruction.address;
     if (instruction.code > Code::Encode) {
-      values_[id] = execute(id, tile, home, counts[instruction.span]);
+      values_[id] = execute(id, tile, address, counts[instruction.span]);
       continue;
     }
     const auto& from = instruction.operands;
-    loops[id].operation(home, values_[from[0]], values_[from[1]], values_[from[2]], counts[instruction.span],
-                        instruction.guard);
-    values_[id] = home;
+    functions[id].operation(address, values_[from[0]], values_[from[1]], values_[from[2]], counts[instruction.span],
+                            instruction.guard);
+    values_[id] = address;
   }
 }
 
@@ -133,46 +133,48 @@ void Machine::sweep(const Block& block, const Tile& whole, float* out, int pitch
 Elements Machine::elements_of(Register id) const {
   const Instruction& instruction = call_.program->instructions[id];
   const std::span<std::byte> bytes = call_.buffers[instruction.index];
-  const int bits = call_.program->loops[id].bits;
+  const int bits = call_.program->functions[id].bits;
   const uint64_t count = (uint64_t{bytes.size()} * 8) >> std::countr_zero<unsigned>(bits);
   return {bytes.data(), bits, static_cast<uint32_t>(std::min<uint64_t>(count, INT32_MAX)), instruction.guard != 0};
 }
 
 const Offsets& Machine::offsets(Register value) const { return value == 0 ? kOrigin : *values<Offsets>(value); }
 
-const void* Machine::execute(Register id, const Tile& tile, void* home, int count) {
+const void* Machine::execute(Register id, const Tile& tile, void* address, int count) {
   const Instruction& instruction = call_.program->instructions[id];
   const auto& [a, b, c, d, e] = instruction.operands;
   const std::array<int, 4> firsts{tile.row, tile.column, tile.outer, tile.step};
   switch (instruction.code) {
     case Code::Digit:
-      fill_digits(static_cast<int32_t*>(home), firsts[instruction.index], count, this->count(a), this->count(b));
+      fill_digits(static_cast<int32_t*>(address), firsts[instruction.index], count, this->count(a), this->count(b));
       break;
     case Code::Given: {
       const auto [first, pitch] = given_[instruction.index];
       if (instruction.span != kTile || pitch == tile.columns || tile.rows == 1) return first;
-      read_rows(home, first, evenly(0, pitch, tile.rows), tile.columns);
+      read_rows(address, first, evenly(0, pitch, tile.rows), tile.columns);
       break;
     }
-    case Code::Spread: return spread(instruction, values_[a], tile, home, count);
-    case Code::Survey: return new (home) Offsets(survey(values<int32_t>(a), count));
+    case Code::Broadcast: return broadcast(instruction, values_[a], tile, address, count);
+    case Code::Offsets: return new (address) Offsets(classify_offsets(values<int32_t>(a), count));
     case Code::Ramp:
-      return new (home) Offsets(evenly(instruction.span == kRows ? tile.row : tile.column, this->count(a), count));
+      return new (address) Offsets(evenly(instruction.span == kRows ? tile.row : tile.column, this->count(a), count));
     case Code::Load:
       // A single column is read as a row.
-      if (c == 0) return load_tile(elements_of(id), {this->count(a), kOrigin, offsets(b)}, home);
-      return load_tile(elements_of(id), {this->count(a), offsets(b), offsets(c)}, home);
-    case Code::Gather: return load_tile(elements_of(id), {0, kOrigin, survey(values<int32_t>(a), count)}, home);
+      if (c == 0) return load_tile(elements_of(id), {this->count(a), kOrigin, offsets(b)}, address);
+      return load_tile(elements_of(id), {this->count(a), offsets(b), offsets(c)}, address);
+    case Code::Gather:
+      return load_tile(elements_of(id), {0, kOrigin, classify_offsets(values<int32_t>(a), count)}, address);
     case Code::Store: store(id, tile); break;
     case Code::Scatter: scatter(id, count); break;
     case Code::Fold:
-      if (instruction.span == kColumns) return fold_rows(id, tile, home);
-      call_.program->loops[id].reduction(home, values_[a], tile.rows, tile.columns, nullptr);
+      if (instruction.span == kColumns) return fold_rows(id, tile, address);
+      call_.program->functions[id].reduction(address, values_[a], tile.rows, tile.columns, nullptr);
       break;
     default:
-      call_.program->loops[id].reduction(const_cast<void*>(values_[b]), values_[a], tile.rows, tile.columns, home);
+      call_.program->functions[id].reduction(const_cast<void*>(values_[b]), values_[a], tile.rows, tile.columns,
+                                             address);
   }
-  return home;
+  return address;
 }
 
 void Machine::store(Register id, const Tile& tile) {
@@ -201,7 +203,7 @@ void Machine::store(Register id, const Tile& tile) {
 
 void Machine::scatter(Register id, int count) {
   const Instruction& instruction = call_.program->instructions[id];
-  const Linked::Loops& loops = call_.program->loops[id];
+  const Linked::Functions& functions = call_.program->functions[id];
   const Elements buffer = elements_of(id);
   const int32_t* flags = values<int32_t>(instruction.operands[2]);
   Line held{};
@@ -209,11 +211,11 @@ void Machine::scatter(Register id, int count) {
     if (flags != nullptr && flags[i] == 0) continue;
     const Grid place{values<int32_t>(instruction.operands[0])[i], kOrigin, kOrigin};
     const void* value = lane_at(values_[instruction.operands[1]], i, instruction.type);
-    if (loops.operation != nullptr) {
+    if (functions.operation != nullptr) {
       const void* present = load_tile(buffer, place, &held);
-      if (loops.decode != nullptr) loops.decode(&held, present, nullptr, nullptr, 1, 0);
-      loops.operation(&held, present, value, nullptr, 1, 0);
-      if (loops.encode != nullptr) loops.encode(&held, &held, nullptr, nullptr, 1, 0);
+      if (functions.decode != nullptr) functions.decode(&held, present, nullptr, nullptr, 1, 0);
+      functions.operation(&held, present, value, nullptr, 1, 0);
+      if (functions.encode != nullptr) functions.encode(&held, &held, nullptr, nullptr, 1, 0);
       value = &held;
     }
     store_tile(buffer, place, value, 0);
@@ -221,18 +223,18 @@ void Machine::scatter(Register id, int count) {
 }
 
 // Combines the lower half of the rows with the upper, until one is left.
-const void* Machine::fold_rows(Register id, const Tile& tile, void* home) {
+const void* Machine::fold_rows(Register id, const Tile& tile, void* address) {
   const Instruction& instruction = call_.program->instructions[id];
   const size_t size = is_wide(instruction.type) ? 8 : 4;
   const size_t row_bytes = size * tile.columns;
-  std::array<std::byte*, 2> arrays{static_cast<std::byte*>(home),
-                                   static_cast<std::byte*>(home) + size * kTileElements + sizeof(Line)};
+  std::array<std::byte*, 2> arrays{static_cast<std::byte*>(address),
+                                   static_cast<std::byte*>(address) + size * kTileElements + sizeof(Line)};
   const auto* from = values<std::byte>(instruction.operands[0]);
   int rows = tile.rows;
   do {
     const int pairs = rows / 2;
     rows -= pairs;
-    call_.program->loops[id].operation(arrays[0], from, from + rows * row_bytes, nullptr, pairs * tile.columns, 0);
+    call_.program->functions[id].operation(arrays[0], from, from + rows * row_bytes, nullptr, pairs * tile.columns, 0);
     if (rows > pairs) std::memcpy(arrays[0] + pairs * row_bytes, from + pairs * row_bytes, row_bytes);
     from = arrays[0];
     std::swap(arrays[0], arrays[1]);

@@ -10,7 +10,7 @@ namespace kiln::cpu {
 struct Linked : Program {
   explicit Linked(Program program);
 
-  struct Loops {
+  struct Functions {
     Operation operation = nullptr;
     RowReduction reduction = nullptr;
     /// Of the instruction's `dtype`. A Scatter that combines also converts it.
@@ -18,7 +18,7 @@ struct Linked : Program {
     Operation decode = nullptr;
     Operation encode = nullptr;
   };
-  std::vector<Loops> loops;
+  std::vector<Functions> functions;
 };
 
 /// One run of a program.
@@ -94,12 +94,12 @@ class Machine {
     std::array<std::byte, 64> bytes;
   };
 
-  const void* execute(Register id, const Tile& tile, void* home, int count);
+  const void* execute(Register id, const Tile& tile, void* address, int count);
   Elements elements_of(Register id) const;
   const Offsets& offsets(Register value) const;
   void store(Register id, const Tile& tile);
   void scatter(Register id, int count);
-  const void* fold_rows(Register id, const Tile& tile, void* home);
+  const void* fold_rows(Register id, const Tile& tile, void* address);
 
   Call call_;
   std::unique_ptr<Scratch> scratch_;

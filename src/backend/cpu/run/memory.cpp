@@ -139,7 +139,7 @@ void store_tile(const Elements& buffer, const Grid& grid, const void* tile, int 
 }
 
 Offsets part_of(const Offsets& offsets, int first, int end) {
-  if (offsets.table != nullptr) return survey(offsets.table + first, end - first);
+  if (offsets.table != nullptr) return classify_offsets(offsets.table + first, end - first);
   const int64_t start = static_cast<int32_t>(offsets[first]);
   const int64_t last = start + int64_t{offsets.stride} * (end - 1 - first);
   return {nullptr,     static_cast<int32_t>(start), offsets.stride,

@@ -8,8 +8,8 @@ namespace {
 // Few rows are near a border, so most are done with after one comparison.
 void pad_rows(const int32_t* row_limits, const int32_t* tap_limits, const RowTable& table, const float* fill,
               const float** starts) {
-  const int64_t tightest = survey(tap_limits, table.taps).max;
-  if (survey(row_limits, table.rows).max + tightest < 0) return;
+  const int64_t tightest = classify_offsets(tap_limits, table.taps).max;
+  if (classify_offsets(row_limits, table.rows).max + tightest < 0) return;
   for (int row = 0; row < table.rows; ++row) {
     const int64_t limit = row_limits[row];
     if (limit + tightest < 0) continue;

@@ -24,13 +24,13 @@ int next_choice(Machine& machine, const Block& flagging, Tile tile) {
 
 int run_suppress(Machine& machine, Team::Tasks* tasks) {
   const Header& header = machine.header();
-  const std::vector<Loop>& stages = machine.call().program->stages;
+  const std::vector<Loop>& loops = machine.call().program->loops;
   return Tiling{machine.count(header.outers), Cut(1, 1), Cut(1, 1)}.take(tasks, [&](Tile tile) {
     machine.run(header.finish, tile);
     const int limit = machine.count(header.finish.value);
     tile.step = -1;
     for (int kept = 0; tile.step < machine.count(header.columns); ++kept) {
-      tile.step = next_choice(machine, stages[kept >= limit ? 2 : std::min(kept, 1)].turn, tile);
+      tile.step = next_choice(machine, loops[kept >= limit ? 2 : std::min(kept, 1)].turn, tile);
     }
   });
 }

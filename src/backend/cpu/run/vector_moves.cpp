@@ -33,7 +33,7 @@ HWY_INLINE size_t copy_vectors(int32_t* to, const int32_t* from, size_t count) {
 
 }  // namespace
 
-Offsets survey(const int32_t* table, int count) {
+Offsets classify_offsets(const int32_t* table, int count) {
   const auto stride = static_cast<int32_t>(count > 1 ? static_cast<uint32_t>(table[1]) - table[0] : 0);
   Ints least = splat(table[0]);
   Ints most = least;
@@ -118,7 +118,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace kiln::cpu {
 
-Offsets survey(const int32_t* table, int count) { return KILN_BEST(survey)(table, count); }
+Offsets classify_offsets(const int32_t* table, int count) { return KILN_BEST(classify_offsets)(table, count); }
 void fill_ramp(int32_t* out, int32_t first, int32_t step, int count) { KILN_BEST(fill_ramp)(out, first, step, count); }
 void repeat_values(void* out, const void* values, int rows, int columns) {
   KILN_BEST(repeat_values)(out, values, rows, columns);

@@ -33,7 +33,7 @@ struct Offsets {
   bool has_stride(int wanted) const { return count == 1 || (table == nullptr && stride == wanted); }
 };
 
-Offsets survey(const int32_t* table, int count);
+Offsets classify_offsets(const int32_t* table, int count);
 /// first, first + step, first + 2 * step...
 void fill_ramp(int32_t* out, int32_t first, int32_t step, int count);
 /// Makes a row of each value.

@@ -1,4 +1,4 @@
-#include "backend/cpu/lower/homes.h"
+#include "backend/cpu/lower/allocate_registers.h"
 
 #include <map>
 
@@ -9,7 +9,7 @@ namespace {
 constexpr int kVectorBytes = 64;
 
 int bytes_of(const Instruction& instruction) {
-  const bool is_offsets = instruction.code == Code::Survey || instruction.code == Code::Ramp;
+  const bool is_offsets = instruction.code == Code::Offsets || instruction.code == Code::Ramp;
   if (instruction.code == Code::Store || instruction.code == Code::Scatter) return 0;
   if (instruction.span == kScalar || is_offsets) return kVectorBytes;
   // A Fold halves its tile back and forth between two arrays.
@@ -19,7 +19,7 @@ int bytes_of(const Instruction& instruction) {
 
 }  // namespace
 
-void assign_homes(Program& program, std::vector<bool> is_kept) {
+void allocate_registers(Program& program, std::vector<bool> is_kept) {
   std::vector<Instruction>& instructions = program.instructions;
   std::vector<int> last_use(instructions.size());
   for (int id = 1; id < instructions.size(); ++id) {
@@ -36,19 +36,19 @@ void assign_homes(Program& program, std::vector<bool> is_kept) {
     const auto release_operands = [&] {
       for (const Register operand : instruction.operands) {
         if (operand <= 0 || is_kept[operand] || last_use[operand] != id) continue;
-        unused[bytes_of(instructions[operand])].push_back(instructions[operand].home);
+        unused[bytes_of(instructions[operand])].push_back(instructions[operand].address);
         last_use[operand] = 0;
       }
     };
     if (instruction.code <= Code::Encode) release_operands();
-    std::vector<int>& homes = unused[bytes_of(instruction)];
-    if (instruction.home != 0) {
-      instruction.home = instructions[instruction.home].home;
-    } else if (is_kept[id] || homes.empty()) {
-      instruction.home = std::exchange(end, end + bytes_of(instruction));
+    std::vector<int>& addresses = unused[bytes_of(instruction)];
+    if (instruction.address != 0) {
+      instruction.address = instructions[instruction.address].address;
+    } else if (is_kept[id] || addresses.empty()) {
+      instruction.address = std::exchange(end, end + bytes_of(instruction));
     } else {
-      instruction.home = homes.back();
-      homes.pop_back();
+      instruction.address = addresses.back();
+      addresses.pop_back();
     }
     release_operands();
   }
