@@ -3,27 +3,24 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
+#include <locale>
 
 namespace kiln::cli {
 namespace {
 
 /// The length of the UTF-8 character that `text` starts with, or 0 if it is malformed or no printable one.
 size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) -> unsigned { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return lead >= ' ' && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-  unsigned code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte(i) & 0x3f);
-  }
-  const unsigned lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
+  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* rest = bytes;
+  std::mbstate_t state{};
+  char32_t code = 0;
+  char32_t* decoded = &code;
+  utf8.in(state, bytes, bytes + text.size(), rest, &code, &code + 1, decoded);
+  const bool is_control = code < ' ' || (code >= 0x7f && code < 0xa0);
   const bool reorders_text = code == 0x61c || code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
                              (code >= 0x2066 && code <= 0x2069);
-  const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code < lowest || code > 0x10ffff || reorders_text || surrogate ? 0 : length;
+  return is_control || reorders_text ? 0 : rest - bytes;
 }
 
 void write_line(std::FILE* stream, std::string_view line) {

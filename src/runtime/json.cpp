@@ -1,45 +1,40 @@
 #include "runtime/json.h"
 
 #include <cmath>
+#include <locale>
 
 namespace kiln::runtime {
 namespace {
 
-/// The length of the well-formed UTF-8 character that `text` starts with, or 0.
-size_t character_length(std::string_view text) {
-  const auto byte = [&](size_t i) -> unsigned { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = 2 + static_cast<size_t>(lead >= 0xe0) + static_cast<size_t>(lead >= 0xf0);
-  unsigned code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte(i) & 0x3f);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return overlong || surrogate || code > 0x10ffff ? 0 : length;
+/// How much of `text` can go into JSON before a byte that is no UTF-8.
+#ifdef __EMSCRIPTEN__
+size_t valid_length(std::string_view text) { return text.size(); }  // the page's TextDecoder replaces such bytes
+#else
+size_t valid_length(std::string_view text) {
+  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* bytes = reinterpret_cast<const char8_t*>(text.data());
+  std::mbstate_t state{};
+  return utf8.length(state, bytes, bytes + text.size(), text.size());
 }
+#endif
 
 std::string quoted(std::string_view text) {
   constexpr std::string_view kHex = "0123456789abcdef";
   std::string result = "\"";
-  while (!text.empty()) {
-    const size_t length = character_length(text);
-    const char first = text.front();
-    if (length == 0) {
-      result += "\\ufffd";
-    } else if (first == '"' || first == '\\') {
-      result += cat('\\', first);
-    } else if (length == 1 && (first < ' ' || first == 0x7f)) {
-      result += cat("\\u00", kHex[first / 16], kHex[first % 16]);
-    } else {
-      result += text.substr(0, length);
+  for (;;) {
+    const size_t valid = valid_length(text);
+    for (const unsigned char byte : text.substr(0, valid)) {
+      if (byte < ' ' || byte == 0x7f) {
+        result += cat("\\u00", kHex[byte / 16], kHex[byte % 16]);
+        continue;
+      }
+      if (byte == '"' || byte == '\\') result += '\\';
+      result += static_cast<char>(byte);
     }
-    text.remove_prefix(length == 0 ? 1 : length);
+    if (valid == text.size()) return result + '"';
+    result += "\\ufffd";
+    text.remove_prefix(valid + 1);
   }
-  return result + '"';
 }
 
 }  // namespace

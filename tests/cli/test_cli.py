@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import struct
 import subprocess
 import zlib
@@ -369,3 +370,17 @@ def test_names_from_a_model_stay_text(tmp_path):
     assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == name
     path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xc3"))
     assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == name.replace("é", "\ufffd" * 2)
+
+
+def test_malformed_utf8_in_a_name_is_replaced_where_python_finds_it(tmp_path):
+    # Overlong, a surrogate, past U+10FFFF, cut short; and the valid characters beside those.
+    pieces = [b"\xc0\x80", b"\xe0\x9f\xbf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xf0\x9f", b"\x80", b"\xff", b"a"]
+    pieces += [letter.encode() for letter in "\xa0\u0800\ud7ff\ufeff\U0010ffff"]
+    name = b"".join(pieces[i] for i in np.random.default_rng(0).integers(len(pieces), size=200))
+    model = parse(DOUBLING)
+    model.graph.node[0].output[0] = model.graph.output[0].name = "?" * len(name)
+    path = write_model(tmp_path, model)
+    path.write_bytes(path.read_bytes().replace(b"?" * len(name), name))
+    assert name.decode(errors="backslashreplace") in kiln("inspect", path)
+    replaced = re.sub("[\udc80-\udcff]", "\ufffd", name.decode(errors="surrogateescape"))
+    assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == replaced

@@ -27,6 +27,18 @@ test("control characters in a model's names stay text in its errors", async () =
   assert.doesNotMatch(message, /\p{Cc}/u);
 });
 
+test("a name that is no UTF-8 is reported with replacement characters", async () => {
+  const nodes = await inPage(async ({ kiln, bytes }) => {
+    const model = await bytes("double.onnx");
+    // The output's name is one byte, as the field 2 of its node and the field 1 of its declaration.
+    for (const key of [0x12, 0x0a])
+      model[model.findIndex((_, i) => `${model.slice(i, i + 3)}` === `${key},1,121`) + 2] = 0xe2;
+    const session = await kiln.Session.load(model, { dimensions: { n: 4 } });
+    return [session.outputs[0].name, ...session.report({ sources: true }).kernels[0].nodes];
+  });
+  assert.deepEqual(nodes, ["\ufffd", "Add \ufffd"]);
+});
+
 test("what cannot be loaded is named", async () => {
   const messages = await inPage(async ({ kiln, load, bytes, failure }) => [
     await failure(() => load("absent")),
