@@ -64,15 +64,6 @@ bool stays_in_folder(std::string_view location) {
   return true;
 }
 
-std::pair<std::string, std::string> read_entry(Message message) {
-  std::pair<std::string, std::string> entry;
-  while (message.next()) {
-    if (message.field() == 1) entry.first = message.text();
-    if (message.field() == 2) entry.second = message.text();
-  }
-  return entry;
-}
-
 /// Where the element with this number lies in the dense tensor.
 int64_t sparse_position(const TensorData& dense, std::span<const int64_t> extents, const Bytes& indices,
                         int64_t element) {
@@ -87,6 +78,24 @@ int64_t sparse_position(const TensorData& dense, std::span<const int64_t> extent
 }
 
 }  // namespace
+
+std::pair<std::string, std::string> read_entry(Message message) {
+  std::pair<std::string, std::string> entry;
+  while (message.next()) {
+    if (message.field() == 1) entry.first = message.text();
+    if (message.field() == 2) entry.second = message.text();
+  }
+  return entry;
+}
+
+int64_t byte_count(const Entries& entries, const std::string& key, int64_t absent) {
+  const auto entry = entries.find(key);
+  if (entry == entries.end()) return absent;
+  const std::string& text = entry->second;
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc{} && end == text.data() + text.size() ? value : -1;
+}
 
 int64_t checked_count(const Ints& dims, std::string_view what) {
   require(dims.size() <= kMaxRank, what, ": has rank ", dims.size(), ", and the limit is ", kMaxRank);
@@ -156,13 +165,9 @@ Blob TensorReader::external(const TensorData& tensor, const Entries& entries, in
   const std::string label = cat(label_of(tensor), ": external data \"", location, '"');
   require(stays_in_folder(location), label, " is not a relative path within the model's folder");
 
-  const auto number = [&](const std::string& key, int64_t value) {
-    const auto entry = entries.find(key);
-    if (entry == entries.end()) return value;
-    const std::string& text = entry->second;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    require(error == std::errc{} && end == text.data() + text.size() && value >= 0, label, " has the ", key, " \"",
-            text, "\", which is no number of bytes");
+  const auto number = [&](const std::string& key, int64_t absent) {
+    const int64_t value = byte_count(entries, key, absent);
+    if (value < 0) fail(label, " has the ", key, " \"", entries.at(key), "\", which is no number of bytes");
     return value;
   };
   const int64_t offset = number("offset", 0);

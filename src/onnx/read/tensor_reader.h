@@ -5,6 +5,13 @@
 
 namespace kiln::onnx {
 
+/// What a tensor says of its external data.
+using Entries = std::map<std::string, std::string>;
+
+std::pair<std::string, std::string> read_entry(Message message);
+/// The entry `key`, or `absent`. Negative where it is no number of bytes.
+int64_t byte_count(const Entries& entries, const std::string& key, int64_t absent);
+
 /// Reads tensors in all their encodings, and opens each file of external data once.
 class TensorReader {
  public:
@@ -14,7 +21,6 @@ class TensorReader {
   TensorData sparse(Message message);
 
  private:
-  using Entries = std::map<std::string, std::string>;
   Blob external(const TensorData& tensor, const Entries& entries, int64_t size);
 
   ExternalData open_;

@@ -6,7 +6,6 @@
 namespace kiln::onnx {
 namespace {
 
-constexpr int64_t kWindowBytes = 4096;
 constexpr int64_t kMaxVarintBytes = 10;
 
 template <class... Parts>
@@ -18,7 +17,7 @@ template <class... Parts>
 
 const char* Window::view(int64_t offset, int64_t size) {
   if (offset < start_ || offset + size > start_ + std::ssize(buffer_)) {
-    buffer_.resize(std::min(std::max(size, kWindowBytes), size_ - offset));
+    buffer_.resize(std::min(std::max(size, kBytes), size_ - offset));
     start_ = offset;
     if (!buffer_.empty()) source_->read(offset, buffer_);
   }

@@ -17,6 +17,9 @@ class WireError : public Error {
 /// A source, with a buffer over the part that was read last.
 class Window {
  public:
+  /// The least that it reads at a time.
+  static constexpr int64_t kBytes = 4096;
+
   explicit Window(std::shared_ptr<const Source> source) : source_(std::move(source)), size_(source_->size()) {}
 
   int64_t size() const { return size_; }
@@ -40,6 +43,10 @@ class Message {
   /// Moves to the next field, if there is one.
   bool next();
   uint64_t field() const { return field_; }
+  bool is_delimited() const { return wire_ == Wire::Delimited; }
+  /// Where the current field ends, and where its payload starts if it is delimited.
+  int64_t position() const { return position_; }
+  int64_t payload() const { return payload_; }
 
   int64_t integer() const;
   float real() const;

@@ -6,7 +6,7 @@ import { fetchOk } from "../base/fetch.js";
 /** An address in the module's memory. */
 export type Pointer = number;
 
-/** The functions of web/wasm/exports.cpp and checks.cpp, which document them. */
+/** The functions of web/wasm/exports.cpp, checks.cpp and outline.cpp, which document them. */
 interface Exports {
   scratch(size: number): Pointer;
   warmUp(): number;
@@ -51,6 +51,9 @@ interface Exports {
   startProfile(session: Pointer): Pointer;
   startBenchmark(session: Pointer, check: boolean, deviceMs: number, createMs: number): Pointer;
   takeCheck(job: Pointer): void;
+  startOutline(): Pointer;
+  stepOutline(outline: Pointer): Pointer;
+  dropOutline(outline: Pointer): void;
   dropJob(job: Pointer): void;
   dropSession(session: Pointer): void;
   dropTensor(tensor: Pointer): void;
@@ -158,6 +161,12 @@ export class Core {
 
   text(start: Pointer, size: number): string {
     return decoder.decode(this.bytes(start, size));
+  }
+
+  /** Gives the doubles from `start` on, one at each call. */
+  numbersAt(start: Pointer): () => number {
+    const numbers = new DataView(this.memory);
+    return () => numbers.getFloat64((start += 8) - 8, true);
   }
 
   /** Puts text in the scratch area, and returns its size. */

@@ -161,10 +161,10 @@ export class ModelFiles {
 
   async #outline(): Promise<void> {
     await holdOutline(this.model, (weight) => {
-      const entry = weight.location === undefined ? this.#model : this.#find(weight.location);
+      const entry = weight.location ? this.#find(weight.location) : this.#model;
       if (!entry) return;
       entry.weights.push(weight);
-      if (entry !== this.#model) entry.needed = Math.max(entry.needed, weight.offset + weight.size || 0);
+      if (entry !== this.#model && isSound(weight)) entry.needed = Math.max(entry.needed, weight.offset + weight.size);
     });
     // Without lengths, only the core can tell whether a file is long enough.
     for (const { file, weights } of this.#external.values()) {

@@ -175,9 +175,7 @@ export class CoreSession {
   #takeOutputs(job: Pointer, positions: readonly number[]): Result[] {
     this.#followBackend(job);
     const { engine } = this;
-    let at = engine.core.call("takeOutputs", job);
-    const numbers = new DataView(engine.core.memory);
-    const next = () => numbers.getFloat64((at += 8) - 8, true);
+    const next = engine.core.numbersAt(engine.core.call("takeOutputs", job));
     const histories = this.#histories.filter((_, position) => positions.length === 0 || positions.includes(position));
     const results = histories.map(({ name, history }): Result => {
       const [tensor, dtype, onGpu] = [next(), dtypeOf(next()), next() !== 0];
