@@ -28,7 +28,7 @@ void import(std::span<const std::byte> file) {
   const onnx::Program program =
       onnx::load(onnx::read_model(std::make_shared<runtime::MemorySource>(Bytes(file.begin(), file.end()))));
   onnx::Frame frame;
-  for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.form, {made_up(input)}});
+  for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.kind, {made_up(input)}});
   onnx::Tracer tracer(program);
   const Stepwise<onnx::Segment> step = tracer.trace(frame);
   while (!step()) continue;
