@@ -10,7 +10,7 @@ SHELL := /usr/bin/env sh
 
 CXX_FILES = $(shell find include src cli bench fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
 HUB := web/tests/hub
-PYTHON_SOURCES := bench fuzz tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
+PYTHON_SOURCES := bench fuzz tools tests/tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
@@ -106,6 +106,7 @@ lint: setup
 	ruff format --check --quiet
 	ruff check --quiet
 	mypy $(PYTHON_SOURCES)
+	python tools/check_layers.py
 
 tidy: build/native/build.ninja
 	tools/tidy $(JOBS) $(filter %.cpp,$(CXX_FILES))
