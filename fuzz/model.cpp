@@ -30,8 +30,7 @@ void import(std::span<const std::byte> file) {
   onnx::Frame frame;
   for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.kind, {made_up(input)}});
   onnx::Tracer tracer(program);
-  const Stepwise<onnx::Segment> step = tracer.trace(frame);
-  while (!step()) continue;
+  tracer.trace(frame).get();
 }
 
 }  // namespace

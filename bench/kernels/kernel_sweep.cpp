@@ -69,7 +69,7 @@ class Sweep {
     graph::Graph graph;
     define(graph, problem);
     compile::Compilation compilation{graph, target_};
-    const plan::Plan plain = compile::lower(compilation);
+    const plan::Plan plain = compile::lower(compilation).get();
     plan::Plan chosen = plain;
     compile::schedule_kernels(compilation, chosen);
     json variants = json::array({variant("chosen", chosen)});

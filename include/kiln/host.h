@@ -14,25 +14,29 @@ std::shared_ptr<Device> open_cpu();
 /// The one that such sessions share, for as long as anything uses it.
 kiln::Device shared_cpu();
 
-/// Work that stops where it must wait. Tasks may interleave, also on one session.
-template <class Result>
-class Task {
+/// Takes a task, such as a load or a run, from one wait to the next. Tasks may interleave, also on one session.
+class Driver {
  public:
-  /// Destroying an unfinished task abandons it.
-  virtual ~Task() = default;
-  /// Works until it is finished, or must wait for the returned ticket. Call it again once that is done, and leave the
-  /// polling to it. After it has thrown, the task is over and the session stays usable.
+  /// Destroying it abandons an unfinished task.
+  virtual ~Driver() = default;
+  /// Works until the task is finished, or must wait for the returned ticket. Call it again once that is done, and leave
+  /// the polling to it. After it has thrown, the task is over and the session stays usable.
   virtual std::optional<Ticket> advance() = 0;
+};
+
+template <class Result>
+class DriverFor : public Driver {
+ public:
   /// Once, after advance() has returned nothing.
   virtual Result take() = 0;
 };
 
-/// Runs the compiler once on a tiny model, for a host whose code is slow at its first call. Call the result until it
-/// gives true, and meanwhile use Kiln on no other thread.
-std::function<bool()> start_warm_up();
+/// Takes the compiler a step through a tiny model, for a host whose code is slow at its first call. Call it from one
+/// thread until it gives true.
+bool warm_up();
 
 /// For the GPU back end, `options` has a device.
-std::unique_ptr<Task<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options);
+std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options);
 
 /// Ends a load, after any verification: copies the weights that the host keeps, and lets go of the model's sources.
 /// Where a read fails, it may be called again.
@@ -50,11 +54,11 @@ int compilations_of(const Session& session);
 /// `inputs` follows Session::inputs, and `outputs` has rising positions in Session::outputs, or none for all. The
 /// result is submitted, and not waited for: a fault in it surfaces at the device's next ticket, or in start_status. An
 /// output may be on the host, or be one of the inputs.
-std::unique_ptr<Task<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
-                                                     std::vector<int> outputs = {});
+std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
+                                                          std::vector<int> outputs = {});
 /// Reads what kernels have recorded in the runs that a tensor comes from, and fails if that is a fault. Null where
 /// there is nothing to read. The outputs of a run share their status.
-std::unique_ptr<Task<bool>> start_status(const Tensor& tensor);
+std::unique_ptr<Driver> start_status(const Tensor& tensor);
 /// After the GPU has dropped work, with which the session's latest sizes may have been lost.
 void forget_sizes(const Session& session);
 /// Destroys the buffers that have been idle since the call before, and says whether any idle ones are left.
@@ -83,9 +87,9 @@ using Clock = double (*)();
 
 // As Session::verify, Session::profile and benchmark. The last takes a session that has not run yet, with the times
 // that it and its device took.
-std::unique_ptr<Task<Verification>> start_verify(const Session& session, Trial trial);
-std::unique_ptr<Task<Profile>> start_profile(const Session& session, Trial trial, Clock now);
-std::unique_ptr<Task<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
-                                                 Benchmark::Times loading, Clock now);
+std::unique_ptr<DriverFor<Verification>> start_verify(const Session& session, Trial trial);
+std::unique_ptr<DriverFor<Profile>> start_profile(const Session& session, Trial trial, Clock now);
+std::unique_ptr<DriverFor<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
+                                                      Benchmark::Times loading, Clock now);
 
 }  // namespace kiln::host

@@ -3,141 +3,141 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "checks/verify.h"
 #include "kiln/host.h"
+#include "runtime/run.h"
 #include "runtime/signature.h"
+#include "runtime/weights.h"
 
 namespace kiln {
-namespace runtime {
+namespace api {
+namespace {
+
+using runtime::Access;
+
+/// The back end cannot compile the model, or computes it wrongly.
+struct Refusal : Error {
+  using Error::Error;
+};
+
+/// A host may have to fetch its CPU back end before a session can be made on that.
+Waits cpu_ready(const Guard& guard, const Candidate& candidate) {
+  const std::optional<Device>& opened = Access::state(candidate.session).device;
+  if (!opened) return {};
+  const auto& device = runtime::context_of(*opened).device;
+  const std::optional<host::Ticket> ticket = device->await_cpu(guard.threads);
+  return ticket ? Waits(device, *ticket) : Waits();
+}
+
+Session twin_of(const Guard& guard, const Candidate& candidate, Backend backend) {
+  return Access::make<Session>(Access::state(candidate.session).program(),
+                               SessionOptions{.backend = backend, .threads = guard.threads});
+}
+
+std::shared_ptr<Candidate> next_after(const Guard& guard, Candidate& candidate) {
+  const std::vector<Backend>& left = candidate.fallbacks;
+  if (!candidate.next) {
+    candidate.next =
+        std::make_shared<Candidate>(twin_of(guard, candidate, left.front()), std::vector(left.begin() + 1, left.end()));
+  }
+  return candidate.next;
+}
+
+Trial trial_of(const Guard& guard, const Session& session, const std::vector<Tensor>& inputs) {
+  Trial trial{.frames = {{}}, .runs = 1, .tolerance = guard.tolerance};
+  for (size_t i = 0; i < inputs.size(); ++i) trial.frames[0].emplace(session.inputs()[i].name, inputs[i]);
+  return trial;
+}
+
+/// A run on one back end. It throws a Refusal where the next is worth trying. `witness` is left with the weights as
+/// they were before the kernels under test repacked them.
+Task<std::vector<Tensor>> attempt(const Guard& guard, Candidate& candidate, const std::vector<Tensor>& inputs,
+                                  const runtime::RunSettings& settings, std::optional<Session>& witness) {
+  const auto check_refusal = [&] {
+    if (!candidate.refusal.empty()) throw Refusal(candidate.refusal);
+  };
+  check_refusal();
+  const Session::State& state = Access::state(candidate.session);
+  if (guard.verifies && state.backend() == Backend::Gpu && state.compilations == 0) {
+    co_await cpu_ready(guard, candidate);
+    witness =
+        candidate.fallbacks.empty() ? twin_of(guard, candidate, Backend::Cpu) : next_after(guard, candidate)->session;
+    co_await runtime::take_weights(Access::state(*witness));
+  }
+
+  runtime::RunResult result;
+  try {
+    result = co_await runtime::run(candidate.session, inputs, settings);
+  } catch (const runtime::CompileError& error) {
+    throw Refusal(error.what());
+  }
+  // A run beside this one may have found that out meanwhile.
+  check_refusal();
+  const auto is_trusted = [](const auto& segment) { return segment->is_verified || !segment->executable; };
+  if (guard.verifies && !std::ranges::all_of(result.segments, is_trusted)) {
+    const Verification verification =
+        co_await checks::verify(candidate.session, trial_of(guard, candidate.session, inputs), settings.outputs);
+    if (!verification.passed) candidate.refusal = "the model failed verification: " + verification.summary;
+    check_refusal();
+    for (const runtime::SegmentRef& segment : result.segments) segment->is_verified = true;
+    candidate.next.reset();
+  }
+  co_return std::move(result.outputs);
+}
+
+void take_over(Guard& guard, const std::shared_ptr<Candidate>& candidate,
+               const std::vector<Report::Fallback>& failures) {
+  Session::State& state = Access::state(candidate->session);
+  state.fallbacks = Access::state(guard.active->session).fallbacks;
+  for (const Report::Fallback& failure : failures) state.fallbacks.push_back(failure);
+  guard.active = candidate;
+  if (guard.on_warning) guard.on_warning(fallback_warning(state.backend(), failures));
+}
+
+}  // namespace
 
 Session active(const Session& session) {
-  const Lock lock;
+  const runtime::Lock lock;
   const std::shared_ptr<Guard>& guard = Access::state(session).guard;
   return guard ? guard->active->session : session;
 }
 
 std::string fallback_warning(Backend backend, const std::vector<Report::Fallback>& failures) {
-  std::string message = cat("falling back to the ", name_of(backend), " back end");
+  std::string message = cat("falling back to the ", runtime::name_of(backend), " back end");
   for (const auto& [failed, reason] : failures) message += cat("; ", failed, ": ", reason);
   return message;
 }
 
-GuardedRun::GuardedRun(const Session& session, std::vector<Tensor> inputs, RunSettings settings)
-    : inputs_(std::move(inputs)),
-      settings_(std::move(settings)),
-      guard_(Access::state(session).guard),
-      first_(guard_ ? guard_->active : nullptr),
-      candidate_(guard_ ? first_ : std::make_shared<Candidate>(session)) {
-  settings_.draw = Access::state(session).next_draw();
-}
+Task<std::vector<Tensor>> run(Session session, std::vector<Tensor> inputs, runtime::OutputChoice outputs) {
+  const runtime::RunSettings settings{.outputs = std::move(outputs), .draw = Access::state(session).next_draw()};
+  Guard* const guard = Access::state(session).guard.get();
+  if (!guard) co_return (co_await runtime::run(session, std::move(inputs), settings)).outputs;
 
-bool GuardedRun::step() {
-  switch (phase_) {
-    case Phase::Begin: begin(); break;
-    case Phase::CopyWeights:
-      witness_ = candidate_->fallbacks.empty() ? twin_on(Backend::Cpu) : next_candidate()->session;
-      inner_ = std::make_shared<Owning>(*witness_);
-      phase_ = Phase::Run;
-      break;
-    case Phase::Run:
-      inner_ = running_ =
-          std::make_shared<Running>(candidate_->session, guard_ ? inputs_ : std::move(inputs_), settings_);
-      phase_ = Phase::Ran;
-      break;
-    case Phase::Ran: outputs_ = running_->take_outputs(); return verify();
-    case Phase::Verified:
-      if (const Verification verification = verifying_->take(); !verification.passed) {
-        give_up(candidate_->refusal = "the model failed verification: " + verification.summary);
-        break;
-      }
-      for (const SegmentRef& stage : running_->stages()) stage->is_verified = true;
-      candidate_->next.reset();
-      return conclude();
-    case Phase::FallBack:
-      candidate_ = std::shared_ptr(next_candidate());
-      phase_ = Phase::Begin;
-      break;
-    case Phase::TakeOver: take_over(); return true;
-  }
-  return false;
-}
-
-const exec::Waits::Request* GuardedRun::awaited() {
-  if (inner_) {
+  // It lends its weights to those after it.
+  const std::shared_ptr<Candidate> first = guard->active;
+  std::shared_ptr<Candidate> candidate = first;
+  std::optional<Session> witness;
+  std::vector<Report::Fallback> failures;
+  std::vector<Tensor> results;
+  while (true) {
     try {
-      if (const exec::Waits::Request* pending = inner_->advance()) return pending;
-    } catch (const Error& error) {
-      const bool is_aborted = settings_.is_aborted && settings_.is_aborted();
-      if (inner_ != running_ || !running_->failed_to_compile() || candidate_->fallbacks.empty() || is_aborted) throw;
-      give_up(error.what());
+      results = co_await attempt(*guard, *candidate, inputs, settings, witness);
+      break;
+    } catch (const Refusal& error) {
+      if (candidate->fallbacks.empty()) throw;
+      failures.push_back({runtime::name_of(Access::state(candidate->session).backend()), error.what()});
     }
-    inner_.reset();
+    co_await cpu_ready(*guard, *candidate);
+    candidate = next_after(*guard, *candidate);
   }
-  return waits.pending();
-}
-
-void GuardedRun::begin() {
-  if (!candidate_->refusal.empty()) return give_up(candidate_->refusal);
-  const bool is_untried = guard_ && guard_->verifies && state().backend() == Backend::Gpu && state().compilations == 0;
-  if (is_untried) await_cpu();
-  phase_ = is_untried ? Phase::CopyWeights : Phase::Run;
-}
-
-bool GuardedRun::verify() {
-  // A run beside this one may have found that out meanwhile.
-  if (!candidate_->refusal.empty()) {
-    give_up(candidate_->refusal);
-    return false;
+  if (candidate != first) {
+    co_await runtime::take_weights(Access::state(candidate->session));
+    if (guard->active == first) take_over(*guard, candidate, failures);
   }
-  const auto is_trusted = [](const SegmentRef& stage) { return stage->is_verified || !stage->executable; };
-  if (!guard_ || !guard_->verifies || std::ranges::all_of(running_->stages(), is_trusted)) return conclude();
-  Trial trial{.frames = {{}}, .runs = 1, .tolerance = guard_->tolerance};
-  for (size_t i = 0; i < inputs_.size(); ++i) trial.frames[0].emplace(state().inputs[i].name, inputs_[i]);
-  inner_ = verifying_ = std::make_shared<Verifying>(candidate_->session, std::move(trial), settings_.outputs);
-  phase_ = Phase::Verified;
-  return false;
+  co_return results;
 }
 
-bool GuardedRun::conclude() {
-  if (failures_.empty()) return true;
-  inner_ = std::make_shared<Owning>(candidate_->session);
-  phase_ = Phase::TakeOver;
-  return false;
-}
-
-void GuardedRun::give_up(std::string reason) {
-  require(!candidate_->fallbacks.empty(), reason);
-  failures_.push_back({name_of(state().backend()), std::move(reason)});
-  await_cpu();
-  phase_ = Phase::FallBack;
-}
-
-void GuardedRun::await_cpu() {
-  if (!state().device) return;
-  const auto& device = context_of(*state().device).device;
-  if (const std::optional<host::Ticket> ticket = device->await_cpu(guard_->threads)) waits.add({device, *ticket});
-}
-
-Session GuardedRun::twin_on(Backend backend) const {
-  return Access::make<Session>(state().program(), SessionOptions{.backend = backend, .threads = guard_->threads});
-}
-
-const std::shared_ptr<Candidate>& GuardedRun::next_candidate() {
-  const std::vector<Backend>& left = candidate_->fallbacks;
-  if (!candidate_->next) {
-    candidate_->next = std::make_shared<Candidate>(twin_on(left.front()), std::vector(left.begin() + 1, left.end()));
-  }
-  return candidate_->next;
-}
-
-void GuardedRun::take_over() {
-  if (guard_->active != first_) return;
-  state().fallbacks = Access::state(first_->session).fallbacks;
-  state().fallbacks.insert(state().fallbacks.end(), failures_.begin(), failures_.end());
-  guard_->active = candidate_;
-  if (guard_->on_warning) guard_->on_warning(fallback_warning(state().backend(), failures_));
-}
-
-}  // namespace runtime
+}  // namespace api
 
 bool host::verifies_at_load(const Session& session, const Trial& trial) {
   return backend_of(session) != Backend::Reference &&
@@ -150,24 +150,27 @@ Session host::guard(const Session& session, const SessionOptions& options) {
   using runtime::Access;
   const runtime::Lock lock;
   const Session::State& state = Access::state(session);
-  const auto first = std::make_shared<runtime::Candidate>(session, options.fallbacks);
+  const auto first = std::make_shared<api::Candidate>(session, options.fallbacks);
   // No GPU is opened in the middle of a run.
   std::erase(first->fallbacks, Backend::Gpu);
   if (!state.device || (first->fallbacks.empty() && !options.verify)) return session;
   // Whatever ran at load has passed there.
-  for (const runtime::SegmentRef& stage : state.latest) stage->is_verified = true;
+  for (const runtime::SegmentRef& segment : state.latest) segment->is_verified = true;
   const auto front =
       Access::make<Session>(state.program(), SessionOptions{.backend = Backend::Reference, .seed = state.draw.seed});
-  Access::state(front).guard = std::make_shared<runtime::Guard>(
-      first, options.verify.has_value(), options.verify ? options.verify->tolerance : std::nullopt, options.threads,
-      options.on_warning);
+  Access::state(front).guard = std::make_shared<api::Guard>(first, options.verify.has_value(),
+                                                            options.verify ? options.verify->tolerance : std::nullopt,
+                                                            options.threads, options.on_warning);
   return front;
 }
 
-int host::compilations_of(const Session& session) {
-  return runtime::Access::state(runtime::active(session)).compilations;
+void host::forget_sizes(const Session& session) {
+  const runtime::Lock lock;
+  runtime::Access::state(api::active(session)).forget_sizes();
 }
 
-Backend host::backend_of(const Session& session) { return runtime::Access::state(runtime::active(session)).backend(); }
+int host::compilations_of(const Session& session) { return runtime::Access::state(api::active(session)).compilations; }
+
+Backend host::backend_of(const Session& session) { return runtime::Access::state(api::active(session)).backend(); }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include "api/guard.h"
 #include "ir/expr/evaluate.h"
+#include "runtime/compile_segment.h"
 
 namespace kiln {
 namespace {
@@ -44,7 +45,7 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
 
 Report Session::report(const ReportOptions& options) const {
   const runtime::Lock lock;
-  const State& session = runtime::Access::state(runtime::active(*this));
+  const State& session = runtime::Access::state(api::active(*this));
   Report report{.backend = runtime::name_of(session.backend()),
                 .fallbacks = session.fallbacks,
                 .threads = std::max(session.cpu_threads, 1),
@@ -56,18 +57,18 @@ Report Session::report(const ReportOptions& options) const {
   const bool is_gpu = session.backend() == Backend::Gpu;
   if (is_gpu) report.adapter = session.device->adapter();
   PipelineNumbers numbers;
-  for (const runtime::SegmentRef& stage : session.latest) {
-    for (const auto& [node, reason] : stage->segment.host_nodes)
+  for (const runtime::SegmentRef& compiled : session.latest) {
+    for (const auto& [node, reason] : compiled->segment.host_nodes)
       report.host_nodes.push_back({runtime::name_of(node), reason});
-    if (stage->has_read_back)
+    if (compiled->has_read_back)
       report.read_backs.push_back(
-          {runtime::name_of(stage->segment.waiting_node),
+          {runtime::name_of(compiled->segment.waiting_node),
            is_gpu ? "a value on the GPU decides a shape or a branch" : "a computed value decides a shape or a branch"});
-    if (!stage->executable) continue;
-    const plan::Plan& plan = stage->executable->plan();
-    add_kernels(report, *stage->executable, numbers, options.sources && is_gpu);
+    if (!compiled->executable) continue;
+    const plan::Plan& plan = compiled->executable->plan();
+    add_kernels(report, *compiled->executable, numbers, options.sources && is_gpu);
     for (const auto& [node, reason] : plan.refusals) report.refusals.push_back({node, reason});
-    const exec::Executable::Footprint footprint = stage->executable->footprint();
+    const exec::Executable::Footprint footprint = compiled->executable->footprint();
     report.memory.activations = std::max(report.memory.activations, footprint.activations);
     report.memory.live = std::max(report.memory.live, footprint.live);
     report.memory.spare_cache += footprint.spare_cache;

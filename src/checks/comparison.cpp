@@ -4,10 +4,9 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "runtime/session.h"
 #include "runtime/transfer.h"
 
-namespace kiln::runtime {
+namespace kiln::checks {
 namespace {
 
 // Rounding in a deep network stays below these, and a wrong kernel is off by far more.
@@ -38,9 +37,9 @@ double relative_distance(const onnx::LiveTensor& expected, const onnx::LiveTenso
 }
 
 bool holds_narrow_results(const Session& session) {
-  for (const SegmentRef& stage : Access::state(session).latest) {
-    if (!stage->executable) continue;
-    for (const plan::Buffer& buffer : stage->executable->plan().buffers) {
+  for (const runtime::SegmentRef& segment : Access::state(session).latest) {
+    if (!segment->executable) continue;
+    for (const plan::Buffer& buffer : segment->executable->plan().buffers) {
       const bool is_exact = buffer.role == plan::Role::Input || buffer.role == plan::Role::Weight;
       if (!is_exact && buffer.dtype != DType::Bool && bits_of(buffer.dtype) <= 16) return true;
     }
@@ -49,7 +48,7 @@ bool holds_narrow_results(const Session& session) {
 }
 
 void note_oddities(const onnx::LiveTensor& tensor, Verification::Output& output) {
-  const int64_t count = element_count(tensor);
+  const int64_t count = runtime::element_count(tensor);
   int64_t nans = 0;
   int64_t infinities = 0;
   bool constant = count > 1;
@@ -107,7 +106,7 @@ std::string type_of(const Tensor& tensor) { return cat(tensor.dtype(), tensor.sh
 double error_of(const Tensor& expected, const Tensor& actual) {
   const DType dtype = expected.dtype();
   if (dtype != actual.dtype() || expected.shape() != actual.shape()) return INFINITY;
-  const int64_t count = element_count(live_of(expected));
+  const int64_t count = runtime::element_count(live_of(expected));
   if (count == 0) return 0;
   if (is_float(dtype) || (is_integer(dtype) && bits_of(dtype) <= 8))
     return relative_distance(live_of(expected), live_of(actual), count);
@@ -124,26 +123,24 @@ bool agree(const Tensors& expected, const Tensors& actual, double tolerance) {
                             [&](const Tensor& a, const Tensor& b) { return error_of(a, b) <= tolerance; });
 }
 
-void Judge::check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual,
-                  Verification& verification) {
+Task<> Judge::check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual,
+                    Verification& verification) {
   const double usual = holds_narrow_results(session_) ? kNarrowTolerance : kTolerance;
   const double tolerance = verification.tolerance = std::max(verification.tolerance, trial.tolerance.value_or(usual));
-  const auto record = [=, this, &verification](const Tensors& expected) {
-    compare_frame(program_, frame + 1, expected, actual, verification);
-  };
-  if (Access::state(session_).backend() == Backend::Cpu) return run_on(Backend::Reference, inputs, frame, record);
-  run_on(Backend::Cpu, inputs, frame, [=, this](const Tensors& quick) {
-    if (agree(quick, actual, tolerance)) return record(quick);
-    run_on(Backend::Reference, inputs, frame, [=, this](const Tensors& expected) {
-      trusted_ = agree(expected, quick, tolerance / 2) ? Backend::Cpu : Backend::Reference;
-      record(expected);
-    });
-  });
+  const bool is_on_cpu = Access::state(session_).backend() == Backend::Cpu;
+  Tensors expected = co_await run_and_read(session_on(is_on_cpu ? Backend::Reference : Backend::Cpu), inputs, frame);
+  if (!is_on_cpu && !agree(expected, actual, tolerance)) {
+    Tensors exact = co_await run_and_read(session_on(Backend::Reference), inputs, frame);
+    trusted_ = agree(exact, expected, tolerance / 2) ? Backend::Cpu : Backend::Reference;
+    expected.swap(exact);
+  }
+  compare_frame(program_, frame + 1, expected, actual, verification);
 }
 
-void Judge::run_on(Backend backend, const Tensors& inputs, int frame, const Script::Receiver& done) {
-  if (!sessions_.contains(backend)) sessions_.emplace(backend, cpu_session(program_, backend));
-  script_.run_and_read(sessions_.at(backend), inputs, frame, done);
+const Session& Judge::session_on(Backend backend) {
+  std::optional<Session>& session = backend == Backend::Cpu ? cpu_ : reference_;
+  if (!session) session = cpu_session(program_, backend);
+  return *session;
 }
 
 std::string summary_of(const Verification& verification) {
@@ -165,4 +162,4 @@ std::string summary_of(const Verification& verification) {
   return verification.divergence ? cat(summary, "; ", cause_of(*verification.divergence)) : summary;
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

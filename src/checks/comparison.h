@@ -1,10 +1,10 @@
 #pragma once
 
-#include "checks/script.h"
+#include "checks/runs.h"
 #include "onnx/lower/program.h"
 
 // Comparing a session's results with the CPU's. All tensors here are on the host.
-namespace kiln::runtime {
+namespace kiln::checks {
 
 /// A new session of a program, on the CPU back end or the reference.
 Session cpu_session(onnx::Program program, Backend backend);
@@ -14,21 +14,21 @@ Session cpu_session(onnx::Program program, Backend backend);
 class Judge {
  public:
   /// `program` is the session's, with the outputs that its runs give.
-  Judge(Script& script, Session session, onnx::Program program)
-      : script_(script), session_(std::move(session)), program_(std::move(program)) {}
+  Judge(Session session, onnx::Program program) : session_(std::move(session)), program_(std::move(program)) {}
 
+  const onnx::Program& program() const { return program_; }
   /// Adds a run to the verification. It had `frame`, counted from 0, as its seed.
-  void check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual, Verification& verification);
+  Task<> check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual, Verification& verification);
   /// The faster of the two that is known to be right about the run that failed.
   Backend trusted() const { return trusted_; }
 
  private:
-  void run_on(Backend backend, const Tensors& inputs, int frame, const Script::Receiver& done);
+  const Session& session_on(Backend backend);
 
-  Script& script_;
   Session session_;
   onnx::Program program_;
-  std::map<Backend, Session> sessions_;
+  std::optional<Session> cpu_;
+  std::optional<Session> reference_;
   Backend trusted_ = Backend::Reference;
 };
 
@@ -43,4 +43,4 @@ bool agree(const Tensors& expected, const Tensors& actual, double tolerance);
 
 std::string summary_of(const Verification& verification);
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

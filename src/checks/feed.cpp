@@ -57,7 +57,7 @@ Tensor seeded_tensor(const ValueInfo& input, uint32_t seed) {
   return {dtype, std::move(shape), std::move(data)};
 }
 
-namespace runtime {
+namespace checks {
 
 Feed::Feed(const Session& session, Trial trial) : session_(session), trial_(std::move(trial)) {
   require(trial_.runs.value_or(1) > 0, "expected at least 1 run, got ", trial_.runs.value_or(1));
@@ -96,5 +96,5 @@ void Feed::take_state(const Tensors& outputs) {
   for (const auto& [output, input] : state_) carried_.insert_or_assign(input, outputs[output]);
 }
 
-}  // namespace runtime
+}  // namespace checks
 }  // namespace kiln

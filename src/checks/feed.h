@@ -1,8 +1,8 @@
 #pragma once
 
-#include "checks/script.h"
+#include "checks/runs.h"
 
-namespace kiln::runtime {
+namespace kiln::checks {
 
 /// Gives a trial's inputs, run after run.
 class Feed {
@@ -26,4 +26,4 @@ class Feed {
   std::map<std::pair<size_t, int>, Tensor> seeded_;
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

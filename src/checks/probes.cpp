@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace kiln::runtime {
+namespace kiln::checks {
 namespace {
 
 using graph::Index;
@@ -91,4 +91,4 @@ onnx::Program probe(const onnx::Program& program, int end, const std::vector<int
   return {.inputs = program.inputs, .outputs = std::vector<onnx::ValueInfo>(values.size()), .code = code};
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

@@ -4,7 +4,7 @@
 #include "onnx/lower/program.h"
 
 // Programs that stop part of the way through a model, and give the values that have been computed by then.
-namespace kiln::runtime {
+namespace kiln::checks {
 
 /// A node of the main graph, with all that it is lowered to.
 struct Stretch {
@@ -29,4 +29,4 @@ enum class View : uint8_t {
 /// The program up to `end`, with `values` as its outputs. A value that is no tensor gives a zero.
 onnx::Program probe(const onnx::Program& program, int end, const std::vector<int>& values, View view);
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

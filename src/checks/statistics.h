@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-namespace kiln::runtime {
+namespace kiln::checks {
 
 /// How many runs are timed by default.
 constexpr int kTimedRuns = 20;
@@ -17,4 +17,4 @@ inline double percentile(std::vector<double> samples, double fraction) {
 
 inline double median(std::vector<double> samples) { return percentile(std::move(samples), 0.5); }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

@@ -36,59 +36,30 @@ constexpr std::array kGraphPasses{
     choose_layouts,
 };
 
-template <class Action>
-Step at_once(Action action) {
-  return [=] {
-    action();
-    return true;
-  };
-}
-
-// `begin` is called at the first step, when the passes before it have run.
-template <class Result, class Begin>
-Step in_steps(Result& result, Begin begin) {
-  return [&result, begin, pass = Stepwise<Result>()]() mutable {
-    if (!pass) pass = begin();
-    std::optional<Result> made = pass();
-    if (!made) return false;
-    result = std::move(*made);
-    pass = nullptr;
-    return true;
-  };
-}
-
-Steps lowering_steps(Compilation& compilation, plan::Plan& plan) {
-  const auto kernels = std::make_shared<Kernels>();
-  Steps steps;
-  for (const auto pass : kGraphPasses) steps.push_back(at_once([&compilation, pass] { pass(compilation); }));
-  steps.push_back(in_steps(*kernels, [&compilation] { return fuse_kernels(compilation); }));
-  if (!compilation.target.is_cpu)
-    steps.push_back(at_once([&compilation, kernels] { fuse_statistics(compilation, kernels->each_run); }));
-  steps.push_back(in_steps(plan, [&compilation, kernels] { return assign_buffers(compilation, std::move(*kernels)); }));
-  return steps;
-}
-
 }  // namespace
 
-plan::Plan lower(Compilation& compilation) {
-  plan::Plan plan;
-  for (const Step& step : lowering_steps(compilation, plan)) {
-    while (!step()) {
-    }
+Task<plan::Plan> lower(Compilation& compilation) {
+  for (const auto pass : kGraphPasses) {
+    co_await Yield();
+    pass(compilation);
   }
-  return plan;
+  Kernels kernels = co_await fuse_kernels(compilation);
+  co_await Yield();
+  if (!compilation.target.is_cpu) fuse_statistics(compilation, kernels.each_run);
+  co_return co_await assign_buffers(compilation, std::move(kernels));
 }
 
-Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan, bool is_last_segment) {
-  const auto compilation = std::make_shared<Compilation>(graph, target, is_last_segment);
-  Steps steps = lowering_steps(*compilation, plan);
-  steps.push_back(at_once([=, &plan] { split_buffers(*compilation, plan); }));
-  if (!target.is_cpu) steps.push_back(at_once([=, &plan] { schedule_kernels(*compilation, plan); }));
-  steps.push_back(at_once([=, &plan] {
-    plan_memory(*compilation, plan);
-    plan.refusals = std::move(compilation->refusals);
-  }));
-  return steps;
+Task<plan::Plan> compile(graph::Graph& graph, plan::Target target, bool is_last_segment) {
+  Compilation compilation{graph, target, is_last_segment};
+  plan::Plan plan = co_await lower(compilation);
+  co_await Yield();
+  split_buffers(compilation, plan);
+  co_await Yield();
+  if (!target.is_cpu) schedule_kernels(compilation, plan);
+  co_await Yield();
+  plan_memory(compilation, plan);
+  plan.refusals = std::move(compilation.refusals);
+  co_return plan;
 }
 
 }  // namespace kiln::compile

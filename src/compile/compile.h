@@ -1,20 +1,14 @@
 #pragma once
 
-#include <functional>
-
+#include "base/task.h"
 #include "device/target.h"
 #include "ir/graph/graph.h"
 #include "ir/plan/plan.h"
 
 namespace kiln::compile {
 
-/// To be called until it returns true. A page does its other work between the calls.
-using Step = std::function<bool()>;
-/// To be taken in order.
-using Steps = std::vector<Step>;
-
-/// The steps that fill `plan` with the computation of graph.outputs, which needs no float64 but in constants and shape
-/// arithmetic. The graph is rewritten on the way, and graph.symbols may gain guards.
-Steps compile(graph::Graph& graph, const plan::Target& target, plan::Plan& plan, bool is_last_segment = true);
+/// The plan that computes graph.outputs, which needs no float64 but in constants and shape arithmetic. The graph is
+/// rewritten on the way, and graph.symbols may gain guards.
+Task<plan::Plan> compile(graph::Graph& graph, plan::Target target, bool is_last_segment = true);
 
 }  // namespace kiln::compile

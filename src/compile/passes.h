@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/stepwise.h"
+#include "base/task.h"
 #include "compile/compilation.h"
 
 // The passes in the order that compile() runs them, each in the file of its name.
@@ -58,16 +58,16 @@ struct Kernels {
 };
 
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a loop of a row.
-Stepwise<Kernels> fuse_kernels(Compilation& compilation);
+Task<Kernels> fuse_kernels(Compilation& compilation);
 
 /// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
 void fuse_statistics(Compilation& compilation, std::vector<plan::Kernel>& kernels);
 
 /// Gives tensors buffers, and turns their indices into positions.
-Stepwise<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels);
+Task<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels);
 
 /// All of the above.
-plan::Plan lower(Compilation& compilation);
+Task<plan::Plan> lower(Compilation& compilation);
 
 /// Cuts buffers that are larger than a binding into pages, and their kernels into slices that reach few of them.
 void split_buffers(Compilation& compilation, plan::Plan& plan);

@@ -24,7 +24,7 @@ struct Buffer {
   uint64_t serial = 0;
   /// The host's own, which Kiln neither writes nor destroys.
   bool foreign = false;
-  /// Set where the tensor is not dense but lies in a cache's buffer: see cache.h.
+  /// Set where the tensor is not dense but lies in a cache's buffer: see kv_cache.h.
   std::shared_ptr<const View> view;
   /// Where it is larger than the device allows, the buffers that it consists of. Each holds whole bindings.
   std::vector<std::shared_ptr<const Buffer>> pieces;

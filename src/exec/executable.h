@@ -19,7 +19,7 @@ inline bool is_part_of_tensor(const plan::Buffer& buffer) {
   return buffer.whole >= 0 && (buffer.role == plan::Role::Input || buffer.role == plan::Role::Output);
 }
 
-/// A plan on a device. A Loader makes it ready.
+/// A plan on a device. load() makes it ready.
 class Executable {
  public:
   /// The context and the workspace outlive it.

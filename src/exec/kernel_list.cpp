@@ -31,8 +31,8 @@ void KernelList::assign(const std::vector<backend::CompiledKernel>& compiled) {
   for (const backend::CompiledKernel& kernel : compiled) {
     kernels_.push_back({.pipeline = context_.pipelines.request(kernel),
                         .bindings = kernel.bindings,
-                        .workgroups = tape_.add(kernel.workgroups),
-                        .work = tape_.add(kernel.work)});
+                        .workgroups = sizes_.add(kernel.workgroups),
+                        .work = sizes_.add(kernel.work)});
   }
   // Slices that symbols change come first, so that only the buffer's start is written again.
   for (const bool symbolic : {true, false}) {
@@ -51,9 +51,9 @@ void KernelList::append_uniforms(const Exprs& uniforms, Kernel& kernel) {
   const auto count = static_cast<size_t>(round_up(std::max<int64_t>(std::ssize(uniforms), 1), kWordsPerSlice));
   kernel.uniforms = {.offset = static_cast<uint32_t>(4 * first), .size = static_cast<uint32_t>(4 * count)};
   for (const Expr& uniform : uniforms) {
-    const int place = tape_.add(uniform);
+    const int place = sizes_.add(uniform);
     if (uniform->has_symbol) symbolic_words_.push_back({uniform, place, words_.size()});
-    words_.push_back(uniform_word(uniform, tape_[place]));
+    words_.push_back(uniform_word(uniform, sizes_[place]));
   }
   words_.resize(first + count);
 }
@@ -71,9 +71,9 @@ void KernelList::mark_compiled() {
 }
 
 void KernelList::set_symbols(std::span<const int64_t> symbols) {
-  tape_.evaluate(symbols);
+  sizes_.evaluate(symbols);
   if (symbolic_words_.empty()) return;
-  for (const auto& [uniform, place, word] : symbolic_words_) words_[word] = uniform_word(uniform, tape_[place]);
+  for (const auto& [uniform, place, word] : symbolic_words_) words_[word] = uniform_word(uniform, sizes_[place]);
   context_.device->write(uniform_buffer_->id, std::as_bytes(std::span(words_).first(symbolic_words_.back().word + 1)));
 }
 

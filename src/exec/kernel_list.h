@@ -36,8 +36,8 @@ class KernelList {
   int size() const { return static_cast<int>(kernels_.size()); }
   const Pipeline& pipeline(int kernel) const { return *kernels_[kernel].pipeline; }
   const std::vector<backend::Binding>& bindings(int kernel) const { return kernels_[kernel].bindings; }
-  int64_t workgroups(int kernel) const { return tape_[kernels_[kernel].workgroups].integer; }
-  double work(int kernel) const { return static_cast<double>(tape_[kernels_[kernel].work].integer); }
+  int64_t workgroups(int kernel) const { return sizes_[kernels_[kernel].workgroups].integer; }
+  double work(int kernel) const { return static_cast<double>(sizes_[kernels_[kernel].work].integer); }
   /// Appends the kernel's dispatch, unless it has no workgroups. `bound` follows the plan's buffers.
   void encode(int kernel, std::span<const Bound> bound, std::vector<host::Dispatch>& dispatches);
   /// A dispatch of `count` workgroups from `first` on, which fill their backend::Grid. Submit it before the next is
@@ -70,7 +70,7 @@ class KernelList {
 
   Context& context_;
   std::vector<Kernel> kernels_;
-  SizeEvaluator tape_;
+  SizeEvaluator sizes_;
   BufferRef uniform_buffer_;
   std::vector<uint32_t> words_;
   std::vector<SymbolicWord> symbolic_words_;

@@ -1,8 +1,10 @@
 #include "exec/loader.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
+#include "exec/buffer_io.h"
 #include "ir/expr/evaluate.h"
 #include "ir/expr/rewrite.h"
 
@@ -10,85 +12,116 @@ namespace kiln::exec {
 namespace {
 
 // A page must get its thread back while hundreds are made.
-constexpr int kBuffersInStep = 32;
+constexpr int kBuffersBetweenYields = 32;
 
-std::shared_ptr<Waits> compiles_of(const Context& context, std::span<const host::PipelineId> pipelines) {
-  auto waits = std::make_shared<Waits>();
-  waits->add({context.device, context.device->await_pipelines(pipelines)});
-  return waits;
+Waits pipelines_done(const Context& context, const std::vector<host::PipelineId>& pipelines) {
+  return pipelines.empty() ? Waits() : Waits(context.device, context.device->await_pipelines(pipelines));
 }
 
 }  // namespace
 
-Loader::Loader(Executable& executable, CompiledPlan compiled, int64_t batch_bytes)
-    : executable_(executable),
-      context_(executable.context_),
-      plan_(executable.plan_),
-      batch_bytes_(batch_bytes),
-      load_kernels_(context_),
-      compiled_(std::move(compiled)),
-      bound_(plan_.buffers.size()),
-      last_use_(plan_.buffers.size(), -1) {}
+class Loader {
+ public:
+  Loader(Executable& executable, CompiledPlan& compiled, int64_t batch_bytes)
+      : executable_(executable),
+        context_(executable.context_),
+        plan_(executable.plan_),
+        batch_bytes_(batch_bytes),
+        load_kernels_(context_),
+        compiled_(compiled),
+        bound_(plan_.buffers.size()),
+        last_use_(plan_.buffers.size(), -1) {}
 
-bool generate_next(Context& context, const plan::Plan& plan, CompiledPlan& compiled, int cpu_threads) {
-  if (compiled.pipelines.empty()) context.pipelines.trim();
-  const bool at_load = compiled.load.size() < plan.load_kernels.size();
-  const std::vector<plan::Kernel>& kernels = at_load ? plan.load_kernels : plan.kernels;
-  std::vector<backend::CompiledKernel>& made = at_load ? compiled.load : compiled.run;
-  if (made.size() == kernels.size()) return false;
-  const plan::Kernel& kernel = kernels[made.size()];
-  made.push_back(context.generator.generate(plan, kernel, cpu_threads));
-  compiled.pipelines.push_back(context.pipelines.request(made.back()));
-  if (at_load && made.size() == kernels.size()) {
-    std::vector<host::PipelineId> ids(compiled.pipelines.size());
-    std::ranges::transform(compiled.pipelines, ids.begin(), &Pipeline::id);
-    compiled.load_compiles = compiles_of(context, ids);
+  Task<> load(const WeightRestorer& restore);
+
+ private:
+  void start();
+  /// Counts as used those pages of a packed weight that only its inverse reads.
+  void keep_padding();
+  /// Keeps the load kernels that lead to a buffer which the run needs and the session lacks.
+  void drop_needless_kernels();
+  /// Notes the inverses whose buffers the plan keeps.
+  void find_packed();
+  /// Makes and fills a buffer, or else gives the weight that is missing for that.
+  WeightRef materialise(int buffer);
+  /// Lets go of the originals of the weights that have been packed so far.
+  void keep_packed();
+  void choose_batch();
+  std::vector<BufferRef> batch_buffers() const;
+  void run_batch();
+  std::vector<host::PipelineId> uncompiled_for_runs() const;
+  void finish();
+
+  Executable& executable_;
+  Context& context_;
+  const plan::Plan& plan_;
+  int64_t batch_bytes_;
+  KernelList load_kernels_;
+  CompiledPlan& compiled_;
+  std::vector<Bound> bound_;
+  /// For each buffer, the last load kernel that binds it.
+  std::vector<int> last_use_;
+  /// The buffers to make and fill before the batch can run.
+  std::vector<int> unmade_;
+  /// By the last load kernel that binds one of their buffers.
+  std::multimap<int, const plan::Inverse*> inverses_;
+  std::set<const Source*> packed_;
+  int batch_begin_ = 0;
+  int batch_end_ = 0;
+};
+
+Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_threads) {
+  context.pipelines.trim();
+  CompiledPlan compiled;
+  for (const bool at_load : {true, false}) {
+    std::vector<backend::CompiledKernel>& made = at_load ? compiled.load : compiled.run;
+    for (const plan::Kernel& kernel : at_load ? plan.load_kernels : plan.kernels) {
+      co_await Yield();
+      made.push_back(context.generator.generate(plan, kernel, cpu_threads));
+      compiled.pipelines.push_back(context.pipelines.request(made.back()));
+    }
   }
-  return true;
+  co_return compiled;
 }
 
-bool Loader::step(Waits& waits) {
+Task<> load(Executable& executable, CompiledPlan compiled, WeightRestorer restore, int64_t batch_bytes) {
   try {
-    return take_step(waits);
+    co_await Loader(executable, compiled, batch_bytes).load(restore);
   } catch (const AllocationError& error) {
-    fail(error.what(), "; the model's weights need ", executable_.weight_bytes(), " bytes");
+    fail(error.what(), "; the model's weights need ", executable.weight_bytes(), " bytes");
   }
 }
 
-bool Loader::take_step(Waits& waits) {
-  host::Device& device = *context_.device;
-  switch (stage_) {
-    case Stage::Start:
-      start();
-      stage_ = Stage::Upload;
-      return false;
-    case Stage::Prepare:
-      if (!is_batch_written(waits)) return false;
-      run_batch();
-      if (batch_end_ < load_kernels_.size()) {
-        // The batch's memory is free only once the GPU is done with it.
-        waits.add({context_.device, device.await_work()});
-        choose_batch();
-        stage_ = Stage::Upload;
-        return false;
+Task<> Loader::load(const WeightRestorer& restore) {
+  co_await Yield();
+  start();
+  Waits load_pipelines = pipelines_done(context_, load_kernels_.uncompiled());
+  WeightPages restored;
+  while (true) {
+    keep_packed();
+    choose_batch();
+    for (size_t i = 0; i < unmade_.size(); ++i) {
+      if (i % kBuffersBetweenYields == 0) co_await Yield();
+      while (const WeightRef missing = materialise(unmade_[i])) {
+        restored = {};
+        restored = co_await restore(missing);
       }
-      await_run_pipelines(waits);
-      stage_ = Stage::Finish;
-      return false;
-    case Stage::Upload:
-      keep_packed();
-      for (int i = 0; i < kBuffersInStep && !unmade_.empty() && materialise(unmade_.front()); ++i) unmade_.pop_front();
-      if (!unmade_.empty()) return false;
-      // Only now, so that the first batch uploads while its pipelines compile.
-      if (load_compiles_) waits.take_over(*load_compiles_);
-      stage_ = Stage::Prepare;
-      return false;
-    case Stage::Finish: break;
+    }
+    unmade_.clear();
+    // Only now, so that the first batch uploads while its pipelines compile.
+    co_await load_pipelines;
+    co_await writes_done(batch_buffers());
+    run_batch();
+    if (batch_end_ == load_kernels_.size()) break;
+    // The batch's memory is free only once the GPU is done with it.
+    co_await work_done(context_.device);
   }
-  // From the end, since files tend to arrive in the order of the plan.
-  for (size_t i = executable_.weights_.size(); i-- > 0;) {
-    if (executable_.weights_[i] && !waits.is_written(*executable_.weights_[i])) return false;
-  }
+  co_await pipelines_done(context_, uncompiled_for_runs());
+  co_await writes_done(executable_.weights_);
+  finish();
+}
+
+void Loader::finish() {
   keep_packed();
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const WeightRef weight = executable_.used_[i] ? Weight::of(plan_.buffers[i].data) : nullptr;
@@ -96,7 +129,6 @@ bool Loader::take_step(Waits& waits) {
   }
   executable_.kernels_.mark_compiled();
   if (executable_.copy_rows_) executable_.copy_rows_->compiled = true;
-  return true;
 }
 
 void Loader::start() {
@@ -120,9 +152,6 @@ void Loader::start() {
   find_packed();
 
   load_kernels_.assign(compiled_.load);
-  if (const std::vector<host::PipelineId> ids = load_kernels_.uncompiled(); !ids.empty()) {
-    load_compiles_ = compiled_.load_compiles ? compiled_.load_compiles : compiles_of(context_, ids);
-  }
   executable_.kernels_.assign(compiled_.run);
   if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
   compiled_ = {};
@@ -130,7 +159,6 @@ void Loader::start() {
   for (int i = 0; i < std::ssize(plan_.buffers); ++i) {
     if (executable_.used_[i] && executable_.contents_[i] && last_use_[i] < 0) unmade_.push_back(i);
   }
-  choose_batch();
 }
 
 void Loader::keep_padding() {
@@ -196,25 +224,21 @@ void Loader::find_packed() {
 
 // Not at the submit but after the wait that follows it, which has shown that the device took the work.
 void Loader::keep_packed() {
-  const int kernels_run = stage_ == Stage::Finish ? batch_end_ : batch_begin_;
-  for (; !inverses_.empty() && inverses_.begin()->first < kernels_run; inverses_.erase(inverses_.begin())) {
+  for (; !inverses_.empty() && inverses_.begin()->first < batch_end_; inverses_.erase(inverses_.begin())) {
     executable_.workspace_.weights.keep_packed(plan_, *inverses_.begin()->second, executable_.contents_,
                                                *context_.buffers);
   }
 }
 
-bool Loader::materialise(int buffer) {
+WeightRef Loader::materialise(int buffer) {
   BufferRef& weight = executable_.weights_[buffer];
   const plan::Buffer& planned = plan_.buffers[buffer];
   if (!weight && planned.role == plan::Role::Prepared) weight = context_.buffers->create(bound_[buffer].size);
   if (!weight) weight = executable_.contents_[buffer]->buffer.lock();
   if (!weight) {
     const Blob& data = planned.data;
-    const WeightRef owned = Weight::of(data);
-    if (owned && !owned->is_at_hand()) {
-      missing_ = owned;
-      return false;
-    }
+    WeightRef owned = Weight::of(data);
+    if (owned && !owned->is_at_hand()) return owned;
     weight = context_.buffers->create(bound_[buffer].size);
     if (owned) {
       owned->write_to(*weight, data.offset(), data.size());
@@ -226,7 +250,7 @@ bool Loader::materialise(int buffer) {
     executable_.contents_[buffer]->buffer = weight;
   }
   bound_[buffer].buffer = weight.get();
-  return true;
+  return nullptr;
 }
 
 void Loader::choose_batch() {
@@ -244,19 +268,19 @@ void Loader::choose_batch() {
   }
 }
 
-bool Loader::is_batch_written(Waits& waits) const {
-  for (int kernel = batch_end_; kernel-- > batch_begin_;) {
-    for (const backend::Binding& binding : load_kernels_.bindings(kernel)) {
-      if (!waits.is_written(*executable_.weights_[binding.buffer])) return false;
-    }
+std::vector<BufferRef> Loader::batch_buffers() const {
+  std::vector<BufferRef> buffers;
+  for (int kernel = batch_begin_; kernel < batch_end_; ++kernel) {
+    for (const backend::Binding& binding : load_kernels_.bindings(kernel))
+      buffers.push_back(executable_.weights_[binding.buffer]);
   }
-  return true;
+  return buffers;
 }
 
-void Loader::await_run_pipelines(Waits& waits) const {
+std::vector<host::PipelineId> Loader::uncompiled_for_runs() const {
   std::vector<host::PipelineId> ids = executable_.kernels_.uncompiled();
   if (const auto& copy_rows = executable_.copy_rows_; copy_rows && !copy_rows->compiled) ids.push_back(copy_rows->id);
-  if (!ids.empty()) waits.add({context_.device, context_.device->await_pipelines(ids)});
+  return ids;
 }
 
 void Loader::run_batch() {

@@ -24,31 +24,20 @@ double Pacer::budget() const {
   return target_ms() * (throughput_.latest > 0 ? throughput_.latest : assumed);
 }
 
-bool Pacer::is_ready(Waits& waits) {
+Task<> Pacer::wait_for_room() {
   host::Device& device = *context_.device;
-  const auto await_work = [&](Awaited awaited) {
-    waits.add({context_.device, device.await_work()});
-    awaited_ = awaited;
-    return false;
-  };
-  switch (std::exchange(awaited_, Awaited::Nothing)) {
-    case Awaited::Nothing: break;
-    case Awaited::Oldest:
-      // Either the work is slow or the news of it is. Timing a wait for nothing tells which.
-      if (measure_oldest() > kSubmitMs && !context_.wait_latency_ms) return await_work(Awaited::AllWork);
-      break;
-    case Awaited::AllWork:
-      on_gpu_.clear();
-      done_work_ = done_ms_ = 0;
-      done_at_ = device.now();
-      return await_work(Awaited::EmptyQueue);
-    case Awaited::EmptyQueue: context_.wait_latency_ms = std::min(device.now() - done_at_, kLongestLatencyMs);
+  while (on_gpu_.size() >= (throughput_.is_settled ? 2 : 1)) {
+    co_await on_gpu_.front().done;
+    if (measure_oldest() <= kSubmitMs || context_.wait_latency_ms) continue;
+    // Either the work is slow or the news of it is. Timing a wait for nothing tells which.
+    co_await work_done(context_.device);
+    on_gpu_.clear();
+    done_work_ = done_ms_ = 0;
+    done_at_ = device.now();
+    co_await work_done(context_.device);
+    context_.wait_latency_ms = std::min(device.now() - done_at_, kLongestLatencyMs);
   }
   if (open_work_ == 0) opened_at_ = device.now();
-  if (on_gpu_.size() < (throughput_.is_settled ? 2 : 1)) return true;
-  waits.take_over(on_gpu_.front().done);
-  awaited_ = Awaited::Oldest;
-  return false;
 }
 
 double Pacer::measure_oldest() {
@@ -73,10 +62,7 @@ void Pacer::submitted(double work, double ahead) {
   if (!will_wait) return;
   open_work_ += work;
   if (open_work_ < budget() / 2) return;
-  Stretch& stretch = on_gpu_.emplace_back();
-  stretch.work = std::exchange(open_work_, 0);
-  stretch.submitted_at = opened_at_;
-  stretch.done.add({context_.device, context_.device->await_work()});
+  on_gpu_.push_back({std::exchange(open_work_, 0), opened_at_, work_done(context_.device)});
 }
 
 }  // namespace kiln::exec

@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "base/task.h"
 #include "exec/context.h"
-#include "exec/waits.h"
 
 namespace kiln::exec {
 
@@ -21,16 +21,14 @@ class Pacer {
  public:
   Pacer(Context& context, Throughput& throughput) : context_(context), throughput_(throughput) {}
 
-  /// Whether more may be submitted. If not, there is a request in `waits`; ask again once that is done.
-  bool is_ready(Waits& waits);
+  /// Before each submit.
+  Task<> wait_for_room();
   /// The work that one submit should hold.
   double budget() const;
   /// `ahead` is the work that the run has yet to submit.
   void submitted(double work, double ahead);
 
  private:
-  enum class Awaited : uint8_t { Nothing, Oldest, AllWork, EmptyQueue };
-
   /// Submits that are waited for together.
   struct Stretch {
     double work = 0;
@@ -45,7 +43,6 @@ class Pacer {
   Context& context_;
   Throughput& throughput_;
   std::deque<Stretch> on_gpu_;
-  Awaited awaited_ = Awaited::Nothing;
   /// Submitted since the last stretch ended.
   double open_work_ = 0;
   double opened_at_ = 0;

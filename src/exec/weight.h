@@ -65,7 +65,7 @@ class Weight final : public Source, public std::enable_shared_from_this<Weight> 
 
 using WeightRef = std::shared_ptr<const Weight>;
 
-/// The host has to read a weight that only a device holds. A step cannot wait, so its job fetches it and tries again.
+/// The host has to read a weight that only a device holds. A pass cannot wait, so the run fetches it and tries again.
 struct WeightNeeded : std::exception {
   explicit WeightNeeded(WeightRef weight) : weight(std::move(weight)) {}
   const char* what() const noexcept override { return "internal error in Kiln: a weight is not on the host"; }

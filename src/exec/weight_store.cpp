@@ -73,7 +73,7 @@ int64_t WeightStore::resident_bytes() const {
 }
 
 void WeightStore::keep_on_host(const WeightRef& weight, std::shared_ptr<const std::byte> bytes) {
-  homes_[weight.get()] = {.on_host = std::move(bytes)};
+  kept_[weight.get()] = {.on_host = std::move(bytes)};
 }
 
 void WeightStore::keep_raw(const WeightRef& weight, const BufferPool& pool) {
@@ -101,10 +101,10 @@ void WeightStore::keep_packed(const plan::Plan& plan, const plan::Inverse& inver
 
 void WeightStore::keep_on_device(const Weight& weight, DeviceCopy copy, std::vector<ContentsRef> contents) {
   if (weight.stays_on_host()) return;
-  Home& home = homes_[&weight];
-  if (home.on_host) return;
-  home = {.on_device = std::make_shared<DeviceCopy>(std::move(copy)), .contents = std::move(contents)};
-  weight.add_copy(home.on_device);
+  KeptCopy& kept = kept_[&weight];
+  if (kept.on_host) return;
+  kept = {.on_device = std::make_shared<DeviceCopy>(std::move(copy)), .contents = std::move(contents)};
+  weight.add_copy(kept.on_device);
 }
 
 ContentsRef WeightStore::intern(std::shared_ptr<const Bytes> description, std::vector<ContentsRef> parts) {

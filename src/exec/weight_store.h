@@ -35,7 +35,7 @@ class WeightStore {
 
   // The store keeps one copy of each weight alive, whatever plans come and go. Each of these replaces it, except that
   // one on the host stays.
-  bool holds(const Weight& weight) const { return homes_.contains(&weight); }
+  bool holds(const Weight& weight) const { return kept_.contains(&weight); }
   void keep_on_host(const WeightRef& weight, std::shared_ptr<const std::byte> bytes);
   /// Does nothing unless all its pages are on the device.
   void keep_raw(const WeightRef& weight, const BufferPool& pool);
@@ -44,7 +44,7 @@ class WeightStore {
                    const BufferPool& pool);
 
  private:
-  struct Home {
+  struct KeptCopy {
     std::shared_ptr<const std::byte> on_host;
     std::shared_ptr<const DeviceCopy> on_device;
     /// Keeps the descriptions, so that a later plan finds the buffers.
@@ -57,7 +57,7 @@ class WeightStore {
   void forget_unused();
 
   std::unordered_map<std::string_view, ContentsRef> by_description_;
-  std::unordered_map<const Weight*, Home> homes_;
+  std::unordered_map<const Weight*, KeptCopy> kept_;
 };
 
 }  // namespace kiln::exec

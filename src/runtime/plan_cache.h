@@ -21,15 +21,15 @@ using SegmentRef = std::shared_ptr<CompiledSegment>;
 /// What a session has traced and compiled for one choice of outputs.
 struct PlanCache {
   /// For each place in the program where a segment starts.
-  static constexpr size_t kMaxStages = 16;
+  static constexpr size_t kMaxSegments = 16;
 
-  /// A stage that holds for the frame, with its symbols in `symbols`; else null.
+  /// One that holds for the frame, with its symbols in `symbols`; else null.
   SegmentRef find(const onnx::Frame& frame, onnx::Ints& symbols);
-  void add(int position, SegmentRef stage);
+  void add(int position, SegmentRef compiled);
 
   onnx::Tracer tracer;
   /// By position, the latest used first.
-  std::map<int, std::vector<SegmentRef>> stages;
+  std::map<int, std::vector<SegmentRef>> segments;
 };
 
 }  // namespace kiln::runtime

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <random>
 
-#include "api/guard.h"
 #include "base/error.h"
 #include "kiln/host.h"
 #include "runtime/signature.h"
@@ -58,18 +57,16 @@ std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::Out
   return partial_plans.front().second;
 }
 
-void host::forget_sizes(const Session& session) {
-  const runtime::Lock lock;
-  const Session::State& state = runtime::Access::state(runtime::active(session));
-  const auto forget = [](const runtime::PlanCache& plans) {
-    for (const auto& [position, stages] : plans.stages) {
-      for (const runtime::SegmentRef& stage : stages) {
-        if (stage->executable) stage->executable->forget_symbols();
+void Session::State::forget_sizes() {
+  const auto forget = [](const runtime::PlanCache& cache) {
+    for (const auto& [position, segments] : cache.segments) {
+      for (const runtime::SegmentRef& compiled : segments) {
+        if (compiled->executable) compiled->executable->forget_symbols();
       }
     }
   };
-  forget(*state.plans);
-  for (const auto& [choice, plans] : state.partial_plans) forget(*plans);
+  forget(*plans);
+  for (const auto& [choice, cache] : partial_plans) forget(*cache);
 }
 
 const std::vector<ValueInfo>& Session::inputs() const { return state_->inputs; }

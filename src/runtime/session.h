@@ -5,9 +5,11 @@
 #include "runtime/state.h"
 
 namespace kiln {
-namespace runtime {
-
+namespace api {
 struct Guard;
+}
+
+namespace runtime {
 
 /// The positions of the outputs that a run is to give, in order. None stands for all.
 using OutputChoice = std::vector<int>;
@@ -35,6 +37,8 @@ struct Session::State {
   const onnx::Program& program() const { return plans->tracer.program(); }
   std::shared_ptr<runtime::PlanCache> plans_for(const runtime::OutputChoice& choice);
   runtime::Draw next_draw() { return {draw.seed, draw.run++}; }
+  /// As host::forget_sizes.
+  void forget_sizes();
 
   /// Absent on the reference back end.
   std::optional<Device> device;
@@ -51,7 +55,7 @@ struct Session::State {
   /// For some of them, the latest used first.
   std::vector<std::pair<runtime::OutputChoice, std::shared_ptr<runtime::PlanCache>>> partial_plans;
   /// Where it is set, this session runs nothing itself, and stands for the guard's active one.
-  std::shared_ptr<runtime::Guard> guard;
+  std::shared_ptr<api::Guard> guard;
 
   // For the report.
   std::vector<runtime::SegmentRef> latest;

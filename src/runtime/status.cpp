@@ -16,7 +16,7 @@ void Status::inherit(const Status& other) {
   }
 }
 
-void Status::start_reading(exec::Waits& waits) {
+void Status::start_reading(Waits& waits) {
   while (arriving_.size() < records_.size()) {
     const onnx::LiveTensor& record = records_[arriving_.size()]->tensor;
     read_back(waits, arriving_.emplace_back(record));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "exec/waits.h"
 #include "onnx/trace/tracer.h"
 
 namespace kiln::runtime {
@@ -14,7 +13,7 @@ class Status {
   size_t size() const { return records_.size(); }
 
   /// Has the records come back with whatever else is in `waits`.
-  void start_reading(exec::Waits& waits);
+  void start_reading(Waits& waits);
   /// Throws for the earliest fault that is known, and forgets the clean records. Nothing it reads may be pending.
   void check();
 
@@ -25,7 +24,7 @@ class Status {
   };
 
   std::vector<std::shared_ptr<Record>> records_;
-  /// Follows the first of records_. Other jobs must not see the bytes before they are in.
+  /// Follows the first of records_. Other tasks must not see the bytes before they are in.
   std::vector<onnx::LiveTensor> arriving_;
 };
 

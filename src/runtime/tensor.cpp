@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "exec/kv_cache.h"
 #include "kiln/host.h"
-#include "runtime/job.h"
+#include "runtime/driver.h"
 #include "runtime/memory_source.h"
 #include "runtime/state.h"
 #include "runtime/transfer.h"
@@ -32,24 +32,16 @@ void check_length(const onnx::LiveTensor& tensor, bool fits, int64_t length) {
   require(fits, "tensor: ", tensor.dtype, tensor.dims, " takes ", runtime::byte_size(tensor), " bytes, got ", length);
 }
 
-class Reading final : public runtime::Job {
- public:
-  explicit Reading(Tensor::State& tensor) : tensor_(tensor), copy_(tensor) {
-    copy_.status.start_reading(waits);
-    runtime::read_back(waits, copy_.live);
-  }
-
- private:
-  bool step() override {
-    copy_.status.check();
-    tensor_.status = {};
-    if (!tensor_.live.host) tensor_.live.host = copy_.live.host;
-    return true;
-  }
-
-  Tensor::State& tensor_;
-  Tensor::State copy_;  // other threads must not see the bytes before they are in
-};
+Task<> read(Tensor::State& tensor) {
+  Tensor::State copy = tensor;  // other threads must not see the bytes before they are in
+  Waits waits;
+  copy.status.start_reading(waits);
+  runtime::read_back(waits, copy.live);
+  co_await waits;
+  copy.status.check();
+  tensor.status = {};
+  if (!tensor.live.host) tensor.live.host = copy.live.host;
+}
 
 }  // namespace
 
@@ -78,7 +70,7 @@ bool Tensor::on_gpu() const {
 }
 
 std::span<const std::byte> Tensor::data() const {
-  runtime::make_guarded<Reading>(*state_)->finish();
+  runtime::finish(read(*state_));
   return {state_->live.host.get(), static_cast<size_t>(byte_size())};
 }
 

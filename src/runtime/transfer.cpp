@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "exec/buffer_io.h"
 #include "exec/kv_cache.h"
 
 namespace kiln::runtime {
@@ -46,9 +47,10 @@ exec::BufferRef upload(exec::Context& context, onnx::LiveTensor& tensor) {
   return buffer;
 }
 
-void read_back(exec::Waits& waits, onnx::LiveTensor& tensor) {
+void read_back(Waits& waits, onnx::LiveTensor& tensor) {
   if (tensor.host) return;
-  tensor.host = tensor.storage ? waits.read(*exec::dense(buffer_of(tensor)), byte_size(tensor)) : share_bytes({});
+  tensor.host =
+      tensor.storage ? exec::start_read(*exec::dense(buffer_of(tensor)), byte_size(tensor), waits) : share_bytes({});
 }
 
 }  // namespace kiln::runtime

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "exec/context.h"
-#include "exec/waits.h"
 #include "onnx/trace/tracer.h"
 
 // Moving tensors between the host and the GPU.
@@ -21,6 +20,6 @@ std::shared_ptr<const std::byte> share_bytes(Bytes bytes);
 /// Puts the tensor on the GPU, unless it is there.
 exec::BufferRef upload(exec::Context& context, onnx::LiveTensor& tensor);
 /// Starts filling tensor.host, unless it has one.
-void read_back(exec::Waits& waits, onnx::LiveTensor& tensor);
+void read_back(Waits& waits, onnx::LiveTensor& tensor);
 
 }  // namespace kiln::runtime

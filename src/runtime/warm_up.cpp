@@ -3,9 +3,11 @@
 #include <array>
 
 #include "backend/wgsl/shader.h"
+#include "compile/compile.h"
 #include "kiln/host.h"
 #include "onnx/trace/boundary.h"
-#include "runtime/loading.h"
+#include "runtime/load.h"
+#include "runtime/weights.h"
 
 namespace kiln::runtime {
 namespace {
@@ -62,33 +64,31 @@ onnx::Program tiny_model() {
   return load_program(std::move(model), {});
 }
 
-}  // namespace
-
-WarmUp::WarmUp() : tracer_(tiny_model()) {
-  onnx::Frame frame;
-  frame.values.push_back(placeholder_input(DType::Float32, {1, 4, kSide, kSide}));
-  frame.values.push_back(placeholder_input(DType::Int64, {1}));
-  tracing_ = tracer_.trace(frame);
+onnx::Frame tiny_inputs() {
+  return {.values = {placeholder_input(DType::Float32, {1, 4, kSide, kSide}), placeholder_input(DType::Int64, {1})}};
 }
 
-bool WarmUp::step() {
-  const size_t at_load = plan_.load_kernels.size();
-  if (!segment_) {
-    segment_ = tracing_();
-    if (segment_) passes_ = compile::compile(*segment_->graph, {}, plan_);
-  } else if (passes_run_ < passes_.size()) {
-    if (passes_[passes_run_]()) ++passes_run_;
-  } else if (shaders_made_ < at_load + plan_.kernels.size()) {
-    const size_t next = shaders_made_++;
-    wgsl::generate(plan_, next < at_load ? plan_.load_kernels[next] : plan_.kernels[next - at_load]);
-  } else {
-    return true;
+}  // namespace
+
+Task<plan::Plan> warm_up() {
+  onnx::Tracer tracer(tiny_model());
+  const onnx::Segment segment = co_await tracer.trace(tiny_inputs());
+  plan::Plan plan = co_await compile::compile(*segment.graph, {});
+  for (const std::vector<plan::Kernel>* kernels : {&plan.load_kernels, &plan.kernels}) {
+    for (const plan::Kernel& kernel : *kernels) {
+      co_await Yield();
+      wgsl::generate(plan, kernel);
+    }
   }
-  return false;
+  co_return plan;
 }
 
 }  // namespace kiln::runtime
 
-std::function<bool()> kiln::host::start_warm_up() {
-  return [warm_up = std::make_shared<runtime::WarmUp>()] { return warm_up->step(); };
+bool kiln::host::warm_up() {
+  static Task<plan::Plan> task = runtime::warm_up();
+  static bool is_over = false;
+  // An error ends it too.
+  if (!std::exchange(is_over, true)) is_over = task.resume().kind == Suspension::Kind::Done;
+  return is_over;
 }

@@ -34,7 +34,7 @@ double ticking() {
 }
 
 template <class Result>
-Result finish(const std::unique_ptr<host::Task<Result>>& task) {
+Result finish(const std::unique_ptr<host::DriverFor<Result>>& task) {
   while (const std::optional<host::Ticket> ticket = task->advance()) native_device()->wait(*ticket);
   return task->take();
 }

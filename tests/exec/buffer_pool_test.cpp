@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
-#include "exec/waits.h"
 #include "support/counting_device.h"
+#include "support/read_buffer.h"
 
 namespace kiln::exec {
 namespace {
@@ -55,10 +55,7 @@ TEST_F(BufferPoolTest, PoisonsFreshAndReusedBuffers) {
   const auto pool = make_pool(/*poisons=*/true);
   for (int round = 0; round < 2; ++round) {
     const BufferRef buffer = pool->acquire(16);
-    Waits waits;
-    const auto bytes = waits.read(*buffer, 16);
-    while (const auto* request = waits.pending()) device->wait(request->ticket);
-    EXPECT_EQ(std::count(bytes.get(), bytes.get() + 16, std::byte{0xff}), 16);
+    EXPECT_EQ(testing::read_buffer(*buffer, 16).get(), Bytes(16, std::byte{0xff}));
     device->write(buffer->id, std::vector<std::byte>(16));
   }
   EXPECT_EQ(device->made.buffers, 1);

@@ -4,6 +4,7 @@
 #include "runtime/memory_source.h"
 #include "support/counting_device.h"
 #include "support/expect_error.h"
+#include "support/read_buffer.h"
 
 namespace kiln::exec {
 namespace {
@@ -49,14 +50,9 @@ backend::CompiledKernel scale(int to, int from, int addend, const Expr& count, d
 
 class ExecutableTest : public ::testing::Test {
  protected:
-  void settle(Waits& waits) {
-    while (const auto* request = waits.pending()) device->wait(request->ticket);
-  }
-
-  std::unique_ptr<Executable> load(const Draft& draft, int64_t batch_bytes = Loader::kBatchBytes) {
+  std::unique_ptr<Executable> load(const Draft& draft, int64_t batch_bytes = kBatchBytes) {
     auto executable = std::make_unique<Executable>(context, workspace, draft.plan);
-    Loader loader(*executable, draft.shaders, batch_bytes);
-    for (Waits waits; !loader.step(waits);) settle(waits);
+    exec::load(*executable, draft.shaders, {}, batch_bytes).get();
     return executable;
   }
 
@@ -73,10 +69,8 @@ class ExecutableTest : public ::testing::Test {
   }
 
   Floats read(const BufferRef& buffer, int count) {
-    Waits waits;
-    const auto bytes = waits.read(*buffer, 4 * count);
-    settle(waits);
-    const auto* values = reinterpret_cast<const float*>(bytes.get());
+    const Bytes bytes = testing::read_buffer(*buffer, 4 * count).get();
+    const auto* values = reinterpret_cast<const float*>(bytes.data());
     return {values, values + count};
   }
 

@@ -8,7 +8,7 @@ class HostTest : public SessionFixture {
   HostTest() { calls->is_slow = true; }
 
   template <class Result>
-  Result finish(const std::unique_ptr<host::Task<Result>>& task) {
+  Result finish(const std::unique_ptr<host::DriverFor<Result>>& task) {
     while (const std::optional<host::Ticket> ticket = task->advance()) calls->wait(*ticket);
     return task->take();
   }

@@ -109,12 +109,12 @@ TEST_F(SessionTest, ChangingSizesSettleOnFewPlansAndOneCopyOfTheWeights) {
 TEST_F(SessionTest, ThePlanCacheIsBounded) {
   const Session session = open(float_input("x", {"1"}) + named_input("shape", DType::Int64, {"rank"}) +
                                node("Relu", {"x"}, {"r"}) + node("Expand", {"r", "shape"}, {"y"}) + output("y"));
-  constexpr size_t kRanks = runtime::PlanCache::kMaxStages + 4;
+  constexpr size_t kRanks = runtime::PlanCache::kMaxSegments + 4;
   for (size_t rank = 1; rank <= kRanks; ++rank) {
     EXPECT_EQ(session.run({{"x", floats({1}, {5})}, {"shape", int64s(Dims(rank, 1))}}).at("y").shape(), Dims(rank, 1));
   }
   EXPECT_EQ(session.report().compilations, kRanks);
-  EXPECT_EQ(runtime::Access::state(session).plans->stages.at(0).size(), runtime::PlanCache::kMaxStages);
+  EXPECT_EQ(runtime::Access::state(session).plans->segments.at(0).size(), runtime::PlanCache::kMaxSegments);
 }
 
 TEST_F(SessionTest, AHostInputDecidesAShapeWithoutAReadBack) {

@@ -8,13 +8,11 @@ namespace kiln::runtime {
 namespace {
 
 TEST(WarmUp, MakesTheKindsOfKernelThatMostModelsNeed) {
-  WarmUp warm_up;
-  while (!warm_up.step()) {
-  }
+  const plan::Plan plan = warm_up().get();
   std::set<std::string_view> kinds;
-  for (const plan::Kernel& kernel : warm_up.plan().kernels) kinds.insert(plan::kind_of(kernel));
+  for (const plan::Kernel& kernel : plan.kernels) kinds.insert(plan::kind_of(kernel));
   for (const char* kind : {"attention", "gemm", "gemv", "rows"}) EXPECT_TRUE(kinds.contains(kind)) << kind;
-  EXPECT_FALSE(warm_up.plan().load_kernels.empty());
+  EXPECT_FALSE(plan.load_kernels.empty());
 }
 
 }  // namespace

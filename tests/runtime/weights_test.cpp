@@ -1,10 +1,14 @@
+#include "runtime/weights.h"
+
 #include <filesystem>
 #include <fstream>
 #include <random>
 
 #include "base/text.h"
 #include "onnx/lower/code.h"
-#include "runtime/owning.h"
+#include "runtime/driver.h"
+#include "runtime/restore.h"
+#include "support/read_buffer.h"
 #include "support/sessions.h"
 
 namespace kiln::testing {
@@ -85,7 +89,7 @@ TEST_P(WeightsTest, ATwinOutlivesTheSessionWhoseWeightsItTook) {
     EXPECT_TRUE(gives_matrix(*first, true));
     const auto twin = Access::make<Session>(Access::state(*first).program(),
                                             SessionOptions{.backend = backend, .device = options.device});
-    runtime::Owning(twin).finish();
+    runtime::finish(runtime::take_weights(Access::state(twin)));
     first.reset();
     for (const bool packs : {true, false}) EXPECT_TRUE(gives_matrix(twin, packs));
   }
@@ -134,7 +138,7 @@ TEST_P(PackingTest, TheFirstRunFreesOriginalsBatchByBatch) {
   EXPECT_EQ(session.run({{"x0", floats({1, kWidth}, Floats(kWidth, 1 << kLayers))}}).at(cat("x", kLayers)).to_doubles(),
             Doubles(kWidth, 1));
   EXPECT_EQ(session.report().memory.weights, kLayers * kLayerBytes);
-  EXPECT_LT(session.report().memory.peak, (kLayers + 1) * kLayerBytes + exec::Loader::kBatchBytes);
+  EXPECT_LT(session.report().memory.peak, (kLayers + 1) * kLayerBytes + exec::kBatchBytes);
 }
 
 /// Draws models whose weights are packed in the ways that the compiler knows.
@@ -276,29 +280,19 @@ class Drawing {
   int outputs_ = 0;
 };
 
-void settle(exec::Waits& waits) {
-  while (const auto* request = waits.pending()) request->device->wait(request->ticket);
-}
-
 Bytes restored_on_device(const Session& session, const exec::WeightRef& weight) {
-  runtime::Restoration restoration(Access::state(session), weight);
-  exec::Waits waits;
-  while (!restoration.step(waits)) settle(waits);
+  const exec::WeightPages pages = runtime::finish(runtime::restore_on_device(Access::state(session), weight));
   Bytes bytes;
-  for (const exec::BufferRef& page : restoration.pages()) {
-    const auto read = waits.read(*page, page->capacity);
-    settle(waits);
-    bytes.insert(bytes.end(), read.get(), read.get() + page->capacity);
+  for (const exec::BufferRef& page : pages.buffers) {
+    const Bytes read = read_buffer(*page, page->capacity).get();
+    bytes.insert(bytes.end(), read.begin(), read.end());
   }
   bytes.resize(weight->size());
   return bytes;
 }
 
 Bytes restored_on_host(const exec::WeightRef& weight) {
-  exec::Waits waits;
-  runtime::HostRestoration restoration(weight, waits);
-  settle(waits);
-  const auto bytes = restoration.take();
+  const auto bytes = runtime::finish(runtime::restore_on_host(weight));
   return {bytes.get(), bytes.get() + weight->size()};
 }
 

@@ -62,9 +62,7 @@ class TracedModel {
     for (const onnx::Segment& segment : segments) {
       if (const auto symbols = segment.bind(frame)) return compute(segment, frame, *symbols);
     }
-    std::optional<onnx::Segment> traced;
-    for (const Stepwise<onnx::Segment> tracing = tracer_.trace(frame); !traced;) traced = tracing();
-    const onnx::Segment& segment = segments.emplace_back(std::move(*traced));
+    const onnx::Segment& segment = segments.emplace_back(tracer_.trace(frame).get());
     return compute(segment, frame, segment.bind(frame).value());
   }
 

@@ -16,22 +16,12 @@ std::string text_of(const Result& result) {
 /// The profile, then its trace.
 std::string text_of(const Profile& profile) { return '[' + to_json(profile) + ',' + to_trace(profile) + ']'; }
 
-template <class Result>
-class JsonTask final : public host::Task<std::string> {
- public:
-  explicit JsonTask(std::unique_ptr<host::Task<Result>> task) : task_(std::move(task)) {}
-  std::optional<host::Ticket> advance() override { return task_->advance(); }
-  std::string take() override { return text_of(task_->take()); }
-
- private:
-  std::unique_ptr<host::Task<Result>> task_;
-};
-
 template <class Result, class... Args>
-Job* job_of(std::unique_ptr<host::Task<Result>> (*start)(const Session&, Trial, Args...), const Session& session,
+Job* job_of(std::unique_ptr<host::DriverFor<Result>> (*start)(const Session&, Trial, Args...), const Session& session,
             std::type_identity_t<Args>... args) {
   return started([start, session, taken = std::exchange(trial, {}), args...](Job& job) {
-    job.check = std::make_unique<JsonTask<Result>>(start(session, taken, args...));
+    job.driver = start(session, taken, args...);
+    job.take_json = [](const Job& done) { return text_of(done.take<Result>()); };
   });
 }
 
@@ -59,7 +49,7 @@ KILN_EXPORT(addTrialState) void kiln_add_trial_state(std::size_t size) {
   });
 }
 
-/// The job has no task where the trial leaves sizes to be made up, so that the session's runs are to be verified
+/// The job has no driver where the trial leaves sizes to be made up, so that the session's runs are to be verified
 /// instead.
 KILN_EXPORT(startVerifyAtLoad) Job* kiln_start_verify_at_load(const Session* session) {
   return guarded([&] {
@@ -87,7 +77,7 @@ Job* kiln_start_benchmark(const Session* session, bool check, double device_ms, 
 
 KILN_EXPORT(takeCheck) void kiln_take_check(Job* job) {
   guarded([&] {
-    const std::string json = job->check ? job->check->take() : "null";
+    const std::string json = job->driver ? job->take_json(*job) : "null";
     js::reply(json.data(), json.size());
   });
 }

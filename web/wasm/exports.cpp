@@ -53,12 +53,7 @@ KILN_EXPORT(scratch) std::byte* kiln_scratch(std::size_t size) {
 KILN_EXPORT(raise) void kiln_raise(std::size_t message_size) { throw Error(scratch_text(message_size)); }
 
 /// Takes a step, and says whether there are no more.
-KILN_EXPORT(warmUp) bool kiln_warm_up() {
-  return guarded([] {
-    static const std::function<bool()> step = host::start_warm_up();
-    return step();
-  });
-}
+KILN_EXPORT(warmUp) bool kiln_warm_up() { return guarded(host::warm_up); }
 
 KILN_EXPORT(addFeature) void kiln_add_feature(std::size_t name_size) {
   guarded([&] { features.push_back(scratch_text(name_size)); });
@@ -121,7 +116,7 @@ Job* kiln_start_load(js::SourceId model_id, bool allow_host, Backend backend, in
     options.external_data = [model](const std::string& location) {
       return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
     };
-    return started([model, options](Job& job) { job.load = host::start_load(model, options); });
+    return started([model, options](Job& job) { job.driver = host::start_load(model, options); });
   });
 }
 
@@ -136,19 +131,14 @@ KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t co
     return started([session = *session, inputs = std::move(inputs), outputs](Job& job) {
       job.session = session;
       job.compilations = host::compilations_of(session);
-      job.run = host::start_run(session, inputs, outputs);
+      job.driver = host::start_run(session, inputs, outputs);
     });
   });
 }
 
 /// The ticket to wait for, or 0, which the host never issues, when the job is finished.
 KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
-  return guarded([&] {
-    if (job->check) return job->check->advance().value_or(host::Ticket{});
-    if (job->status) return job->status->advance().value_or(host::Ticket{});
-    if (job->load) return job->load->advance().value_or(host::Ticket{});
-    return job->run ? job->run->advance().value_or(host::Ticket{}) : host::Ticket{};
-  });
+  return guarded([&] { return job->driver ? job->driver->advance().value_or(host::Ticket{}) : host::Ticket{}; });
 }
 
 KILN_EXPORT(restart) void kiln_restart(Job* job) {
@@ -156,7 +146,7 @@ KILN_EXPORT(restart) void kiln_restart(Job* job) {
 }
 
 KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {
-  return guarded([&] { return new Session(job->load->take()); });
+  return guarded([&] { return new Session(job->take<Session>()); });
 }
 
 KILN_EXPORT(closeFiles) void kiln_close_files(const Session* session) {
@@ -195,15 +185,15 @@ KILN_EXPORT(sweep) bool kiln_sweep() {
 /// Null where the tensor has no status to read.
 KILN_EXPORT(startStatus) Job* kiln_start_status(const Tensor* tensor) {
   return guarded([&] {
-    std::unique_ptr<host::Task<bool>> status = host::start_status(*tensor);
-    return status ? new Job{.status = std::move(status)} : nullptr;
+    std::unique_ptr<host::Driver> status = host::start_status(*tensor);
+    return status ? new Job{.driver = std::move(status)} : nullptr;
   });
 }
 
 /// For each output: its pointer, type, whether it is on the GPU, rank and sizes.
 KILN_EXPORT(takeOutputs) const double* kiln_take_outputs(Job* job) {
   return guarded([&] {
-    std::vector<Tensor> outputs = job->run->take();
+    std::vector<Tensor> outputs = job->take<std::vector<Tensor>>();
     std::size_t count = 0;
     for (const Tensor& output : outputs) count += 4 + output.shape().size();
     double* next = scratch_for<double>(count);

@@ -14,13 +14,18 @@
 
 namespace kiln::web {
 
-/// A load, a run, the reading of its status, or a check under way. A check gives JSON.
+/// A load, a run, the reading of its status, or a check under way.
 struct Job {
-  std::unique_ptr<host::Task<Session>> load;
-  std::unique_ptr<host::Task<std::vector<Tensor>>> run;
-  std::unique_ptr<host::Task<bool>> status;
-  std::unique_ptr<host::Task<std::string>> check;
-  /// Makes its task, anew after the core has missed bytes that the host had to fetch.
+  template <class Result>
+  Result take() const {
+    return static_cast<host::DriverFor<Result>&>(*driver).take();
+  }
+
+  /// Null where there is nothing to do.
+  std::unique_ptr<host::Driver> driver;
+  /// Takes a check's result, as JSON.
+  std::string (*take_json)(const Job&) = nullptr;
+  /// Makes its driver, anew after the core has missed bytes that the host had to fetch.
   std::function<void(Job&)> start;
   /// Of a run, which may outlast the host's own handle; and how many plans it had compiled before the run.
   std::optional<Session> session;

@@ -8,14 +8,14 @@
 #include "backend/webgpu/open.h"
 #include "base/error.h"
 #include "kiln/host.h"
-#include "runtime/loading.h"
+#include "runtime/driver.h"
+#include "runtime/load.h"
 #include "runtime/memory_source.h"
 #include "runtime/signature.h"
 
 namespace kiln {
 namespace {
 
-using runtime::make_guarded;
 using runtime::name_of;
 
 /// Open for as long as any session uses it. Once it is lost, a new one takes its place.
@@ -31,9 +31,7 @@ Device default_device() {
 
 Session load_on_backend(std::shared_ptr<const Source> model, SessionOptions options) {
   if (options.backend == Backend::Gpu && !options.device) options.device = default_device();
-  const auto loading = make_guarded<runtime::Loading>(std::move(model), std::move(options));
-  loading->finish();
-  return loading->take();
+  return runtime::finish(runtime::load(std::move(model), std::move(options)));
 }
 
 Session load_verified(const std::shared_ptr<const Source>& model, const SessionOptions& options) {
@@ -66,32 +64,27 @@ Session load(const std::shared_ptr<const Source>& model, SessionOptions options)
       options.fallbacks.erase(options.fallbacks.begin());
     }
   }
-  if (!failures.empty()) options.on_warning(runtime::fallback_warning(options.backend, failures));
+  if (!failures.empty()) options.on_warning(api::fallback_warning(options.backend, failures));
   runtime::Access::state(*session).fallbacks = std::move(failures);
   return host::guard(*session, options);
 }
 
 /// Keeps a caller that reads no results from queueing work, and the memory for it, without bound.
-class CatchingUp final : public runtime::Job {
- public:
-  explicit CatchingUp(const Device& device) {
-    constexpr size_t kMaxUnfinishedRuns = 4;
-    Device::State& state = runtime::Access::state(device);
-    state.backlog.emplace_back().add({state.context.device, state.context.device->await_work()});
-    if (state.backlog.size() <= kMaxUnfinishedRuns) return;
-    waits.take_over(state.backlog.front());
-    state.backlog.pop_front();
-  }
-
- private:
-  bool step() override { return true; }
-};
+Task<> catch_up(const Device& device) {
+  constexpr size_t kMaxUnfinishedRuns = 4;
+  Device::State& state = runtime::Access::state(device);
+  state.backlog.push_back(work_done(state.context.device));
+  if (state.backlog.size() <= kMaxUnfinishedRuns) co_return;
+  Waits oldest = std::move(state.backlog.front());
+  state.backlog.pop_front();
+  co_await oldest;
+}
 
 }  // namespace
 
 Device Device::open(const DeviceOptions& options) {
   const Device device = host::adopt(webgpu::open(options.default_limits), options);
-  runtime::keep_swept(device);
+  api::keep_swept(device);
   return device;
 }
 
@@ -100,9 +93,9 @@ Session::Session(std::shared_ptr<const Source> model, const SessionOptions& opti
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
   SessionOptions with_files = options;
   if (!options.external_data) {
-    with_files.external_data = [path](const std::string& location) { return runtime::open_beside(path, location); };
+    with_files.external_data = [path](const std::string& location) { return api::open_beside(path, location); };
   }
-  return Session(runtime::open_file(path), with_files);
+  return Session(api::open_file(path), with_files);
 }
 
 Session Session::from_bytes(std::vector<std::byte> model, const SessionOptions& options) {
@@ -111,15 +104,12 @@ Session Session::from_bytes(std::vector<std::byte> model, const SessionOptions& 
 
 NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options) const {
   const runtime::OutputChoice choice = runtime::positions_of(outputs(), options.outputs);
-  const auto running =
-      make_guarded<runtime::GuardedRun>(*this, host::order_inputs(*this, inputs),
-                                        runtime::RunSettings{.outputs = choice, .is_aborted = options.is_aborted});
-  running->finish();
-  const Session used = runtime::active(*this);
+  const std::vector<Tensor> results =
+      runtime::finish(api::run(*this, host::order_inputs(*this, inputs), choice), options.is_aborted);
+  const Session used = api::active(*this);
   const State& state = runtime::Access::state(used);
-  if (state.backend() == Backend::Gpu) make_guarded<CatchingUp>(*state.device)->finish();
-  if (state.backend() == Backend::Cpu) runtime::keep_swept(*state.device);
-  const std::vector<Tensor> results = running->take_outputs();
+  if (state.backend() == Backend::Gpu) runtime::finish(catch_up(*state.device));
+  if (state.backend() == Backend::Cpu) api::keep_swept(*state.device);
   NamedTensors named;
   for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs()[choice.empty() ? i : choice[i]].name, results[i]);
   return named;

@@ -4,9 +4,11 @@
 #include <fstream>
 
 #include "api/guard.h"
-#include "checks/benchmarking.h"
-#include "checks/profiling.h"
+#include "checks/benchmark.h"
+#include "checks/profile.h"
 #include "checks/statistics.h"
+#include "checks/verify.h"
+#include "runtime/driver.h"
 
 namespace kiln {
 namespace {
@@ -17,13 +19,6 @@ double now() {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-template <class Job, class... Args>
-auto finished(Args&&... args) {
-  const auto job = runtime::make_guarded<Job>(std::forward<Args>(args)...);
-  job->finish();
-  return job->take();
-}
-
 double median_ms(const std::function<void()>& action, int runs) {
   std::vector<double> times;
   for (int run = 0; run < runs; ++run) {
@@ -31,7 +26,7 @@ double median_ms(const std::function<void()>& action, int runs) {
     action();
     times.push_back(now() - start);
   }
-  return runtime::median(times);
+  return checks::median(times);
 }
 
 /// Whether the fingerprint is new, if it could be recorded.
@@ -64,11 +59,11 @@ NamedTensors read_outputs(const Session& session, const Trial& trial) {
 }  // namespace
 
 Verification Session::verify(const Trial& trial) const {
-  return finished<runtime::Verifying>(runtime::active(*this), trial);
+  return runtime::finish(checks::verify(api::active(*this), trial));
 }
 
 Profile Session::profile(const Trial& trial) const {
-  return finished<runtime::Profiling>(runtime::active(*this), trial, now);
+  return runtime::finish(checks::profile(api::active(*this), trial, now));
 }
 
 Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
@@ -83,7 +78,7 @@ Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
   if (options.preprocess) {
     times.preprocess_ms = median_ms([&] { trial.frames = {options.preprocess(session)}; }, kProcessingRuns);
   }
-  Benchmark result = finished<runtime::Benchmarking>(runtime::active(session), trial, options.check, times, now);
+  Benchmark result = runtime::finish(checks::benchmark(api::active(session), trial, options.check, times, now));
   if (options.postprocess && result.times) {
     const NamedTensors outputs = read_outputs(session, trial);
     result.times->postprocess_ms = median_ms([&] { options.postprocess(outputs); }, kProcessingRuns);

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-namespace kiln::runtime {
+namespace kiln::api {
 namespace {
 
 namespace fs = std::filesystem;
@@ -89,4 +89,4 @@ std::shared_ptr<const Source> open_beside(const std::string& model_path, const s
   return open_file(file);
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::api

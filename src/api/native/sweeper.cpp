@@ -6,7 +6,7 @@
 
 #include "runtime/state.h"
 
-namespace kiln::runtime {
+namespace kiln::api {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{1500};
@@ -37,7 +37,7 @@ class Sweeper {
 
   void sweep() {
     while (sleep()) {
-      const Lock lock;
+      const runtime::Lock lock;
       std::erase_if(pools_, [](const std::weak_ptr<exec::BufferPool>& weak) {
         const std::shared_ptr<exec::BufferPool> pool = weak.lock();
         if (pool) pool->sweep();
@@ -56,9 +56,9 @@ class Sweeper {
 }  // namespace
 
 void keep_swept(const Device& device) {
-  const Lock lock;
+  const runtime::Lock lock;
   static Sweeper sweeper;
-  sweeper.add(context_of(device).buffers);
+  sweeper.add(runtime::context_of(device).buffers);
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::api

@@ -20,11 +20,22 @@ class Fuser {
         writers_(graph_.size()),
         readers_left_(analysis_.consumers) {}
 
-  std::optional<Kernels> operator()() {
-    if (placed_ < analysis_.order.size()) {
-      place(analysis_.order[placed_++]);
-      return std::nullopt;
+  const std::vector<int>& order() const { return analysis_.order; }
+
+  void place(int id) {
+    const Kind kind = graph_[id].kind;
+    if (kind == Kind::Input || kind == Kind::Constant) return;
+    for (const int part : graph_[id].operands) {
+      if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
     }
+    if (kind == Kind::Concat) return;
+    const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
+    if (group == groups_.size()) groups_.push_back({start_group(compilation_, id), ++clock_, is_at_load(id)});
+    for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
+    writers_[id].push_back(group);
+  }
+
+  Kernels finish() {
     std::map<int, Entry*> in_order;
     for (Entry& entry : groups_) in_order[entry.time] = &entry;
     Kernels kernels;
@@ -41,19 +52,6 @@ class Fuser {
     bool is_at_load = false;
     bool is_read = false;  // by another kernel, so that it cannot be put off
   };
-
-  void place(int id) {
-    const Kind kind = graph_[id].kind;
-    if (kind == Kind::Input || kind == Kind::Constant) return;
-    for (const int part : graph_[id].operands) {
-      if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
-    }
-    if (kind == Kind::Concat) return;
-    const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
-    if (group == groups_.size()) groups_.push_back({start_group(compilation_, id), ++clock_, is_at_load(id)});
-    for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
-    writers_[id].push_back(group);
-  }
 
   bool is_at_load(int id) {
     const int alias = compilation_.info(id).alias.tensor;
@@ -144,11 +142,17 @@ class Fuser {
   std::vector<std::vector<int>> writers_;  // by tensor
   std::vector<int> readers_left_;          // by tensor: those outside its own group
   int clock_ = 0;
-  size_t placed_ = 0;
 };
 
 }  // namespace
 
-Stepwise<Kernels> fuse_kernels(Compilation& compilation) { return Fuser(compilation); }
+Task<Kernels> fuse_kernels(Compilation& compilation) {
+  Fuser fuser(compilation);
+  for (const int id : fuser.order()) {
+    co_await Yield();
+    fuser.place(id);
+  }
+  co_return fuser.finish();
+}
 
 }  // namespace kiln::compile

@@ -21,28 +21,17 @@ struct Layout {
 
 class Assigner {
  public:
-  Assigner(Compilation& compilation, Kernels kernels)
-      : compilation_(compilation),
-        graph_(compilation.graph),
-        analysis_(compilation),
-        layouts_(graph_.size()),
-        kernels_(std::move(kernels)) {
+  Assigner(Compilation& compilation)
+      : compilation_(compilation), graph_(compilation.graph), analysis_(compilation), layouts_(graph_.size()) {
     for (const int id : graph_.inputs) {
       const int cache = compilation_.info(id).alias.tensor;
       plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
     }
   }
 
-  std::optional<plan::Plan> operator()() {
-    const size_t next = lowered_count_++;
-    const size_t load_count = kernels_.at_load.size();
-    if (next < load_count + kernels_.each_run.size()) {
-      if (next < load_count)
-        lower(kernels_.at_load[next], plan_.load_kernels);
-      else
-        lower(kernels_.each_run[next - load_count], plan_.kernels);
-      return std::nullopt;
-    }
+  void add(plan::Kernel& kernel, bool at_load) { lower(kernel, at_load ? plan_.load_kernels : plan_.kernels); }
+
+  plan::Plan finish() {
     for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
     plan_.inverses = invert_packing(compilation_, analysis_);
     for (plan::Inverse& inverse : plan_.inverses) inverse.element = lowered(inverse.element);
@@ -160,15 +149,21 @@ class Assigner {
   graph::Graph& graph_;
   UseAnalysis analysis_;
   std::vector<Layout> layouts_;
-  Kernels kernels_;
-  size_t lowered_count_ = 0;
   plan::Plan plan_;
 };
 
 }  // namespace
 
-Stepwise<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels) {
-  return Assigner(compilation, std::move(kernels));
+Task<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels) {
+  Assigner assigner(compilation);
+  for (const bool at_load : {true, false}) {
+    for (plan::Kernel& kernel : at_load ? kernels.at_load : kernels.each_run) {
+      co_await Yield();
+      assigner.add(kernel, at_load);
+    }
+  }
+  co_await Yield();
+  co_return assigner.finish();
 }
 
 }  // namespace kiln::compile

@@ -10,12 +10,6 @@ namespace {
 /// Reals that have had more values than this are data, not settings, and a plan for each would never be used again.
 constexpr size_t kMaxGuardedVariants = 8;
 
-struct Attempts {
-  Frame frame;
-  Assumptions assumptions;
-  std::optional<Trace> current;
-};
-
 uint32_t declared_dynamic_axes(const ValueInfo& input) {
   if (!input.shape) return UINT32_MAX;
   uint32_t axes = 0;
@@ -47,6 +41,10 @@ Bytes guarded_reals(const Segment& segment) {
   return bytes;
 }
 
+void add_variant(std::vector<Bytes>& variants, Bytes reals) {
+  if (std::ranges::find(variants, reals) == variants.end()) variants.push_back(std::move(reals));
+}
+
 }  // namespace
 
 Frame Tracer::generalised(Frame frame) {
@@ -70,22 +68,22 @@ Frame Tracer::generalised(Frame frame) {
   return frame;
 }
 
-Stepwise<Segment> Tracer::trace(const Frame& frame) {
-  const auto attempts = std::make_shared<Attempts>(generalised(frame));
-  attempts->assumptions.growing = growing_dims(history_[frame.position].first_seen, frame);
-  std::vector<Bytes>& variants = history_[frame.position].guarded_reals;
-  const bool may_guard_reals = variants.size() < kMaxGuardedVariants;
-  return [this, attempts, &variants, may_guard_reals]() -> std::optional<Segment> {
-    std::optional<Trace>& trace = attempts->current;
-    if (!trace) trace.emplace(program_, attempts->frame, attempts->assumptions, may_guard_reals, has_float64_);
-    if (trace->step()) return std::nullopt;
-    std::optional<Segment> segment = trace->result();
-    trace.reset();
-    if (!segment || !may_guard_reals) return segment;
-    Bytes reals = guarded_reals(*segment);
-    if (std::find(variants.begin(), variants.end(), reals) == variants.end()) variants.push_back(std::move(reals));
-    return segment;
-  };
+Task<Segment> Tracer::trace(Frame frame) {
+  frame = generalised(std::move(frame));
+  History& history = history_[frame.position];
+  Assumptions assumptions;
+  assumptions.growing = growing_dims(history.first_seen, frame);
+  const bool may_guard_reals = history.guarded_reals.size() < kMaxGuardedVariants;
+  while (true) {
+    Trace trace(program_, frame, assumptions, may_guard_reals, has_float64_);
+    do {
+      co_await Yield();
+    } while (trace.step());
+    std::optional<Segment> segment = trace.result();
+    if (!segment) continue;
+    if (may_guard_reals) add_variant(history.guarded_reals, guarded_reals(*segment));
+    co_return std::move(*segment);
+  }
 }
 
 }  // namespace kiln::onnx

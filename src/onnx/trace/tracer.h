@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/stepwise.h"
+#include "base/task.h"
 #include "ir/graph/graph.h"
 #include "onnx/lower/program.h"
 
@@ -107,8 +107,7 @@ class Tracer {
       : program_(std::move(program)), has_float64_(has_float64) {}
 
   const Program& program() const { return program_; }
-  /// This tracer must outlive the result.
-  [[nodiscard]] Stepwise<Segment> trace(const Frame& frame);
+  Task<Segment> trace(Frame frame);
 
  private:
   struct History {

@@ -1,12 +1,13 @@
-#include "runtime/owning.h"
+#include "runtime/weights.h"
 
 #include <algorithm>
 #include <set>
 
 #include "base/error.h"
+#include "exec/buffer_io.h"
 #include "kiln/host.h"
 #include "onnx/lower/code.h"
-#include "runtime/compile_job.h"
+#include "runtime/restore.h"
 
 namespace kiln::runtime {
 namespace {
@@ -79,6 +80,18 @@ bool belongs_on_host(const Session::State& session, const Weight& weight) {
   return !session.device || weight.stays_on_host();
 }
 
+/// `weight`, and after it those that are worth fetching with it: `most` in all, or for the reference back end all.
+std::vector<WeightRef> fetched_with(const Session::State& session, const WeightRef& weight, size_t most) {
+  std::vector<WeightRef> wanted{weight};
+  const std::vector<WeightRef> weights = weights_of(session.program());
+  if (!session.device) most = weights.size();
+  const auto first = session.device ? std::ranges::find(weights, weight) : weights.begin();
+  for (auto next = first; next != weights.end() && wanted.size() < most; ++next) {
+    if (*next != weight && !(*next)->is_at_hand()) wanted.push_back(*next);
+  }
+  return wanted;
+}
+
 }  // namespace
 
 onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& options) {
@@ -100,69 +113,35 @@ onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& opti
   return program;
 }
 
-WeightTaker::WeightTaker(Session::State& session) : session_(session), weights_(weights_of(session.program())) {}
-
-bool WeightTaker::step(exec::Waits& waits) {
-  if (gives_way(session_.device, waits)) return false;
+Task<> take_weights(Session::State& session) {
+  const std::vector<WeightRef> weights = weights_of(session.program());
+  exec::WeightStore& store = session.workspace.weights;
+  std::vector<exec::BufferRef> uploads;
   try {
-    if (taken_ < weights_.size()) {
-      if (take_next(waits)) ++taken_;
-      return false;
+    for (const WeightRef& weight : weights) {
+      co_await Yield();
+      if (store.holds(*weight)) continue;
+      if (!belongs_on_host(session, *weight)) {
+        const exec::WeightPages pages = co_await restore_on_device(session, weight);
+        store.keep_raw(weight, *context_of(*session.device).buffers);
+        for (const exec::BufferRef& page : pages.buffers) uploads.push_back(page);
+      } else if (!weight->is_at_hand() || weight->host_copy()) {
+        store.keep_on_host(weight, co_await restore_on_host(weight));
+      }
     }
   } catch (const exec::AllocationError& error) {
     int64_t bytes = 0;
-    for (const WeightRef& weight : weights_) bytes += weight->size();
+    for (const WeightRef& weight : weights) bytes += weight->size();
     fail(error.what(), "; the model's weights need ", bytes, " bytes");
   }
-  // From the end, since files tend to arrive in the order of use.
-  for (; !unwritten_.empty(); unwritten_.pop_back()) {
-    if (!waits.is_written(*unwritten_.back())) return false;
-  }
-  return true;
+  co_await exec::writes_done(std::move(uploads));
 }
 
-bool WeightTaker::take_next(exec::Waits& waits) {
-  const WeightRef& weight = weights_[taken_];
-  exec::WeightStore& store = session_.workspace.weights;
-  if (to_host_) {
-    store.keep_on_host(weight, to_host_->take());
-    to_host_.reset();
-    return true;
+Task<> fetch_weight(Session::State& session, WeightRef weight, std::vector<std::shared_ptr<const std::byte>>& fetched) {
+  for (std::vector wanted = fetched_with(session, weight, fetched.size() + 1); !wanted.empty(); wanted.pop_back()) {
+    fetched.push_back(co_await restore_on_host(wanted.back()));
+    if (wanted.size() == 1 || !session.device) session.workspace.weights.keep_on_host(wanted.back(), fetched.back());
   }
-  if (!to_device_ && store.holds(*weight)) return true;
-  if (belongs_on_host(session_, *weight)) {
-    if (weight->is_at_hand() && !weight->host_copy()) return true;
-    to_host_.emplace(weight, waits);
-    return false;
-  }
-  if (!to_device_) to_device_.emplace(session_, weight);
-  if (!to_device_->step(waits)) return false;
-  store.keep_raw(weight, *context_of(*session_.device).buffers);
-  unwritten_.insert(unwritten_.end(), to_device_->pages().begin(), to_device_->pages().end());
-  to_device_.reset();
-  return true;
-}
-
-void WeightFetcher::request(const WeightRef& weight) {
-  wanted_ = {weight};
-  const std::vector<WeightRef> weights = weights_of(session_.program());
-  // The reference back end reads them all.
-  const size_t most = session_.device ? spare_.size() + 1 : weights.size();
-  const auto first = session_.device ? std::ranges::find(weights, weight) : weights.begin();
-  for (auto next = first; next != weights.end() && wanted_.size() < most; ++next) {
-    if (*next != weight && !(*next)->is_at_hand()) wanted_.push_front(*next);
-  }
-}
-
-void WeightFetcher::step(exec::Waits& waits) {
-  if (!fetching_) {
-    fetching_.emplace(wanted_.front(), waits);
-    return;
-  }
-  spare_.push_back(fetching_->take());
-  if (wanted_.size() == 1 || !session_.device) session_.workspace.weights.keep_on_host(wanted_.front(), spare_.back());
-  fetching_.reset();
-  wanted_.pop_front();
 }
 
 }  // namespace kiln::runtime
@@ -170,11 +149,9 @@ void WeightFetcher::step(exec::Waits& waits) {
 void kiln::host::close_files(const Session& session) {
   const runtime::Lock lock;
   Session::State& state = runtime::Access::state(session);
-  const std::vector<exec::WeightRef> weights = runtime::weights_of(state.program());
-  for (const exec::WeightRef& weight : weights) {
-    exec::Waits none;
+  for (const exec::WeightRef& weight : runtime::weights_of(state.program())) {
     if (runtime::belongs_on_host(state, *weight))
-      state.workspace.weights.keep_on_host(weight, runtime::HostRestoration(weight, none).take());
+      state.workspace.weights.keep_on_host(weight, runtime::restore_on_host(weight).get());
     weight->close_file();
   }
 }

@@ -1,0 +1,75 @@
+// The tasks that hosts start, behind the interface of kiln/host.h.
+#include "api/guard.h"
+#include "checks/benchmark.h"
+#include "checks/profile.h"
+#include "checks/verify.h"
+#include "runtime/driver.h"
+#include "runtime/load.h"
+
+namespace kiln::host {
+namespace {
+
+template <class Result>
+class TaskDriver final : public DriverFor<Result> {
+ public:
+  TaskDriver(Task<Result>&& task, const std::optional<kiln::Device>& device)
+      : task_(std::move(task)), driver_(task_, device) {}
+
+  std::optional<Ticket> advance() override {
+    const Waits::Request* request = driver_.advance();
+    return request ? std::optional(request->ticket) : std::nullopt;
+  }
+  Result take() override { return task_.take(); }
+
+ private:
+  Task<Result> task_;
+  runtime::Driver driver_;
+};
+
+template <class Result>
+std::unique_ptr<DriverFor<Result>> start(Task<Result>&& task, const std::optional<kiln::Device>& device) {
+  return std::make_unique<TaskDriver<Result>>(std::move(task), device);
+}
+
+std::optional<kiln::Device> device_of(const Session& session) {
+  return runtime::Access::state(api::active(session)).device;
+}
+
+Task<> read_status(runtime::Status status) {
+  Waits waits;
+  status.start_reading(waits);
+  co_await waits;
+  status.check();
+}
+
+}  // namespace
+
+std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options) {
+  return start(runtime::load(std::move(model), options), options.device);
+}
+
+std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
+                                                          std::vector<int> outputs) {
+  return start(api::run(session, std::move(inputs), std::move(outputs)), device_of(session));
+}
+
+std::unique_ptr<Driver> start_status(const Tensor& tensor) {
+  const runtime::Lock lock;
+  const runtime::Status& status = runtime::status_of(tensor);
+  return status.size() == 0 ? nullptr : start(read_status(status), {});
+}
+
+std::unique_ptr<DriverFor<Verification>> start_verify(const Session& session, Trial trial) {
+  return start(checks::verify(api::active(session), std::move(trial)), device_of(session));
+}
+
+std::unique_ptr<DriverFor<Profile>> start_profile(const Session& session, Trial trial, Clock now) {
+  return start(checks::profile(api::active(session), std::move(trial), now), device_of(session));
+}
+
+std::unique_ptr<DriverFor<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
+                                                      Benchmark::Times loading, Clock now) {
+  return start(checks::benchmark(api::active(session), std::move(trial), check, loading, now), device_of(session));
+}
+
+}  // namespace kiln::host

@@ -1,0 +1,33 @@
+#include "checks/runs.h"
+
+#include "runtime/transfer.h"
+
+namespace kiln::checks {
+
+Task<Tensors> run(const Session& session, const Tensors& inputs, uint32_t seed, const runtime::OutputChoice& outputs) {
+  co_return (co_await runtime::run(session, inputs, {.outputs = outputs, .draw = {seed, seed}})).outputs;
+}
+
+Task<Tensors> read(const Tensors& tensors) {
+  Tensors copies;
+  runtime::Status status;
+  Waits waits;
+  for (const Tensor& tensor : tensors) {
+    status.inherit(runtime::status_of(tensor));
+    onnx::LiveTensor copy = live_of(tensor);
+    runtime::read_back(waits, copy);
+    copy.storage.reset();
+    copies.push_back(Access::make<Tensor>(std::move(copy)));
+  }
+  status.start_reading(waits);
+  co_await waits;
+  status.check();
+  co_return copies;
+}
+
+Task<Tensors> run_and_read(const Session& session, const Tensors& inputs, uint32_t seed) {
+  const Tensors outputs = co_await run(session, inputs, seed);
+  co_return co_await read(outputs);
+}
+
+}  // namespace kiln::checks

@@ -1,0 +1,43 @@
+#include "runtime/compile_segment.h"
+
+#include "base/error.h"
+#include "compile/compile.h"
+#include "onnx/trace/boundary.h"
+#include "runtime/restore.h"
+
+namespace kiln::runtime {
+namespace {
+
+bool needs_kernels(const Session::State& session, const onnx::Segment& segment) {
+  if (!session.device) return false;
+  if (segment.host_nodes.empty()) return !segment.graph->outputs.empty();
+  const auto& [node, reason] = segment.host_nodes.front();
+  require(session.allow_host, name_of(node), " would run on the host, which this session does not allow: ", reason);
+  return false;
+}
+
+}  // namespace
+
+std::string name_of(const graph::Origin& origin) {
+  return origin.name.empty() ? origin.op_type : cat(origin.op_type, ' ', origin.name);
+}
+
+Task<SegmentRef> compile_segment(Session::State& session, PlanCache& plans, int position, onnx::Segment segment) {
+  const auto compiled = std::make_shared<CompiledSegment>(std::move(segment));
+  if (needs_kernels(session, compiled->segment)) {
+    exec::Context& context = context_of(*session.device);
+    graph::Graph& graph = *compiled->segment.graph;
+    plan::Plan plan = co_await compile::compile(graph, context.target, compiled->segment.boundary->finishes);
+    exec::CompiledPlan code = co_await exec::generate(context, plan, session.cpu_threads);
+    compiled->executable = std::make_unique<exec::Executable>(context, session.workspace, std::move(plan));
+    ++session.compilations;
+    co_await exec::load(*compiled->executable, std::move(code),
+                        [&](const exec::WeightRef& weight) { return restore_on_device(session, weight); });
+    // Sizing it now gives the report its figures before any run.
+    compiled->executable->set_symbols(graph.symbols.hints());
+  }
+  plans.add(position, compiled);
+  co_return compiled;
+}
+
+}  // namespace kiln::runtime

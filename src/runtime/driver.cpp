@@ -1,0 +1,31 @@
+#include "runtime/driver.h"
+
+#include "base/error.h"
+#include "runtime/state.h"
+
+namespace kiln::runtime {
+
+Driver::~Driver() {
+  const Lock lock;
+  const AnyTask destroyed = std::move(task_);
+}
+
+const Waits::Request* Driver::advance(const std::function<bool()>& is_aborted) {
+  require(!std::exchange(has_failed_, true), "the task has already failed");
+  const Waits::Request* request = turn_.pending();
+  while (!request && !is_done_) {
+    if (is_aborted && is_aborted()) fail("the run was aborted");
+    const Lock lock;
+    const Suspension suspension = task_.resume();
+    is_done_ = suspension.kind == Suspension::Kind::Done;
+    request = suspension.request;
+    if (suspension.kind != Suspension::Kind::Yield || !device_) continue;
+    const auto& device = context_of(*device_).device;
+    if (const std::optional<host::Ticket> turn = device->await_turn()) turn_.add({device, *turn});
+    request = turn_.pending();
+  }
+  has_failed_ = false;
+  return request;
+}
+
+}  // namespace kiln::runtime

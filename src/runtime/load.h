@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/task.h"
+#include "kiln/kiln.h"
+#include "onnx/trace/tracer.h"
+
+namespace kiln::runtime {
+
+/// An input to trace with before any run: on the GPU, so that its values are unknown.
+onnx::LiveValue placeholder_input(DType dtype, onnx::Ints dims);
+
+/// Reads a model, compiles its first segment if the input shapes are all static, and uploads the other weights as they
+/// are.
+Task<Session> load(std::shared_ptr<const Source> model, SessionOptions options);
+
+}  // namespace kiln::runtime
