@@ -6,12 +6,13 @@ target_compile_options(kiln PUBLIC ${features})
 
 # What runs once a compilation, once for each weight or once in all is much of the code, so it is built for size.
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/checks/*.cpp src/onnx/ops/*.cpp src/tensor/*.cpp)
-list(APPEND cold_sources src/compile/rewrite/factor_scales.cpp src/compile/layout/invert_packing.cpp
+list(APPEND cold_sources src/api/load.cpp src/compile/rewrite/factor_scales.cpp src/compile/layout/invert_packing.cpp
      src/compile/layout/share_tables.cpp src/exec/weight_store.cpp src/runtime/compile_segment.cpp
      src/runtime/load.cpp src/runtime/restore.cpp src/runtime/warm_up.cpp src/runtime/weights.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
+set_source_files_properties(web/wasm/load.cpp PROPERTIES COMPILE_OPTIONS -Oz)
 add_executable(kiln_wasm ${glue_sources})
 set_target_properties(kiln_wasm PROPERTIES OUTPUT_NAME kiln SUFFIX .wasm)
 target_link_libraries(kiln_wasm PRIVATE kiln)

@@ -35,37 +35,60 @@ class DriverFor : public Driver {
 /// thread until it gives true.
 bool warm_up();
 
-/// For the GPU back end, `options` has a device.
-std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options);
+/// Called where a load tries the GPU back end, and throws if there is no GPU. Without it, the options have a device.
+using OpenGpu = std::function<kiln::Device()>;
 
-/// Ends a load, after any verification: copies the weights that the host keeps, and lets go of the model's sources.
-/// Where a read fails, it may be called again.
+/// A model of one node, whose inputs may have any shape.
+struct Operator {
+  std::string domain;
+  std::string type;
+  std::map<std::string, std::int64_t> attributes;
+  std::vector<ValueInfo> inputs;
+  std::vector<std::string> outputs;
+};
+
+/// Verifies and falls back as the options say.
+std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options,
+                                               const OpenGpu& open_gpu = {});
+std::unique_ptr<DriverFor<Session>> start_load(const Operator& model, const SessionOptions& options,
+                                               const OpenGpu& open_gpu = {});
+
+/// Ends a load: copies the weights that the host keeps, and lets go of the model's sources. Where a read fails, it may
+/// be called again.
 void close_files(const Session& session);
 
-/// Whether a load is to be verified: it has a trial, and that leaves no size to be made up.
-bool verifies_at_load(const Session& session, const Trial& trial);
-/// The session to hand out for one that has loaded. Its runs heed the options' `verify`, and fall back on their
-/// `fallbacks`, which are those not yet tried.
-Session guard(const Session& session, const SessionOptions& options);
 /// As in the report.
 Backend backend_of(const Session& session);
 int compilations_of(const Session& session);
 
-/// `inputs` follows Session::inputs, and `outputs` has rising positions in Session::outputs, or none for all. The
-/// result is submitted, and not waited for: a fault in it surfaces at the device's next ticket, or in start_status. An
-/// output may be on the host, or be one of the inputs.
-std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
+/// Follows Session::inputs. Only state may be left out.
+using Inputs = std::vector<std::optional<Tensor>>;
+
+/// `outputs` has rising positions in Session::outputs, or none for all; the result has those that are no state. It is
+/// submitted, and not waited for: a fault in it surfaces at the device's next ticket, or in start_status. An output may
+/// be on the host, or be one of the inputs. Runs with state must not overlap.
+std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, Inputs inputs,
                                                           std::vector<int> outputs = {});
 /// Reads what kernels have recorded in the runs that a tensor comes from, and fails if that is a fault. Null where
 /// there is nothing to read. The outputs of a run share their status.
 std::unique_ptr<Driver> start_status(const Tensor& tensor);
+/// The same for the run that made the session's latest state.
+std::unique_ptr<Driver> start_state_status(const Session& session);
+
+/// Numbers the state that the latest run has left; 0 for none. The state before it is kept until `settle_state` says
+/// whether that run has worked, and takes its place again if not.
+std::uint32_t latest_state(const Session& session);
+void settle_state(const Session& session, std::uint32_t state, bool is_sound);
+/// As Session::reset, while no run is under way.
+void reset_state(const Session& session);
+
 /// After the GPU has dropped work, with which the session's latest sizes may have been lost.
 void forget_sizes(const Session& session);
 /// Destroys the buffers that have been idle since the call before, and says whether any idle ones are left.
 bool sweep(const kiln::Device& device);
 
-/// Puts tensors in the order of Session::inputs. A name that is missing or unknown is an error.
-std::vector<Tensor> order_inputs(const Session& session, const NamedTensors& inputs);
+/// Puts tensors in the order of Session::inputs. An unknown name is an error.
+Inputs order_inputs(const Session& session, const NamedTensors& inputs);
 
 /// A GPU tensor from the pool, whose buffer the host fills before it uses the tensor.
 Tensor allocate(const kiln::Device& device, DType dtype, std::vector<std::int64_t> shape);

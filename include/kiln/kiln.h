@@ -119,6 +119,9 @@ struct SessionOptions {
   int threads = 0;
   /// Sessions with the same seed draw the same random numbers, run for run. By default it comes from the system.
   std::optional<std::uint32_t> seed;
+  /// For each output that is state, the input that it becomes in the next run. Runs do not give it, and need not take
+  /// it: it starts as zeros, with 1 for each dynamic size. A run that fails leaves it as it was.
+  std::map<std::string, std::string> state;
 };
 
 struct RunOptions {
@@ -141,8 +144,10 @@ class Session {
   const std::vector<ValueInfo>& outputs() const;
 
   /// On the GPU it returns once the work is submitted, and the outputs stay there until read. It waits where several
-  /// earlier runs are still unfinished.
+  /// earlier runs are still unfinished. The runs of a session with state take turns.
   NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
+  /// Makes the state start from zeros again, after any run that is under way.
+  void reset() const;
   /// Compares runs with the CPU, and looks for the cause where they differ.
   Verification verify(const Trial& trial = {}) const;
   /// Not for the reference back end.

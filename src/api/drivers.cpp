@@ -1,10 +1,10 @@
 // The tasks that hosts start, behind the interface of kiln/host.h.
 #include "api/guard.h"
+#include "api/load.h"
 #include "checks/benchmark.h"
 #include "checks/profile.h"
 #include "checks/verify.h"
 #include "runtime/driver.h"
-#include "runtime/load.h"
 
 namespace kiln::host {
 namespace {
@@ -44,11 +44,17 @@ Task<> read_status(runtime::Status status) {
 
 }  // namespace
 
-std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options) {
-  return start(runtime::load(std::move(model), options), options.device);
+std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options,
+                                               const OpenGpu& open_gpu) {
+  return start(api::load(api::reader_of(std::move(model), options), options, open_gpu), options.device);
 }
 
-std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, std::vector<Tensor> inputs,
+std::unique_ptr<DriverFor<Session>> start_load(const Operator& model, const SessionOptions& options,
+                                               const OpenGpu& open_gpu) {
+  return start(api::load(api::reader_of(model), options, open_gpu), options.device);
+}
+
+std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, Inputs inputs,
                                                           std::vector<int> outputs) {
   return start(api::run(session, std::move(inputs), std::move(outputs)), device_of(session));
 }

@@ -6,7 +6,6 @@
 #include "checks/verify.h"
 #include "kiln/host.h"
 #include "runtime/run.h"
-#include "runtime/signature.h"
 #include "runtime/weights.h"
 
 namespace kiln {
@@ -20,13 +19,8 @@ struct Refusal : Error {
   using Error::Error;
 };
 
-/// A host may have to fetch its CPU back end before a session can be made on that.
 Waits cpu_ready(const Guard& guard, const Candidate& candidate) {
-  const std::optional<Device>& opened = Access::state(candidate.session).device;
-  if (!opened) return {};
-  const auto& device = runtime::context_of(*opened).device;
-  const std::optional<host::Ticket> ticket = device->await_cpu(guard.threads);
-  return ticket ? Waits(device, *ticket) : Waits();
+  return api::cpu_ready(Access::state(candidate.session).device, guard.threads);
 }
 
 Session twin_of(const Guard& guard, const Candidate& candidate, Backend backend) {
@@ -91,10 +85,33 @@ void take_over(Guard& guard, const std::shared_ptr<Candidate>& candidate,
   state.fallbacks = Access::state(guard.active->session).fallbacks;
   for (const Report::Fallback& failure : failures) state.fallbacks.push_back(failure);
   guard.active = candidate;
-  if (guard.on_warning) guard.on_warning(fallback_warning(state.backend(), failures));
+  if (guard.on_warning) guard.on_warning(fallback_warning(state.backend(), state.fallbacks));
 }
 
 }  // namespace
+
+Waits cpu_ready(const std::optional<Device>& gpu, int threads) {
+  if (!gpu) return {};
+  const auto& device = runtime::context_of(*gpu).device;
+  const std::optional<host::Ticket> ticket = device->await_cpu(threads);
+  return ticket ? Waits(device, *ticket) : Waits();
+}
+
+Session guard(const Session& session, const SessionOptions& options) {
+  const Session::State& state = Access::state(session);
+  const auto first = std::make_shared<Candidate>(session, options.fallbacks);
+  // No GPU is opened in the middle of a run.
+  std::erase(first->fallbacks, Backend::Gpu);
+  if (!state.device || (first->fallbacks.empty() && !options.verify)) return session;
+  // Whatever ran at load has passed there.
+  for (const runtime::SegmentRef& segment : state.latest) segment->is_verified = true;
+  const auto front =
+      Access::make<Session>(state.program(), SessionOptions{.backend = Backend::Reference, .seed = state.draw.seed});
+  Access::state(front).guard = std::make_shared<Guard>(first, options.verify.has_value(),
+                                                       options.verify ? options.verify->tolerance : std::nullopt,
+                                                       options.threads, options.on_warning);
+  return front;
+}
 
 Session active(const Session& session) {
   const runtime::Lock lock;
@@ -108,10 +125,15 @@ std::string fallback_warning(Backend backend, const std::vector<Report::Fallback
   return message;
 }
 
-Task<std::vector<Tensor>> run(Session session, std::vector<Tensor> inputs, runtime::OutputChoice outputs) {
-  const runtime::RunSettings settings{.outputs = std::move(outputs), .draw = Access::state(session).next_draw()};
-  Guard* const guard = Access::state(session).guard.get();
-  if (!guard) co_return (co_await runtime::run(session, std::move(inputs), settings)).outputs;
+Task<std::vector<Tensor>> run(Session session, host::Inputs given, runtime::OutputChoice outputs) {
+  Session::State& state = Access::state(session);
+  std::vector<Tensor> inputs = state.recurrent.complete(state.inputs, std::move(given));
+  const runtime::RunSettings settings{.outputs = state.recurrent.with_state(outputs), .draw = state.next_draw()};
+  Guard* const guard = state.guard.get();
+  if (!guard) {
+    runtime::RunResult result = co_await runtime::run(session, std::move(inputs), settings);
+    co_return state.recurrent.keep(std::move(result.outputs), settings.outputs);
+  }
 
   // It lends its weights to those after it.
   const std::shared_ptr<Candidate> first = guard->active;
@@ -134,34 +156,14 @@ Task<std::vector<Tensor>> run(Session session, std::vector<Tensor> inputs, runti
     co_await runtime::take_weights(Access::state(candidate->session));
     if (guard->active == first) take_over(*guard, candidate, failures);
   }
-  co_return results;
+  co_return state.recurrent.keep(std::move(results), settings.outputs);
 }
 
 }  // namespace api
 
-bool host::verifies_at_load(const Session& session, const Trial& trial) {
-  return backend_of(session) != Backend::Reference &&
-         std::ranges::all_of(session.inputs(), [&](const ValueInfo& input) {
-           return runtime::static_shape(input) || (!trial.frames.empty() && trial.frames[0].contains(input.name));
-         });
-}
-
-Session host::guard(const Session& session, const SessionOptions& options) {
-  using runtime::Access;
+void host::close_files(const Session& session) {
   const runtime::Lock lock;
-  const Session::State& state = Access::state(session);
-  const auto first = std::make_shared<api::Candidate>(session, options.fallbacks);
-  // No GPU is opened in the middle of a run.
-  std::erase(first->fallbacks, Backend::Gpu);
-  if (!state.device || (first->fallbacks.empty() && !options.verify)) return session;
-  // Whatever ran at load has passed there.
-  for (const runtime::SegmentRef& segment : state.latest) segment->is_verified = true;
-  const auto front =
-      Access::make<Session>(state.program(), SessionOptions{.backend = Backend::Reference, .seed = state.draw.seed});
-  Access::state(front).guard = std::make_shared<api::Guard>(first, options.verify.has_value(),
-                                                            options.verify ? options.verify->tolerance : std::nullopt,
-                                                            options.threads, options.on_warning);
-  return front;
+  runtime::close_files(runtime::Access::state(api::active(session)));
 }
 
 void host::forget_sizes(const Session& session) {

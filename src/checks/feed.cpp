@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "runtime/signature.h"
 
 namespace kiln {
 namespace {
@@ -24,14 +25,9 @@ Scalar random_element(DType dtype, uint64_t bits) {
   return {.integer = static_cast<int64_t>(bits % (dtype == DType::Uint8 || dtype == DType::Int8 ? 256 : 2))};
 }
 
-size_t position_of(const std::string& name, const std::vector<ValueInfo>& values, std::string_view role) {
-  const auto found =
-      std::find_if(values.begin(), values.end(), [&](const ValueInfo& value) { return value.name == name; });
-  if (found != values.end()) return static_cast<size_t>(found - values.begin());
-  std::vector<std::string> names;
-  names.reserve(values.size());
-  for (const ValueInfo& value : values) names.push_back(cat('"', value.name, '"'));
-  fail(role, " \"", name, "\": the model has no such ", role, "; it has ", names.empty() ? "none" : join(names, ", "));
+void check_name(const std::string& name, const std::vector<ValueInfo>& values, std::string_view role) {
+  if (std::ranges::count(values, name, &ValueInfo::name) == 0)
+    fail(role, " \"", name, "\": the model has no such ", role, "; it has ", runtime::quoted_names(values));
 }
 
 }  // namespace
@@ -64,11 +60,13 @@ Feed::Feed(const Session& session, Trial trial) : session_(session), trial_(std:
   require(trial_.tolerance.value_or(0) >= 0, "expected a tolerance from 0 up, got ", trial_.tolerance.value_or(0));
   if (trial_.frames.empty()) trial_.frames.emplace_back();
   for (const NamedTensors& frame : trial_.frames) {
-    for (const auto& [name, tensor] : frame) position_of(name, session.inputs(), "input");
+    for (const auto& [name, tensor] : frame) check_name(name, session.inputs(), "input");
   }
   for (const auto& [output, input] : trial_.state) {
-    state_[position_of(output, session.outputs(), "output")] = position_of(input, session.inputs(), "input");
+    check_name(output, session.outputs(), "output");
+    check_name(input, session.inputs(), "input");
   }
+  state_ = runtime::RecurrentState(session, trial_.state);
 }
 
 Tensors Feed::inputs(int run) {
@@ -76,8 +74,8 @@ Tensors Feed::inputs(int run) {
   Tensors inputs;
   for (const ValueInfo& input : session_.inputs()) {
     const size_t position = inputs.size();
-    if (const auto carried = carried_.find(position); carried != carried_.end()) {
-      inputs.push_back(carried->second);
+    if (const Tensor* carried = state_.find(static_cast<int>(position))) {
+      inputs.push_back(*carried);
     } else if (const auto given = frame.find(input.name); given != frame.end()) {
       inputs.push_back(given->second);
     } else {
@@ -93,7 +91,9 @@ Tensors Feed::inputs(int run) {
 }
 
 void Feed::take_state(const Tensors& outputs) {
-  for (const auto& [output, input] : state_) carried_.insert_or_assign(input, outputs[output]);
+  // A run that fails ends the check, so there is nothing to go back to.
+  state_.reset();
+  state_.keep(outputs);
 }
 
 }  // namespace checks

@@ -15,14 +15,12 @@ class Feed {
   Tensors inputs(int run);
   /// Keeps the state among a run's outputs for the next.
   void take_state(const Tensors& outputs);
-  bool is_state(size_t output) const { return state_.contains(output); }
+  bool is_state(size_t output) const { return state_.has_output(static_cast<int>(output)); }
 
  private:
   Session session_;
   Trial trial_;
-  /// By the positions of outputs and inputs.
-  std::map<size_t, size_t> state_;
-  std::map<size_t, Tensor> carried_;
+  runtime::RecurrentState state_;
   std::map<std::pair<size_t, int>, Tensor> seeded_;
 };
 

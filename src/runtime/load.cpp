@@ -50,12 +50,9 @@ onnx::LiveValue placeholder_input(DType dtype, onnx::Ints dims) {
           {{.dtype = dtype, .dims = std::move(dims), .storage = std::make_shared<exec::Buffer>()}}};
 }
 
-Task<Session> load(std::shared_ptr<const Source> model, SessionOptions options) {
-  require(model != nullptr, "no model was given");
+Task<Session> load(onnx::ModelProto model, const SessionOptions& options) {
   co_await Yield();
-  onnx::ModelProto proto = onnx::read_model(model, options.external_data);
-  co_await Yield();
-  const Session session = make_session(proto, options);
+  const Session session = make_session(model, options);
   if (options.backend != Backend::Reference) co_await compile_ahead(Access::state(session));
   co_await take_weights(Access::state(session));
   co_return session;

@@ -9,8 +9,8 @@ namespace kiln::runtime {
 /// An input to trace with before any run: on the GPU, so that its values are unknown.
 onnx::LiveValue placeholder_input(DType dtype, onnx::Ints dims);
 
-/// Reads a model, compiles its first segment if the input shapes are all static, and uploads the other weights as they
-/// are.
-Task<Session> load(std::shared_ptr<const Source> model, SessionOptions options);
+/// Makes a session on the options' one back end, compiles its first segment if the input shapes are all static, and
+/// uploads the other weights as they are.
+Task<Session> load(onnx::ModelProto model, const SessionOptions& options);
 
 }  // namespace kiln::runtime

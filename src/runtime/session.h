@@ -1,7 +1,10 @@
 #pragma once
 
+#include <mutex>
+
 #include "exec/pacer.h"
 #include "runtime/plan_cache.h"
+#include "runtime/recurrent_state.h"
 #include "runtime/state.h"
 
 namespace kiln {
@@ -10,9 +13,6 @@ struct Guard;
 }
 
 namespace runtime {
-
-/// The positions of the outputs that a run is to give, in order. None stands for all.
-using OutputChoice = std::vector<int>;
 
 /// What the random numbers of a run follow from.
 struct Draw {
@@ -56,6 +56,10 @@ struct Session::State {
   std::vector<std::pair<runtime::OutputChoice, std::shared_ptr<runtime::PlanCache>>> partial_plans;
   /// Where it is set, this session runs nothing itself, and stands for the guard's active one.
   std::shared_ptr<api::Guard> guard;
+  /// Of the session that the caller holds, so that it outlasts a fallback.
+  runtime::RecurrentState recurrent;
+  /// A host that blocks holds it through each run with state.
+  std::recursive_mutex recurrent_turn;
 
   // For the report.
   std::vector<runtime::SegmentRef> latest;

@@ -28,13 +28,6 @@ std::string_view likely_mistake(const std::vector<Dimension>& expected, std::vec
   return fits(expected, given) ? "; the batch axis seems to be missing" : "";
 }
 
-std::string quoted_names(const std::vector<ValueInfo>& values) {
-  std::vector<std::string> names;
-  names.reserve(values.size());
-  for (const ValueInfo& value : values) names.push_back(cat('"', value.name, '"'));
-  return names.empty() ? "none" : join(names, ", ");
-}
-
 }  // namespace
 
 std::string to_string(const ValueInfo& value) {
@@ -43,6 +36,13 @@ std::string to_string(const ValueInfo& value) {
   std::vector<std::string> sizes;
   for (const auto& [size, name] : *value.shape) sizes.push_back(size ? cat(*size) : name.empty() ? "?" : name);
   return cat(type, sizes);
+}
+
+std::string runtime::quoted_names(const std::vector<ValueInfo>& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const ValueInfo& value : values) names.push_back(cat('"', value.name, '"'));
+  return names.empty() ? "none" : join(names, ", ");
 }
 
 std::vector<ValueInfo> runtime::declared(std::string_view role, const std::vector<onnx::ValueInfo>& values) {
@@ -89,24 +89,21 @@ std::vector<int> runtime::positions_of(const std::vector<ValueInfo>& outputs, co
   return positions;
 }
 
-std::vector<Tensor> host::order_inputs(const Session& session, const NamedTensors& inputs) {
+host::Inputs host::order_inputs(const Session& session, const NamedTensors& inputs) {
   const std::vector<ValueInfo>& expected = session.inputs();
-  std::vector<Tensor> ordered;
-  const ValueInfo* missing = nullptr;
-  for (const ValueInfo& input : expected) {
-    if (const auto given = inputs.find(input.name); given != inputs.end()) {
-      ordered.push_back(given->second);
-    } else if (!missing) {
-      missing = &input;
-    }
+  Inputs ordered(expected.size());
+  size_t found = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const auto given = inputs.find(expected[i].name);
+    if (given == inputs.end()) continue;
+    ordered[i] = given->second;
+    ++found;
   }
-  if (ordered.size() != inputs.size()) {
-    for (const auto& [name, tensor] : inputs) {
-      require(std::any_of(expected.begin(), expected.end(), [&](const ValueInfo& input) { return input.name == name; }),
-              "input \"", name, "\": the model has no such input; it takes ", quoted_names(expected));
-    }
+  if (found == inputs.size()) return ordered;
+  for (const auto& [name, tensor] : inputs) {
+    require(std::ranges::count(expected, name, &ValueInfo::name) > 0, "input \"", name,
+            "\": the model has no such input; it takes ", runtime::quoted_names(expected));
   }
-  if (missing) fail("input \"", missing->name, "\": expected ", to_string(*missing), ", but it is missing");
   return ordered;
 }
 

@@ -9,6 +9,9 @@ namespace kiln::runtime {
 /// Refuses what is no plain tensor. `role` is "input" or "output".
 std::vector<ValueInfo> declared(std::string_view role, const std::vector<onnx::ValueInfo>& values);
 
+/// As `"a", "b"`, or `none`.
+std::string quoted_names(const std::vector<ValueInfo>& values);
+
 /// Absent unless every size is declared.
 std::optional<std::vector<int64_t>> static_shape(const ValueInfo& value);
 

@@ -144,14 +144,12 @@ Task<> fetch_weight(Session::State& session, WeightRef weight, std::vector<std::
   }
 }
 
-}  // namespace kiln::runtime
-
-void kiln::host::close_files(const Session& session) {
-  const runtime::Lock lock;
-  Session::State& state = runtime::Access::state(session);
-  for (const exec::WeightRef& weight : runtime::weights_of(state.program())) {
-    if (runtime::belongs_on_host(state, *weight))
-      state.workspace.weights.keep_on_host(weight, runtime::restore_on_host(weight).get());
+void close_files(Session::State& session) {
+  for (const exec::WeightRef& weight : weights_of(session.program())) {
+    if (belongs_on_host(session, *weight))
+      session.workspace.weights.keep_on_host(weight, restore_on_host(weight).get());
     weight->close_file();
   }
 }
+
+}  // namespace kiln::runtime

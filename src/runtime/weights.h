@@ -14,6 +14,9 @@ onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& opti
 /// host::close_files, since it may not have arrived yet.
 Task<> take_weights(Session::State& session);
 
+/// As host::close_files.
+void close_files(Session::State& session);
+
 /// Answers an exec::WeightNeeded. The session keeps that weight on the host from then on. Since a run must repeat work
 /// after each, others are fetched with it on the chance, twice as many each time, and stay for as long as `fetched`.
 Task<> fetch_weight(Session::State& session, exec::WeightRef weight,

@@ -41,6 +41,43 @@ TEST_F(HostTest, MisuseIsAnError) {
   expect_error([&] { host::start_load(source_of(doubling({"4"})), {})->advance(); }, "needs a device");
 }
 
+TEST_F(HostTest, ALoadFallsBackWhereTheGpuCannotBeOpened) {
+  const host::OpenGpu refuse = []() -> Device { throw Error("there is no GPU"); };
+  const auto load = [&] { return finish(host::start_load(source_of(doubling({"2"})), options, refuse)); };
+  expect_error(load, "there is no GPU");
+  Names warnings;
+  options.fallbacks = {Backend::Reference};
+  options.on_warning = [&](const std::string& message) { warnings.push_back(message); };
+  EXPECT_EQ(load().report().fallbacks.at(0).reason, "there is no GPU");
+  EXPECT_EQ(warnings, Names{"falling back to the reference back end; gpu: there is no GPU"});
+}
+
+TEST_F(HostTest, AnOperatorIsAModel) {
+  const host::Operator best{.type = "ArgMax",
+                            .attributes = {{"axis", -1}, {"keepdims", 0}},
+                            .inputs = {{"x", DType::Float32}},
+                            .outputs = {"y"}};
+  const Session session = finish(host::start_load(best, options));
+  const Tensor y = finish(host::start_run(session, {floats({2, 3}, {1, 5, 2, 9, 0, 3})})).at(0);
+  EXPECT_EQ(y.shape(), Dims{2});
+  EXPECT_EQ(y.to_doubles(), (Doubles{1, 0}));
+}
+
+TEST_F(HostTest, StateGoesBackWhereTheHostReportsAFailure) {
+  options.state = {{"y", "x"}};
+  const Session session = open(doubling({"1"}) + node("Neg", {"x"}, {"seen"}) + output("seen"));
+  const auto run = [&](const std::optional<Tensor>& x) {
+    return finish(host::start_run(session, {x})).at(0).to_doubles();
+  };
+  run(floats({1}, {1}));
+  const uint32_t first = host::latest_state(session);
+  EXPECT_EQ(run({}), Doubles{-2});
+  host::settle_state(session, first, /*is_sound=*/true);
+  host::settle_state(session, host::latest_state(session), /*is_sound=*/false);
+  EXPECT_EQ(host::latest_state(session), first);
+  EXPECT_EQ(run({}), Doubles{-2});
+}
+
 TEST_F(HostTest, TheHostFillsATensorItself) {
   const Tensor x = host::allocate(device(), DType::Float32, {3});
   fill(host::buffer_of(device(), x), {1, 2, 3});

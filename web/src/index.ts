@@ -7,7 +7,7 @@ import { warmUp } from "./bridge/warm_up.js";
 export { type Benchmark, benchmark, type BenchmarkOptions } from "./api/benchmark.js";
 export type { Profile, Trial, Verification } from "./api/checks.js";
 export type { DataOf, DType } from "./base/dtype.js";
-export type { Backend } from "./runtime/fallback.js";
+export type { Backend } from "./bridge/backend.js";
 export { type CachedModel, cachedModels, deleteCachedModel } from "./files/cache/manage.js";
 export { draw, type DrawOptions, toPixels } from "./api/images.js";
 export type { ImageOptions } from "./media/options.js";

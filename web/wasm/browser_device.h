@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 
 #include "imports.h"
@@ -7,6 +8,9 @@
 #include "kiln/source.h"
 
 namespace kiln::web {
+
+/// The host fetches the range and starts the job again. This is no kiln::Error, so that no load falls back for it.
+struct MissedRead : std::exception {};
 
 /// Bytes that JavaScript holds, outside the WebAssembly heap.
 class BrowserSource final : public Source {
@@ -20,7 +24,7 @@ class BrowserSource final : public Source {
   js::SourceId id() const { return id_; }
   std::int64_t size() const override { return size_; }
   void read(std::int64_t offset, std::span<std::byte> into) const override {
-    js::read_source(id_, static_cast<double>(offset), into.data(), into.size());
+    if (!js::read_source(id_, static_cast<double>(offset), into.data(), into.size())) throw MissedRead();
   }
 
  private:

@@ -19,13 +19,15 @@ std::string text_of(const Profile& profile) { return '[' + to_json(profile) + ',
 template <class Result, class... Args>
 Job* job_of(std::unique_ptr<host::DriverFor<Result>> (*start)(const Session&, Trial, Args...), const Session& session,
             std::type_identity_t<Args>... args) {
-  return started([start, session, taken = std::exchange(trial, {}), args...](Job& job) {
+  return started([start, session, taken = take_trial(), args...](Job& job) {
     job.driver = start(session, taken, args...);
     job.take_json = [](const Job& done) { return text_of(done.take<Result>()); };
   });
 }
 
 }  // namespace
+
+Trial take_trial() { return std::exchange(trial, {}); }
 
 /// A negative number asks for the default.
 KILN_EXPORT(newTrial) void kiln_new_trial(std::size_t frames, std::uint32_t seed, int runs, double tolerance) {
@@ -40,23 +42,8 @@ KILN_EXPORT(addTrialInput) void kiln_add_trial_input(std::size_t frame, std::siz
   guarded([&] { trial.frames.at(frame).emplace(scratch_text(name_size), *tensor); });
 }
 
-/// The scratch area holds the output's name, a zero and the input's name.
 KILN_EXPORT(addTrialState) void kiln_add_trial_state(std::size_t size) {
-  guarded([&] {
-    const std::string names = scratch_text(size);
-    const std::size_t zero = names.find('\0');
-    trial.state.emplace(names.substr(0, zero), names.substr(zero + 1));
-  });
-}
-
-/// The job has no driver where the trial leaves sizes to be made up, so that the session's runs are to be verified
-/// instead.
-KILN_EXPORT(startVerifyAtLoad) Job* kiln_start_verify_at_load(const Session* session) {
-  return guarded([&] {
-    if (host::verifies_at_load(*session, trial)) return job_of(host::start_verify, *session);
-    trial = {};
-    return started([](Job& /*job*/) {});
-  });
+  guarded([&] { add_scratch_pair(trial.state, size); });
 }
 
 KILN_EXPORT(startVerify) Job* kiln_start_verify(const Session* session) {
@@ -77,7 +64,7 @@ Job* kiln_start_benchmark(const Session* session, bool check, double device_ms, 
 
 KILN_EXPORT(takeCheck) void kiln_take_check(Job* job) {
   guarded([&] {
-    const std::string json = job->driver ? job->take_json(*job) : "null";
+    const std::string json = job->take_json(*job);
     js::reply(json.data(), json.size());
   });
 }

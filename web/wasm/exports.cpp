@@ -3,7 +3,6 @@
 
 #include "exports.h"
 
-#include <cmath>
 #include <utility>
 
 #include "browser_device.h"
@@ -15,9 +14,6 @@ std::optional<Device> device;
 std::vector<double> scratch;
 /// For openDevice.
 std::vector<std::string> features;
-/// For the next load.
-std::map<std::string, std::int64_t> dimensions;
-std::map<std::string, ImageOptions> images;
 
 template <class T>
 T* scratch_for(std::size_t count) {
@@ -26,17 +22,30 @@ T* scratch_for(std::size_t count) {
   return reinterpret_cast<T*>(scratch.data());
 }
 
+Job* status_job(std::unique_ptr<host::Driver> status) {
+  return status ? new Job{.driver = std::move(status)} : nullptr;
+}
+
 std::vector<std::int64_t> scratch_shape(std::size_t rank) { return {scratch.data(), scratch.data() + rank}; }
 
-/// Like the GPU, it lasts as long as the module, so that a tensor can outlive its session and go to the next.
+}  // namespace
+
+const Device& gpu_device() { return *device; }
+
 const Device& cpu_device() {
   static const Device cpu = host::shared_cpu();
   return cpu;
 }
 
-}  // namespace
+const double* scratch_start() { return scratch.data(); }
 
 std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
+
+void add_scratch_pair(std::map<std::string, std::string>& pairs, std::size_t size) {
+  const std::string names = scratch_text(size);
+  const std::size_t zero = names.find('\0');
+  pairs.emplace(names.substr(0, zero), names.substr(zero + 1));
+}
 
 Job* started(std::function<void(Job&)> start) {
   auto job = std::make_unique<Job>();
@@ -75,58 +84,15 @@ void kiln_open_device(std::size_t name_size, bool software, double max_binding_b
   });
 }
 
-KILN_EXPORT(fixDimension) void kiln_fix_dimension(std::size_t name_size, double size) {
-  guarded([&] { dimensions[scratch_text(name_size)] = static_cast<std::int64_t>(size); });
-}
-
-/// The scratch area holds the options as numbers, with NaN for one that is left out, and after them the name.
-KILN_EXPORT(describeImage) void kiln_describe_image(std::size_t name_size) {
-  guarded([&] {
-    const double* next = scratch.data();
-    const auto choice = [&] { return static_cast<std::uint8_t>(*next++); };
-    const auto optional = [&]<class T>(std::optional<T>& option) {
-      if (const double value = *next++; !std::isnan(value)) option = static_cast<T>(value);
-    };
-    ImageOptions options;
-    options.order = ImageOptions::Order{choice()};
-    options.layout = ImageOptions::Layout{choice()};
-    options.fit = ImageOptions::Fit{choice()};
-    optional(options.scale);
-    options.padding = *next++;
-    optional(options.width);
-    optional(options.height);
-    for (double& mean : options.mean) mean = *next++;
-    for (double& deviation : options.deviation) deviation = *next++;
-    images[{reinterpret_cast<const char*>(next), name_size}] = options;
-  });
-}
-
-/// A negative seed asks for one from the system.
-KILN_EXPORT(startLoad)
-Job* kiln_start_load(js::SourceId model_id, bool allow_host, Backend backend, int threads, double seed) {
-  return guarded([&] {
-    const auto model = std::make_shared<BrowserSource>(model_id);
-    SessionOptions options{.backend = backend,
-                           .device = backend == Backend::Cpu ? cpu_device() : device,
-                           .dimensions = std::exchange(dimensions, {}),
-                           .allow_host = allow_host,
-                           .images = std::exchange(images, {}),
-                           .threads = threads,
-                           .seed = seed >= 0 ? std::optional(static_cast<std::uint32_t>(seed)) : std::nullopt};
-    options.external_data = [model](const std::string& location) {
-      return std::make_shared<BrowserSource>(js::open_external(model->id(), location.data(), location.size()));
-    };
-    return started([model, options](Job& job) { job.driver = host::start_load(model, options); });
-  });
-}
-
-/// The scratch area holds the input tensors, and after them the positions of the outputs, unless all are wanted.
+/// The scratch area holds the input tensors, with null for state that is left out, and after them the positions of the
+/// outputs, unless all are wanted.
 KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t count, std::size_t wanted) {
   return guarded([&] {
     const auto* words = scratch_for<std::uintptr_t>(count + wanted);
-    std::vector<Tensor> inputs;
-    inputs.reserve(count);
-    for (const Tensor* input : std::span(scratch_for<const Tensor*>(count), count)) inputs.push_back(*input);
+    host::Inputs inputs(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (const Tensor* input = scratch_for<const Tensor*>(count)[i]) inputs[i] = *input;
+    }
     const std::vector<int> outputs(words + count, words + count + wanted);
     return started([session = *session, inputs = std::move(inputs), outputs](Job& job) {
       job.session = session;
@@ -138,34 +104,11 @@ KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t co
 
 /// The ticket to wait for, or 0, which the host never issues, when the job is finished.
 KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
-  return guarded([&] { return job->driver ? job->driver->advance().value_or(host::Ticket{}) : host::Ticket{}; });
+  return guarded([&] { return job->driver->advance().value_or(host::Ticket{}); });
 }
 
 KILN_EXPORT(restart) void kiln_restart(Job* job) {
   guarded([&] { job->start(*job); });
-}
-
-KILN_EXPORT(takeSession) Session* kiln_take_session(Job* job) {
-  return guarded([&] { return new Session(job->take<Session>()); });
-}
-
-KILN_EXPORT(closeFiles) void kiln_close_files(const Session* session) {
-  guarded([&] { host::close_files(*session); });
-}
-
-/// Puts the session that host::guard gives in this one's place. The scratch area holds the fallbacks. A negative
-/// tolerance asks for the default.
-KILN_EXPORT(guard)
-void kiln_guard(Session* session, std::size_t fallbacks, int threads, bool verifies, double tolerance) {
-  guarded([&] {
-    SessionOptions options{.threads = threads};
-    for (const int backend : std::span(scratch_for<int>(fallbacks), fallbacks)) {
-      options.fallbacks.push_back(static_cast<Backend>(backend));
-    }
-    if (verifies) options.verify = Trial{.tolerance = tolerance >= 0 ? std::optional(tolerance) : std::nullopt};
-    cpu_device();  // so that a fallback shares the one that lasts
-    *session = host::guard(*session, options);
-  });
 }
 
 KILN_EXPORT(backendOf) Backend kiln_backend_of(const Job* run) { return host::backend_of(*run->session); }
@@ -182,13 +125,19 @@ KILN_EXPORT(sweep) bool kiln_sweep() {
   });
 }
 
-/// Null where the tensor has no status to read.
+/// These two give null where there is no status to read.
 KILN_EXPORT(startStatus) Job* kiln_start_status(const Tensor* tensor) {
-  return guarded([&] {
-    std::unique_ptr<host::Driver> status = host::start_status(*tensor);
-    return status ? new Job{.driver = std::move(status)} : nullptr;
-  });
+  return guarded([&] { return status_job(host::start_status(*tensor)); });
 }
+KILN_EXPORT(startStateStatus) Job* kiln_start_state_status(const Job* run) {
+  return guarded([&] { return status_job(host::start_state_status(*run->session)); });
+}
+
+KILN_EXPORT(stateOf) std::uint32_t kiln_state_of(const Job* run) { return host::latest_state(*run->session); }
+KILN_EXPORT(settleState) void kiln_settle_state(const Session* session, std::uint32_t state, bool is_sound) {
+  guarded([&] { host::settle_state(*session, state, is_sound); });
+}
+KILN_EXPORT(resetState) void kiln_reset_state(const Session* session) { host::reset_state(*session); }
 
 /// For each output: its pointer, type, whether it is on the GPU, rank and sizes.
 KILN_EXPORT(takeOutputs) const double* kiln_take_outputs(Job* job) {

@@ -21,7 +21,6 @@ struct Job {
     return static_cast<host::DriverFor<Result>&>(*driver).take();
   }
 
-  /// Null where there is nothing to do.
   std::unique_ptr<host::Driver> driver;
   /// Takes a check's result, as JSON.
   std::string (*take_json)(const Job&) = nullptr;
@@ -34,7 +33,17 @@ struct Job {
 
 Job* started(std::function<void(Job&)> start);
 
+/// Both last as long as the module, so that a tensor can outlive its session and go to the next.
+const Device& gpu_device();
+const Device& cpu_device();
+
+const double* scratch_start();
 std::string scratch_text(std::size_t size);
+/// The scratch area holds the key, a zero and the value.
+void add_scratch_pair(std::map<std::string, std::string>& pairs, std::size_t size);
+
+/// The one that has been put together since newTrial.
+Trial take_trial();
 
 inline void reject(std::string_view message) { js::reject(message.data(), message.size()); }
 

@@ -41,11 +41,13 @@ KILN_IMPORT(abandon) void abandon(host::Ticket ticket);
 
 KILN_IMPORT(openExternal) SourceId open_external(SourceId model, const char* location, std::size_t size);
 KILN_IMPORT(sourceSize) double source_size(SourceId source);
-KILN_IMPORT(readSource) void read_source(SourceId source, double offset, std::byte* into, std::size_t size);
+/// False where the range is not in memory.
+KILN_IMPORT(readSource) bool read_source(SourceId source, double offset, std::byte* into, std::size_t size);
 KILN_IMPORT(closeSource) void close_source(SourceId source);
 
-/// The text that the current export returns, or the error that it ends with.
+/// The text that the current export returns, a warning beside it, or the error that it ends with.
 KILN_IMPORT(reply) void reply(const char* text, std::size_t size);
+KILN_IMPORT(warn) void warn(const char* text, std::size_t size);
 KILN_IMPORT(reject) void reject(const char* text, std::size_t size);
 
 #undef KILN_IMPORT

@@ -3,20 +3,18 @@
 #include <cstdio>
 
 #include "api/guard.h"
+#include "api/load.h"
 #include "api/native/files.h"
 #include "api/native/sweeper.h"
 #include "backend/webgpu/open.h"
 #include "base/error.h"
 #include "kiln/host.h"
 #include "runtime/driver.h"
-#include "runtime/load.h"
 #include "runtime/memory_source.h"
 #include "runtime/signature.h"
 
 namespace kiln {
 namespace {
-
-using runtime::name_of;
 
 /// Open for as long as any session uses it. Once it is lost, a new one takes its place.
 Device default_device() {
@@ -29,21 +27,6 @@ Device default_device() {
   return device;
 }
 
-Session load_on_backend(std::shared_ptr<const Source> model, SessionOptions options) {
-  if (options.backend == Backend::Gpu && !options.device) options.device = default_device();
-  return runtime::finish(runtime::load(std::move(model), std::move(options)));
-}
-
-Session load_verified(const std::shared_ptr<const Source>& model, const SessionOptions& options) {
-  Session session = load_on_backend(model, options);
-  if (options.verify && host::verifies_at_load(session, *options.verify)) {
-    const Verification verification = session.verify(*options.verify);
-    require(verification.passed, "the model failed verification: ", verification.summary);
-  }
-  host::close_files(session);
-  return session;
-}
-
 void warn(std::string message) {
   // A reason may hold names from the model.
   std::replace_if(message.begin(), message.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
@@ -51,22 +34,11 @@ void warn(std::string message) {
 }
 
 Session load(const std::shared_ptr<const Source>& model, SessionOptions options) {
-  std::vector<Report::Fallback> failures;
-  std::optional<Session> session;
   if (!options.on_warning) options.on_warning = warn;
-  while (!session) {
-    try {
-      session = load_verified(model, options);
-    } catch (const Error& error) {
-      if (options.fallbacks.empty()) throw;
-      failures.push_back({name_of(options.backend), error.what()});
-      options.backend = options.fallbacks.front();
-      options.fallbacks.erase(options.fallbacks.begin());
-    }
-  }
-  if (!failures.empty()) options.on_warning(api::fallback_warning(options.backend, failures));
-  runtime::Access::state(*session).fallbacks = std::move(failures);
-  return host::guard(*session, options);
+  const host::OpenGpu open_gpu = options.device ? nullptr : default_device;
+  const Session session = runtime::finish(api::load(api::reader_of(model, options), options, open_gpu));
+  host::close_files(session);
+  return session;
 }
 
 /// Keeps a caller that reads no results from queueing work, and the memory for it, without bound.
@@ -103,16 +75,38 @@ Session Session::from_bytes(std::vector<std::byte> model, const SessionOptions& 
 }
 
 NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options) const {
+  const runtime::RecurrentState& recurrent = state_->recurrent;
+  std::unique_lock turn(state_->recurrent_turn, std::defer_lock);
+  if (!recurrent.empty()) turn.lock();
   const runtime::OutputChoice choice = runtime::positions_of(outputs(), options.outputs);
   const std::vector<Tensor> results =
       runtime::finish(api::run(*this, host::order_inputs(*this, inputs), choice), options.is_aborted);
   const Session used = api::active(*this);
   const State& state = runtime::Access::state(used);
-  if (state.backend() == Backend::Gpu) runtime::finish(catch_up(*state.device));
+  const auto settle = [&](bool is_sound) {
+    if (!recurrent.empty()) host::settle_state(*this, host::latest_state(*this), is_sound);
+  };
+  try {
+    if (state.backend() == Backend::Gpu) runtime::finish(catch_up(*state.device));
+  } catch (const Error&) {
+    settle(false);
+    throw;
+  }
+  // What may still come is a bad index, which the state's own status shows, or the loss of the device.
+  settle(true);
   if (state.backend() == Backend::Cpu) api::keep_swept(*state.device);
   NamedTensors named;
-  for (size_t i = 0; i < results.size(); ++i) named.emplace(outputs()[choice.empty() ? i : choice[i]].name, results[i]);
+  auto result = results.begin();
+  for (int i = 0; i < std::ssize(outputs()); ++i) {
+    const bool is_chosen = choice.empty() || std::ranges::binary_search(choice, i);
+    if (is_chosen && !recurrent.has_output(i)) named.emplace(outputs()[i].name, *result++);
+  }
   return named;
+}
+
+void Session::reset() const {
+  const std::lock_guard turn(state_->recurrent_turn);
+  host::reset_state(*this);
 }
 
 }  // namespace kiln

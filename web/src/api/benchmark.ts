@@ -78,7 +78,6 @@ export async function benchmark(model: FileSource, options: BenchmarkOptions = {
       postprocess && result.times ? await timePostprocess(session, trial.frames?.[0] ?? {}, postprocess) : null;
     return {
       ...result,
-      report: { ...result.report, fallbacks: session.report().fallbacks },
       times: result.times && { ...result.times, preprocess_ms, postprocess_ms },
       first_ever: result.report.adapter && (await record(result.fingerprint)),
     };

@@ -66,7 +66,8 @@ export interface Profile {
   readonly trace: object;
 }
 
-function describe(trial: Trial, run: RunInputs): void {
+/** @internal Hands the core a trial, for its next load or check. */
+export function describeTrial(trial: Trial, run: RunInputs): void {
   const { core } = run.engine;
   const { frames = [], state = {}, seed = 0, runs, tolerance } = trial;
   for (const [name, value] of Object.entries({ seed, runs, tolerance })) {
@@ -96,7 +97,7 @@ async function check(session: CoreSession, trial: Trial, begin: () => Pointer): 
   const batch = new Batch();
   const start = () => {
     try {
-      describe(trial, run);
+      describeTrial(trial, run);
       return begin();
     } finally {
       for (const tensor of run.temporaries) core.drop("dropTensor", tensor);
@@ -120,14 +121,10 @@ async function openCpu({ backend, engine }: CoreSession): Promise<void> {
   if (backend === "gpu") await engine.cpu.open();
 }
 
-/** @internal At load it gives null where the trial leaves sizes open. */
-export async function verify(
-  session: CoreSession,
-  trial: Trial,
-  start: "startVerify" | "startVerifyAtLoad",
-): Promise<Verification | null> {
+/** @internal */
+export async function verify(session: CoreSession, trial: Trial): Promise<Verification> {
   await openCpu(session);
-  return (await check(session, trial, () => session.engine.core.call(start, session.pointer))) as Verification | null;
+  return (await check(session, trial, () => session.engine.core.call("startVerify", session.pointer))) as Verification;
 }
 
 /** @internal */

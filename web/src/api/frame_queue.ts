@@ -1,8 +1,7 @@
-import { byteSize, LAYOUTS } from "../base/dtype.js";
 import { about } from "../base/errors.js";
 import { type ImageSource, isImageSource } from "../media/source.js";
-import type { ValueInfo } from "../bridge/report.js";
-import { CoreStorage } from "../runtime/core_storage.js";
+import { copyPixels, uploadPixels } from "../media/upload.js";
+import type { CoreSession } from "../runtime/core_session.js";
 import { Tensor } from "./tensor.js";
 
 type Tensors = Record<string, Tensor>;
@@ -11,51 +10,21 @@ type Tensors = Record<string, Tensor>;
 const MAX_ON_GPU = 3;
 const MAX_WAITING = 16;
 
-export interface FrameQueueSetup {
-  readonly inputs: readonly ValueInfo[];
-  readonly outputs: readonly ValueInfo[];
-  /** The names of the inputs and outputs that are pixels. */
-  readonly images: readonly string[];
-  /** Inputs by the outputs that feed them. */
-  readonly state: Readonly<Record<string, string>>;
-  capture(source: ImageSource): Tensor;
-  /** Resolves when the work submitted so far is done. */
-  idle(): Promise<unknown>;
-}
-
-function named(values: readonly ValueInfo[], name: string, role: string): ValueInfo {
-  const value = values.find((one) => one.name === name);
-  if (value) return value;
-  throw new Error(`state: the model has no ${role} "${name}"; it has "${values.map((one) => one.name).join('", "')}"`);
-}
-
-function zeros({ name, dtype, shape }: ValueInfo): Tensor {
-  if (!dtype || !shape) throw new Error(`state "${name}": the model declares no shape, so give its first value`);
-  const sizes = shape.map(({ size }) => size ?? 1);
-  return new Tensor(dtype, new LAYOUTS[dtype].array(new ArrayBuffer(byteSize(dtype, sizes))), sizes);
-}
-
 /** The runs of a session that has images or state: they go in order, and only a few at a time. */
 export class FrameQueue {
-  readonly #setup: FrameQueueSetup;
-  readonly #links: readonly { output: string; input: ValueInfo }[];
-  /** The latest last. Those before it are kept until it is known to be good, so that a failed run leaves no trace. */
-  readonly #states: Map<string, Tensor>[] = [];
+  readonly #session: CoreSession;
+  readonly #images: readonly string[];
+  readonly #isOnGpu: boolean;
   readonly #onGpu = new Set<Promise<unknown>>();
   #latest: Promise<unknown> = Promise.resolve();
   #waiting = 0;
   #resetIsDue = false;
 
-  constructor(setup: FrameQueueSetup) {
-    this.#setup = setup;
-    this.#links = Object.entries(setup.state).map(([from, to], position) => {
-      const [output, input] = [named(setup.outputs, from, "output"), named(setup.inputs, to, "input")];
-      if (Object.values(setup.state).indexOf(to) < position) throw new Error(`state: two outputs feed "${to}"`);
-      if (output.dtype && output.dtype !== input.dtype) {
-        throw new TypeError(`state: "${from}" is ${output.dtype}, but "${to}" is ${String(input.dtype)}`);
-      }
-      return { output: from, input };
-    });
+  /** `images` has the names of the inputs that take frames. */
+  constructor(session: CoreSession, images: readonly string[]) {
+    this.#session = session;
+    this.#images = images;
+    this.#isOnGpu = session.backend === "gpu";
   }
 
   async run(
@@ -88,21 +57,18 @@ export class FrameQueue {
     }
   }
 
-  isState(output: string): boolean {
-    return Object.hasOwn(this.#setup.state, output);
-  }
-
   /** Takes effect after the runs that have been started. */
   reset(): void {
     this.#resetIsDue = true;
-    if (this.#waiting === 0) this.#forget();
+    if (this.#waiting === 0) this.#session.resetState();
   }
 
   /** An input as it is now. The session refuses whatever is neither a tensor nor an image. */
   #take(name: string, value: Tensor | ImageSource, mustWait: boolean): Tensor {
     try {
       if (value instanceof Tensor) return mustWait ? value.held() : value;
-      return isImageSource(value) && this.#setup.images.includes(name) ? this.#setup.capture(value) : (value as never);
+      if (!isImageSource(value) || !this.#images.includes(name)) return value as never;
+      return new Tensor("uint8", this.#isOnGpu ? uploadPixels(this.#session.engine, value) : copyPixels(value));
     } catch (error) {
       throw about(`input "${name}"`, error);
     }
@@ -114,27 +80,12 @@ export class FrameQueue {
   }
 
   async #step(inputs: Tensors, resets: boolean, submit: (all: Tensors) => Promise<Tensors>): Promise<Tensors> {
-    if (resets) this.#forget();
-    for (const { input } of this.#links) inputs[input.name] ??= this.#states.at(-1)?.get(input.name) ?? zeros(input);
+    if (resets) this.#session.resetState();
     const outputs = await submit(inputs);
     const forget = () => this.#onGpu.delete(done);
-    const done: Promise<unknown> = this.#setup.idle().then(forget, forget);
+    const work = this.#isOnGpu ? this.#session.engine.gpu.queue.onSubmittedWorkDone() : Promise.resolve();
+    const done: Promise<unknown> = work.then(forget, forget);
     this.#onGpu.add(done);
-    this.#keep(new Map(this.#links.map(({ output, input }) => [input.name, outputs[output] as Tensor])));
-    return Object.fromEntries(Object.entries(outputs).filter(([name]) => !this.isState(name)));
-  }
-
-  #keep(state: Map<string, Tensor>): void {
-    const [first] = state.values();
-    if (!(first?.storage instanceof CoreStorage)) return;
-    this.#states.push(state);
-    void first.storage.check.then((failure) => {
-      const position = this.#states.indexOf(state);
-      if (position >= 0) this.#forget(failure ? position : 0, failure ? 1 : position);
-    });
-  }
-
-  #forget(from = 0, count = Infinity): void {
-    for (const state of this.#states.splice(from, count)) for (const tensor of state.values()) tensor.dispose();
+    return outputs;
   }
 }

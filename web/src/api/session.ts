@@ -1,20 +1,18 @@
 import type { Report, ValueInfo } from "../bridge/report.js";
-import type { FileSource } from "../files/model_files.js";
+import { type FileOptions, type FileSource, ModelFiles } from "../files/model_files.js";
 import { type ImageOptions, imageSettings } from "../media/options.js";
 import type { ImageSource } from "../media/source.js";
-import { copyPixels, uploadPixels } from "../media/upload.js";
 import type { CoreSession } from "../runtime/core_session.js";
 import { urgeCollector } from "../runtime/gc_pressure.js";
 import { load, type LoadOptions } from "../runtime/load.js";
-import { profile, type Profile, type Trial, type Verification, verify } from "./checks.js";
+import type { RunInputs } from "../runtime/storage.js";
+import { describeTrial, profile, type Profile, type Trial, type Verification, verify } from "./checks.js";
 import { FrameQueue } from "./frame_queue.js";
 import { inputStorage, Tensor } from "./tensor.js";
 
-export interface SessionOptions extends LoadOptions {
+export interface SessionOptions extends LoadOptions, FileOptions {
   /** Inputs that are to take frames and pixels of any size, and outputs that are to give pixels, by name. */
   readonly images?: Readonly<Record<string, ImageOptions>>;
-  /** For each output that is state, the input that it becomes in the next run. Runs then neither take nor give it. */
-  readonly state?: Readonly<Record<string, string>>;
   /**
    * Has each plan compared with the CPU before any result of it is given: at load on this trial, where that fixes all
    * sizes, and otherwise on the inputs of the run that compiles it.
@@ -42,27 +40,23 @@ export class Session {
   readonly #core: CoreSession;
   readonly #queue: FrameQueue | undefined;
 
-  private constructor(core: CoreSession, queue: FrameQueue | undefined) {
+  private constructor(core: CoreSession, { images, state }: SessionOptions) {
     ({ inputs: this.inputs, outputs: this.outputs } = core);
     this.#core = core;
-    this.#queue = queue;
+    if (images ?? state) this.#queue = new FrameQueue(core, Object.keys(images ?? {}));
   }
 
-  static async load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
-    const { signal, verify: trial } = options;
-    let queue: FrameQueue | undefined;
-    const core = await load(model, options, {
-      configure: () => imageSettings(options.images),
-      async accept(core) {
-        if (options.images ?? options.state) queue = openQueue(core, options);
-        const verification =
-          trial && (await verify(core, { ...(signal && { signal }), ...trial }, "startVerifyAtLoad"));
-        if (verification && !verification.passed)
-          throw new Error(`the model failed verification: ${verification.summary}`);
-      },
-      verify: trial,
+  static load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
+    return ModelFiles.during(model, options, async (files) => {
+      const { images, verify: trial } = options;
+      const describeImages = imageSettings(images);
+      const describe = (inputs: RunInputs) => {
+        describeImages(inputs.engine.core);
+        if (trial) describeTrial(trial, inputs);
+      };
+      const signal = eitherSignal(options.signal, trial?.signal);
+      return new Session(await load({ files, verifies: Boolean(trial), describe }, { ...options, signal }), options);
     });
-    return new Session(core, queue);
   }
 
   /**
@@ -88,8 +82,8 @@ export class Session {
   }
 
   /** Compares runs with the CPU, and looks for the cause where they differ. */
-  async verify(trial: Trial = {}): Promise<Verification> {
-    return (await verify(this.#core, trial, "startVerify")) as Verification;
+  verify(trial: Trial = {}): Promise<Verification> {
+    return verify(this.#core, trial);
   }
 
   /** Times each kernel, transfer and pipeline. */
@@ -104,7 +98,6 @@ export class Session {
 
   /** Frees the weights and the working memory, once the runs under way have ended. */
   release(): void {
-    this.reset();
     this.#core.release();
   }
 
@@ -120,12 +113,14 @@ export class Session {
     signal?.throwIfAborted();
     this.#core.throwIfReleased();
     this.#checkNames(inputs);
-    const storages = this.inputs.map(({ name }) => inputStorage(name, inputs[name]));
+    const storages = this.inputs.map(({ name }) =>
+      !inputs[name] && this.#core.stateInputs.includes(name) ? undefined : inputStorage(name, inputs[name]),
+    );
     const outputs = await this.#core.run(storages, positions, signal);
     return Object.fromEntries(Array.from(outputs, ([name, storage]) => [name, new Tensor(storage.dtype, storage)]));
   }
 
-  /** Rising, and none for all. State is always made. */
+  /** Rising, and none for all. */
   #positionsOf(wanted: readonly string[] | undefined): number[] {
     if (!wanted) return [];
     const names = this.outputs.map(({ name }) => name);
@@ -133,41 +128,24 @@ export class Session {
     if (unknown.length > 0 || wanted.length === 0) {
       throw new RangeError(`outputs: expected some of ${quoted(names)}, got ${quoted(unknown)}`);
     }
-    const isMade = (name: string) => wanted.includes(name) || this.#queue?.isState(name);
-    const positions = names.flatMap((name, position) => (isMade(name) ? [position] : []));
+    const positions = names.flatMap((name, position) => (wanted.includes(name) ? [position] : []));
     return positions.length < names.length ? positions : [];
   }
 
   #checkNames(inputs: object): void {
     const given = Object.keys(inputs);
-    if (given.length === this.inputs.length && this.inputs.every(({ name }) => Object.hasOwn(inputs, name))) return;
     const expected = this.inputs.map(({ name }) => name);
+    const absent = expected.filter((name) => !Object.hasOwn(inputs, name));
+    const missing = absent.filter((name) => !this.#core.stateInputs.includes(name));
+    if (missing.length === 0 && given.length + absent.length === expected.length) return;
     const unknown = given.filter((name) => !expected.includes(name));
-    const missing = expected.filter((name) => !given.includes(name));
     const fault = unknown.length > 0 ? `unknown input ${quoted(unknown)}` : `missing input ${quoted(missing)}`;
     throw new Error(`${fault}; the model takes ${quoted(expected)}`);
   }
 }
 
-function openQueue(
-  { engine, backend, inputs, outputs }: CoreSession,
-  { images = {}, state = {} }: SessionOptions,
-): FrameQueue {
-  const onGpu = {
-    capture: (source: ImageSource) => new Tensor("uint8", uploadPixels(engine, source)),
-    idle: () => engine.gpu.queue.onSubmittedWorkDone(),
-  };
-  const onCpu = {
-    capture: (source: ImageSource) => new Tensor("uint8", copyPixels(source)),
-    idle: () => Promise.resolve(),
-  };
-  return new FrameQueue({
-    inputs,
-    outputs,
-    images: Object.keys(images),
-    state: { ...state },
-    ...(backend === "gpu" ? onGpu : onCpu),
-  });
+function eitherSignal(first: AbortSignal | undefined, second: AbortSignal | undefined): AbortSignal | undefined {
+  return first && second ? AbortSignal.any([first, second]) : (first ?? second);
 }
 
 function disposable(tensors: Record<string, Tensor>): Outputs {

@@ -6,7 +6,7 @@ import { fetchOk } from "../base/fetch.js";
 /** An address in the module's memory. */
 export type Pointer = number;
 
-/** The functions of web/wasm/exports.cpp, checks.cpp and outline.cpp, which document them. */
+/** The functions of web/wasm/*.cpp, which document them. */
 interface Exports {
   scratch(size: number): Pointer;
   warmUp(): number;
@@ -23,8 +23,18 @@ interface Exports {
   ): void;
   fixDimension(nameSize: number, size: number): void;
   describeImage(nameSize: number): void;
-  startLoad(source: number, allowHost: boolean, backend: number, threads: number, seed: number): Pointer;
-  guard(session: Pointer, fallbacks: number, threads: number, verifies: boolean, tolerance: number): void;
+  addState(size: number): void;
+  describeOperator(typeSize: number): void;
+  addOperatorAttribute(nameSize: number, value: number): void;
+  addOperatorInput(nameSize: number, dtype: number): void;
+  addOperatorOutput(nameSize: number): void;
+  refuseGpu(reasonSize: number): void;
+  newLoad(backends: number, allowHost: boolean, threads: number, seed: number, verifies: boolean): void;
+  startLoad(source: number): Pointer;
+  stateOf(run: Pointer): number;
+  startStateStatus(run: Pointer): Pointer;
+  settleState(session: Pointer, state: number, isSound: boolean): void;
+  resetState(session: Pointer): void;
   backendOf(run: Pointer): number;
   hasCompiled(run: Pointer): number;
   forgetSizes(session: Pointer): void;
@@ -46,7 +56,6 @@ interface Exports {
   newTrial(frames: number, seed: number, runs: number, tolerance: number): void;
   addTrialInput(frame: number, nameSize: number, tensor: Pointer): void;
   addTrialState(size: number): void;
-  startVerifyAtLoad(session: Pointer): Pointer;
   startVerify(session: Pointer): Pointer;
   startProfile(session: Pointer): Pointer;
   startBenchmark(session: Pointer, check: boolean, deviceMs: number, createMs: number): Pointer;
@@ -96,6 +105,7 @@ export class Core {
   crash: Error | undefined;
   /** The text that the latest call returned. */
   reply = "";
+  #warning: string | undefined;
   #rejection: string | undefined;
   /** The latest message that the host threw into the core. */
   #raised = "";
@@ -105,6 +115,7 @@ export class Core {
   async instantiate(imports: Imports, cpuImports: Imports, { hasNoDevice = false } = {}): Promise<void> {
     const kiln: Imports = {
       reply: (text, size) => (this.reply = this.text(text, size)),
+      warn: (text, size) => (this.#warning = printable(this.text(text, size), this.#raised)),
       reject: (text, size) => (this.#rejection = this.text(text, size)),
     };
     for (const [name, body] of Object.entries(imports)) kiln[name] = this.#raising(body);
@@ -143,8 +154,20 @@ export class Core {
     return result;
   }
 
+  /** What a session has warned of in the latest call. */
+  takeWarning(): string | undefined {
+    const warning = this.#warning;
+    this.#warning = undefined;
+    return warning;
+  }
+
   drop(name: "dropJob" | "dropSession" | "dropTensor", object: Pointer): void {
     if (!this.crash) this.call(name, object);
+    this.sweepSoon();
+  }
+
+  /** After a call that may have left buffers idle. */
+  sweepSoon(): void {
     keepSweeping(this.#sweep);
   }
 
@@ -176,6 +199,11 @@ export class Core {
     return bytes.length;
   }
 
+  /** As `putText`, for an error of the host's own, whose line breaks are kept where the core quotes it. */
+  putFailure(message: string): number {
+    return this.putText((this.#raised = message));
+  }
+
   putPointers(pointers: readonly Pointer[]): void {
     const start = this.call("scratch", 4 * pointers.length);
     new Uint32Array(this.memory, start, pointers.length).set(pointers);
@@ -194,7 +222,7 @@ export class Core {
       try {
         return body(...args);
       } catch (error) {
-        this.#instance.raise(this.putText((this.#raised = messageOf(error))));
+        this.#instance.raise(this.putFailure(messageOf(error)));
         throw error;
       }
     };

@@ -11,6 +11,12 @@ const SMALL_BYTES = 64 << 10;
 const MOST_THREADS = 256;
 const [RANGE_BYTES, DISPATCH_BYTES] = [12, 16];
 
+export function checkThreads(threads: number): void {
+  if (!Number.isInteger(threads) || threads < 0 || threads > MOST_THREADS) {
+    throw new RangeError(`threads: expected 1 to ${MOST_THREADS}, or 0 for the default, got ${threads}`);
+  }
+}
+
 /** kiln::host::Device on the CPU; include/kiln/device.h has the contract. It fetches nothing until it is opened. */
 export class CpuDevice {
   #opened: Executor | undefined;
@@ -29,9 +35,7 @@ export class CpuDevice {
 
   /** Gets ready for a session with this many threads, or with 0 the default. Says why it will have fewer, if so. */
   async open(threads = 0): Promise<string> {
-    if (!Number.isInteger(threads) || threads < 0 || threads > MOST_THREADS) {
-      throw new RangeError(`threads: expected 1 to ${MOST_THREADS}, or 0 for the default, got ${threads}`);
-    }
+    checkThreads(threads);
     const executor = await Executor.open();
     const { workers } = (this.#opened ??= executor);
     const wanted = Executor.wanted(threads);

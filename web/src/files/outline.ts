@@ -18,7 +18,11 @@ class OutlineReader {
   readonly ready = this.core.instantiate(
     {
       sourceSize: () => Number.MAX_SAFE_INTEGER,
-      readSource: (_, offset, into, size) => this.#file?.copy(offset, this.core.bytes(into, size).fill(0)),
+      readSource: (_, offset, into, size) => {
+        // Past the file's end there are zeros.
+        this.#file?.copy(offset, this.core.bytes(into, size).fill(0));
+        return true;
+      },
       closeSource: () => undefined,
     },
     {},

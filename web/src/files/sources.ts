@@ -51,9 +51,9 @@ export class Sources {
       sourceSize: (source) => this.file(source).size ?? Number.MAX_SAFE_INTEGER,
       readSource: (source, offset, into, size) => {
         const { file, files } = this.#open.get(source);
-        if (file.copy(offset, core.bytes(into, size))) return;
+        if (file.copy(offset, core.bytes(into, size))) return true;
         this.#supply = () => files.supply(file, offset, size);
-        throw new Error(`${file.name} is not in memory`);
+        return false;
       },
       closeSource: (source) => void this.#open.remove(source),
     };

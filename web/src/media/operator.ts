@@ -1,9 +1,10 @@
 import { LAYOUTS } from "../base/dtype.js";
 import { keepSweeping } from "../base/sweeps.js";
+import type { Core } from "../bridge/core.js";
 import { defaultDevice, NO_GPU } from "../gpu/default_device.js";
 import type { CoreSession } from "../runtime/core_session.js";
 import { CoreStorage } from "../runtime/core_storage.js";
-import { load } from "../runtime/load.js";
+import { load, type Model } from "../runtime/load.js";
 import type { Storage } from "../runtime/storage.js";
 
 /** One operator, run as a model of its own. */
@@ -15,38 +16,12 @@ export interface Operator {
   readonly outputs?: readonly string[];
 }
 
-const OPSET = 21;
-
-function varint(value: number): number[] {
-  const bytes = [];
-  let rest = BigInt.asUintN(64, BigInt(value));
-  for (; rest > 127n; rest >>= 7n) bytes.push(Number(rest & 127n) | 128);
-  return [...bytes, Number(rest)];
-}
-
-// Protobuf fields, with the numbers of onnx.proto.
-const integer = (field: number, value: number) => [...varint(8 * field), ...varint(value)];
-const text = (field: number, value: string) => message(field, [...new TextEncoder().encode(value)]);
-function message(field: number, ...parts: number[][]): number[] {
-  const body = parts.flat();
-  return [...varint(8 * field + 2), ...varint(body.length), ...body];
-}
-
-function modelOf({ type: operator, attributes = {}, inputs, outputs = ["result"] }: Operator): Uint8Array {
-  const dot = operator.indexOf(".");
-  const node = message(
-    1,
-    ...Object.keys(inputs).map((name) => text(1, name)),
-    ...outputs.map((name) => text(2, name)),
-    text(4, operator.slice(dot + 1)),
-    ...Object.entries(attributes).map(([name, value]) => message(5, text(1, name), integer(3, value))),
-    text(7, operator.slice(0, Math.max(dot, 0))),
-  );
-  const typed = Object.entries(inputs).map(([name, { dtype }]) =>
-    message(11, text(1, name), message(2, message(1, integer(1, LAYOUTS[dtype].code)))),
-  );
-  const graph = message(7, node, ...typed, ...outputs.map((name) => message(12, text(1, name))));
-  return Uint8Array.from([...graph, ...message(8, integer(2, OPSET))]);
+function describe(core: Core, { type, attributes = {}, inputs, outputs = ["result"] }: Operator): void {
+  core.call("describeOperator", core.putText(type));
+  for (const [name, value] of Object.entries(attributes)) core.call("addOperatorAttribute", core.putText(name), value);
+  for (const [name, { dtype }] of Object.entries(inputs))
+    core.call("addOperatorInput", core.putText(name), LAYOUTS[dtype].code);
+  for (const name of outputs) core.call("addOperatorOutput", core.putText(name));
 }
 
 /** The device of the first of `values` that Kiln has made. */
@@ -104,7 +79,8 @@ export async function runOperator(operator: Operator, device?: GPUDevice): Promi
     const known = sessions.get(gpu) ?? new Sessions();
     sessions.set(gpu, known);
     const backend = staysOnCpu || gpu === NO_GPU ? "cpu" : "gpu";
-    return await known.run(key, () => load(modelOf(operator), { backend, device: gpu }), held);
+    const model: Model = { describe: ({ engine }) => describe(engine.core, operator) };
+    return await known.run(key, () => load(model, { backend, device: gpu }), held);
   } finally {
     for (const input of held) input.release();
   }

@@ -2,12 +2,12 @@ import { byteSize, type DType, dtypeOf } from "../base/dtype.js";
 import { type Check, ErrorSet, passed } from "../base/errors.js";
 import { own } from "../base/finalizers.js";
 import { unlessAborted } from "../base/scheduling.js";
+import { type Backend, BACKENDS } from "../bridge/backend.js";
 import type { Pointer } from "../bridge/core.js";
-import type { Fallback, Report, ValueInfo } from "../bridge/report.js";
+import type { Report, ValueInfo } from "../bridge/report.js";
 import { Batch } from "../gpu/commands.js";
 import { CoreStorage, type Output, ReadHistory } from "./core_storage.js";
 import type { Engine } from "./engine.js";
-import { type Backend, type BackendOptions, BACKENDS, fallbackWarning } from "./fallback.js";
 import { Health } from "./health.js";
 import { bindInput, type RunInputs, type Storage } from "./storage.js";
 
@@ -18,36 +18,50 @@ interface Result {
   readonly output: Output;
 }
 
+interface Settings {
+  readonly onWarning: (message: string) => void;
+  readonly state: Readonly<Record<string, string>>;
+  readonly threads: number;
+}
+
 /** A session of the core, and its runs on storage. */
 export class CoreSession {
   readonly inputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly health: Health;
-  readonly #histories: readonly { name: string; history: ReadHistory }[];
+  /** The inputs that a run may leave out. */
+  readonly stateInputs: readonly string[];
+  threadsReason = "";
+  /** Of the outputs that are no state. */
+  readonly #histories: readonly { name: string; position: number; history: ReadHistory }[];
+  /** Of the runs whose state the core holds, and does not yet know to be sound. The latest is last. */
+  readonly #unsettled: Check[] = [];
+  /** It may, even after a fallback, until a run on another back end has succeeded. */
+  #gpuHoldsState = false;
+  readonly #settings: Settings;
   readonly #release: () => void;
   #backend: Backend;
   #pointer: Pointer;
-  #fallbacks: readonly Fallback[] = [];
-  #threadsReason: string;
-  #threads = 0;
-  #warn: (message: string) => void = console.warn;
 
   constructor(
     readonly engine: Engine,
     pointer: Pointer,
-    threadsReason: string,
+    settings: Settings,
   ) {
     this.#pointer = pointer;
-    this.#threadsReason = threadsReason;
+    this.#settings = settings;
+    this.stateInputs = Object.values(settings.state);
     this.#release = own(this, releaser(engine, pointer));
     this.health = new Health(
       () => engine.retire(),
-      () => this.#pointer && !engine.core.crash && engine.core.call("forgetSizes", pointer),
+      () => this.#isAlive && engine.core.call("forgetSizes", pointer),
     );
     const report = this.report();
     ({ inputs: this.inputs, outputs: this.outputs } = report);
     this.#backend = report.backend as Backend;
-    this.#histories = this.outputs.map(({ name }) => ({ name, history: new ReadHistory() }));
+    this.#histories = this.outputs
+      .map(({ name }, position) => ({ name, position, history: new ReadHistory() }))
+      .filter(({ name }) => !Object.hasOwn(settings.state, name));
   }
 
   get backend(): Backend {
@@ -63,9 +77,12 @@ export class CoreSession {
     if (!this.#pointer) throw new Error("the session is released");
   }
 
-  /** Takes the inputs in the model's order, and the rising positions of the outputs to give, or none for all. */
+  /**
+   * Takes the inputs in the model's order, with gaps for state, and the rising positions of the outputs to give, or
+   * none for all. Runs with state must not overlap.
+   */
   async run(
-    inputs: readonly Storage[],
+    inputs: readonly (Storage | undefined)[],
     positions: readonly number[] = [],
     signal?: AbortSignal,
   ): Promise<Map<string, CoreStorage>> {
@@ -79,52 +96,57 @@ export class CoreSession {
     };
     const batch = new Batch();
     if (this.#backend !== "cpu") this.health.admit(batch);
-    let status: Check | undefined;
+    const carried = inputs.includes(undefined) && this.#unsettled.at(-1);
+    if (carried) run.errors.add(carried);
+    let status = undefined as Check | undefined;
+    let state = 0;
     const start = () => {
       try {
-        const tensors = this.inputs.map(({ name }, position) => bindInput(name, inputs[position] as Storage, run));
+        const tensors = this.inputs.map(({ name }, position) =>
+          inputs[position] ? bindInput(name, inputs[position], run) : 0,
+        );
         engine.core.putPointers([...tensors, ...positions]);
         return engine.core.call("startRun", pointer, tensors.length, positions.length);
       } finally {
         for (const tensor of run.temporaries) engine.core.drop("dropTensor", tensor);
       }
     };
-    const usesGpu = this.#backend !== "cpu" || inputs.some(({ location }) => location === "gpu");
-    const results = await engine.drive({
-      batch: usesGpu ? batch : undefined,
-      inputs: run.errors,
-      signal,
-      start,
-      finish: (job) => {
-        const results = this.#takeOutputs(job, positions);
-        status = results[0] && engine.statusOf(results[0].output.tensor);
-        return results;
-      },
-      stepped: (job, finished) => {
-        // On the CPU, a GPU's failure spoils only the run whose input it had.
-        if (this.#backend === "cpu" || engine.core.crash) return;
-        const compiled = job !== 0 && engine.core.call("hasCompiled", job) !== 0;
-        this.health.watch(batch, { compiled, wasForeignPass: finished && run.foreign && batch.passes <= 1 });
-      },
-    });
-    run.errors.add(batch.check);
-    if (status) run.errors.add(status);
-    const mayFailUnseen = status !== undefined && !results.some(({ output }) => output.staged);
+    const usesGpu = this.#backend !== "cpu" || this.#gpuHoldsState || inputs.some((input) => input?.location === "gpu");
+    const finish = (job: Pointer) => {
+      if (this.stateInputs.length > 0) state = engine.core.call("stateOf", job);
+      const results = this.#takeOutputs(job, positions);
+      if (state) status = engine.readStatus(engine.core.call("startStateStatus", job));
+      else status = results[0] && engine.readStatus(engine.core.call("startStatus", results[0].output.tensor));
+      return results;
+    };
+    const stepped = (job: Pointer, finished: boolean) => {
+      // On the CPU, a GPU's failure spoils only the run whose input it had.
+      if (this.#backend === "cpu" || engine.core.crash) return;
+      const compiled = job !== 0 && engine.core.call("hasCompiled", job) !== 0;
+      this.health.watch(batch, { compiled, wasForeignPass: finished && run.foreign && batch.passes <= 1 });
+    };
     const outputs = new Map<string, CoreStorage>();
-    for (const { name, dtype, shape, output } of results) {
-      output.mayFailUnseen = mayFailUnseen;
-      outputs.set(name, new CoreStorage(dtype, shape, output, run.errors.check));
-    }
-    const due =
-      this.#backend === "cpu"
-        ? Promise.all([engine.cpu.finished(), passed(run.errors.check)])
-        : engine.catchUp(batch.check);
     try {
+      const job = { batch: usesGpu ? batch : undefined, inputs: run.errors, signal, start, finish, stepped };
+      const results = await engine.drive(job);
+      run.errors.add(batch.check);
+      if (status) run.errors.add(status);
+      const mayFailUnseen = status !== undefined && !results.some(({ output }) => output.staged);
+      for (const { name, dtype, shape, output } of results) {
+        output.mayFailUnseen = mayFailUnseen;
+        outputs.set(name, new CoreStorage(dtype, shape, output, run.errors.check));
+      }
+      const due =
+        this.#backend === "cpu"
+          ? Promise.all([engine.cpu.finished(), passed(run.errors.check)])
+          : engine.catchUp(batch.check);
       if (due) await unlessAborted(due, signal);
     } catch (error) {
       for (const output of outputs.values()) output.release();
+      if (state) this.#settleState(state, false);
       throw error;
     }
+    if (state) this.#watchState(state, run.errors.check);
     return outputs;
   }
 
@@ -135,8 +157,7 @@ export class CoreSession {
     return {
       ...report,
       memory: { ...report.memory, staging: device.stagingBytes },
-      fallbacks: [...this.#fallbacks, ...report.fallbacks],
-      threads_reason: this.#threadsReason,
+      threads_reason: this.threadsReason,
     };
   }
 
@@ -145,38 +166,54 @@ export class CoreSession {
     this.#release();
   }
 
-  /** Has the core verify, and fall back on the back ends that the load has left, in the runs that compile. */
-  guard(
-    options: BackendOptions & { readonly threads?: number },
-    failures: readonly Fallback[],
-    verify?: { readonly tolerance?: number },
-  ): void {
-    const { core } = this.engine;
-    const { threads = 0, onWarning = console.warn } = options;
-    const fallbacks = options.fallbacks?.slice(failures.length) ?? [];
-    this.#fallbacks = failures;
-    this.#threads = threads;
-    this.#warn = onWarning;
-    core.putPointers(fallbacks.map((backend) => BACKENDS.indexOf(backend)));
-    core.call("guard", this.pointer, fallbacks.length, threads, Boolean(verify), verify?.tolerance ?? -1);
+  resetState(): void {
+    this.#unsettled.length = 0;
+    this.#gpuHoldsState = false;
+    if (!this.#isAlive) return;
+    this.engine.core.call("resetState", this.#pointer);
+    this.engine.core.sweepSoon();
+  }
+
+  get #isAlive(): boolean {
+    return this.#pointer !== 0 && !this.engine.core.crash;
+  }
+
+  /** Only the page hears of WebGPU's errors, so it tells the core what became of the run that made a state. */
+  #watchState(state: number, check: Check): void {
+    const onGpu = this.#backend === "gpu";
+    this.#gpuHoldsState ||= onGpu;
+    this.#unsettled.push(check);
+    void check.then((failure) => {
+      const position = this.#unsettled.indexOf(check);
+      if (position < 0) return;
+      void this.#unsettled.splice(position, 1);
+      if (!failure && !onGpu) this.#gpuHoldsState = false;
+      this.#settleState(state, !failure);
+    });
+  }
+
+  #settleState(state: number, isSound: boolean): void {
+    if (!this.#isAlive) return;
+    this.engine.core.call("settleState", this.#pointer, state, isSound);
+    this.engine.core.sweepSoon();
   }
 
   /** Follows the core, if that has fallen back. */
   #followBackend(run: Pointer): void {
-    const backend = BACKENDS[this.engine.core.call("backendOf", run)] as Backend;
+    const { core, cpu } = this.engine;
+    const warning = core.takeWarning();
+    if (warning && this.#pointer) queueMicrotask(() => this.#settings.onWarning(warning));
+    const backend = BACKENDS[core.call("backendOf", run)] as Backend;
     if (backend === this.#backend) return;
     this.#backend = backend;
-    if (!this.#pointer) return;
-    void this.engine.cpu.open(this.#threads).then((reason) => (this.#threadsReason = reason));
-    const message = fallbackWarning(backend, this.report().fallbacks);
-    queueMicrotask(() => this.#warn(message));
+    if (this.#pointer) void cpu.open(this.#settings.threads).then((reason) => (this.threadsReason = reason));
   }
 
   #takeOutputs(job: Pointer, positions: readonly number[]): Result[] {
     this.#followBackend(job);
     const { engine } = this;
     const next = engine.core.numbersAt(engine.core.call("takeOutputs", job));
-    const histories = this.#histories.filter((_, position) => positions.length === 0 || positions.includes(position));
+    const histories = this.#histories.filter(({ position }) => positions.length === 0 || positions.includes(position));
     const results = histories.map(({ name, history }): Result => {
       const [tensor, dtype, onGpu] = [next(), dtypeOf(next()), next() !== 0];
       const shape = Array.from({ length: next() }, next);

@@ -110,9 +110,8 @@ export class Engine {
     return earlier && this.device.finished(earlier).catch(() => undefined);
   }
 
-  /** Covers what kernels have recorded in the runs that a tensor comes from, if anything. Called within a batch. */
-  statusOf(tensor: Pointer): Check | undefined {
-    const job = this.core.call("startStatus", tensor);
+  /** Covers what kernels have recorded, if the core has given a job that reads it. Called within a batch. */
+  readStatus(job: Pointer): Check | undefined {
     if (!job) return undefined;
     const reading = this.drive({ batch: undefined, inBackground: true, start: () => job, finish: () => undefined });
     return reading.catch((error: unknown) => error as Error);

@@ -1,14 +1,26 @@
-import { passed } from "../base/errors.js";
+import { ErrorSet, messageOf, passed } from "../base/errors.js";
 import { unlessAborted } from "../base/scheduling.js";
-import type { Core, Pointer } from "../bridge/core.js";
-import { type FileOptions, type FileSource, ModelFiles } from "../files/model_files.js";
+import { type Backend, BACKENDS } from "../bridge/backend.js";
+import type { Pointer } from "../bridge/core.js";
+import { checkThreads } from "../cpu/device.js";
+import type { ModelFiles } from "../files/model_files.js";
 import { Batch } from "../gpu/commands.js";
 import { defaultDevice, NO_GPU } from "../gpu/default_device.js";
 import { CoreSession } from "./core_session.js";
 import { Engine } from "./engine.js";
-import { type Backend, type BackendOptions, BACKENDS, loadOnFirst } from "./fallback.js";
+import type { RunInputs } from "./storage.js";
 
-export interface LoadOptions extends BackendOptions, FileOptions {
+export interface LoadOptions {
+  /** "gpu" by default. */
+  readonly backend?: Backend;
+  /** Tried in turn where `backend` cannot be opened, cannot compile the model or fails `verify`. */
+  readonly fallbacks?: readonly Backend[];
+  /** Told once that the session has fallen back. By default that goes to the console. */
+  readonly onWarning?: (message: string) => void;
+  /** Abandons the loading. */
+  readonly signal?: AbortSignal;
+  /** For each output that is state, the input that it becomes in the next run. Runs then neither take nor give it. */
+  readonly state?: Readonly<Record<string, string>>;
   /** Sizes for named dynamic dimensions. A model whose input shapes are all known compiles at load. */
   readonly dimensions?: Readonly<Record<string, number>>;
   /** With false, a node that would have to be computed on the CPU is an error. */
@@ -21,74 +33,119 @@ export interface LoadOptions extends BackendOptions, FileOptions {
   readonly seed?: number;
 }
 
-/** What the layers above add to a load. */
-export interface LoadHooks {
-  /** Checks further options, and returns the call that hands them to the core. */
-  configure?(): (core: Core) => void;
-  /** Throws if the session will not do. */
-  accept?(session: CoreSession): Promise<void>;
-  readonly verify?: { readonly tolerance?: number } | undefined;
+export interface Model {
+  /** Absent for a model that `describe` gives whole. */
+  readonly files?: ModelFiles;
+  /** Whether `describe` gives a trial to verify the model on. */
+  readonly verifies?: boolean;
+  /** Tells the core the rest of what its next load needs. */
+  describe(inputs: RunInputs): void;
 }
 
-export function load(model: FileSource, options: LoadOptions, hooks: LoadHooks = {}): Promise<CoreSession> {
-  return ModelFiles.during(model, options, (files) =>
-    loadOnFirst(options, async (backend, failures) => {
-      const session = await loadOn(backend, files, options, hooks);
-      session.guard(options, failures, hooks.verify);
-      return session;
-    }),
-  );
-}
-
-async function loadOn(
-  backend: Backend,
-  files: ModelFiles,
-  options: LoadOptions,
-  hooks: LoadHooks,
-): Promise<CoreSession> {
-  const onGpu = backend === "gpu";
-  const { signal, allowHost = true, threads = 0, seed } = options;
+function checkOptions({ backend, fallbacks = [], dimensions = {}, seed, threads = 0 }: LoadOptions): void {
+  for (const name of [backend ?? "gpu", ...fallbacks]) {
+    if (!BACKENDS.includes(name))
+      throw new TypeError(`expected the back end "gpu", "cpu" or "reference", got "${name}"`);
+  }
   if (seed !== undefined && seed !== seed >>> 0) {
     throw new RangeError(`seed: expected a whole number from 0 to ${2 ** 32 - 1}, got ${seed}`);
   }
-  const dimensions = Object.entries(options.dimensions ?? {});
-  for (const [name, size] of dimensions) {
+  for (const [name, size] of Object.entries(dimensions)) {
     if (!Number.isSafeInteger(size) || size < 0) {
       throw new RangeError(`dimension "${name}": expected a whole number from 0 up, got ${size}`);
     }
   }
-  const configure = hooks.configure?.();
-  const device = Promise.resolve(options.device ?? defaultDevice());
-  const opening = (onGpu ? device : device.catch(() => NO_GPU)).then((gpu) => Engine.on(gpu));
-  const starting = backend === "cpu" ? opening.then(({ cpu }) => cpu.open(threads)) : "";
-  const [engine, threadsReason] = await unlessAborted(Promise.all([opening, starting, files.readable]), signal);
-  const { core } = engine;
-  const batch = new Batch(true);
-  let session: CoreSession | undefined;
+  if (backend === "cpu") checkThreads(threads);
+}
+
+/**
+ * The core chooses the back end, verifies and falls back. But only the page hears that WebGPU is missing or has failed,
+ * and a failure spoils the engine. The load then starts on a new one, whose core is refused the GPU with `gpuFailure`.
+ */
+export async function load(model: Model, options: LoadOptions, gpuFailure?: string): Promise<CoreSession> {
+  checkOptions(options);
+  const { backend = "gpu", fallbacks = [], signal, threads } = options;
+  const backends = [backend, ...fallbacks];
+  const needsGpu = backends.every((name) => name === "gpu");
+  const opening = Promise.resolve(options.device ?? defaultDevice())
+    .catch((error: unknown) => {
+      if (needsGpu) throw error;
+      gpuFailure ??= messageOf(error);
+      return NO_GPU;
+    })
+    .then((gpu) => Engine.on(gpu));
+  // Its module comes beside the model. The core asks again, and hears of any failure.
+  if (backend === "cpu") opening.then(({ cpu }) => cpu.open(threads)).catch(() => undefined);
+  const [engine] = await unlessAborted(Promise.all([opening, model.files?.readable]), signal);
+
+  const usesGpu = backends.includes("gpu") && gpuFailure === undefined;
+  // A verification must know that the GPU has run its work.
+  const batch = usesGpu || model.verifies ? new Batch(!model.verifies) : undefined;
   try {
-    const start = () => {
-      for (const [name, size] of dimensions) core.call("fixDimension", core.putText(name), size);
-      configure?.(core);
-      return core.call(
-        "startLoad",
-        engine.sources.open(files),
-        allowHost,
-        BACKENDS.indexOf(backend),
-        threads,
-        seed ?? -1,
-      );
-    };
-    const finish = (job: Pointer) => new CoreSession(engine, core.call("takeSession", job), threadsReason);
-    session = await engine.drive({ batch: onGpu ? batch : undefined, signal, start, finish });
-    await Promise.all([passed(batch.check), files.arrival()]);
-    if (onGpu) session.health.dependOn(engine.device.commands.loading.check);
-    await hooks.accept?.(session);
-    await engine.sources.close(core, session.pointer);
-    await files.succeed(options.onWarning ?? console.warn);
+    return await loadOn(engine, batch, model, options, gpuFailure);
+  } catch (error) {
+    const hasFailed = await batch?.check;
+    if (hasFailed) engine.retire();
+    const isSpoilt = hasFailed ?? engine.device.commands.loss ?? engine.core.crash;
+    if (!usesGpu || !isSpoilt || needsGpu || signal?.aborted) throw error;
+    return load(model, options, messageOf(error));
+  }
+}
+
+function startLoad(inputs: RunInputs, model: Model, options: LoadOptions, gpuFailure: string | undefined): Pointer {
+  const { core, sources } = inputs.engine;
+  const {
+    backend = "gpu",
+    fallbacks = [],
+    allowHost = true,
+    threads = 0,
+    seed = -1,
+    dimensions = {},
+    state = {},
+  } = options;
+  try {
+    core.putPointers([backend, ...fallbacks].map((name) => BACKENDS.indexOf(name)));
+    core.call("newLoad", 1 + fallbacks.length, allowHost, threads, seed, model.verifies ?? false);
+    for (const [name, size] of Object.entries(dimensions)) core.call("fixDimension", core.putText(name), size);
+    for (const [output, input] of Object.entries(state)) core.call("addState", core.putText(`${output}\0${input}`));
+    if (gpuFailure !== undefined) core.call("refuseGpu", core.putFailure(gpuFailure));
+    model.describe(inputs);
+    return core.call("startLoad", model.files ? sources.open(model.files) : 0);
+  } finally {
+    for (const tensor of inputs.temporaries) core.drop("dropTensor", tensor);
+  }
+}
+
+async function loadOn(
+  engine: Engine,
+  batch: Batch | undefined,
+  model: Model,
+  options: LoadOptions,
+  gpuFailure: string | undefined,
+): Promise<CoreSession> {
+  const { core, cpu, device, sources } = engine;
+  const { onWarning = console.warn, signal, state = {}, threads = 0 } = options;
+  const inputs: RunInputs = { engine, temporaries: [], errors: new ErrorSet(), foreign: false, memory: "core" };
+  const { session, warning } = await engine.drive({
+    batch,
+    inputs: inputs.errors,
+    signal,
+    start: () => startLoad(inputs, model, options, gpuFailure),
+    finish: (job) => ({
+      warning: core.takeWarning(),
+      session: new CoreSession(engine, core.call("takeSession", job), { onWarning, state, threads }),
+    }),
+  });
+  try {
+    await Promise.all([batch && passed(batch.check), model.files?.arrival()]);
+    if (session.backend === "gpu") session.health.dependOn(device.commands.loading.check);
+    if (session.backend === "cpu") session.threadsReason = await cpu.open(threads);
+    await sources.close(core, session.pointer);
+    await model.files?.succeed(onWarning);
+    if (warning) onWarning(warning);
     return session;
   } catch (error) {
-    session?.release();
-    if (await batch.check) engine.retire();
+    session.release();
     throw error;
   }
 }

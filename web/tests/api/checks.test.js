@@ -40,6 +40,20 @@ test("a failed verification at load is an error, or a fallback that warns once",
   assert.deepEqual(next, [2, 3, 4, 5]);
 });
 
+test("after WebGPU's own error at load, the fallback's results work with later sessions", async () => {
+  const { warnings, fallbacks, best } = await inPage(async ({ kiln, load, floats, list, replacing }) => {
+    const warnings = [];
+    const options = { fallbacks: ["cpu"], onWarning: (text) => warnings.push(text) };
+    await kiln.defaultDevice();
+    const refuse = (create, wish) => create({ ...wish, usage: 0 });
+    const session = await replacing(GPUDevice.prototype, "createBuffer", refuse, () => load("weighted", options));
+    const { y } = await session.run({ x: floats([1]) });
+    return { warnings, fallbacks: session.report().fallbacks, best: await list(await kiln.argMax(y)) };
+  });
+  assert.deepEqual([fallbacks.length, fallbacks[0].backend, best], [1, "gpu", [5_000_002]]);
+  assert.deepEqual(warnings, [`Kiln is falling back to the cpu back end; gpu: ${fallbacks[0].reason}`]);
+});
+
 test("without WebGPU, a listed fallback runs the model", async () => {
   const body = async ({ load, floats, ramp }) => {
     const session = await load("double", { fallbacks: ["reference"], onWarning() {} });

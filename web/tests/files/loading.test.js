@@ -114,7 +114,9 @@ test("weights that the CPU needs are fetched for it, and no file is downloaded t
     const running = (await kiln.Session.load(folding)).run({ x });
     x.dispose();
     right.push(await agrees((await running).y));
-    right.push(await isRight(kiln.Session.load(folding, { dimensions: { rows: 1 } })));
+    // Waiting for bytes is no reason to fall back.
+    const fixed = await kiln.Session.load(folding, { dimensions: { rows: 1 }, fallbacks: ["cpu"], verify: {} });
+    right.push((await isRight(fixed)) && fixed.report().backend === "gpu");
     right.push(await isRight(kiln.Session.load(folding, { backend: "reference" })));
     right.push((await (await kiln.Session.load(await blob("inline.onnx"))).verify()).passed);
     return { right, asked };

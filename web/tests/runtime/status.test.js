@@ -141,6 +141,24 @@ test("a failed run leaves a session's state as it was", async () => {
   assert.deepEqual(totals, [10, "failed", 30]);
 });
 
+test("work that the GPU drops leaves no trace in the state, nor does a run that began with its result", async () => {
+  const sums = await inPage(async ({ load, floats, list, dropping, failure }) => {
+    const session = await load("running_sum", { state: { next: "state" } });
+    const add = async (value) => list((await session.run({ x: floats([value]) })).sum);
+    const sums = [await add(1), await add(2), await add(3)];
+    const failures = await dropping(0, () => Promise.all([failure(() => add(10)), failure(() => add(100))]));
+    sums.push(
+      failures.map((message) => /dropped/.test(message)),
+      await add(4),
+    );
+    const given = await session.run({ x: floats([1]), state: floats([20]) }, { outputs: ["next"] });
+    sums.push(Object.keys(given), await add(1));
+    session.reset();
+    return [...sums, await add(5)];
+  });
+  assert.deepEqual(sums, [[1], [3], [6], [true, true], [10], [], [22], [5]]);
+});
+
 test("a long kernel is submitted in slices, between which an abort is heard", async () => {
   const { submits, wrong, aborted, submitsToAbort } = await inPage(
     async ({ load, floats, ramp, counting, failure, replacing }) => {

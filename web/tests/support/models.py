@@ -11,6 +11,7 @@ from diffusion import write_diffusion
 from onnx import numpy_helper
 
 GRAPHS = {
+    "running_sum": "(float[1] x, float[1] state) => (float[1] next, float[1] sum) { next = Add(state, x) sum = Abs(next) }",
     "double": "(float[n] x) => (float[n] y) { y = Add(x, x) }",
     "sum_and_product": "(float[rows, 2] a, float[rows, 2] b) => (float[rows, 2] sum, float[rows, 2] product)"
     "{ sum = Add(a, b) product = Mul(a, b) }",
