@@ -1,7 +1,7 @@
-#include "runtime/json.h"
+#include "checks/json.h"
 
 namespace kiln {
-namespace runtime {
+namespace checks {
 namespace {
 
 Json memory_of(const Report::Memory& memory) {
@@ -58,8 +58,8 @@ Json::Json(const Report& report)
                    {"memory", memory_of(report.memory)},
                    {"plan", report.plan}})) {}
 
-}  // namespace runtime
+}  // namespace checks
 
-std::string to_json(const Report& report) { return runtime::Json(report).text; }
+std::string to_json(const Report& report) { return checks::Json(report).text; }
 
 }  // namespace kiln

@@ -1,7 +1,7 @@
-#include "runtime/json.h"
+#include "checks/json.h"
 
 namespace kiln {
-namespace runtime {
+namespace checks {
 namespace {
 
 std::string_view name_of(Verification::Cause cause) {
@@ -85,9 +85,9 @@ Json::Json(const Benchmark::Times& times)
                    {"preprocess_ms", times.preprocess_ms},
                    {"postprocess_ms", times.postprocess_ms}})) {}
 
-}  // namespace runtime
+}  // namespace checks
 
-using runtime::Json;
+using checks::Json;
 
 std::string to_json(const Verification& verification) { return Json(verification).text; }
 
@@ -114,7 +114,7 @@ std::string to_json(const Benchmark& benchmark) {
 }
 
 std::string to_trace(const Profile& profile) {
-  runtime::Track track;
+  checks::Track track;
   track.add_transfers(profile, /*uploads=*/true);
   for (size_t i = 0; i < profile.kernels.size(); ++i) {
     const Report::Kernel& kernel = profile.report.kernels[i];

@@ -4,7 +4,7 @@
 #include "kiln/checks.h"
 
 // Written by hand, since a JSON library would not earn its bytes in the browser build.
-namespace kiln::runtime {
+namespace kiln::checks {
 
 /// A value as JSON text. Each struct's constructor is where that struct is written.
 struct Json {
@@ -49,4 +49,4 @@ struct Json {
   std::string text = "null";
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks

@@ -1,9 +1,9 @@
-#include "runtime/json.h"
+#include "checks/json.h"
 
 #include <cmath>
 #include <locale>
 
-namespace kiln::runtime {
+namespace kiln::checks {
 namespace {
 
 /// How much of `text` can go into JSON before a byte that is no UTF-8.
@@ -52,4 +52,4 @@ Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> membe
   return json;
 }
 
-}  // namespace kiln::runtime
+}  // namespace kiln::checks
