@@ -9,7 +9,8 @@
 #include "backend/wgsl/shader.h"
 #include "base/text.h"
 #include "compile/passes.h"
-#include "compile/schedule/schedule.h"
+#include "compile/schedule/split_reduction.h"
+#include "compile/schedule/tiles.h"
 #include "ir/expr/evaluate.h"
 #include "sweep_problems.h"
 
@@ -19,8 +20,8 @@ using namespace kiln;
 using namespace kiln::bench;
 using nlohmann::json;
 
-std::vector<plan::Tile> gemv_tiles() {
-  std::vector<plan::Tile> all;
+std::vector<Tile> gemv_tiles() {
+  std::vector<Tile> all;
   for (const int depth : {1, 2, 4}) {
     for (const int across : {1, 2, 4, 8, 16, 32}) {
       for (const int threads : {64, 128, 256}) all.push_back({1, 1, 1, across, threads / across, depth});
@@ -29,8 +30,8 @@ std::vector<plan::Tile> gemv_tiles() {
   return all;
 }
 
-std::vector<plan::Tile> gemm_tiles() {
-  std::vector<plan::Tile> all;
+std::vector<Tile> gemm_tiles() {
+  std::vector<Tile> all;
   using Shape = std::array<int, 5>;
   for (const int depth : {1, 2, 4, 8}) {
     for (const Shape s :
@@ -47,14 +48,14 @@ std::vector<plan::Tile> gemm_tiles() {
   return all;
 }
 
-std::vector<plan::Tile> matrix_tiles(const plan::Matrices& matrices) {
-  std::vector<plan::Tile> all;
+std::vector<Tile> matrix_tiles(const Matrices& matrices) {
+  std::vector<Tile> all;
   for (const int depth : {8, 16}) {
     for (const auto [subgroups, high, wide] :
          {std::array{4, 2, 2}, {4, 4, 2}, {4, 2, 4}, {4, 4, 4}, {8, 4, 2}, {8, 2, 2}, {8, 4, 4}}) {
       // The widest tile's deeper form does not fit workgroup memory.
       if (subgroups * wide * depth > 256) continue;
-      all.push_back(compile::matrix_tile(matrices, subgroups, high, wide, depth));
+      all.push_back(compile::tile_on(matrices, {subgroups, high, wide, depth}));
     }
   }
   return all;
@@ -62,7 +63,7 @@ std::vector<plan::Tile> matrix_tiles(const plan::Matrices& matrices) {
 
 class Sweep {
  public:
-  explicit Sweep(const plan::Target& target) : target_(target) {}
+  explicit Sweep(const Target& target) : target_(target) {}
 
   template <class Problem>
   void add(const Problem& problem) {
@@ -89,19 +90,19 @@ class Sweep {
   using Schedule = FunctionRef<void(plan::Kernel&)>;
   using Attempt = FunctionRef<void(const std::string& name, int splits, Schedule)>;
 
-  static void try_tile(const plan::Tile& t, int splits, Attempt attempt) {
+  static void try_tile(const Tile& t, int splits, Attempt attempt) {
     const std::vector<int> numbers{t.rows, t.columns, t.threads_down, t.threads_across, t.slices, t.depth};
     attempt(cat("tile ", numbers, t.is_unrolled ? " unrolled" : ""), splits,
             [&](plan::Kernel& kernel) { kernel.tile = t; });
   }
 
   // Each of these two tries the schedules that suit a problem, and returns its name.
-  static std::string vary(const Heads& heads, const compile::Compilation& /*compilation*/, const plan::Tile& chosen,
+  static std::string vary(const Heads& heads, const compile::Compilation& /*compilation*/, const Tile& chosen,
                           const plan::Kernel& /*plain*/, Attempt attempt) {
-    std::vector<plan::Tile> tiles{chosen};
+    std::vector<Tile> tiles{chosen};
     if (chosen.matrices.side == 0) tiles = {{4, 1, 8, 16, 1, 4}, {4, 1, 8, 16, 1, 8}};
     if (heads.size > 128) tiles = {{4, 8, 8, 16, 1, 4}, {4, 4, 8, 16, 1, 4}, {4, 4, 8, 16, 1, 8}, {4, 2, 8, 16, 1, 8}};
-    for (const plan::Tile& tile : tiles) {
+    for (const Tile& tile : tiles) {
       for (const int splits : {1, 2, 3, 4, 6, 8}) {
         if (splits == 1 || (splits * 64 <= heads.keys && heads.count * heads.queries < 20000))
           try_tile(tile, splits, attempt);
@@ -110,13 +111,13 @@ class Sweep {
     return cat(heads.dtype, " attention", std::vector{heads.count, heads.queries, heads.keys, heads.size});
   }
 
-  static std::string vary(const Layer& layer, const compile::Compilation& compilation, const plan::Tile& chosen,
+  static std::string vary(const Layer& layer, const compile::Compilation& compilation, const Tile& chosen,
                           const plan::Kernel& plain, Attempt attempt) {
     if (layer.outputs > 0) {
       const compile::ProductSize size = compile::product_size(compilation, plain);
-      for (const plan::Tile& t : chosen.matrices.side > 0 ? matrix_tiles(chosen.matrices)
-                                 : size.rows == 1         ? gemv_tiles()
-                                                          : gemm_tiles()) {
+      for (const Tile& t : chosen.matrices.side > 0 ? matrix_tiles(chosen.matrices)
+                           : size.rows == 1         ? gemv_tiles()
+                                                    : gemm_tiles()) {
         const double height = t.rows * t.threads_down;
         const double groups = std::ceil(size.rows / height) * std::ceil(size.columns / (t.columns * t.threads_across));
         const double work = size.rows * size.columns * size.depth;
@@ -124,7 +125,7 @@ class Sweep {
         for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16, 24}) {
           if (splits > 1 && (groups * splits > 1100 || splits * t.slices * t.depth * 2 > size.depth)) continue;
           try_tile(t, splits, attempt);
-          plan::Tile unrolled = t;
+          Tile unrolled = t;
           unrolled.is_unrolled = true;
           if (work > 2e8) try_tile(unrolled, splits, attempt);
         }
@@ -169,7 +170,7 @@ class Sweep {
     return {{"name", name}, {"kernels", kernels}};
   }
 
-  plan::Target target_;
+  Target target_;
   std::map<std::string, size_t> source_ids_;
   json sources_;
   json layers_;
@@ -181,8 +182,7 @@ int main(int argc, char** argv) {
   try {
     const std::string_view set = argc > 1 ? argv[1] : "layers";
     // Those of NVIDIA's cards.
-    Sweep sweep(
-        {.max_workgroup_bytes = 48 << 10, .matrices = set == "matrices" ? plan::Matrices{16, 32} : plan::Matrices{}});
+    Sweep sweep({.max_workgroup_bytes = 48 << 10, .matrices = set == "matrices" ? Matrices{16, 32} : Matrices{}});
     if (set != "attention") {
       for (const Layer& layer : set == "matrices" ? kHalfLayers : kLayers) sweep.add(layer);
     }

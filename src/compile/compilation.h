@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "device/target.h"
+#include "ir/expr/var_allocator.h"
 #include "ir/graph/graph.h"
 #include "ir/plan/plan.h"
 
@@ -41,18 +42,19 @@ struct TensorInfo {
 /// A graph being compiled. Passes redefine tensors in place and append new ones, so ids are not in order of use.
 struct Compilation {
   graph::Graph& graph;
-  plan::Target target;
+  Target target;
   /// Whether the outputs go to the caller, not to nodes that this graph lacks.
   bool is_last_segment = true;
   std::vector<plan::Refusal> refusals;
   std::deque<TensorInfo> infos;
 
+  const DeviceProfile& profile() const { return *target.profile; }
   TensorInfo& info(int id);
   /// The number of points, for the first run's sizes.
   double count(const Exprs& extents) const;
   double size(int id) const { return count(graph[id].shape); }
   /// A size at which the compiler changes course, which tests can lower to reach both sides with small tensors.
-  double threshold(double usual) const { return target.has_low_thresholds ? 4 : usual; }
+  double threshold(double usual) const { return target.options.low_thresholds && usual != kUnlimited ? 4 : usual; }
   std::string name(int origin) const;
   void refuse(int id, std::string reason);
 
@@ -84,6 +86,10 @@ struct UseAnalysis {
 /// The Vars of a definition's axes, and of its reduce axes; a constant 0 stands for each of extent 1.
 Exprs axes_of(const Definition& definition);
 Exprs reduce_axes_of(const Definition& definition);
+/// For Vars that are none of a definition's.
+inline VarAllocator spare_vars(const Definition& definition) {
+  return VarAllocator(definition.shape.size() + definition.extents.size());
+}
 /// Those of `vars` that `value` depends on.
 Exprs vars_used(const Exprs& vars, const Expr& value);
 /// All of a definition's Vars that `value` depends on.

@@ -45,17 +45,17 @@ Task<plan::Plan> lower(Compilation& compilation) {
   }
   Kernels kernels = co_await fuse_kernels(compilation);
   co_await Yield();
-  if (!compilation.target.is_cpu) fuse_statistics(compilation, kernels.each_run);
+  fuse_statistics(compilation, kernels.each_run);
   co_return co_await assign_buffers(compilation, std::move(kernels));
 }
 
-Task<plan::Plan> compile(graph::Graph& graph, plan::Target target, bool is_last_segment) {
+Task<plan::Plan> compile(graph::Graph& graph, Target target, bool is_last_segment) {
   Compilation compilation{graph, target, is_last_segment};
   plan::Plan plan = co_await lower(compilation);
   co_await Yield();
   split_buffers(compilation, plan);
   co_await Yield();
-  if (!target.is_cpu) schedule_kernels(compilation, plan);
+  schedule_kernels(compilation, plan);
   co_await Yield();
   plan_memory(compilation, plan);
   plan.refusals = std::move(compilation.refusals);

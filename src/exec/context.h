@@ -12,7 +12,7 @@ struct Context {
   Context(const std::shared_ptr<host::Device>& device, const DeviceOptions& options);
 
   std::shared_ptr<host::Device> device;
-  plan::Target target;
+  Target target;
   const backend::CodeGenerator& generator;
   std::shared_ptr<BufferPool> buffers;
   PipelineCache pipelines;

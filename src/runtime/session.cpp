@@ -16,12 +16,13 @@ std::optional<Device> device_for(const SessionOptions& options) {
   if (options.backend != Backend::Cpu) return options.backend == Backend::Gpu ? options.device : std::nullopt;
   require(options.threads >= 0 && options.threads <= kMostThreads, "threads: expected 1 to ", kMostThreads,
           ", or 0 for the default, got ", options.threads);
-  return options.device && runtime::context_of(*options.device).target.is_cpu ? *options.device : host::shared_cpu();
+  return options.device && runtime::context_of(*options.device).device->info().is_cpu ? *options.device
+                                                                                      : host::shared_cpu();
 }
 
-std::shared_ptr<runtime::PlanCache> plans_of(onnx::Program program, Backend backend) {
-  return std::make_shared<runtime::PlanCache>(
-      onnx::Tracer(std::move(program), /*has_float64=*/backend == Backend::Cpu));
+std::shared_ptr<runtime::PlanCache> plans_of(onnx::Program program, const std::optional<Device>& device) {
+  const DeviceProfile& profile = device ? *runtime::context_of(*device).target.profile : default_profile();
+  return std::make_shared<runtime::PlanCache>(onnx::Tracer(std::move(program), profile));
 }
 
 }  // namespace
@@ -37,7 +38,7 @@ Session::State::State(onnx::Program program, const SessionOptions& options)
       inputs(runtime::declared("input", program.inputs)),
       outputs(runtime::declared("output", program.outputs)),
       draw{.seed = options.seed ? *options.seed : std::random_device()()},
-      plans(plans_of(std::move(program), options.backend)) {
+      plans(plans_of(std::move(program), device)) {
   require(device || options.backend != Backend::Gpu, "the GPU back end needs a device");
 }
 
@@ -50,8 +51,7 @@ std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::Out
   auto found = std::ranges::find(partial_plans, choice, [](const auto& entry) { return entry.first; });
   if (found == partial_plans.end()) {
     if (partial_plans.size() == kMaxOutputChoices) partial_plans.pop_back();
-    found =
-        partial_plans.emplace(partial_plans.end(), choice, plans_of(onnx::with_outputs(program(), choice), backend()));
+    found = partial_plans.emplace(partial_plans.end(), choice, plans_of(onnx::with_outputs(program(), choice), device));
   }
   std::rotate(partial_plans.begin(), found, found + 1);
   return partial_plans.front().second;

@@ -8,7 +8,6 @@
 namespace kiln::graph {
 namespace {
 
-constexpr int64_t kChunkSize = 64;
 constexpr int64_t kMostChunks = 4096;
 constexpr DType kReal = DType::Float32;
 /// Its power is 0 in float32.
@@ -68,10 +67,11 @@ void LinearAttention::take_one_token() {
 }
 
 void LinearAttention::take_chunks() {
-  const auto longest = static_cast<uint64_t>(std::min(tokens_.integer().value_or(kChunkSize), kChunkSize));
+  const int64_t most_tokens = graph_.profile->rewrites.recurrence_chunk;
+  const auto longest = static_cast<uint64_t>(std::min(tokens_.integer().value_or(most_tokens), most_tokens));
   chunk_size_ = static_cast<int64_t>(std::bit_ceil(longest));
   chunks_ = graph_.symbols.pin(ceil_div(tokens_, chunk_size_));
-  require(chunks_ <= kMostChunks, "expected at most ", kMostChunks * kChunkSize, " tokens at once, got ",
+  require(chunks_ <= kMostChunks, "expected at most ", kMostChunks * most_tokens, " tokens at once, got ",
           graph_.symbols.hint(tokens_));
   if (in_.decay) sum_decays();
   const Shape updates = chunked(heads_, chunk_size_, width_);

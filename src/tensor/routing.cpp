@@ -3,10 +3,6 @@
 namespace kiln::graph {
 namespace {
 
-constexpr int64_t kTileRows = 32;
-/// With fewer choices for each group, the tiles would be nearly empty.
-constexpr int64_t kLeastSortedChoices = 6;
-
 Expr position_in(const Tensor& table, const Expr& at, const Expr& last) {
   return clamp(cast(Type::Index, table({at})), 0, last);
 }
@@ -15,31 +11,32 @@ Expr position_in(const Tensor& table, const Expr& at, const Expr& last) {
 
 Routing::Routing(const Tensor& choices, const Expr& groups)
     : choices_per_token_(choices.dim(1)), last_group_(groups - 1), tile_groups_(reshape(choices, {choices.size()})) {
-  if (choices.graph().symbols.decide(groups > 0 && choices.size() >= groups * kLeastSortedChoices))
+  Graph& graph = choices.graph();
+  if (graph.symbols.decide(groups > 0 && choices.size() >= groups * graph.profile->rewrites.least_sorted_choices))
     sort_into_tiles(groups);
 }
 
 /// A counting sort. Each group starts a new tile, and rows that are left over repeat the first choice.
 void Routing::sort_into_tiles(const Expr& groups) {
   Graph& graph = tile_groups_.graph();
+  rows_ = graph.profile->rewrites.expert_rows;
   const Expr count = tile_groups_.dim(0);
-  const Expr tiles = count / kTileRows + groups;
+  const Expr tiles = count / rows_ + groups;
   const Tensor ranks = graph.scan(Reducer::Sum, DType::Int32, {groups, count}, 1,
                                   [&](const Index& at) { return eq(group_of(at[1]), at[0]); });
-  const auto tiles_of = [&](const Expr& group) { return (ranks({group, count - 1}) + (kTileRows - 1)) / kTileRows; };
+  const auto tiles_of = [&](const Expr& group) { return (ranks({group, count - 1}) + (rows_ - 1)) / rows_; };
   const Tensor ends =
       graph.scan(Reducer::Sum, DType::Int32, {groups}, 0, [&](const Index& at) { return tiles_of(at[0]); });
   slot_of_choice_ = graph.map(DType::Int32, {count}, [&](const Index& at) {
     const Expr group = group_of(at[0]);
-    return (ends({group}) - tiles_of(group)) * kTileRows + ranks({group, at[0]}) - 1;
+    return (ends({group}) - tiles_of(group)) * rows_ + ranks({group, at[0]}) - 1;
   });
   choice_in_slot_ = graph.scatter(
-      filled(graph, DType::Int32, {tiles * kTileRows}, 0), {count},
+      filled(graph, DType::Int32, {tiles * rows_}, 0), {count},
       [&](const Index& at) { return Index{cast(Type::Index, slot_of_choice_(at))}; },
       [](const Index& at) { return at[0]; });
   tile_groups_ = graph.reduce(Reducer::Sum, DType::Int32, {tiles}, {groups},
                               [&](const Index& at, const Index& step) { return ends(step) <= at[0]; });
-  rows_ = kTileRows;
 }
 
 Expr Routing::group_of(const Expr& tile) const { return position_in(tile_groups_, tile, last_group_); }

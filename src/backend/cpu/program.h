@@ -105,7 +105,7 @@ struct Operand {
 struct Weights {
   /// Where `buffer` is negative, the elements. Otherwise the position of the first.
   Block block;
-  /// They lie there in panels of plan::kPanelColumns, this far apart.
+  /// They lie there in panels of kPanelColumns, this far apart.
   int32_t buffer = -1;
   int32_t dtype = 0;
   Register panel_stride = 0;

@@ -19,7 +19,7 @@ constexpr std::string_view kDecode =
 #include "wgsl/decode_attention.inc"
     ;
 
-void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
+void add_matrix_fields(const Tile& tile, Fields& fields) {
   const int width = tile.columns * tile.threads_across;
   const int stride = std::max(tile.depth, 16) + 2;
   fields.insert(fields.end(), {{"stride", cat(stride)},
@@ -39,11 +39,11 @@ std::string rotation(int count) {
 CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
   const plan::Loop& loop = kernel.loops[0];
-  const plan::Tile& tile = kernel.tile;
+  const Tile& tile = kernel.tile;
   const bool is_decoding = tile.rows * tile.threads_down == 1;
   const Expr& key = loop.reduce_axes[0];
   const Walk keys({&key, 1});
-  const Walk head({&loop.reduce_axes[1], 1}, var(kLaneVar, 4));
+  const Walk head({&loop.reduce_axes[1], 1}, lane_var(4));
 
   Hook load_query = walks.hook(module, "load_query", true, false);
   load_query.parameter("d", head);

@@ -89,7 +89,8 @@ std::string Block::lane_by_lane(const Expr& value) {
 
 std::string Block::compute(const Expr& value) {
   if (value.op() == Op::Load) return read(value);
-  if (value.op() == Op::Var) bug("the Var ", value, " has no loop");
+  if (value.op() == Op::LoopResult) return statistic_name(value);
+  if (value.op() == Op::Var || is_kernel_result(value.op())) bug(value, " has no value here");
   const Expr& first = value.arg(0);
   if (first.type() == Type::F64) return (*this)(cast_choices(value.type(), value.op() == Op::Cast ? first : value));
   const int width = varies(value) ? width_ : 1;
@@ -106,7 +107,6 @@ std::string Block::compute(const Expr& value) {
 }
 
 std::string Block::read(const Expr& load) {
-  if (load->id < 0) return statistic_name(load);
   const int width = varies(load) ? width_ : 1;
   const Expr position = width > 1 ? vector_position(load.arg(0)) : load.arg(0);
   if (!position.defined()) return lane_by_lane(load);

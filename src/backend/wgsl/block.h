@@ -6,19 +6,20 @@
 
 namespace kiln::wgsl {
 
-/// Generators substitute all of a kernel's Vars. This id is then the lane of a vector; they number the others from
-/// the outermost loop inwards, so that sums start with what a loop leaves unchanged.
+/// Generators substitute all of a kernel's Vars. The first id is then the lane of a vector, and a Block has the others.
 constexpr int kLaneVar = 0;
+inline Expr lane_var(int width) { return var(kLaneVar, width); }
 
 /// The private variable that holds a statistic; see find_statistics.
-inline std::string statistic_name(const Expr& result) { return cat("statistic", -result->id); }
+inline std::string statistic_name(const Expr& result) { return cat("statistic", result->id + 1); }
 
 /// The statements of one function. Each expression is computed once in a scope, as a vector if it depends on the lane.
 class Block {
  public:
-  Block(Module& module, int width) : module_(module), lane_(var(kLaneVar, width)), width_(width) {}
+  Block(Module& module, int width) : module_(module), lane_(lane_var(width)), width_(width) {}
 
   const Expr& lane() const { return lane_; }
+  VarAllocator& vars() { return vars_; }
   const std::string& text() const { return text_; }
 
   /// Emits what `value` needs and returns its name.
@@ -62,6 +63,7 @@ class Block {
 
   Module& module_;
   Expr lane_;
+  VarAllocator vars_{kLaneVar + 1};
   int width_;
   std::string text_;
   std::string guard_;

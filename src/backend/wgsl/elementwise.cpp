@@ -35,7 +35,7 @@ CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
     block.line("let at = group * ", mapping.threads, " + thread;");
     block.line("if (u32(at) >= u32(", count, ")) { return; }");
   }
-  const Expr position = var(kLaneVar + 1, walk.count());
+  const Expr position = block.vars()(walk.count());
   block.bind(position, "at");
   Point corner;
   walk.place(corner, position);

@@ -40,8 +40,9 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
   };
   Expr weights = loop.terms[1];
   Expr scale = 1;
+  const Expr any_offset = block.vars()(length);
   if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
-      !uses_var(at(var(kMaxVars - 1, length), weights.arg(1)), kMaxVars - 1)) {
+      !depends_on(at(any_offset, weights.arg(1)), any_offset)) {
     scale = at(0, weights.arg(1));
     weights = Expr(weights.arg(0));
   }
@@ -52,20 +53,20 @@ std::string multiply_hook(Module& module, const plan::Kernel& kernel, const Prod
       block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
     }
   }
-  const Expr sum = load(-1, loop.result->dtype, {block.lane()});
+  const Expr sum = plan::loop_result(0, loop.result->dtype, {block.lane()});
   block.bind(sum, "sum");
   return hook.returning(sum * scale, 4);
 }
 
 // Each copy of an epilogue is compiled anew, so a wide tile stores two rows at a time and moves the others up.
-void add_epilogue_fields(const plan::Tile& tile, Fields& fields) {
+void add_epilogue_fields(const Tile& tile, Fields& fields) {
   const int stored_rows = tile.columns > 1 && tile.rows % 2 == 0 ? 2 : tile.rows;
   std::string moves;
   for (int j = 0; j < tile.columns; ++j) moves += moves_forward("sum", tile.rows, stored_rows, cat('_', j));
   fields.insert(fields.end(), {{"stored_rows", cat(stored_rows)}, {"next_rows", moves}});
 }
 
-void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
+void add_matrix_fields(const Tile& tile, Fields& fields) {
   const auto [side, subgroup_size] = tile.matrices;
   const int height = tile.rows * tile.threads_down;
   const int factors_size = height * (tile.depth + 2) + 4 * tile.depth * (tile.threads_across + 2);
@@ -80,7 +81,7 @@ void add_matrix_fields(const plan::Tile& tile, Fields& fields) {
 CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
   const plan::Loop& loop = kernel.loops[0];
-  const Walk steps(loop.reduce_axes, var(kLaneVar, 4));
+  const Walk steps(loop.reduce_axes, lane_var(4));
   Hook left = walks.hook(module, "load_left", true, false);
   left.parameter("k", steps);
   std::string code = left.returning(masked(steps, left.point, loop.terms[0]), 4);
@@ -92,7 +93,7 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   code += right.returning(masked(single_steps, right.point, loop.terms[1]), 4);
   code += store_hook(module, kernel, walks);
 
-  const plan::Tile& tile = kernel.tile;
+  const Tile& tile = kernel.tile;
   const int left_size = tile.rows * tile.threads_down * tile.depth * tile.slices;
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
   const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
@@ -112,7 +113,7 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
 
 CompiledKernel gemv(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
-  const Walk stretches(kernel.loops[0].reduce_axes, var(kLaneVar, 4 * kernel.tile.depth));
+  const Walk stretches(kernel.loops[0].reduce_axes, lane_var(4 * kernel.tile.depth));
   const std::span<const plan::Loop> statistics = std::span(kernel.loops).subspan(1);
   std::string code = statistics.empty() ? "" : find_statistics(module, statistics, kernel.tile.threads());
   code += multiply_hook(module, kernel, walks, stretches);

@@ -4,7 +4,7 @@ namespace kiln::wgsl {
 
 Expr Hook::parameter(std::string_view name, const Expr& extent) {
   parameters_.push_back(cat(name, ": i32"));
-  Expr counter = var(kLaneVar + static_cast<int>(parameters_.size()), extent);
+  Expr counter = block.vars()(extent);
   block.bind(counter, std::string(name));
   return counter;
 }

@@ -60,7 +60,7 @@ std::string Module::entry(int threads) {
   return head_of_main(threads, "@builtin(local_invocation_index) thread_id: u32", "");
 }
 
-std::string Module::entry(int threads, const plan::Matrices& matrices) {
+std::string Module::entry(int threads, const Matrices& matrices) {
   if (matrices.side == 0) return entry(threads);
   preamble_ = expand_template(kMatrices, {{"side", cat(matrices.side)}});
   return head_of_main(threads, "@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) lane: u32",

@@ -22,7 +22,7 @@ class Module {
   /// The head of `main`, with `group` and `thread` as i32.
   static std::string entry(int threads);
   /// Likewise, with `subgroup` and `lane` too, for a shader that is to use these matrices.
-  std::string entry(int threads, const plan::Matrices& matrices);
+  std::string entry(int threads, const Matrices& matrices);
   CompiledKernel finish(const std::string& code, const Expr& workgroups);
 
  private:

@@ -12,7 +12,7 @@ constexpr std::string_view kPlace =
 ProductWalks::ProductWalks(const plan::Kernel& kernel)
     : batch(std::span(kernel.axes).first(kernel.axes.size() - kernel.row_axes - kernel.column_axes)),
       rows(std::span(kernel.axes).subspan(batch.extents().size(), kernel.row_axes)),
-      columns(std::span(kernel.axes).last(kernel.column_axes), var(kLaneVar, 4)) {}
+      columns(std::span(kernel.axes).last(kernel.column_axes), lane_var(4)) {}
 
 Hook ProductWalks::hook(Module& module, std::string_view name, bool with_row, bool with_column, int width) const {
   Hook result(module, name, width);
@@ -22,13 +22,13 @@ Hook ProductWalks::hook(Module& module, std::string_view name, bool with_row, bo
   return result;
 }
 
-Expr ProductWalks::workgroups(const plan::Tile& tile) const {
+Expr ProductWalks::workgroups(const Tile& tile) const {
   return batch.count() * ceil_div(rows.count(), tile.rows * tile.threads_down) *
          ceil_div(columns.count(), tile.columns * tile.threads_across);
 }
 
 Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
-  const plan::Tile& tile = kernel.tile;
+  const Tile& tile = kernel.tile;
   const Expr tiles_across = ceil_div(columns.count(), tile.columns * tile.threads_across);
   const bool is_in_squares =
       kernel.kind == plan::KernelKind::Gemm && tile.matrices.side == 0 && tile.threads_down % 2 == 0;

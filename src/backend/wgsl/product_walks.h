@@ -13,7 +13,7 @@ struct ProductWalks {
   Hook hook(Module& module, std::string_view name, bool with_row, bool with_column, int width = 4) const;
   /// The template's fields for its tile and for finding its workgroup's place; see place.wgsl.
   Fields fields(Module& module, const plan::Kernel& kernel) const;
-  Expr workgroups(const plan::Tile& tile) const;
+  Expr workgroups(const Tile& tile) const;
 
   Walk batch;
   Walk rows;

@@ -10,9 +10,6 @@
 namespace kiln::wgsl {
 namespace {
 
-constexpr int kRowVar = kLaneVar + 1;
-constexpr int kFirstStepVar = kRowVar + 1;
-
 class RowWriter {
  public:
   RowWriter(Module& module, const plan::Kernel& kernel)
@@ -69,13 +66,13 @@ class RowWriter {
       block_.line("let is_real = wanted < ", count, ';');
       block_.line("let row = min(wanted, ", count, " - 1);");
     }
-    const Expr row = var(kRowVar, rows_.count());
+    const Expr row = block_.vars()(rows_.count());
     block_.bind(row, "row");
     for (int output = 0; output < mapping_.outputs; ++output) rows_.place(points_[output], row, output);
   }
 
-  void open_loop(const Expr& counter, const std::string& start, const std::string& stride) {
-    const std::string name = cat("step", counter->id - kFirstStepVar);
+  void open_loop(const Expr& counter, int depth, const std::string& start, const std::string& stride) {
+    const std::string name = cat("step", depth);
     const Expr& extent = counter.arg(0);
     const std::string end = extent.is_constant() && extent->range.max <= 8 ? literal(extent) : module_.uniform(extent);
     block_.open("for (var ", name, " = ", start, "; ", name, " < ", end, "; ", name, " += ", stride, ')');
@@ -85,19 +82,21 @@ class RowWriter {
   // Emits `body` for each of this thread's steps.
   void emit_loop(const plan::Loop& loop, FunctionRef<void(const Walk&)> body) {
     const Walk steps(loop.reduce_axes, kernel_.along_reduction ? block_.lane() : 0);
+    // Each loop takes the same ids anew.
+    VarAllocator counters = block_.vars();
     const auto emit = [&](const Exprs& digits) {
       for (Point& point : points_) steps.place(point, digits);
       body(steps);
     };
     if (mapping_.lanes > 1) {
       // The extent keeps a single step from becoming a constant, which every lane would take.
-      const Expr counter = var(kFirstStepVar, steps.count().is(1) ? 2 : steps.count());
+      const Expr counter = counters(steps.count().is(1) ? 2 : steps.count());
       if (steps.count().is(1)) {
         block_.open("if (lane == 0)");
       } else if (kernel_.splits == 1) {
-        open_loop(counter, "lane", cat(mapping_.lanes));
+        open_loop(counter, 0, "lane", cat(mapping_.lanes));
       } else {
-        open_loop(counter, cat(block_(points_[0](kernel_.axes[0])), " * ", mapping_.lanes, " + lane"),
+        open_loop(counter, 0, cat(block_(points_[0](kernel_.axes[0])), " * ", mapping_.lanes, " + lane"),
                   module_.uniform(mapping_.lanes * kernel_.splits));
       }
       emit(unflatten_index(counter, steps.extents()));
@@ -110,10 +109,8 @@ class RowWriter {
     Exprs outer;
     int opened = 0;
     for (const Expr& extent : extents.first(looped)) {
-      outer.push_back(var(kFirstStepVar + opened, extent));
-      if (outer.back().is_constant()) continue;
-      open_loop(outer.back(), "0", "1");
-      ++opened;
+      outer.push_back(extent.is(1) ? 0 : counters(extent));
+      if (!extent.is(1)) open_loop(outer.back(), opened++, "0", "1");
     }
     for (int64_t tap = 0; tap < product(extents.subspan(looped))->value.integer; ++tap) {
       Exprs digits = outer;
@@ -126,7 +123,7 @@ class RowWriter {
   void reduce(const plan::Loop& loop, Reducer reducer) {
     if (loop.result.type() != Type::F32 || (reducer != Reducer::Min && reducer != Reducer::Max))
       return accumulate(loop, reducer);
-    const Expr rank = load(loop.result->id, DType::Uint32, loop.result->args);
+    const Expr rank = plan::loop_result(loop.result->id, DType::Uint32, loop.result->args);
     accumulate({.reduce_axes = loop.reduce_axes, .terms = {rank_of(reducer, loop.terms[0])}, .result = rank},
                Reducer::Max);
     for (const Point& point : points_) block_.bind(point(loop.result), block_(value_of_rank(reducer, point(rank))));
@@ -135,7 +132,7 @@ class RowWriter {
   void accumulate(const plan::Loop& loop, Reducer reducer) {
     const Type type = loop.result.type();
     const Expr identity = identity_of(reducer, type);
-    const auto sum_of = [&](int output) { return cat("sum", -loop.result->id, '_', output); };
+    const auto sum_of = [&](int output) { return cat("sum", loop.result->id + 1, '_', output); };
     for (int output = 0; output < mapping_.outputs; ++output) {
       block_.line("var ", sum_of(output), ": ", type_name(type, mapping_.width), " = ", block_.vector(identity), ';');
     }

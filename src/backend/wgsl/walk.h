@@ -14,7 +14,7 @@ class Point {
   void store(Block& block, const std::vector<plan::Store>& stores, const Expr& along = {}) const;
 
  private:
-  Exprs values_ = Exprs(plan::kKernelVars);
+  Exprs values_ = Exprs(kMaxVars);
 };
 
 /// Numbers the points of some Vars in row-major order. The last moves a vector at a time, if there is a `lane`, and

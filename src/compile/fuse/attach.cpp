@@ -8,8 +8,6 @@
 namespace kiln::compile {
 namespace {
 
-constexpr size_t kMostLoops = 4;
-
 // The reader's Vars in terms of the kernel's, and where in the kernel they are within range. Those that a load
 // leaves out stay undefined.
 struct Match {
@@ -70,8 +68,8 @@ std::optional<Match> match_reshape(Compilation& compilation, const Definition& r
 
 class Attacher {
  public:
-  Attacher(Compilation& compilation, const Group& group, int id)
-      : compilation_(compilation), group_(group), id_(id), tensor_(compilation.graph[id]) {}
+  Attacher(Compilation& compilation, const Group& group, int id, VarAllocator spare)
+      : compilation_(compilation), spare_(spare), group_(group), id_(id), tensor_(compilation.graph[id]) {}
 
   std::optional<Group> run() {
     const Exprs loads = loads_in(tensor_.body[0]);
@@ -93,8 +91,9 @@ class Attacher {
     if (is_reduce && !reduce_axes_.empty()) return std::nullopt;
     const Exprs index = values_;
     for (const Expr& extent : tensor_.extents) values_.push_back(new_reduce_axis(extent));
+    const DeviceProfile::Fusion& tuning = compilation_.profile().fusion;
     const bool needs_loop = is_reduce || !reduce_axes_.empty();
-    if (needs_loop && (!group_.takes_loops || group_.kernel.loops.size() >= kMostLoops)) return std::nullopt;
+    if (needs_loop && (!group_.takes_loops || group_.kernel.loops.size() >= tuning.most_loops)) return std::nullopt;
 
     const Expr value = value_in_group(loads);
     if (!value.defined()) return std::nullopt;
@@ -109,9 +108,10 @@ class Attacher {
       joined.add_reduction(compilation_, id_, index, reduce_axes, {value});
       return joined;
     }
-    // A row's threads should not be left to write many times more than they read.
     const double terms = compilation_.count(plan::extents_of(group_.kernel.loops[0].reduce_axes));
-    if (compilation_.count(plan::extents_of(reduce_axes)) > 4 * std::max(terms, 16.0)) return std::nullopt;
+    if (compilation_.count(plan::extents_of(reduce_axes)) >
+        tuning.most_writes_for_each_read * std::max(terms, tuning.short_row))
+      return std::nullopt;
     joined.add(compilation_, {id_, index, value}, joined.kernel.loops.emplace_back(reduce_axes).stores);
     joined.members.back().value = {};
     return joined;
@@ -120,7 +120,7 @@ class Attacher {
  private:
   Expr new_reduce_axis(const Expr& extent) {
     if (extent.is(1)) return 0;
-    return reduce_axes_.emplace_back(var(plan::kKernelVars / 2 + static_cast<int>(reduce_axes_.size()), extent));
+    return reduce_axes_.emplace_back(spare_(extent));
   }
 
   // Undefined if a member is read anywhere but at the point that the kernel has just computed.
@@ -137,6 +137,7 @@ class Attacher {
   }
 
   Compilation& compilation_;
+  VarAllocator spare_;
   const Group& group_;
   int id_;
   const Definition& tensor_;
@@ -148,12 +149,12 @@ class Attacher {
 }  // namespace
 
 std::optional<Group> attach(Compilation& compilation, const Group& group, int id) {
-  // New reduce axes take the upper half of the kernel's Vars.
-  const auto needs_upper_half = [&](int tensor) {
-    return compilation.graph[tensor].shape.size() + compilation.graph[tensor].extents.size() >= plan::kKernelVars / 2;
-  };
-  if (needs_upper_half(id) || needs_upper_half(group.members.front().tensor)) return std::nullopt;
-  return Attacher(compilation, group, id).run();
+  // Further loops may share ids with one another, since none lies within another.
+  VarAllocator spare(group.kernel.axes);
+  if (!group.kernel.loops.empty()) spare.avoid(group.kernel.loops[0].reduce_axes);
+  const Definition& tensor = compilation.graph[id];
+  if (std::ssize(tensor.shape) + std::ssize(tensor.extents) + plan::kSpareVars > spare.room()) return std::nullopt;
+  return Attacher(compilation, group, id, spare).run();
 }
 
 }  // namespace kiln::compile

@@ -9,8 +9,6 @@
 namespace kiln::compile {
 namespace {
 
-constexpr int kMostNodes = 700;
-
 class Fuser {
  public:
   explicit Fuser(Compilation& compilation)
@@ -99,9 +97,10 @@ class Fuser {
       compilation_.refuse(id, std::string("not an epilogue: ").append(reason));
       return false;
     };
+    const DeviceProfile::Fusion& tuning = compilation_.profile().fusion;
     int nodes = 0;
     visit(values_of(joined.kernel), [&](const Expr&) { ++nodes; });
-    if (nodes > kMostNodes) return refuse("the formula would grow too long");
+    if (nodes > tuning.most_kernel_nodes) return refuse("the formula would grow too long");
     auto bindings = std::ssize(buffers_of(joined.kernel));
     const std::vector<int>& operands = analysis_.operands[id];
     for (const Member& member : joined.members) {
@@ -114,7 +113,8 @@ class Fuser {
     const Expr along = inner < 0 ? Expr(0) : joined.members.back().index[inner];
     const bool is_across = !joined.kernel.along_reduction && !joined.kernel.axes.empty() &&
                            (along->vars & joined.kernel.axes.back()->vars) == 0;
-    if (is_across && bits_of(graph_[id].dtype) < 32 && compilation_.size(id) > compilation_.threshold(65536)) {
+    if (is_across && bits_of(graph_[id].dtype) < 32 &&
+        compilation_.size(id) > compilation_.threshold(tuning.most_atomic_writes)) {
       return refuse("its elements would share words of memory");
     }
     return true;

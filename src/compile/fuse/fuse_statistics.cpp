@@ -9,23 +9,21 @@ namespace {
 using plan::Kernel;
 using plan::KernelKind;
 
-// Every workgroup repeats the work, which must cost less than a dispatch.
-constexpr double kMostTerms = 8192;
-
 bool is_statistics_of_one_row(const Compilation& compilation, const Kernel& kernel) {
   const auto is_small_reduction = [&](const plan::Loop& loop) {
     return loop.reducer && loop.result.type() == Type::F32 &&
-           compilation.count(plan::extents_of(loop.reduce_axes)) <= kMostTerms;
+           compilation.count(plan::extents_of(loop.reduce_axes)) <= compilation.profile().fusion.most_statistics_terms;
   };
   return kernel.kind == KernelKind::Rows && kernel.axes.empty() &&
          std::all_of(kernel.loops.begin(), kernel.loops.end(), is_small_reduction);
 }
 
 Kernel with_statistics(Kernel product, Kernel statistics) {
-  // The product's own result keeps the id -1.
+  // Its loops come after the product's own.
   transform(statistics, [](const Expr& value) {
-    return replace_loads(value,
-                         [](const Expr& read) { return read->id < 0 ? load(read->id - 1, read->dtype, {}) : read; });
+    return rewrite(value, [](const Expr& part) {
+      return part.op() == Op::LoopResult ? plan::loop_result(part->id + 1, part->dtype, {}) : Expr();
+    });
   });
   transform(product, [&](const Expr& value) {
     return replace_loads(value, [&](const Expr& read) {
@@ -43,6 +41,7 @@ Kernel with_statistics(Kernel product, Kernel statistics) {
 }  // namespace
 
 void fuse_statistics(Compilation& compilation, std::vector<Kernel>& kernels) {
+  if (compilation.profile().fusion.most_statistics_terms == 0) return;
   std::vector<std::vector<size_t>> users(compilation.graph.size());
   for (size_t position = 0; position < kernels.size(); ++position) {
     for (const int id : buffers_of(kernels[position])) users[id].push_back(position);

@@ -3,14 +3,10 @@
 #include "base/error.h"
 #include "compile/fuse/materialise.h"
 #include "compile/passes.h"
-#include "compile/rewrite/attention.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln::compile {
 namespace {
-
-// Shader compilers slow down on long formulas, and recursion over them must stay shallow.
-constexpr int kMostNodes = 500;
 
 constexpr size_t kMostNamedOrigins = 64;
 
@@ -58,7 +54,7 @@ class Inliner {
       compilation_.info(id).has_half_factors = has_half_factors(graph_[id]);
       Exprs body = inlined_body(id);
       bulks_[id] = bulk_of(body);
-      while ((bulks_[id].nodes > kMostNodes || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {
+      while ((bulks_[id].nodes > most_nodes() || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {
         body = inlined_body(id);
         bulks_[id] = bulk_of(body);
       }
@@ -69,6 +65,7 @@ class Inliner {
   }
 
  private:
+  int most_nodes() const { return compilation_.profile().fusion.most_formula_nodes; }
   int most_tensors() const { return most_tensors_in_formula(compilation_.target); }
 
   Exprs inlined_body(int id) const {
@@ -84,7 +81,7 @@ class Inliner {
   }
 
   bool store_bulkiest_operand(int id) {
-    const bool is_too_long = bulks_[id].nodes > kMostNodes;
+    const bool is_too_long = bulks_[id].nodes > most_nodes();
     const auto bulk = [&](int operand) { return is_too_long ? bulks_[operand].nodes : bulks_[operand].tensors; };
     int bulkiest = -1;
     for (const int operand : analysis_.operands[id]) {
@@ -105,7 +102,7 @@ class Inliner {
     int most = 1;
     visit(tensor.body, [&](const Expr& part) {
       const int tensors = most < most_tensors() && part->has_load ? bulk_of({&part, 1}).tensors : 0;
-      if (tensors <= most || tensors > most_tensors() || uses_var(part, score_var()->id)) return;
+      if (tensors <= most || tensors > most_tensors() || contains(part, Op::AttentionScore)) return;
       best = part;
       most = tensors;
     });

@@ -9,18 +9,7 @@
 namespace kiln::compile {
 namespace {
 
-// Costs count simple arithmetic operations.
-constexpr double kDispatchCost = 4e6;
-constexpr double kCpuDispatchCost = 2e4;
-constexpr double kRoundTripCost = 40;  // storing an element and loading it again
-constexpr double kCpuRoundTripCost = 6;
-constexpr double kLoadCost = 4;
-constexpr double kTileReuse = 64;  // how often a contraction uses what it has loaded
-constexpr double kLargestStoredMask = 1 << 20;
 constexpr size_t kMostUses = 16;
-// Each kernel that repeats a formula takes longer to compile, and along a recurrence the formulas pile up.
-constexpr double kMostRepeatedCost = 40;
-constexpr size_t kMostRepeatingKernels = 6;
 
 enum class Purpose : uint8_t { Other, Operand, Weights, SingleRow, Logit };
 
@@ -36,15 +25,15 @@ struct Use {
 enum class Attachment : uint8_t { None, Epilogue, RowLoop };
 
 // Moving data and padding it are free.
-double cost_of(const Expr& body) {
-  double cost = -kLoadCost;
+double cost_of(const Expr& body, const DeviceProfile::Fusion& tuning) {
+  double cost = -tuning.load_cost;
   visit({&body, 1}, [&](const Expr& part) {
     const bool is_index = part.type() == Type::Index || !part->has_load;
     if (part.op() == Op::Load) {
-      cost += kLoadCost;
+      cost += tuning.load_cost;
     } else if (part.op() == Op::Pow || (part.op() == Op::Div && !is_index) ||
                (part.op() >= Op::Sqrt && part.op() <= Op::Erf)) {
-      cost += 12;
+      cost += tuning.transcendental_cost;
     } else if (!is_index && !(part.op() == Op::Select && !part.arg(0)->has_load)) {
       cost += 1;
     }
@@ -61,6 +50,7 @@ class Chooser {
  public:
   Chooser(Compilation& compilation, const UseAnalysis& analysis)
       : compilation_(compilation),
+        tuning_(compilation.profile().fusion),
         graph_(compilation.graph),
         analysis_(analysis),
         attachments_(graph_.size()),
@@ -120,7 +110,7 @@ class Chooser {
 
   bool is_worth_storing(int id) {
     const std::vector<Use>& uses = uses_[id];
-    const double cost = cost_of(graph_[id].body[0]);
+    const double cost = cost_of(graph_[id].body[0], tuning_);
     if (cost == 0) return false;
     if (analysis_.is_constant[id]) return is_worth_preparing(id);
     double evaluations = 0;
@@ -142,15 +132,14 @@ class Chooser {
     if (feeds_single_rows && attachments_[id] == Attachment::RowLoop) return false;
     const Exprs& shape = graph_[id].shape;
     const auto growing_axes = std::count_if(shape.begin(), shape.end(), [](const Expr& n) { return n->has_symbol; });
-    if (feeds_logits && (growing_axes > 1 || size > compilation_.threshold(kLargestStoredMask))) return false;
+    if (feeds_logits && (growing_axes > 1 || size > compilation_.threshold(tuning_.largest_stored_mask))) return false;
     if (attachments_[id] == Attachment::RowLoop && (feeds_contraction || evaluations > 3 * size)) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;
-    const bool is_repeated = !has_one_root && (cost > kMostRepeatedCost || roots.size() > kMostRepeatingKernels);
-    const double storing_cost = compilation_.target.is_cpu
-                                    ? compilation_.threshold(kCpuDispatchCost) + kCpuRoundTripCost * size
-                                    : compilation_.threshold(kDispatchCost) + kRoundTripCost * size;
+    const bool is_repeated =
+        !has_one_root && (cost > tuning_.most_repeated_cost || roots.size() > tuning_.most_repeating_kernels);
+    const double storing_cost = compilation_.threshold(tuning_.dispatch_cost) + tuning_.round_trip_cost * size;
     if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
     compilation_.refuse(
         id, cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
@@ -183,7 +172,7 @@ class Chooser {
     } else if (vars_used(axes_of(tensor), tensor.body[0]).empty()) {
       purpose = Purpose::SingleRow;
     }
-    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / kTileReuse), purpose};
+    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / tuning_.tile_reuse), purpose};
   }
 
   void pass_uses_on(int id, bool is_stored) {
@@ -213,6 +202,7 @@ class Chooser {
   }
 
   Compilation& compilation_;
+  const DeviceProfile::Fusion& tuning_;
   const graph::Graph& graph_;
   const UseAnalysis& analysis_;
   std::vector<Attachment> attachments_;

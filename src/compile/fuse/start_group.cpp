@@ -35,11 +35,13 @@ Group start_rows(Compilation& compilation, int id, int vector_axis) {
   const Expr& term = tensor.body[0];
   const Exprs axes = axes_of(tensor);
   Expr inner = vector_axis >= 0 ? axes[vector_axis] : contiguous_var(compilation, term, vars_used(tensor, term));
+  const DeviceProfile& profile = compilation.profile();
   const double rows = compilation.size(id);
   const double terms = compilation.count(tensor.extents);
   // A sliding window that is contiguous along a step is contiguous along the axis it slides over, too.
   const Expr sliding = contiguous_var(compilation, term, axes);
-  if (vector_axis < 0 && sliding.defined() && terms <= 64 && inner.defined() && compilation.count({inner.arg(0)}) < 8) {
+  if (vector_axis < 0 && sliding.defined() && terms <= profile.windows.most_sliding_terms && inner.defined() &&
+      compilation.count({inner.arg(0)}) < profile.windows.narrow_window) {
     inner = sliding;
   }
   Group group;
@@ -47,10 +49,11 @@ Group start_rows(Compilation& compilation, int id, int vector_axis) {
   group.kernel.along_reduction = inner.defined() ? inner->id >= axes.size() : rows < terms;
   group.kernel.axes =
       loop_order(axes, group.kernel.along_reduction || !inner.defined() ? inner_var(compilation, id) : inner);
-  // Few long rows are split over workgroups, which then cannot wait for one another.
+  const auto stays_whole = [&](const auto& tuning) {
+    return terms <= compilation.threshold(tuning.longest_fused) || rows >= tuning.least_unsplit_rows;
+  };
   group.takes_loops =
-      vector_axis < 0 && (group.kernel.along_reduction ? terms <= compilation.threshold(16384) || rows >= 256
-                                                       : terms <= compilation.threshold(1024) || rows >= 4096);
+      vector_axis < 0 && (group.kernel.along_reduction ? stays_whole(profile.rows) : stays_whole(profile.columns));
   group.add_reduction(compilation, id, axes, loop_order(reduce_axes_of(tensor), inner), {term});
   return group;
 }
@@ -67,12 +70,13 @@ Group start_tiled(KernelKind kind, const Exprs& batch, const Exprs& rows, const 
 
 Group start_contraction(Compilation& compilation, int id) {
   const Contraction roles(compilation, compilation.graph[id]);
-  if (!roles.is_gemm || compilation.target.avoids_barriers) return start_rows(compilation, id, roles.vector_axis);
+  if (!roles.is_gemm || compilation.profile().avoids_barriers) return start_rows(compilation, id, roles.vector_axis);
   // One row against a matrix that is contiguous along the sum is a set of dot products.
   const Expr contiguous = contiguous_var(compilation, roles.right, vars_used(compilation.graph[id], roles.right));
   if (roles.rows.empty() && !roles.reduce_axes.empty() && contiguous == roles.reduce_axes.back())
     return start_rows(compilation, id, -1);
-  const bool is_gemv = product(plan::extents_of(roles.rows)).integer().value_or(INT64_MAX) <= 2;
+  const bool is_gemv =
+      product(plan::extents_of(roles.rows)).integer().value_or(INT64_MAX) <= compilation.profile().gemv.most_rows;
   Group group = start_tiled(is_gemv ? KernelKind::Gemv : KernelKind::Gemm, roles.batch, roles.rows, roles.columns);
   group.kernel.has_half_factors = compilation.info(id).has_half_factors;
   group.add_reduction(compilation, id, roles.index, roles.reduce_axes, {roles.left, roles.right});
@@ -93,10 +97,7 @@ Group start_attention(Compilation& compilation, int id) {
   const Exprs reduce_axes = reduce_axes_of(tensor);
   Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesEmpty);
   group.kernel.has_half_factors = compilation.info(id).has_half_factors;
-  Exprs score(kMaxVars);
-  score[score_var()->id] = plan::attention_score(reduce_axes[0]);
-  terms[plan::kLogit] = substitute(terms[plan::kLogit], score);
-  const Expr sum = load(-1, DType::Float32, group.kernel.axes);
+  const Expr sum = plan::loop_result(0, DType::Float32, group.kernel.axes);
   group.kernel.loops.push_back({reduce_axes, Reducer::Sum, std::move(terms), sum});
   Expr total = plan::attention_total();
   const Expr peak = plan::attention_peak();
@@ -121,7 +122,7 @@ Group start_walk(Compilation& compilation, int id, KernelKind kind) {
   if (kind == KernelKind::Suppress) loop.reduce_axes.push_back(reduce_axes_of(tensor)[0]);
   loop.reducer = tensor.reducer;
   loop.terms = tensor.body;
-  loop.result = load(-1, dtype_for(compute_type(tensor.dtype)), index);
+  loop.result = plan::loop_result(0, dtype_for(compute_type(tensor.dtype)), index);
   group.add(compilation, {id, index, loop.result}, loop.stores);
   group.members[0].value = {};
   return group;
@@ -158,7 +159,8 @@ void Group::add(const Compilation& compilation, Member member, std::vector<plan:
 
 void Group::add_reduction(const Compilation& compilation, int tensor, Exprs index, Exprs reduce_axes, Exprs terms) {
   const DType dtype = compilation.graph[tensor].dtype;
-  const Expr result = load(-1 - static_cast<int>(kernel.loops.size()), dtype_for(compute_type(dtype)), kernel.axes);
+  const Expr result =
+      plan::loop_result(static_cast<int>(kernel.loops.size()), dtype_for(compute_type(dtype)), kernel.axes);
   kernel.loops.push_back({std::move(reduce_axes), compilation.graph[tensor].reducer, std::move(terms), result});
   add(compilation, {tensor, std::move(index), is_float(dtype) ? result : narrow(dtype, result)}, kernel.stores);
 }
@@ -166,7 +168,8 @@ void Group::add_reduction(const Compilation& compilation, int tensor, Exprs inde
 Group start_group(Compilation& compilation, int id) {
   const Definition& tensor = compilation.graph[id];
   const size_t vars = tensor.shape.size() + tensor.extents.size();
-  require(vars < plan::kKernelVars, compilation.name(tensor.origin), ": expected fewer than ", plan::kKernelVars,
+  constexpr int kMostVars = kMaxVars - plan::kSpareVars;
+  require(vars < kMostVars, compilation.name(tensor.origin), ": expected fewer than ", kMostVars,
           " axes in one computation, got ", vars);
   switch (tensor.kind) {
     case Kind::Map: return start_map(compilation, id);

@@ -71,13 +71,15 @@ class LayoutChooser {
   void turn_operands(int id) {
     Definition& tensor = graph_[id];
     const Contraction roles(compilation_, tensor);
+    const DeviceProfile::Layout& tuning = compilation_.profile().layout;
     tensor.body[0] = replace_loads(tensor.body[0], [&](const Expr& read) {
       const int axis = wanted_axis(roles, read);
       if (axis < 0 || axis == compilation_.info(read->id).inner || graph_[read->id].shape[axis].is(1)) return read;
       const double terms = compilation_.size(id) * compilation_.count(tensor.extents);
       const bool is_heavy =
-          terms > compilation_.threshold(2e7) && terms > compilation_.threshold(256) * compilation_.size(read->id);
-      if (!is_heavy || compilation_.count({graph_[read->id].shape[axis]}) < 8) return read;
+          terms > compilation_.threshold(tuning.least_transposing_terms) &&
+          terms > compilation_.threshold(tuning.least_transposing_reuse) * compilation_.size(read->id);
+      if (!is_heavy || compilation_.count({graph_[read->id].shape[axis]}) < tuning.least_transposed_extent) return read;
       const auto [place, is_new] = turned_.try_emplace(int64_t{read->id} * kMaxVars + axis, 0);
       if (is_new) compilation_.info(place->second = compilation_.copy_of(read->id)).inner = axis;
       return load(place->second, read->dtype, read->args);

@@ -8,15 +8,16 @@ namespace kiln::compile {
 namespace {
 
 // group * size + member, if `left` depends on the axis only through its group; else undefined.
-Expr grouped(const Expr& left, const Expr& axis, int spare_var) {
+Expr grouped(const Expr& left, const Expr& axis, VarAllocator spare) {
   Expr size;
   visit({&left, 1}, [&](const Expr& part) {
     if (part.op() == Op::Div && part.arg(0) == axis && part.arg(1).is_constant()) size = part.arg(1);
   });
   if (!size.defined() || !(axis.arg(0) % size).is(0)) return {};
+  const Expr member = spare(size);
   Exprs values(kMaxVars);
-  values[axis->id] = var(axis->id, axis.arg(0) / size) * size + var(spare_var, size);
-  return uses_var(substitute(left, values), spare_var) ? Expr() : values[axis->id];
+  values[axis->id] = var(axis->id, axis.arg(0) / size) * size + member;
+  return depends_on(substitute(left, values), member) ? Expr() : values[axis->id];
 }
 
 bool is_read_into_index(const Expr& value, const Expr& axis) {
@@ -35,7 +36,7 @@ Contraction::Contraction(const Compilation& compilation, const Definition& tenso
   for (const Expr& step : reduce_axes_of(tensor)) {
     if (!step.is_constant()) reduce_axes.push_back(step);
   }
-  const int spare_var = static_cast<int>(tensor.shape.size() + tensor.extents.size());
+  const auto is_member = [&](const Expr& axis) { return axis->id >= std::ssize(index); };
   int grouped_axis = -1;
   for (Expr& axis : index) {
     if (axis.is_constant()) continue;
@@ -43,10 +44,11 @@ Contraction::Contraction(const Compilation& compilation, const Definition& tenso
       rows.push_back(axis);
     } else if (!uses_var(left, axis->id)) {
       columns.push_back(axis);
-    } else if (const Expr split = grouped_axis < 0 ? grouped(left, axis, spare_var) : Expr(); split.defined()) {
+    } else if (const Expr split = grouped_axis < 0 ? grouped(left, axis, spare_vars(tensor)) : Expr();
+               split.defined()) {
       grouped_axis = axis->id;
       visit({&split, 1}, [&](const Expr& part) {
-        if (part.op() == Op::Var) (part->id == spare_var ? columns : batch).push_back(part);
+        if (part.op() == Op::Var) (is_member(part) ? columns : batch).push_back(part);
       });
       axis = split;
     } else {
@@ -79,9 +81,11 @@ Contraction::Contraction(const Compilation& compilation, const Definition& tenso
     batch.push_back(columns[column]);
     columns.erase(columns.begin() + static_cast<int>(column));
   }
-  vector_axis = columns.back()->id == spare_var ? grouped_axis : columns.back()->id;
+  vector_axis = is_member(columns.back()) ? grouped_axis : columns.back()->id;
   const bool has_template_type = left.type() == Type::F32 || left.type() == Type::I32 || left.type() == Type::U32;
-  const bool is_tiny_batched = count(batch) > 1 && (count(columns) < 4 || count(rows) * count(columns) < 32);
+  const DeviceProfile::Gemm& tuning = compilation.profile().gemm;
+  const bool is_tiny_batched = count(batch) > 1 && (count(columns) < tuning.least_batched_columns ||
+                                                    count(rows) * count(columns) < tuning.least_batched_results);
   is_gemm = has_template_type && !is_tiny_batched;
 }
 

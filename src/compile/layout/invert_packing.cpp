@@ -74,7 +74,7 @@ void join_digits(Exprs& positions, Exprs& index) {
 
 /// Replaces each Var that the positions divide by its two digits, in them and in `index`, so that they become linear.
 void split_digits(Exprs& positions, Exprs& index) {
-  for (int spare = static_cast<int>(index.size()); spare < kMaxVars; ++spare) {
+  for (VarAllocator spare(index.size()); spare.room() > 0;) {
     Expr digit;
     visit(positions, [&](const Expr& part) {
       if ((part.op() == Op::Div || part.op() == Op::Mod) && part.arg(0).op() == Op::Var && part.arg(1).is_constant())
@@ -84,7 +84,7 @@ void split_digits(Exprs& positions, Exprs& index) {
     const Expr& whole = digit.arg(0);
     const Expr& base = digit.arg(1);
     Exprs values(kMaxVars);
-    values[whole->id] = var(whole->id, ceil_div(whole.arg(0), base)) * base + var(spare, base);
+    values[whole->id] = var(whole->id, ceil_div(whole.arg(0), base)) * base + spare(base);
     for (Exprs* list : {&positions, &index}) {
       for (Expr& entry : *list) entry = substitute(entry, values);
     }

@@ -9,12 +9,7 @@
 namespace kiln::compile {
 namespace {
 
-// Each sibling needs bindings for its bias and its result.
-constexpr size_t kMostSiblings = 3;
-constexpr double kMostMergedWeights = 1 << 25;
 constexpr int kMostOpenedMaps = 8;
-/// Stands for the matrix that data picks from a stack, as a token picks its expert.
-constexpr int kPickVar = kMaxVars - 3;
 
 struct Candidate {
   int id = 0;
@@ -67,7 +62,9 @@ class WeightPacker {
   bool can_join(const Siblings& siblings, const Candidate& candidate) const {
     const Definition& tensor = graph_[candidate.id];
     const int axis = candidate.axis;
-    if (siblings.size() == kMostSiblings || uses_var(tensor.body[0], axis) || !(tensor.shape[axis] % 4).is(0))
+    const DeviceProfile::Layout& tuning = compilation_.profile().layout;
+    if (siblings.size() == tuning.most_joined_products || uses_var(tensor.body[0], axis) ||
+        !(tensor.shape[axis] % 4).is(0))
       return false;
     double columns = compilation_.count({tensor.shape[axis]});
     for (const Candidate& sibling : siblings) {
@@ -78,12 +75,12 @@ class WeightPacker {
       columns += compilation_.count({std::exchange(shape[axis], tensor.shape[axis])});
       if (shape != tensor.shape || other.extents != tensor.extents || other.dtype != tensor.dtype) return false;
     }
-    return columns * compilation_.count(tensor.extents) <= kMostMergedWeights;
+    return columns * compilation_.count(tensor.extents) <= tuning.most_joined_weights;
   }
 
   // The groups of a grouped convolution would not start where panels do.
   bool wants_panels(const Definition& tensor) const {
-    if (!compilation_.target.is_cpu) return false;
+    if (!compilation_.profile().layout.has_panels) return false;
     const Contraction roles(compilation_, tensor);
     return roles.is_gemm && roles.columns.back()->id == roles.vector_axis;
   }
@@ -113,12 +110,13 @@ class WeightPacker {
     if (read.op() != Op::Load || read->args.empty() || !read.arg(0)->has_load) return;
     const int axis = Contraction(compilation_, tensor).vector_axis;
     if (axis < 0 || uses_var(read.arg(0), axis) || !vars_used(reduce_axes_of(tensor), read.arg(0)).empty()) return;
-    const Expr pick = var(kPickVar, graph_[read->id].shape[0]);
+    // Stands for the matrix that data picks, as a token picks its expert.
+    const Expr pick = spare_vars(tensor)(graph_[read->id].shape[0]);
     const Expr matrix = rebuild(read, graph::replaced(read->args, 0, pick));
     if (pick.is_constant() || !analysis_.is_known_at_load(matrix)) return;
     const Expr copy = packed(tensor, axis, {opened(matrix, 0)}, {}, pick);
     Exprs values(kMaxVars);
-    values[kPickVar] = read.arg(0);
+    values[pick->id] = read.arg(0);
     if (copy.defined()) graph_[id].body[1] = substitute(copy, values);
   }
 

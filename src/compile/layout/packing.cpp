@@ -10,7 +10,6 @@
 namespace kiln::compile {
 namespace {
 
-constexpr int kSpareVar = kMaxVars - 2;
 // Quantised weights are padded to whole blocks, and no usual block is longer.
 constexpr int64_t kLongestBlock = 256;
 
@@ -43,9 +42,10 @@ Expr block_along(const Expr& formula, const Expr& axis) {
   visit({&formula, 1}, [&](const Expr& part) {
     if (part.op() != Op::Div || part.arg(0) != axis || !(part.arg(1) > block).is(1)) return;
     const Expr& size = part.arg(1);
+    const Expr member = VarAllocator({&formula, 1})(size);
     Exprs values(kMaxVars);
-    values[axis->id] = var(axis->id, ceil_div(axis.arg(0), size)) * size + var(kSpareVar, size);
-    if (!uses_var(substitute(formula, values), kSpareVar)) block = size;
+    values[axis->id] = var(axis->id, ceil_div(axis.arg(0), size)) * size + member;
+    if (!depends_on(substitute(formula, values), member)) block = size;
   });
   return block;
 }
@@ -136,11 +136,10 @@ class Packer {
       return var(static_cast<int>(shape.size()) - 1, extent);
     };
     const Exprs outer = vars_used(weights_.outer, whole);
-    // Narrow numbers go in blocks of four columns that fill 16 bytes, which a thread fetches with one load.
     const int depth = 32 / bits_of(dtype);
-    const bool is_blocked =
-        !compilation_.target.is_cpu && depth > 2 && !outer.empty() && block_along(whole, outer.back()).is(1);
-    constexpr int kPanel = plan::kPanelColumns;
+    const bool is_blocked = compilation_.profile().layout.blocks_narrow_weights && depth > 2 && !outer.empty() &&
+                            block_along(whole, outer.back()).is(1);
+    constexpr int kPanel = kPanelColumns;
     if (weights_.in_panels) values[column->id] = add_axis(column / kPanel, ceil_div(column.arg(0), kPanel)) * kPanel;
     for (const Expr& axis : outer) {
       const Expr size = is_blocked && axis == outer.back() ? depth : block_along(whole, axis);

@@ -13,7 +13,7 @@ struct Weights {
   /// The other Vars, in the order in which the contraction steps through them.
   Exprs outer;
   int origin = -1;
-  /// Whether to cut the columns into panels of plan::kPanelColumns.
+  /// Whether to cut the columns into panels of kPanelColumns.
   bool in_panels = false;
 };
 

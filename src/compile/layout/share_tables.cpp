@@ -9,9 +9,6 @@
 namespace kiln::compile {
 namespace {
 
-// A second copy of less than this matters less than reading each in its best order.
-constexpr double kLeastElements = 1 << 18;
-
 struct Uses {
   /// By the Constant that they copy. Operators may see one weight as several, each in a shape of its own.
   std::map<int, std::vector<int>> packed;
@@ -47,11 +44,12 @@ void share_tables(Compilation& compilation) {
   // By the first Constant of each weight, so that plans do not depend on addresses.
   std::map<int, Uses> weights;
   std::map<std::tuple<const Source*, int64_t, int64_t, DType>, int> firsts;
+  const double least_size = compilation.threshold(compilation.profile().layout.least_shared_table);
   const auto is_constant = [&](int id) { return graph[id].kind == Kind::Constant; };
   for (const int id : analysis.order) {
     const bool is_copy = compilation.info(id).is_packed && std::ranges::all_of(analysis.operands[id], is_constant);
     for (const int table : analysis.operands[id]) {
-      if (!is_constant(table) || compilation.size(table) < compilation.threshold(kLeastElements)) continue;
+      if (!is_constant(table) || compilation.size(table) < least_size) continue;
       const Blob& data = graph[table].data;
       const auto first =
           firsts.try_emplace({data.source(), data.offset(), data.size(), graph[table].dtype}, table).first;

@@ -10,9 +10,6 @@ namespace {
 
 using plan::Role;
 
-// Statistics and other small results keep float32, since a sum of squares may not fit float16.
-constexpr double kMostWideElements = 16384;
-
 struct Layout {
   int buffer = -1;
   Exprs strides;
@@ -51,7 +48,7 @@ class Assigner {
     if (tensor.kind == Kind::Suppress) return DType::Uint32;
     const bool is_half = is_float(tensor.dtype) && bits_of(tensor.dtype) == 16;
     const bool stays_wide =
-        compilation_.target.is_cpu || compilation_.size(id) <= compilation_.threshold(kMostWideElements);
+        compilation_.size(id) <= compilation_.threshold(compilation_.profile().layout.most_widened_halves);
     return role == Role::Scratch && is_half && stays_wide ? DType::Float32 : tensor.dtype;
   }
 
@@ -100,8 +97,7 @@ class Assigner {
   }
 
   Expr lowered(const Expr& value) {
-    return replace_loads(value,
-                         [&](const Expr& read) { return read->id < 0 ? read : cast(read.type(), place_of(read)); });
+    return replace_loads(value, [&](const Expr& read) { return cast(read.type(), place_of(read)); });
   }
 
   int padded_var(const Expr& target) {

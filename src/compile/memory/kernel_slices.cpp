@@ -84,7 +84,7 @@ Kernel slice_of(Kernel kernel, const Ruler& ruler, int64_t first, int64_t end) {
 
 // Whether a position moves with a Var other than through what it loads.
 bool follows(const Expr& position, int id) {
-  if (!uses_var(position, id) || position.op() == Op::Load) return false;
+  if (!uses_var(position, id) || is_read(position.op())) return false;
   return position.op() == Op::Var ||
          std::ranges::any_of(position->args, [&](const Expr& part) { return follows(part, id); });
 }

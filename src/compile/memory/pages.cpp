@@ -40,7 +40,7 @@ void Pages::split_if_large(int buffer) {
 // A position that comes from data has a range of its own, so a lookup in a large table pins no size.
 Expr Pages::pinned(const Expr& position) const {
   return rewrite(position, [&](const Expr& part) -> Expr {
-    if (part.op() == Op::Load || (part.type() != Type::Index && part.type() != Type::Bool)) return part;
+    if (is_read(part.op()) || (part.type() != Type::Index && part.type() != Type::Bool)) return part;
     if (part.op() == Op::Symbol) return compilation_.graph.symbols.pin(part);
     return part.op() == Op::Var ? var(part->id, pinned(part.arg(0))) : Expr();
   });

@@ -6,11 +6,6 @@
 namespace kiln::compile {
 namespace {
 
-// A Map that selects among more parts than this would run short of bindings.
-constexpr size_t kMostSelectedParts = 5;
-// A CPU computes every part of a select for every element, and starts a kernel to copy a part cheaply.
-constexpr double kLeastCopiedOnCpu = 4096;
-
 // Whether a kernel has each tensor's values at hand, and so can write them anywhere at no cost.
 std::vector<bool> find_results_of_kernels(Compilation& compilation, const UseAnalysis& analysis) {
   std::vector<bool> is_result(compilation.graph.size());
@@ -46,9 +41,9 @@ void flatten(graph::Graph& graph, const UseAnalysis& analysis, Definition& conca
 bool is_worth_placing(Compilation& compilation, const UseAnalysis& analysis, int id,
                       const std::vector<bool>& is_result) {
   const Definition& concat = compilation.graph[id];
-  if (concat.operands.size() > kMostSelectedParts) return true;
-  if (compilation.target.is_cpu && !analysis.is_constant[id] &&
-      compilation.size(id) >= compilation.threshold(kLeastCopiedOnCpu))
+  const DeviceProfile::Layout& tuning = compilation.profile().layout;
+  if (concat.operands.size() > tuning.most_selected_parts) return true;
+  if (!analysis.is_constant[id] && compilation.size(id) >= compilation.threshold(tuning.least_copied_concat))
     return true;
   const auto copies =
       std::count_if(concat.operands.begin(), concat.operands.end(), [&](int part) { return !is_result[part]; });

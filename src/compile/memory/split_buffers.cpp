@@ -120,7 +120,7 @@ class Splitter {
     }
     Kernel rest{.axes = kernel.axes, .stores = kernel.stores, .nodes = kernel.nodes};
     transform(rest, [&](const Expr& value) {
-      return replace_loads(value, [&](const Expr& read) { return read->id < 0 ? total : read; });
+      return rewrite(value, [&](const Expr& part) { return part.op() == Op::LoopResult ? total : Expr(); });
     });
     emit(std::move(rest), 0);
     return true;
@@ -157,7 +157,7 @@ class Splitter {
     Exprs vars = vars_used(kernel.axes, position);
     visit({&position, 1}, [&](const Expr& part) {
       if (part.op() == Op::Var && std::ranges::count(vars, part) == 0) vars.push_back(part);
-      if (part.op() == Op::Load && part->id < 0) refuse(kernel);
+      if (is_kernel_result(part.op())) refuse(kernel);
     });
     return vars;
   }

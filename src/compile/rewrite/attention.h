@@ -1,7 +1,6 @@
 #pragma once
 
 #include "compile/compilation.h"
-#include "ir/expr/intern.h"
 
 namespace kiln::compile {
 
@@ -10,9 +9,6 @@ namespace kiln::compile {
 constexpr int kHidesEmpty = 4;
 constexpr int kHidesNan = 5;
 constexpr int kSink = 6;
-
-/// In a logit, the product of the query and the key.
-inline Expr score_var() { return intern({.op = Op::Var, .type = Type::F32, .id = kMaxVars - 1, .args = {2}}); }
 
 /// The axis that only the values depend on.
 inline int channel_axis(const Definition& attention) {

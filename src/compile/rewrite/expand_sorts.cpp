@@ -7,9 +7,6 @@ namespace {
 using graph::Index;
 using graph::Tensor;
 
-// Counting is quadratic but takes one pass, so it sorts runs of this length; merging does the rest.
-constexpr int64_t kRunLength = 1024;
-
 // Reals become integers in the same order, with both zeros equal and NaN largest.
 Expr sortable(const Expr& key) {
   if (key.type() == Type::Bool) return cast(Type::I32, key);
@@ -25,15 +22,15 @@ Index with_last(Index index, const Expr& position) {
 
 class Sorter {
  public:
-  Sorter(graph::Graph& graph, const Definition& sort)
-      : graph_(graph), shape_(sort.shape), length_(shape_.back()), descending_(sort.descending) {
+  Sorter(graph::Graph& graph, const Definition& sort, int64_t first_run)
+      : graph_(graph), first_run_(first_run), shape_(sort.shape), length_(shape_.back()), descending_(sort.descending) {
     const Expr key = sortable(sort.body[0]);
     keys_ = graph.map(dtype_for(key.type()), shape_, [&](const Index&) -> const Expr& { return key; });
   }
 
   Tensor sorted() {
     Tensor order = sorted_runs();
-    for (int64_t run = kRunLength; graph_.symbols.decide(length_ > run); run *= 2) order = merged(order, run);
+    for (int64_t run = first_run_; graph_.symbols.decide(length_ > run); run *= 2) order = merged(order, run);
     return order;
   }
 
@@ -50,12 +47,12 @@ class Sorter {
   }
 
   Tensor sorted_runs() {
-    const auto start = [](const Index& i) { return i.back() / kRunLength * kRunLength; };
+    const auto start = [&](const Index& i) { return i.back() / first_run_ * first_run_; };
     const auto comes_first = [&](const Index& i, const Index& step) {
       const Expr other = start(i) + step[0];
       return cast(Type::I32, other < length_ && precedes(i, other, i.back()));
     };
-    const Tensor rank = graph_.reduce(Reducer::Sum, DType::Int32, shape_, {min(length_, kRunLength)}, comes_first);
+    const Tensor rank = graph_.reduce(Reducer::Sum, DType::Int32, shape_, {min(length_, first_run_)}, comes_first);
     return placed([&](const Index& i) { return start(i) + cast(Type::Index, rank(i)); },
                   [](const Index& i) { return i.back(); });
   }
@@ -79,6 +76,7 @@ class Sorter {
   }
 
   graph::Graph& graph_;
+  int64_t first_run_;
   Exprs shape_;
   Expr length_;
   bool descending_;
@@ -93,7 +91,7 @@ void expand_sorts(Compilation& compilation) {
   for (int id = 0; id < count; ++id) {
     if (graph[id].kind != Kind::Sort) continue;
     const int first = graph.size();
-    const Tensor order = Sorter(graph, graph[id]).sorted();
+    const Tensor order = Sorter(graph, graph[id], compilation.profile().rewrites.sorted_run).sorted();
     for (int added = first; added < graph.size(); ++added) graph[added].origin = graph[id].origin;
     compilation.redefine(id, order(axes_of(graph[id])));
   }

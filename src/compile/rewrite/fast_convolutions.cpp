@@ -11,18 +11,6 @@ namespace {
 
 using graph::Index;
 
-// Below these, Winograd's transforms cost more than they save, or its larger weights more than the image.
-constexpr double kLeastChannels = 128;
-constexpr double kLeastPixels = 2048;
-// Its intermediates are float32 and 2.25 times the image. An adapter that binds more than this has more to spare.
-constexpr int64_t kMostTransformedBytes = 128 << 20;
-constexpr int64_t kShareOfBinding = 6;
-// What it costs to merge taps in each run, in multiply-adds, and the share of a run's that may be spent on it.
-constexpr double kMergingKernelCost = 4e6;
-constexpr double kMergedWeightCost = 40;
-constexpr double kCpuMergedWeightCost = 100;
-constexpr double kShareForMerging = 0.01;
-
 using Pair = std::array<Expr, 2>;
 
 // A dense 3x3 convolution of stride 1, with constant weights that are not quantised.
@@ -30,6 +18,7 @@ class Convolution {
  public:
   Convolution(Compilation& compilation, int id, std::optional<int> sensitive_reader)
       : compilation_(compilation),
+        tuning_(compilation.profile().convolutions),
         graph_(compilation.graph),
         id_(id),
         tensor_(graph_[id]),
@@ -87,15 +76,17 @@ class Convolution {
     const Exprs& shape = tensor_.shape;
     const Expr& channels = tensor_.extents[2];
     const Pair tiles{ceil_div(shape[2], 4), ceil_div(shape[3], 4)};
-    // A CPU would not share the work within a patch, and on matrices products are cheaper than the transforms.
-    if (compilation_.target.is_cpu || (has_half_weights() && compilation_.target.matrices.side > 0)) return;
+    // On matrices, products are cheaper than the transforms.
+    if (has_half_weights() && compilation_.target.matrices.side > 0) return;
     if (std::min(compilation_.count({channels}), compilation_.count({shape[1]})) <
-        compilation_.threshold(kLeastChannels))
+        compilation_.threshold(tuning_.least_winograd_channels))
       return;
-    if (compilation_.count({shape[0], shape[2], shape[3]}) < compilation_.threshold(kLeastPixels)) return;
+    if (compilation_.count({shape[0], shape[2], shape[3]}) < compilation_.threshold(tuning_.least_winograd_pixels))
+      return;
     if (must_stay_exact("Winograd's method")) return;
     const int64_t binding = compilation_.target.max_binding_bytes;
-    const int64_t room = std::min(binding, std::max(kMostTransformedBytes, binding / kShareOfBinding));
+    const int64_t room =
+        std::min(binding, std::max(tuning_.most_winograd_bytes, binding / tuning_.winograd_share_of_binding));
     const Expr largest = max(shape[0] * tiles[0] * tiles[1] * max(channels, shape[1]), channels * shape[1]);
     if (!graph_.symbols.decide(largest * 36 * 4 <= room)) return;
 
@@ -157,9 +148,8 @@ class Convolution {
   bool can_merge_in_each_run(double& spare_work) const {
     const double filters = compilation_.count({tensor_.extents[2], tensor_.shape[1]});
     if (9 * filters <= compilation_.threshold(plan::kMostFoldedElements)) return false;
-    if (compilation_.target.has_low_thresholds) return true;
-    const double cost =
-        16 * filters * (compilation_.target.is_cpu ? kCpuMergedWeightCost : kMergedWeightCost) + kMergingKernelCost;
+    if (compilation_.target.options.low_thresholds) return true;
+    const double cost = 16 * filters * tuning_.merged_weight_cost + tuning_.merging_kernel_cost;
     if (cost > spare_work) return false;
     spare_work -= cost;
     return true;
@@ -168,7 +158,7 @@ class Convolution {
   // Indices are [panel, the phase's row and column, the pixel's row and column, input channel, column in the panel].
   graph::Tensor merged_in_each_run() {
     const Expr& channels = tensor_.extents[2];
-    const Expr width = compilation_.target.is_cpu ? plan::kPanelColumns : tensor_.shape[1];
+    const Expr width = compilation_.profile().layout.has_panels ? kPanelColumns : tensor_.shape[1];
     const Expr panels = ceil_div(tensor_.shape[1], width);
     const DType dtype = has_half_weights() ? DType::Float16 : DType::Float32;
     const graph::Tensor taps = own(graph_.map(dtype, {panels, 3, 3, channels, width}, [&](const Index& o) {
@@ -206,6 +196,7 @@ class Convolution {
   }
 
   Compilation& compilation_;
+  const DeviceProfile::Convolutions& tuning_;
   graph::Graph& graph_;
   int id_;
   const Definition& tensor_;
@@ -221,7 +212,8 @@ void fast_convolutions(Compilation& compilation) {
   double spare_work = 0;
   for (const int id : analysis.order) {
     if (compilation.graph[id].kind == Kind::Contract && !analysis.is_constant[id])
-      spare_work += kShareForMerging * compilation.size(id) * compilation.count(compilation.graph[id].extents);
+      spare_work += compilation.profile().convolutions.share_for_merging * compilation.size(id) *
+                    compilation.count(compilation.graph[id].extents);
   }
   for (const int id : analysis.order) {
     Convolution convolution(compilation, id, sensitive_readers[id]);

@@ -48,7 +48,8 @@ class Recogniser {
     Definition attention = tensor_;
     attention.kind = Kind::Attention;
     attention.extents.push_back(product.extents[0]);
-    const Expr formula = rewrite(logit, [&](const Expr& part) { return part == scores[0] ? score_var() : Expr(); });
+    const Expr formula =
+        rewrite(logit, [&](const Expr& part) { return part == scores[0] ? plan::attention_score(key_) : Expr(); });
     // No part of a logit that holds the score can be stored, so its tensors must fit beside query, key and value.
     if (std::ssize(graph::operands_of({.body = {formula}})) + (sink_.defined() ? 4 : 3) >
         most_tensors_in_formula(compilation_.target)) {
@@ -143,11 +144,13 @@ class Recogniser {
   std::unordered_map<int, Expr> formulas_;
 };
 
-bool suits_cpu(const Compilation& compilation, const Definition& attention) {
+bool suits_backend(const Compilation& compilation, const Definition& attention) {
+  const int most_head_size = compilation.profile().attention.most_head_size;
+  if (most_head_size == 0) return true;
   const auto is_float32 = [](const Expr& term) { return term.type() == Type::F32; };
   const Expr widest = max(attention.extents[1], attention.shape[channel_axis(attention)]);
   return std::all_of(attention.body.begin(), attention.body.begin() + kHidesEmpty, is_float32) &&
-         compilation.graph.symbols.decide(attention.extents[1] > 0 && widest <= plan::kMostCpuHeadSize);
+         compilation.graph.symbols.decide(attention.extents[1] > 0 && widest <= most_head_size);
 }
 
 }  // namespace
@@ -157,8 +160,7 @@ void recognise_attention(Compilation& compilation) {
     const Definition& tensor = compilation.graph[id];
     if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
     Recogniser recogniser(compilation, id);
-    if (auto attention = recogniser.run();
-        attention && (!compilation.target.is_cpu || suits_cpu(compilation, *attention))) {
+    if (auto attention = recogniser.run(); attention && suits_backend(compilation, *attention)) {
       compilation.graph[id] = std::move(*attention);
       compilation.info(id).inlined = std::move(recogniser.origins);
     }

@@ -6,8 +6,6 @@
 namespace kiln::compile {
 namespace {
 
-constexpr double kLeastTermsToPart = 16384;
-
 // A constant that a step is divided by, and that divides its extent; else undefined.
 Expr base_of(const Definition& reduce, const Expr& step) {
   Expr base;
@@ -30,7 +28,7 @@ void reduce_channels_first(Compilation& compilation, int id, const Expr& member)
     }
   }
   if (!group.defined() || !is_float(reduce.dtype) ||
-      compilation.count(reduce.extents) < compilation.threshold(kLeastTermsToPart))
+      compilation.count(reduce.extents) < compilation.threshold(compilation.profile().rewrites.least_terms_by_channel))
     return;
   Definition channels = reduce;
   channels.dtype = DType::Float32;

@@ -4,8 +4,6 @@
 namespace kiln::compile {
 namespace {
 
-constexpr int64_t kMostTerms = 4;
-
 Expr unrolled(const Definition& reduce, Reducer reducer, int64_t terms) {
   Expr total = identity_of(reducer, compute_type(reduce.dtype));
   for (int64_t term = 0; term < terms; ++term) {
@@ -21,6 +19,7 @@ Expr unrolled(const Definition& reduce, Reducer reducer, int64_t terms) {
 
 void unroll_reductions(Compilation& compilation) {
   graph::Graph& graph = compilation.graph;
+  const DeviceProfile::Rewrites& tuning = compilation.profile().rewrites;
   std::vector<bool> is_empty(graph.size());
   for (const int id : UseAnalysis(compilation).order) {
     Definition& tensor = graph[id];
@@ -31,9 +30,9 @@ void unroll_reductions(Compilation& compilation) {
       body = replace_loads(body, [&](const Expr& read) { return is_empty[read->id] ? cast(read.type(), 0) : read; });
     }
     if (tensor.kind != Kind::Reduce && tensor.kind != Kind::Contract) continue;
-    // A short product still gains from a tile's reuse, unless it has next to nothing to sum.
     const auto terms = product(tensor.extents).integer();
-    if (!terms || *terms > (tensor.kind == Kind::Reduce ? kMostTerms : 2)) continue;
+    if (!terms || *terms > (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : tuning.most_unrolled_products))
+      continue;
     compilation.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));
   }
 }

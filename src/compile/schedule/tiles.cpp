@@ -1,41 +1,23 @@
 #include "compile/schedule/tiles.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <optional>
 
+#include "compile/schedule/thread_mapping.h"
+#include "ir/expr/rewrite.h"
+
 namespace kiln::compile {
 namespace {
 
-// WebGPU does not say how wide a GPU is. Filling a wide one costs a narrow one little, since large problems get the
-// most efficient tile either way.
-constexpr double kCores = 132;
+// What the templates of attention are written for.
+constexpr Tile kAttentionTile{.rows = 4, .threads_down = 8, .threads_across = 16, .depth = 4};
+constexpr int kDeepAttentionBytes = 22 << 10;
+constexpr int kKeysOfTurn = 64;
+constexpr int kDecodingThreads = 256;
 
-// A tile and its costs, fitted to bench/kernel_sweep. One turn of its loop takes `latency` microseconds when a core has
-// one workgroup, and `work` for each when it has many. Starting and storing cost `extra_turns`.
-struct Candidate {
-  plan::Tile tile;
-  double extra_turns;
-  double latency;
-  double work;
-};
-
-// Each further tile gained under 1% on the sweep's layers, and would be more pipelines to compile.
-constexpr std::array<Candidate, 4> kCandidates{{
-    {{8, 1, 8, 16, 1, 4}, 0.37, 0.61, 0.487},
-    {{4, 1, 16, 8, 1, 4}, 0.46, 0.57, 0.292},
-    {{4, 1, 32, 4, 1, 2}, 0.68, 0.47, 0.208},
-    {{4, 1, 4, 8, 8, 2}, 0.89, 0.52, 0.394},
-}};
-constexpr plan::Tile kLargeTile{8, 2, 8, 16, 1, 4};
-// With fewer, unrolling attention saves some 20 microseconds a dispatch at most.
-constexpr double kManyScores = 2e7;
-constexpr double kSplitMicroseconds = 4;
-constexpr double kMicrosecondsPerPartial = 6e-6;
-
-double workgroups(const ProductSize& size, const plan::Tile& tile) {
+double workgroups(const ProductSize& size, const Tile& tile) {
   return size.batch * std::ceil(size.rows / (tile.rows * tile.threads_down)) *
          std::ceil(size.columns / (tile.columns * tile.threads_across));
 }
@@ -44,7 +26,7 @@ int power_of_two_below(double limit, int least, int most) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<double>(limit, least, most))));
 }
 
-plan::Tile unrolled(plan::Tile tile) {
+Tile unrolled(Tile tile) {
   tile.is_unrolled = true;
   return tile;
 }
@@ -52,72 +34,77 @@ plan::Tile unrolled(plan::Tile tile) {
 // The share of a GPU that is busy when it takes `groups` workgroups, `wave` at a time.
 double filling(double groups, double wave) { return groups / (wave * std::max(std::ceil(groups / wave), 1.0)); }
 
-// None if it is not the best tile. A core holds three of its workgroups, and a last wave that is half empty undoes the
-// gain. Unrolling gains 7% on a few waves, and nothing on many.
-std::optional<Tiling> large_tiling(const ProductSize& size) {
-  constexpr double kWave = 3 * kCores;
-  const double groups = workgroups(size, kLargeTile);
-  if (size.depth < 64 || std::fmod(size.columns, 32) != 0) return std::nullopt;
-  if (groups >= 2 * kWave) return Tiling{kLargeTile};
-  const double filled_rows = size.rows / (std::ceil(size.rows / 64) * 64);
-  for (int splits = 1; splits <= 4 && size.depth >= 128 * splits; ++splits) {
-    if (filled_rows * filling(groups * splits, kWave) >= 0.85) return Tiling{unrolled(kLargeTile), splits};
+// How many ways to split so as to have `wanted` workgroups.
+double splits_for(double wanted, const ProductSize& size, const Tile& tile) {
+  return wanted / std::max(workgroups(size, tile), 1.0);
+}
+
+// None if it is not the best tile.
+std::optional<Tiling> large_tiling(const ProductSize& size, const DeviceProfile& profile) {
+  const DeviceProfile::Gemm::Large& large = profile.gemm.large;
+  const Tile& tile = large.tile;
+  const double wave = large.groups_of_core * profile.cores;
+  const double groups = workgroups(size, tile);
+  if (size.depth < large.least_depth || std::fmod(size.columns, tile.columns * tile.threads_across) != 0)
+    return std::nullopt;
+  if (groups >= large.many_waves * wave) return Tiling{tile};
+  const int height = tile.rows * tile.threads_down;
+  const double filled_rows = size.rows / (std::ceil(size.rows / height) * height);
+  for (int splits = 1; splits <= large.most_splits && size.depth >= large.depth_of_split * splits; ++splits) {
+    if (filled_rows * filling(groups * splits, wave) >= large.least_filling) return Tiling{unrolled(tile), splits};
   }
   return std::nullopt;
 }
 
-Tiling tile_gemm_on_matrices(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
-  // What the deeper large tile stages, which is more than the widest does.
-  const bool is_roomy = target.max_workgroup_bytes >= matrices.side * 2304;
-  // A core holds one workgroup of the widest tile, so it wins only where they come in nearly whole waves.
-  const plan::Tile widest = matrix_tile(matrices, 8, 4, 4, 8);
-  const bool fills_widest = std::fmod(size.columns, widest.threads_across) == 0 && size.depth >= 128;
-  if (is_roomy && fills_widest && filling(workgroups(size, widest), kCores) >= 0.9) return {widest};
-  // The large tile is nearly twice as fast, where its workgroups can still fill the GPU with sums long enough to split.
-  const plan::Tile large = unrolled(matrix_tile(matrices, 8, 4, 2, is_roomy ? 16 : 8));
-  const double large_splits =
-      std::floor(std::clamp(2 * kCores / std::max(workgroups(size, large), 1.0), 1.0, std::max(size.depth / 192, 1.0)));
-  if (workgroups(size, large) * large_splits >= 0.8 * kCores && size.columns > 16 && size.depth >= 128) {
+// The workgroup memory that matrix_gemm.wgsl takes for its factors, in padded vectors of four float16.
+int staged_bytes(const Tile& tile) {
+  return 8 * (tile.rows * tile.threads_down * (tile.depth + 2) + 4 * tile.depth * (tile.threads_across + 2));
+}
+
+Tiling tile_gemm_on_matrices(const ProductSize& size, const Target& target) {
+  const DeviceProfile::MatrixGemm& tuning = target.profile->matrix_gemm;
+  const double cores = target.profile->cores;
+  const bool is_deep = size.depth >= tuning.least_large_depth;
+  Tile large = unrolled(tile_on(target.matrices, tuning.large));
+  // The widest tile stages less than this one.
+  const bool is_roomy = target.max_workgroup_bytes >= staged_bytes(large);
+  if (!is_roomy) large.depth /= 2;
+
+  const Tile widest = tile_on(target.matrices, tuning.widest);
+  const bool fills_widest = std::fmod(size.columns, widest.threads_across) == 0 &&
+                            filling(workgroups(size, widest), cores) >= tuning.least_widest_filling;
+  if (is_roomy && is_deep && fills_widest) return {widest};
+
+  const double large_splits = std::floor(std::clamp(splits_for(tuning.large_groups_of_core * cores, size, large), 1.0,
+                                                    std::max(size.depth / tuning.large_depth_of_split, 1.0)));
+  const bool fills_large = workgroups(size, large) * large_splits >= tuning.least_large_filling * cores;
+  if (is_deep && fills_large && size.columns > tuning.most_small_columns)
     return {large, static_cast<int>(large_splits)};
-  }
-  const plan::Tile small = matrix_tile(matrices, 4, 2, 2, 8);
-  const double splits = std::min({size.depth / 32, 3 * kCores / std::max(workgroups(size, small), 1.0), 12.0});
-  return {small, splits >= 2 ? static_cast<int>(splits) : 1};
+
+  const Tile small = tile_on(target.matrices, tuning.small);
+  const double splits =
+      std::min({size.depth / tuning.small_depth_of_split, splits_for(tuning.small_groups_of_core * cores, size, small),
+                tuning.most_small_splits});
+  return {small, std::max(static_cast<int>(splits), 1)};
 }
 
-// Four subgroups, each with one matrix's rows. None if the head is too long for workgroup memory.
-std::optional<plan::Tile> attention_tile_on_matrices(const ProductSize& size, const plan::Target& target,
-                                                     const plan::Matrices& matrices) {
-  const int quarter = matrices.side / 4;
-  const int depth = static_cast<int>(std::ceil(size.depth / quarter)) * quarter;
-  const int across = matrices.subgroup_size / matrices.side;
-  const int bytes = (std::max(depth, 16) + 2) * (8 * 64 + 24 * 4 * matrices.side);
-  if (bytes > target.max_workgroup_bytes) return std::nullopt;
-  const int width = std::min(static_cast<int>(std::ceil(size.columns / 4)) * 4, std::max(depth / 4 * 4, 16));
-  return plan::Tile{1, width / across, 4 * matrices.side, across, 1, depth, matrices};
-}
-
-}  // namespace
-
-plan::Tile matrix_tile(const plan::Matrices& matrices, int subgroups, int high, int wide, int depth) {
-  const int across = subgroups / 2 * wide * matrices.side / 4;
-  const int down = subgroups * matrices.subgroup_size / across;
-  return {2 * high * matrices.side / down, 1, down, across, 1, depth, matrices};
-}
-
-Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices) {
-  if (matrices.side > 0 && size.depth >= 16 && size.columns >= 8) return tile_gemm_on_matrices(size, target, matrices);
-  if (const std::optional<Tiling> large = large_tiling(size)) return *large;
+Tiling tile_gemm(const ProductSize& size, const Target& target, bool uses_matrices) {
+  const DeviceProfile& profile = *target.profile;
+  if (uses_matrices && size.depth >= profile.matrix_gemm.least_depth &&
+      size.columns >= profile.matrix_gemm.least_columns)
+    return tile_gemm_on_matrices(size, target);
+  if (const std::optional<Tiling> large = large_tiling(size, profile)) return *large;
+  const DeviceProfile::Gemm& tuning = profile.gemm;
   Tiling best;
   double least = HUGE_VAL;
-  for (const auto& [tile, extra_turns, latency, work] : kCandidates) {
+  for (const auto& [tile, extra_turns, latency_us, work_us] : tuning.candidates) {
     for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16}) {
       const double groups = workgroups(size, tile) * splits;
       const double turns = std::ceil(size.depth / (tile.slices * tile.depth * splits));
-      if (splits > 1 && (turns < 2 || groups > 8 * kCores)) break;
+      if (splits > 1 && (turns < 2 || groups > tuning.most_split_groups_of_core * profile.cores)) break;
       const double partials = splits * size.batch * size.rows * size.columns;
-      const double time = (turns + extra_turns) * std::hypot(latency, work * std::ceil(groups / kCores)) +
-                          (splits > 1 ? kSplitMicroseconds + partials * kMicrosecondsPerPartial : 0);
+      const double time = (turns + extra_turns) * std::hypot(latency_us, work_us * std::ceil(groups / profile.cores)) +
+                          (splits > 1 ? tuning.split_us + partials * tuning.us_for_each_partial : 0);
       if (time >= least) continue;
       least = time;
       best = {tile, splits};
@@ -126,35 +113,102 @@ Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan
   return best;
 }
 
-Tiling tile_gemv(const ProductSize& size, int step) {
-  const double steps = std::ceil(size.depth / step);
-  plan::Tile tile{.depth = step};
-  tile.threads_across = power_of_two_below(size.batch * size.rows * size.columns / kCores, 2, 16);
-  // Finer steps than these two would gain nothing but pipelines.
-  tile.slices = steps <= 16 ? 16 : 256 / tile.threads_across;
-  const double splits = std::min(steps / tile.slices / 4, 2 * kCores / std::max(workgroups(size, tile), 1.0));
-  return {tile, splits >= 4 ? static_cast<int>(splits) : 1};
+// A Gemv's thread takes 16 bytes of a column's weights at a time, as far as the last step allows.
+int stretch_of(const plan::Loop& loop) {
+  int bits = 32;
+  for (const Expr& read : loads_in(loop.terms[1])) bits = std::min(bits, bits_of(read->dtype));
+  int vectors = std::min(32 / bits, 8);
+  while (vectors > 1 && !(loop.reduce_axes.back().arg(0) % (4 * vectors)).is(0)) vectors /= 2;
+  return vectors;
 }
 
-Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target,
-                      const plan::Matrices& matrices) {
-  plan::Tile tile;
-  if (size.rows <= 4) {
-    tile.threads_across = power_of_two_below(2 * size.columns - 1, 1, 64);
-    tile.slices = 256 / tile.threads_across;
-  } else if (const auto fitting =
-                 matrices.side > 0 ? attention_tile_on_matrices(size, target, matrices) : std::nullopt) {
+Tiling tile_gemv(const ProductSize& size, int stretch, const DeviceProfile& profile) {
+  const DeviceProfile::Gemv& tuning = profile.gemv;
+  const double steps = std::ceil(size.depth / stretch);
+  Tile tile{.depth = stretch};
+  tile.threads_across = power_of_two_below(size.batch * size.rows * size.columns / profile.cores,
+                                           tuning.least_threads_across, tuning.most_threads_across);
+  tile.slices = steps <= tuning.few_slices ? tuning.few_slices : profile.most_threads / tile.threads_across;
+  const double splits = std::min(steps / tile.slices / tuning.turns_of_split,
+                                 splits_for(tuning.groups_of_core * profile.cores, size, tile));
+  return {tile, splits >= tuning.least_splits ? static_cast<int>(splits) : 1};
+}
+
+// Four subgroups, each with one matrix's rows. None if the head is too long for workgroup memory.
+std::optional<Tile> attention_tile_on_matrices(const ProductSize& size, const Target& target) {
+  const Matrices& matrices = target.matrices;
+  const int quarter = matrices.side / 4;
+  const int depth = static_cast<int>(std::ceil(size.depth / quarter)) * quarter;
+  const int across = matrices.subgroup_size / matrices.side;
+  const int bytes = (std::max(depth, 16) + 2) * (8 * kKeysOfTurn + 24 * 4 * matrices.side);
+  if (bytes > target.max_workgroup_bytes) return std::nullopt;
+  const int width = std::min(static_cast<int>(std::ceil(size.columns / 4)) * 4, std::max(depth / 4 * 4, 16));
+  return Tile{.columns = width / across,
+              .threads_down = 4 * matrices.side,
+              .threads_across = across,
+              .depth = depth,
+              .matrices = matrices};
+}
+
+Tiling tile_attention(const ProductSize& size, double keys, const Target& target, bool uses_matrices) {
+  const DeviceProfile::Attention& tuning = target.profile->attention;
+  const double cores = target.profile->cores;
+  const bool is_decoding = size.rows <= tuning.most_decoding_rows;
+  Tile tile;
+  if (is_decoding) {
+    tile.threads_across = power_of_two_below(2 * size.columns - 1, 1, tuning.most_decoding_threads_across);
+    tile.slices = kDecodingThreads / tile.threads_across;
+  } else if (const auto fitting = uses_matrices ? attention_tile_on_matrices(size, target) : std::nullopt) {
     tile = *fitting;
   } else {
-    tile = {4, power_of_two_below(std::ceil(size.columns / 16) * 2 - 1, 1, 8), 8, 16, 1, 4};
-    if (target.max_workgroup_bytes >= 22 << 10 && size.depth > 4) tile.depth = 8;
-    tile.is_unrolled = tile.columns <= 2 && size.batch * size.rows * keys >= kManyScores;
+    tile = kAttentionTile;
+    tile.columns = power_of_two_below(std::ceil(size.columns / tile.threads_across) * 2 - 1, 1, tuning.most_columns);
+    if (target.max_workgroup_bytes >= kDeepAttentionBytes && size.depth > tile.depth) tile.depth *= 2;
+    tile.is_unrolled =
+        tile.columns <= tuning.most_unrolled_columns && size.batch * size.rows * keys >= tuning.least_unrolled_scores;
   }
   const double groups = std::max(workgroups(size, tile), 1.0);
-  const double turns = std::ceil(keys / (size.rows <= 4 ? 256 : 64));
-  const bool is_sparse = size.rows > 4 && tile.matrices.side == 0 && groups < 3 * kCores;
-  const double splits = std::min({turns, std::max(2 * kCores / groups, is_sparse ? 3.0 : 1.0), 8.0});
-  return {tile, splits >= 3 ? static_cast<int>(splits) : 1};
+  const double turns = std::ceil(keys / (is_decoding ? kDecodingThreads : kKeysOfTurn));
+  const bool is_sparse = !is_decoding && tile.matrices.side == 0 && groups < tuning.sparse_groups_of_core * cores;
+  const double wanted = std::max(tuning.groups_of_core * cores / groups, is_sparse ? tuning.least_splits : 1.0);
+  const double splits = std::min({turns, wanted, tuning.most_splits});
+  return {tile, splits >= tuning.least_splits ? static_cast<int>(splits) : 1};
+}
+
+}  // namespace
+
+Tile tile_on(const Matrices& matrices, const MatrixTile& shape) {
+  const int across = shape.subgroups / 2 * shape.wide * matrices.side / 4;
+  const int down = shape.subgroups * matrices.subgroup_size / across;
+  return {.rows = 2 * shape.high * matrices.side / down,
+          .threads_down = down,
+          .threads_across = across,
+          .depth = shape.depth,
+          .matrices = matrices};
+}
+
+ProductSize product_size(const Compilation& compilation, const plan::Kernel& kernel) {
+  const std::span<const Expr> axes = kernel.axes;
+  const std::span<const Expr> rows = axes.last(kernel.row_axes + kernel.column_axes).first(kernel.row_axes);
+  const std::span<const Expr> reduce_axes = kernel.loops[0].reduce_axes;
+  ProductSize size{
+      vectors_in(compilation, axes.first(axes.size() - rows.size() - kernel.column_axes), 1),
+      vectors_in(compilation, rows, 1), vectors_in(compilation, axes.last(kernel.column_axes), 4),
+      vectors_in(compilation, kernel.kind == plan::KernelKind::Attention ? reduce_axes.last(1) : reduce_axes, 4)};
+  if (product(plan::extents_of(rows))->has_symbol)
+    size.rows = std::max(size.rows, compilation.profile().gemm.least_dynamic_rows);
+  return size;
+}
+
+Tiling choose_tiling(const Compilation& compilation, const plan::Kernel& kernel) {
+  const Target& target = compilation.target;
+  const ProductSize size = product_size(compilation, kernel);
+  const plan::Loop& loop = kernel.loops[0];
+  const bool uses_matrices = kernel.has_half_factors && target.matrices.side > 0;
+  if (kernel.kind == plan::KernelKind::Gemm) return tile_gemm(size, target, uses_matrices);
+  if (kernel.kind == plan::KernelKind::Gemv) return tile_gemv(size, stretch_of(loop), *target.profile);
+  const double keys = compilation.count({loop.reduce_axes[0].arg(0)});
+  return tile_attention(size, keys, target, uses_matrices && loop.reduce_axes[1].arg(0).is_constant());
 }
 
 }  // namespace kiln::compile

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "device/target.h"
-#include "ir/plan/kernel.h"
+#include "compile/compilation.h"
 
 namespace kiln::compile {
 
-/// A product's sizes. Columns and depth count vectors of four.
+/// A product's sizes. Columns and depth count vectors of four. An attention's depth is its head size.
 struct ProductSize {
   double batch = 1;
   double rows = 1;
@@ -13,19 +12,16 @@ struct ProductSize {
   double depth = 1;
 };
 
+ProductSize product_size(const Compilation& compilation, const plan::Kernel& kernel);
+
 struct Tiling {
-  plan::Tile tile;
+  Tile tile;
   int splits = 1;
 };
 
-/// Each subgroup has `high` by `wide` matrices of sums. The subgroups lie in two rows.
-plan::Tile matrix_tile(const plan::Matrices& matrices, int subgroups, int high, int wide, int depth);
+/// For a Gemm, a Gemv or an Attention.
+Tiling choose_tiling(const Compilation& compilation, const plan::Kernel& kernel);
 
-/// `matrices` are those of the target if the factors allow them.
-Tiling tile_gemm(const ProductSize& size, const plan::Target& target, const plan::Matrices& matrices);
-/// `step` is how many vectors of depth a thread should take together, such as those that share a scale.
-Tiling tile_gemv(const ProductSize& size, int step);
-/// Here `depth` is the head size.
-Tiling tile_attention(const ProductSize& size, double keys, const plan::Target& target, const plan::Matrices& matrices);
+Tile tile_on(const Matrices& matrices, const MatrixTile& shape);
 
 }  // namespace kiln::compile

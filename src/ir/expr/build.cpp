@@ -169,9 +169,11 @@ Expr var(int id, const Expr& extent) {
   return extent.is(1) ? Expr(0) : intern({.op = Op::Var, .id = id, .args = {cast(Type::Index, extent)}});
 }
 
-Expr load(int id, DType dtype, Exprs index) {
+Expr load(int id, DType dtype, Exprs index) { return make_read(Op::Load, id, dtype, std::move(index)); }
+
+Expr make_read(Op op, int id, DType dtype, Exprs index) {
   for (Expr& position : index) position = cast(Type::Index, position);
-  return intern({.op = Op::Load, .type = compute_type(dtype), .dtype = dtype, .id = id, .args = std::move(index)});
+  return intern({.op = op, .type = compute_type(dtype), .dtype = dtype, .id = id, .args = std::move(index)});
 }
 
 Expr binary(Op op, Expr a, Expr b) {

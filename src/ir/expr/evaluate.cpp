@@ -153,11 +153,10 @@ Scalar apply(const ExprNode& node, Scalar a, Scalar b, Scalar c) {
 }
 
 Scalar evaluate(const Expr& expr, std::span<const int64_t> symbols) {
+  if (expr.op() == Op::Var || is_read(expr.op())) bug(expr, " is not known before a run");
   switch (expr.op()) {
     case Op::Const: return expr->value;
     case Op::Symbol: return {.integer = symbols[expr->id]};
-    case Op::Var:
-    case Op::Load: bug(expr, " is not known before a run");
     case Op::Select: return evaluate(expr.arg(evaluate(expr.arg(0), symbols).integer != 0 ? 1 : 2), symbols);
     default: break;
   }

@@ -72,7 +72,16 @@ enum class Op : uint8_t {
   Bitcast,
   Narrow,
   Select,
+  // What a kernel has computed itself; see ir/plan/kernel.h.
+  LoopResult,
+  AttentionScore,
+  AttentionPeak,
+  AttentionTotal,
 };
+
+inline bool is_kernel_result(Op op) { return op >= Op::LoopResult; }
+/// Whether its arguments only say which value is meant, and do not make that value.
+inline bool is_read(Op op) { return op == Op::Load || is_kernel_result(op); }
 
 /// Inclusive bounds of an integer or bool expression.
 struct Range {
@@ -125,15 +134,15 @@ using Exprs = std::vector<Expr>;
 struct ExprNode {
   Op op = Op::Const;
   Type type = Type::Index;
-  DType dtype = DType::Float32;  // of a Load or a Narrow
-  int id = 0;                    // of a Symbol, a Var or what a Load reads
+  DType dtype = DType::Float32;  // of a Load, a kernel's result or a Narrow
+  int id = 0;                    // of a Symbol, a Var, what a Load reads or a LoopResult's loop
   Scalar value{};                // of a Const
   Exprs args;
 
   // Derived when the node is interned.
   Range range;
-  uint64_t vars = 0;  // a bit for each Var id below here
-  bool has_load = false;
+  uint64_t vars = 0;      // a bit for each Var id below here
+  bool has_load = false;  // or a kernel's result
   bool has_symbol = false;
   uint64_t hash = 0;
   uint64_t form = 0;  // a hash blind to constants and to what is loaded, so that like kernels order terms alike
@@ -159,6 +168,8 @@ Expr symbol(int id);
 Expr var(int id, const Expr& extent);
 /// A load may be out of range only where a select discards it; it then gives any value.
 Expr load(int id, DType dtype, Exprs index);
+/// A Load, or one of a kernel's results.
+Expr make_read(Op op, int id, DType dtype, Exprs index);
 
 // Where types differ, a Literal or an Index takes the other operand's type; together they give F32.
 Expr binary(Op op, Expr a, Expr b);

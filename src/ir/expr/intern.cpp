@@ -60,7 +60,7 @@ Table& table() {
 }
 
 void derive_properties(ExprNode& node) {
-  node.has_load = node.op == Op::Load;
+  node.has_load = is_read(node.op);
   node.has_symbol = node.op == Op::Symbol;
   node.form = mix(static_cast<uint64_t>(node.op) + 1, node.op == Op::Var ? node.id << 8 : 0);
   for (const Expr& arg : node.args) {

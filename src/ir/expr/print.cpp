@@ -32,6 +32,10 @@ void print(std::string& text, const Expr& expr, size_t end, bool nested) {
       return is_real(expr.type()) ? append_text(text, expr->value.real) : append_text(text, expr->value.integer);
     case Op::Symbol: return append_text(text, cat('s', expr->id));
     case Op::Var: return append_text(text, cat('i', expr->id));
+    case Op::AttentionScore: return append_text(text, "score");
+    case Op::AttentionPeak: return append_text(text, "peak");
+    case Op::AttentionTotal: return append_text(text, "total");
+    case Op::LoopResult: return append_text(text, cat("result", expr->id));
     case Op::Load:
       text += cat('t', expr->id, '[');
       print_args(text, expr, end);

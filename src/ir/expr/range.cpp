@@ -64,6 +64,7 @@ Range unwrapped_range(const ExprNode& node) {
     case Op::Symbol: return kSymbolRange;
     case Op::Var: return {0, std::clamp<int64_t>(arg(0).max, 1, INT32_MAX) - 1};
     case Op::Load:
+    case Op::LoopResult:
     case Op::Narrow: return range_of(node.dtype);
     case Op::Add: return add(arg(0), arg(1));
     case Op::Sub: return add(arg(0), multiply(arg(1), {-1, -1}));

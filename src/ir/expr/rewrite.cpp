@@ -55,9 +55,9 @@ void visit_once(const Expr& expr, std::unordered_set<const ExprNode*>& seen, boo
 
 Expr rebuild(const Expr& expr, Exprs args) {
   if (args == expr->args) return expr;
+  if (is_read(expr.op())) return make_read(expr.op(), expr->id, expr->dtype, std::move(args));
   switch (expr.op()) {
     case Op::Var: return var(expr->id, args[0]);
-    case Op::Load: return load(expr->id, expr->dtype, std::move(args));
     case Op::Select: return select(args[0], args[1], args[2]);
     case Op::Cast: return cast(expr.type(), args[0]);
     case Op::Bitcast: return bitcast(expr.type(), args[0]);
@@ -91,6 +91,12 @@ Expr replace_loads(const Expr& expr, FunctionRef<Expr(const Expr& load)> replace
 void visit(std::span<const Expr> roots, FunctionRef<void(const Expr&)> visitor) {
   std::unordered_set<const ExprNode*> seen;
   for (const Expr& root : roots) visit_once(root, seen, false, visitor);
+}
+
+bool contains(const Expr& expr, Op op) {
+  bool found = false;
+  visit({&expr, 1}, [&](const Expr& part) { found = found || part.op() == op; });
+  return found;
 }
 
 Exprs loads_in(std::span<const Expr> roots) {

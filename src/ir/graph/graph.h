@@ -4,6 +4,7 @@
 
 #include "base/blob.h"
 #include "base/function_ref.h"
+#include "device/profile.h"
 #include "ir/expr/symbols.h"
 
 namespace kiln::graph {
@@ -114,6 +115,8 @@ class Graph {
   /// Tensors defined from now on come from this.
   void begin_origin(Origin origin) { origins.push_back(std::move(origin)); }
 
+  /// For operators that have several forms.
+  const DeviceProfile* profile = &default_profile();
   Symbols symbols;
   std::vector<Origin> origins;
   std::vector<int> inputs;

@@ -18,6 +18,12 @@ std::string_view kind_of(const Kernel& kernel) {
   }
 }
 
+VarAllocator spare_vars(const Kernel& kernel) {
+  VarAllocator spare(kernel.axes);
+  for (const Loop& loop : kernel.loops) spare.avoid(loop.reduce_axes);
+  return spare;
+}
+
 Exprs extents_of(std::span<const Expr> vars) {
   Exprs extents;
   for (const Expr& axis : vars) extents.push_back(axis.op() == Op::Var ? axis.arg(0) : Expr(1));
@@ -48,7 +54,7 @@ std::vector<int> buffers_of(const Kernel& kernel) {
   for (const Store* store : stores_of(kernel)) places.push_back(store->target);
   std::vector<int> ids;
   for (const Expr& place : places) {
-    if (place->id >= 0 && std::find(ids.begin(), ids.end(), place->id) == ids.end()) ids.push_back(place->id);
+    if (std::find(ids.begin(), ids.end(), place->id) == ids.end()) ids.push_back(place->id);
   }
   return ids;
 }

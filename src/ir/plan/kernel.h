@@ -1,10 +1,11 @@
 #pragma once
 
 #include "base/function_ref.h"
-#include "device/target.h"
-#include "ir/expr/expr.h"
+#include "device/tile.h"
+#include "ir/expr/var_allocator.h"
 
-// In a kernel, a Load's id is a buffer and its one argument an element's position. A negative id is a Loop's result.
+// In a plan's kernel, a Load's id is a buffer and its one argument an element's position. Until buffers are assigned,
+// loads name tensors as they do in a graph.
 namespace kiln::plan {
 
 enum class KernelKind : uint8_t {
@@ -17,12 +18,17 @@ enum class KernelKind : uint8_t {
   Suppress,     // one loop, with the terms and the two reduce axes (position, earlier position) of a greedy selection
 };
 
+/// What loop number `loop` gives at a point of the kernel's axes.
+inline Expr loop_result(int loop, DType dtype, Exprs point) {
+  return make_read(Op::LoopResult, loop, dtype, std::move(point));
+}
+
 /// A logit is a formula of attention_score. The loop's result is the values' sum, weighted by exp(logit - peak), and
 /// `total` is the sum of those weights.
 enum AttentionTerm : uint8_t { kQuery, kKey, kValue, kLogit };
-inline Expr attention_peak() { return load(-2, DType::Float32, {}); }
-inline Expr attention_total() { return load(-3, DType::Float32, {}); }
-inline Expr attention_score(const Expr& key) { return load(-4, DType::Float32, {key}); }
+inline Expr attention_peak() { return make_read(Op::AttentionPeak, 0, DType::Float32, {}); }
+inline Expr attention_total() { return make_read(Op::AttentionTotal, 0, DType::Float32, {}); }
+inline Expr attention_score(const Expr& key) { return make_read(Op::AttentionScore, 0, DType::Float32, {key}); }
 
 struct Store {
   /// A Load of the place to write.
@@ -48,27 +54,9 @@ struct Loop {
   std::vector<Store> stores;
 };
 
-/// How a Gemm, Gemv or Attention is cut up. Columns and depth count vectors of four.
-struct Tile {
-  int rows = 1;  // of one thread
-  int columns = 1;
-  int threads_down = 1;
-  int threads_across = 1;
-  /// Groups of threads in a workgroup that each take a part of the sum.
-  int slices = 1;
-  /// How far each slice gets in one turn of its loop.
-  int depth = 1;
-  /// Those that it multiplies on, if any.
-  Matrices matrices;
-  /// Whether more of the inner loop is written out, which gains some percent and takes longer to compile.
-  bool is_unrolled = false;
-
-  int threads() const { return threads_down * threads_across * slices; }
-};
-
 /// How an Elementwise, Rows or Scan kernel is spread over threads.
 struct ThreadMapping {
-  int threads = 64;
+  int threads = 1;
   /// The threads that share one row.
   int lanes = 1;
   /// Elements in a vector. It lies along the last reduce axis if the kernel is `along_reduction`, else along the last
@@ -77,7 +65,7 @@ struct ThreadMapping {
   /// Neighbouring outputs of one thread along the last axis but one; their windows share loads.
   int outputs = 1;
   /// The most steps to unroll.
-  int taps = 9;
+  int taps = 1;
   /// One thread does everything, for updates that cannot be atomic.
   bool serial = false;
   /// By Var id, the neighbouring points that one thread of an Elementwise kernel computes, since they share most work.
@@ -104,8 +92,11 @@ struct Kernel {
   std::vector<std::string> nodes;
 };
 
-/// Kernels use Var ids below this.
-constexpr int kKernelVars = 48;
+/// The ids that fusion leaves free, for the passes after it and for back ends.
+constexpr int kSpareVars = 16;
+
+/// For Vars that are none of a kernel's.
+VarAllocator spare_vars(const Kernel& kernel);
 
 /// "elementwise", "gemm" and so on.
 std::string_view kind_of(const Kernel& kernel);

@@ -4,6 +4,7 @@
 
 #include "ir/expr/evaluate.h"
 #include "ir/expr/rewrite.h"
+#include "ir/expr/var_allocator.h"
 #include "onnx/trace/node_state.h"
 
 namespace kiln::onnx {
@@ -32,11 +33,11 @@ Expr inlined(const graph::Graph& graph, const Expr& value, int& budget) {
 }
 
 bool is_proven_within(const graph::Graph& graph, const Expr& value, const Expr& low, const Expr& high) {
-  int spare_var = kMaxVars;
+  VarAllocator spare({&value, 1});
   const Expr index = replace_loads(value, [&](const Expr& read) {
     const graph::Definition& source = graph[read->id];
-    if (source.kind != Kind::Sort || uses_var(value, spare_var - 1) || spare_var == 1) return read;
-    return cast(read.type(), var(--spare_var, source.shape.back()));
+    if (source.kind != Kind::Sort || spare.room() == 0) return read;
+    return cast(read.type(), spare(source.shape.back()));
   });
   return (index >= low && index <= high).is(1);
 }

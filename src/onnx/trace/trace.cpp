@@ -62,18 +62,18 @@ Expr single_element(Node::State& state, int position, std::string_view what) {
 }  // namespace
 
 Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumptions, bool may_guard_reals,
-             bool has_float64)
+             const DeviceProfile& profile)
     : program_(program),
       code_(*program.code),
       frame_(frame),
       may_guard_reals_(may_guard_reals),
-      has_float64_(has_float64),
       workspace_(frame, assumptions),
       graph_(*workspace_.graph),
       position_(frame.position),
       slots_(code_.values.size()),
       frame_ids_(code_.live_at(position_)),
       entered_(frame.values.size()) {
+  graph_.profile = &profile;
   if (frame_ids_.size() != entered_.size())
     bug("expected a frame of ", frame_ids_.size(), " values, got ", entered_.size());
   for (int value = 0; value < std::ssize(frame_ids_); ++value)
@@ -128,7 +128,7 @@ Trace::Outcome Trace::compute(const Instruction& instruction) {
       if (is_left(tensor.id())) roots.push_back(tensor.id());
     }
   }
-  if (!roots.empty() && !has_float64_) {
+  if (!roots.empty() && !graph_.profile->has_float64) {
     const auto needs_host = [&](int id) { return is_left(id) && folder.facts(id).float64; };
     bool may_need_host = false;
     for (int id = first; id < graph_.size(); ++id) may_need_host = may_need_host || needs_host(id);

@@ -8,7 +8,8 @@ namespace kiln::onnx {
 class Trace {
  public:
   /// `may_guard_reals` allows compiling in host inputs of real type that a needed value is computed from.
-  Trace(const Program& program, const Frame& frame, Assumptions& assumptions, bool may_guard_reals, bool has_float64);
+  Trace(const Program& program, const Frame& frame, Assumptions& assumptions, bool may_guard_reals,
+        const DeviceProfile& profile);
 
   /// Interprets one instruction, and returns false if the segment had none left.
   bool step();
@@ -47,7 +48,6 @@ class Trace {
   const Code& code_;
   const Frame& frame_;
   bool may_guard_reals_;
-  bool has_float64_;
   Workspace workspace_;
   graph::Graph& graph_;
   Segment segment_;

@@ -75,7 +75,7 @@ Task<Segment> Tracer::trace(Frame frame) {
   assumptions.growing = growing_dims(history.first_seen, frame);
   const bool may_guard_reals = history.guarded_reals.size() < kMaxGuardedVariants;
   while (true) {
-    Trace trace(program_, frame, assumptions, may_guard_reals, has_float64_);
+    Trace trace(program_, frame, assumptions, may_guard_reals, *profile_);
     do {
       co_await Yield();
     } while (trace.step());

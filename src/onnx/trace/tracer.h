@@ -102,9 +102,8 @@ struct Segment {
 /// Traces the segments of one program. It remembers the sizes it has seen, so that one that changes becomes a symbol.
 class Tracer {
  public:
-  /// With `has_float64`, no node is left to the host.
-  explicit Tracer(Program program, bool has_float64 = false)
-      : program_(std::move(program)), has_float64_(has_float64) {}
+  explicit Tracer(Program program, const DeviceProfile& profile = default_profile())
+      : program_(std::move(program)), profile_(&profile) {}
 
   const Program& program() const { return program_; }
   Task<Segment> trace(Frame frame);
@@ -119,7 +118,7 @@ class Tracer {
   Frame generalised(Frame frame);
 
   Program program_;
-  bool has_float64_;
+  const DeviceProfile* profile_;
   std::map<int, History> history_;  // by position
 };
 

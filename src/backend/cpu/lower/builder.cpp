@@ -155,6 +155,10 @@ Register Builder::value(const Expr& expr) {
 Register Builder::compute(const Expr& expr) {
   if (expr.op() == Op::Var) return digit(expr);
   if (expr.op() == Op::Load) return load(expr);
+  if (is_kernel_result(expr.op())) {
+    const auto [result, type] = results_.at({expr.op(), expr->id});
+    return convert(result, type, expr.type());
+  }
   const Expr& first = expr.arg(0);
   const Type from = first.type();
   switch (expr.op()) {
@@ -278,10 +282,6 @@ Register Builder::offsets(const Expr& part, Span span) {
 }
 
 Register Builder::load(const Expr& expr) {
-  if (expr->id < 0) {
-    const auto [result, type] = results_.at(expr->id);
-    return convert(result, type, expr.type());
-  }
   const int buffer = binding(expr->id);
   Instruction read{.code = Code::Load, .type = expr.type(), .dtype = expr->dtype, .index = buffer};
   if (compiled_.bindings[buffer].written) read.changes = kAlways;
@@ -328,11 +328,13 @@ void Builder::store(const plan::Store& store, Span points) {
   emit(write);
 }
 
-void Builder::bind(int load_id, Register value, Type type) { results_[load_id] = {value, type}; }
+void Builder::bind(const Expr& result, Register value, Type type) {
+  results_[{result.op(), result->id}] = {value, type};
+}
 
-void Builder::give(const Expr& load, Slot slot, Span span) {
-  bind(load->id, emit({.code = Code::Given, .type = load.type(), .span = span, .changes = kAlways, .index = slot}),
-       load.type());
+void Builder::give(const Expr& result, Slot slot, Span span) {
+  bind(result, emit({.code = Code::Given, .type = result.type(), .span = span, .changes = kAlways, .index = slot}),
+       result.type());
 }
 
 Register Builder::accumulator(const Expr& first, Span span) {

@@ -43,9 +43,9 @@ class Builder {
   Register value(const Expr& expr);
   Register value(const Expr& expr, Span span) { return broadcast(value(expr), span); }
   void store(const plan::Store& store, Span points);
-  /// Says what stands for the loads of a loop's result, in this block and those after it.
-  void bind(int load_id, Register value, Type type);
-  void give(const Expr& load, Slot slot, Span span);
+  /// Says what stands for one of the kernel's results, in this block and those after it.
+  void bind(const Expr& result, Register value, Type type);
+  void give(const Expr& result, Slot slot, Span span);
 
   /// A register that starts as `first` each time that this block runs.
   Register accumulator(const Expr& first, Span span);
@@ -74,7 +74,7 @@ class Builder {
   Program program_;
   backend::CompiledKernel compiled_;
   ExprMap<Register> uniforms_;
-  std::map<int, std::pair<Register, Type>> results_;
+  std::map<std::pair<Op, int>, std::pair<Register, Type>> results_;
 
   // These are about the open block.
   Levels levels_;

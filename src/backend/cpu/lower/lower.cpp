@@ -30,9 +30,7 @@ Exprs last(const Exprs& vars, size_t count = 1) { return {vars.end() - std::min(
 
 Exprs positions_in(const Kernel& kernel) {
   Exprs positions;
-  for (const Expr& read : loads_in(values_of(kernel))) {
-    if (read->id >= 0) positions.push_back(read.arg(0));
-  }
+  for (const Expr& read : loads_in(values_of(kernel))) positions.push_back(read.arg(0));
   for (const plan::Store* store : stores_of(kernel)) positions.push_back(store->target.arg(0));
   return positions;
 }
@@ -155,11 +153,11 @@ class Lowering {
     Register term =
         builder_.value(cast(type, planned.terms.size() == 2 ? planned.terms[0] * planned.terms[1] : planned.terms[0]));
     if (is_scan) {
-      builder_.bind(planned.result->id, builder_.scan(term, reducer, type, total), type);
+      builder_.bind(planned.result, builder_.scan(term, reducer, type, total), type);
     } else {
       if (points != kTile) term = builder_.convert(builder_.fold(term, reducer, type, points), type, wide);
       builder_.accumulate(total, reducer, term, wide);
-      builder_.bind(planned.result->id, total, wide);
+      builder_.bind(planned.result, total, wide);
     }
     loop.turn = storing(planned.stores, kTile);
     builder_.loops().push_back(loop);
@@ -258,7 +256,7 @@ class Lowering {
     for (const Expr& flag : {loop.terms[0], is_alive && !loop.terms[1], Expr(false)}) {
       builder_.open(levels_);
       const Register flags = builder_.value(flag, kColumns);
-      builder_.bind(loop.result->id, flags, Type::Bool);
+      builder_.bind(loop.result, flags, Type::Bool);
       builder_.loops().push_back({.turn = storing(loop.stores, kColumns, flags)});
     }
     header_.finish = builder_.formula(levels_, cast(Type::Index, loop.terms[2]), kScalar);

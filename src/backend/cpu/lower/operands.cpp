@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
-#include "device/target.h"
+#include "device/tile.h"
 
 namespace kiln::cpu {
 namespace {
 
-constexpr int kSpareVar = kMaxVars - 2;
+VarAllocator spare_vars(const Levels& levels) {
+  VarAllocator spare;
+  for (const Exprs* vars : {&levels.rows, &levels.columns, &levels.outers, &levels.steps}) spare.avoid(*vars);
+  return spare;
+}
 
 bool uses_any(const Expr& value, std::span<const Expr> vars) {
   return std::ranges::any_of(vars, [&](const Expr& var) { return (value->vars & var->vars) != 0; });
@@ -30,18 +34,18 @@ struct Panels {
 };
 
 std::optional<Panels> panels_of(const Expr& read, const Levels& levels) {
-  constexpr int kPanel = plan::kPanelColumns;
+  constexpr int kPanel = kPanelColumns;
   const auto varies = [&](const Expr& part) { return uses_any(part, levels.rows) || uses_any(part, levels.columns); };
   if (levels.columns.empty() || std::ranges::any_of(loads_in(read.arg(0)), varies)) return std::nullopt;
   const Expr& column = levels.columns[0];
   const Expr panel = var(column->id, ceil_div(column.arg(0), kPanel));
-  const Expr lane = var(kSpareVar, kPanel);
+  const Expr lane = spare_vars(levels)(kPanel);
   Exprs values(kMaxVars);
   values[column->id] = panel * kPanel + lane;
   const Expr rest =
       substitute(read.arg(0), values) - lane - flatten_index(levels.rows, plan::extents_of(levels.rows)) * kPanel;
   const Expr stride = stride_along(rest, {&panel, 1});
-  if (!stride.defined() || stride->has_load || uses_var(rest, kSpareVar) || uses_any(rest, levels.rows))
+  if (!stride.defined() || stride->has_load || depends_on(rest, lane) || uses_any(rest, levels.rows))
     return std::nullopt;
   return Panels{rest - panel * stride, stride};
 }
@@ -80,10 +84,11 @@ bool add_groups(Builder& builder, Levels levels, Dequantisation parts, Weights& 
     });
     if (size.is(1)) return false;
     groups = {var(step->id, ceil_div(step.arg(0), size))};
+    const Expr member = spare_vars(levels)(size);
     Exprs values(kMaxVars);
-    values[step->id] = groups[0] * size + var(kSpareVar, size);
+    values[step->id] = groups[0] * size + member;
     parts = {substitute(parts.zero, values), substitute(parts.scale, values)};
-    if (uses_var(parts.zero, kSpareVar) || uses_var(parts.scale, kSpareVar)) return false;
+    if (depends_on(parts.zero, member) || depends_on(parts.scale, member)) return false;
   }
   levels.rows = groups;
   weights.group = builder.uniform(size);
@@ -97,7 +102,7 @@ bool add_groups(Builder& builder, Levels levels, Dequantisation parts, Weights& 
 std::optional<Operand> operand_in_place(Builder& builder, const Levels& levels, const Expr& term) {
   const bool is_padded = term.op() == Op::Select && is_uniform(term.arg(2));
   const Expr& read = is_padded ? term.arg(1) : term;
-  if (read.op() != Op::Load || read->dtype != DType::Float32 || read->id < 0) return std::nullopt;
+  if (read.op() != Op::Load || read->dtype != DType::Float32) return std::nullopt;
   if (product(plan::extents_of(levels.steps)).integer().value_or(INT64_MAX) > kTileElements) return std::nullopt;
   Exprs sums{read.arg(0) - flatten_index(levels.columns, plan::extents_of(levels.columns))};
   if (is_padded) collect_limits(term.arg(0), sums);

@@ -4,19 +4,19 @@
 #include <limits>
 
 #include "backend/cpu/run/routines.h"
-#include "device/target.h"
+#include "device/tile.h"
 
 namespace kiln::cpu {
 namespace {
 
-constexpr int kPanel = plan::kPanelColumns;
+constexpr int kPanel = kPanelColumns;
 constexpr int kQueries = 48;
 constexpr int kKeys = 256;
 // So few queries do not pay for turning keys and values into panels.
 constexpr int kFewQueries = 4;
 constexpr int kMostHeldBlocks = 64;
-static_assert(kKeys * 2 * plan::kMostCpuHeadSize <= Scratch::kPanels &&
-              kKeys * plan::kMostCpuHeadSize <= Scratch::kRows && kQueries * plan::kMostCpuHeadSize <= Scratch::kSums);
+static_assert(kKeys * 2 * kMostCpuHeadSize <= Scratch::kPanels && kKeys * kMostCpuHeadSize <= Scratch::kRows &&
+              kQueries * kMostCpuHeadSize <= Scratch::kSums);
 
 class Attention {
  public:
@@ -153,7 +153,7 @@ int run_attention(Machine& machine, Team::Tasks* tasks) {
   const Header& header = machine.header();
   Attention attention(machine);
   const Tiling tiling{machine.count(header.outers), Cut(machine.count(header.rows), kQueries, kRowGroup),
-                      Cut(machine.count(header.columns), plan::kMostCpuHeadSize)};
+                      Cut(machine.count(header.columns), kMostCpuHeadSize)};
   return tiling.take(tasks, [&](const Tile& tile) { attention.run(tile); });
 }
 

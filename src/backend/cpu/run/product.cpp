@@ -3,12 +3,12 @@
 #include <cstring>
 
 #include "backend/cpu/run/routines.h"
-#include "device/target.h"
+#include "device/tile.h"
 
 namespace kiln::cpu {
 namespace {
 
-constexpr int kPanel = plan::kPanelColumns;
+constexpr int kPanel = kPanelColumns;
 constexpr int kMostColumns = 256;
 constexpr int kLeastRows = 48;
 constexpr int kMostRows = 192;

@@ -4,7 +4,7 @@
 
 #include "backend/cpu/run/instruction_set.h"
 #include "backend/cpu/run/vectors.h"
-#include "device/target.h"
+#include "device/tile.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -21,7 +21,7 @@ HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kPanel = plan::kPanelColumns;
+constexpr int kPanel = kPanelColumns;
 
 // The sums of one block fill the registers: 32 with AVX-512 and on ARM, else 16.
 constexpr int kBlockVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;

@@ -61,7 +61,7 @@ struct RowTable {
   int depth = 0;
 };
 
-/// A matrix in panels of plan::kPanelColumns, each of which is dense. The last is whole too.
+/// A matrix in panels of kPanelColumns, each of which is dense. The last is whole too.
 struct Panels {
   const float* first = nullptr;
   size_t stride = 0;

@@ -1,0 +1,31 @@
+#include "device/target.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "kiln/device.h"
+
+namespace kiln {
+
+Target target_of(const host::DeviceInfo& info, const DeviceOptions& options) {
+  require(options.binding_limit == 0 || options.binding_limit >= 256,
+          "expected a binding limit of at least 256 bytes, got ", options.binding_limit);
+  // Kernels count elements, which may be bytes, in 32 signed bits.
+  constexpr int64_t kIndexableBytes = INT32_MAX;
+  // What the templates on subgroup matrices need at least.
+  constexpr int kMatrixWorkgroupBytes = 32 << 10;
+  Target target;
+  if (!options.default_limits)
+    target = {.max_binding_bytes = kIndexableBytes, .max_bindings = INT32_MAX, .max_workgroup_bytes = INT32_MAX};
+  if (options.binding_limit > 0) target.max_binding_bytes = std::min(target.max_binding_bytes, options.binding_limit);
+  target.max_binding_bytes =
+      std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 256 * 256;
+  target.max_bindings = std::min(target.max_bindings, info.max_bindings);
+  target.max_workgroup_bytes = std::min(target.max_workgroup_bytes, info.max_workgroup_bytes);
+  if (target.max_workgroup_bytes >= kMatrixWorkgroupBytes) target.matrices = {info.matrix_side, info.subgroup_size};
+  target.profile = &profile_for(info, options);
+  target.options = options;
+  return target;
+}
+
+}  // namespace kiln
