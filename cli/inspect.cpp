@@ -28,7 +28,11 @@ void print_report(const Report& report) {
 
 }  // namespace
 
-int inspect(const Options& options) {
+int inspect(const Options& given) {
+  const bool dumps = !given.device.dump_after.empty();
+  if (dumps && given.backend == Backend::Reference) throw Error("--after: the reference back end runs no passes");
+  Options options = given;
+  if (dumps) options.device.on_dump = print_lines;
   const Session session = Session::from_file(options.model, session_options(options));
   // Only a run shows what dynamic sizes and data lead to.
   if (session.report().backend != "reference") {
@@ -48,7 +52,7 @@ int inspect(const Options& options) {
   }
   if (options.json) {
     print_json(to_json(report));
-  } else {
+  } else if (!dumps) {
     print_report(report);
     if (options.plan) print_lines(report.plan);
   }

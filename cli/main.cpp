@@ -121,9 +121,14 @@ int dispatch(int argc, char** argv) {
   test_command.add_option("--binding-limit", options.device.binding_limit, "Split tensors larger than this many bytes");
   test_command.add_flag("--low-thresholds", options.device.low_thresholds, "Compile small tensors as large ones");
   test_command.add_flag("--poison", options.device.poison_buffers, "Fill GPU buffers with NaN before each use");
+  test_command.add_flag("--verify-passes", options.device.verify_passes, "Check what each pass of the compiler makes");
 
   CLI::App& inspect_command = add_analysis_command(app, options, "inspect", "Show what a model compiles to");
   inspect_command.add_flag("--plan", options.plan, "Also print the plan");
+  inspect_command
+      .add_option("--after", options.device.dump_after, "Print only what the compiler has made after this pass")
+      ->type_name("PASS")
+      ->excludes("--plan", "--json");
   inspect_command.add_option("--wgsl", options.wgsl_folder, "Write each pipeline's shader to this folder");
 
   CLI::App& verify_command = add_analysis_command(app, options, "verify", "Compare the GPU's outputs with the CPU's");

@@ -8,6 +8,7 @@
 
 #include "backend/wgsl/shader.h"
 #include "base/text.h"
+#include "compile/compile.h"
 #include "compile/passes.h"
 #include "compile/schedule/split_reduction.h"
 #include "compile/schedule/tiles.h"
@@ -70,9 +71,10 @@ class Sweep {
     graph::Graph graph;
     define(graph, problem);
     compile::Compilation compilation{graph, target_};
-    const plan::Plan plain = compile::lower(compilation).get();
-    plan::Plan chosen = plain;
-    compile::schedule_kernels(compilation, chosen);
+    compile::run_passes(compilation, "assign_buffers").get();
+    const plan::Plan plain = compilation.plan;
+    compile::schedule_kernels(compilation);
+    const plan::Plan chosen = compilation.plan;
     json variants = json::array({variant("chosen", chosen)});
     const auto attempt = [&](const std::string& name, int splits, Schedule schedule) {
       plan::Plan plan = plain;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <string>
 
 namespace kiln {
 
@@ -14,6 +16,11 @@ struct DeviceOptions {
   std::int64_t binding_limit = 0;
   /// For tests: apply to small tensors the rewrites that only pay on large ones.
   bool low_thresholds = false;
+  /// For tests: check after each pass of the compiler that what it has made is well formed.
+  bool verify_passes = false;
+  /// Unless null, it is told what each compilation has come to after the pass `dump_after`, as text for reading only.
+  std::function<void(const std::string& text)> on_dump;
+  std::string dump_after;
 };
 
 }  // namespace kiln

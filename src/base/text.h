@@ -16,6 +16,9 @@ inline void append_text(std::string& text, char part) { text += part; }
 inline void append_text(std::string& text, DType dtype) { text += name_of(dtype); }
 void append_text(std::string& text, double number);
 
+/// With control characters escaped, so that a name from a model cannot start a line of its own.
+std::string one_line(std::string_view name);
+
 template <std::integral T>
 void append_text(std::string& text, T number) {
   text += std::to_string(number);

@@ -35,7 +35,7 @@ std::string Compilation::name(int origin) const {
 }
 
 void Compilation::refuse(int id, std::string reason) {
-  refusals.push_back({name(graph[id].origin), std::move(reason)});
+  plan.refusals.push_back({name(graph[id].origin), std::move(reason)});
 }
 
 void Compilation::redefine(int id, Expr body) {

@@ -39,13 +39,21 @@ struct TensorInfo {
   std::vector<int> inlined;
 };
 
+/// What the passes have made of a graph so far.
+enum class Level : uint8_t {
+  Graph,    // only tensors
+  Kernels,  // the plan has kernels, whose loads name tensors
+  Buffers,  // the plan stands by itself
+};
+
 /// A graph being compiled. Passes redefine tensors in place and append new ones, so ids are not in order of use.
 struct Compilation {
   graph::Graph& graph;
   Target target;
   /// Whether the outputs go to the caller, not to nodes that this graph lacks.
   bool is_last_segment = true;
-  std::vector<plan::Refusal> refusals;
+  Level level = Level::Graph;
+  plan::Plan plan;
   std::deque<TensorInfo> infos;
 
   const DeviceProfile& profile() const { return *target.profile; }
@@ -101,6 +109,11 @@ bool is_pointwise(const graph::Graph& graph, const Definition& reader, const Exp
 /// Whether the kernel for this kind of tensor can go on to compute others from it.
 inline bool has_epilogue(Kind kind) {
   return kind == Kind::Reduce || kind == Kind::Contract || kind == Kind::Attention;
+}
+
+/// How many tensors one formula may read. A binding is left for its result.
+inline int most_tensors_in_formula(const Target& target) {
+  return std::min(target.max_bindings, target.profile->fusion.most_formula_bindings) - 1;
 }
 
 /// The element type that holds a computed value unchanged.

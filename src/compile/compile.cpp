@@ -1,65 +1,88 @@
 #include "compile/compile.h"
 
-#include <array>
+#include <algorithm>
 
+#include "base/error.h"
+#include "compile/inspect.h"
 #include "compile/passes.h"
 
 namespace kiln::compile {
 namespace {
 
-// An output's buffer is the caller's, so a weight, or flags that are kept a word each, must be copied into it.
-void copy_odd_outputs(Compilation& compilation) {
-  for (int& output : compilation.graph.outputs) {
-    const Kind kind = compilation.graph[output].kind;
-    if (kind == Kind::Constant || kind == Kind::Suppress) output = compilation.copy_of(output);
-  }
-}
+/// One that takes long on a large model is a Task, so that a page gets its thread back meanwhile.
+struct Pass {
+  constexpr Pass(std::string_view name, void (*run)(Compilation&)) : name(name), run(run) {}
+  constexpr Pass(std::string_view name, Task<> (*start)(Compilation&)) : name(name), start(start) {}
 
-constexpr std::array kGraphPasses{
-    copy_odd_outputs,
-    // These two come first, while ids are still in the order that the reference evaluator needs.
-    fold_scales,
-    fold_constants,
-    // Before unrolling, which would take a softmax over a few keys apart.
-    recognise_attention,
-    expand_sorts,
-    unroll_reductions,
-    factor_scales,
-    fast_convolutions,
-    pack_weights,
-    share_tables,
-    grow_caches,
-    place_parts,
-    inline_maps,
-    // From here on, a formula shows everything between it and the buffers it reads.
-    split_reduce_axes,
-    choose_layouts,
+  std::string_view name;
+  void (*run)(Compilation&) = nullptr;
+  Task<> (*start)(Compilation&) = nullptr;
 };
+
+void leave_as_traced(Compilation& /*compilation*/) {}
+
+constexpr Pass kPasses[] = {
+    {"trace", leave_as_traced},
+    {"copy_outputs", copy_outputs},
+    // These two come first, while ids are still in the order that the reference evaluator needs.
+    {"fold_scales", fold_scales},
+    {"fold_constants", fold_constants},
+    // Before unrolling, which would take a softmax over a few keys apart.
+    {"recognise_attention", recognise_attention},
+    {"expand_sorts", expand_sorts},
+    {"unroll_reductions", unroll_reductions},
+    {"factor_scales", factor_scales},
+    {"fast_convolutions", fast_convolutions},
+    {"pack_weights", pack_weights},
+    {"share_tables", share_tables},
+    {"grow_caches", grow_caches},
+    {"place_parts", place_parts},
+    {"inline_maps", inline_maps},
+    // From here on, a formula shows everything between it and the buffers it reads.
+    {"split_reduce_axes", split_reduce_axes},
+    {"choose_layouts", choose_layouts},
+    // From here on, passes work on the plan.
+    {"fuse_kernels", fuse_kernels},
+    {"fuse_statistics", fuse_statistics},
+    {"assign_buffers", assign_buffers},
+    {"split_buffers", split_buffers},
+    {"schedule_kernels", schedule_kernels},
+    {"plan_memory", plan_memory},
+};
+
+// No page can ask for this, so the browser build leaves it out.
+void inspect_after([[maybe_unused]] const Pass& pass, [[maybe_unused]] Compilation& compilation) {
+#ifndef __EMSCRIPTEN__
+  const DeviceOptions& options = compilation.target.options;
+  if (options.verify_passes) verify(compilation, pass.name);
+  if (!options.on_dump) return;
+  if (pass.name == options.dump_after) options.on_dump(describe(compilation));
+  if (std::ranges::count(kPasses, options.dump_after, &Pass::name) > 0) return;
+  std::vector<std::string_view> names;
+  for (const Pass& known : kPasses) names.push_back(known.name);
+  fail("expected one of the passes ", join(names, ", "), ", got \"", options.dump_after, '"');
+#endif
+}
 
 }  // namespace
 
-Task<plan::Plan> lower(Compilation& compilation) {
-  for (const auto pass : kGraphPasses) {
+Task<> run_passes(Compilation& compilation, std::string_view last) {
+  for (const Pass& pass : kPasses) {
     co_await Yield();
-    pass(compilation);
+    if (pass.run != nullptr) {
+      pass.run(compilation);
+    } else {
+      co_await pass.start(compilation);
+    }
+    inspect_after(pass, compilation);
+    if (pass.name == last) break;
   }
-  Kernels kernels = co_await fuse_kernels(compilation);
-  co_await Yield();
-  fuse_statistics(compilation, kernels.each_run);
-  co_return co_await assign_buffers(compilation, std::move(kernels));
 }
 
 Task<plan::Plan> compile(graph::Graph& graph, Target target, bool is_last_segment) {
-  Compilation compilation{graph, target, is_last_segment};
-  plan::Plan plan = co_await lower(compilation);
-  co_await Yield();
-  split_buffers(compilation, plan);
-  co_await Yield();
-  schedule_kernels(compilation, plan);
-  co_await Yield();
-  plan_memory(compilation, plan);
-  plan.refusals = std::move(compilation.refusals);
-  co_return plan;
+  Compilation compilation{graph, std::move(target), is_last_segment};
+  co_await run_passes(compilation);
+  co_return std::move(compilation.plan);
 }
 
 }  // namespace kiln::compile

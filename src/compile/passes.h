@@ -6,6 +6,9 @@
 // The passes in the order that compile() runs them, each in the file of its name.
 namespace kiln::compile {
 
+/// Copies each output that is a weight, or flags that are kept a word each, since an output's buffer is the caller's.
+void copy_outputs(Compilation& compilation);
+
 /// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights if they are
 /// small. Otherwise all that follows becomes one scale and one offset.
 void fold_scales(Compilation& compilation);
@@ -45,37 +48,28 @@ void write_in_place(Compilation& compilation, int id, size_t first = 0);
 /// Substitutes Maps into their consumers where that beats storing them. Whatever is still live is stored.
 void inline_maps(Compilation& compilation);
 
-/// Splits a reduction's step into the digits that a reshape took it apart in.
+/// Splits a reduce axis into the digits that a reshape took it apart in.
 void split_reduce_axes(Compilation& compilation);
 
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
 void choose_layouts(Compilation& compilation);
 
-/// Kernels in the order they run, whose loads and targets still name tensors.
-struct Kernels {
-  std::vector<plan::Kernel> at_load;
-  std::vector<plan::Kernel> each_run;
-};
-
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a loop of a row.
-Task<Kernels> fuse_kernels(Compilation& compilation);
+Task<> fuse_kernels(Compilation& compilation);
 
 /// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
-void fuse_statistics(Compilation& compilation, std::vector<plan::Kernel>& kernels);
+void fuse_statistics(Compilation& compilation);
 
 /// Gives tensors buffers, and turns their indices into positions.
-Task<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels);
-
-/// All of the above.
-Task<plan::Plan> lower(Compilation& compilation);
+Task<> assign_buffers(Compilation& compilation);
 
 /// Cuts buffers that are larger than a binding into pages, and their kernels into slices that reach few of them.
-void split_buffers(Compilation& compilation, plan::Plan& plan);
+void split_buffers(Compilation& compilation);
 
 /// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
-void schedule_kernels(const Compilation& compilation, plan::Plan& plan);
+void schedule_kernels(Compilation& compilation);
 
 /// Lets scratch buffers that are never alive together share a slot.
-void plan_memory(const Compilation& compilation, plan::Plan& plan);
+void plan_memory(Compilation& compilation);
 
 }  // namespace kiln::compile

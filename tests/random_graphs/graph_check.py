@@ -107,7 +107,7 @@ class Kiln:
         return failures
 
     def _test(self, folders: list[str]) -> tuple[str, str]:
-        arguments = [*self.command, "test", "--poison", *self.test_flags, *folders]
+        arguments = [*self.command, "test", "--poison", "--verify-passes", *self.test_flags, *folders]
         try:
             done = subprocess.run(arguments, capture_output=True, text=True, timeout=SECONDS_PER_COMMAND)
         except subprocess.TimeoutExpired as expired:

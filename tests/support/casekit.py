@@ -24,8 +24,8 @@ Arrays = Mapping[str, Array]
 
 BACKENDS = {
     "reference": ["--backend", "reference"],
-    "gpu": ["--backend", "gpu", "--poison"],
-    "cpu": ["--backend", "cpu", "--poison", "--threads", "3"],
+    "gpu": ["--backend", "gpu", "--poison", "--verify-passes"],
+    "cpu": ["--backend", "cpu", "--poison", "--verify-passes", "--threads", "3"],
 }
 
 

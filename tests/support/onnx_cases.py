@@ -40,7 +40,7 @@ def write_data(folder, runs, results, rtol=1e-5, atol=1e-5):
 def assert_gives(folder, model, runs, results, backend="reference", flags=()):
     (folder / "model.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     write_data(folder, runs, results)
-    printed = kiln("test", "--poison", "--no-host", "--backend", backend, *flags, folder)
+    printed = kiln("test", "--poison", "--verify-passes", "--no-host", "--backend", backend, *flags, folder)
     assert "1 passed, 0 failed" in printed, printed
 
 

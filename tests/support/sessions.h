@@ -40,7 +40,7 @@ class SessionFixture : public ::testing::Test {
   }
 
   std::shared_ptr<CountingDevice> calls = std::make_shared<CountingDevice>();
-  SessionOptions options{.device = host::adopt(calls)};
+  SessionOptions options{.device = host::adopt(calls, {.verify_passes = true})};
 };
 
 }  // namespace kiln::testing

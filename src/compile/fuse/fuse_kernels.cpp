@@ -33,14 +33,14 @@ class Fuser {
     writers_[id].push_back(group);
   }
 
-  Kernels finish() {
+  void finish() {
     std::map<int, Entry*> in_order;
     for (Entry& entry : groups_) in_order[entry.time] = &entry;
-    Kernels kernels;
+    plan::Plan& plan = compilation_.plan;
     for (const auto& [time, entry] : in_order) {
-      (entry->is_at_load ? kernels.at_load : kernels.each_run).push_back(finished(entry->group));
+      (entry->is_at_load ? plan.load_kernels : plan.kernels).push_back(finished(entry->group));
     }
-    return kernels;
+    compilation_.level = Level::Kernels;
   }
 
  private:
@@ -146,13 +146,13 @@ class Fuser {
 
 }  // namespace
 
-Task<Kernels> fuse_kernels(Compilation& compilation) {
+Task<> fuse_kernels(Compilation& compilation) {
   Fuser fuser(compilation);
   for (const int id : fuser.order()) {
     co_await Yield();
     fuser.place(id);
   }
-  co_return fuser.finish();
+  fuser.finish();
 }
 
 }  // namespace kiln::compile

@@ -40,7 +40,8 @@ Kernel with_statistics(Kernel product, Kernel statistics) {
 
 }  // namespace
 
-void fuse_statistics(Compilation& compilation, std::vector<Kernel>& kernels) {
+void fuse_statistics(Compilation& compilation) {
+  std::vector<Kernel>& kernels = compilation.plan.kernels;
   if (compilation.profile().fusion.most_statistics_terms == 0) return;
   std::vector<std::vector<size_t>> users(compilation.graph.size());
   for (size_t position = 0; position < kernels.size(); ++position) {

@@ -18,21 +18,37 @@ struct Layout {
 
 class Assigner {
  public:
-  Assigner(Compilation& compilation)
-      : compilation_(compilation), graph_(compilation.graph), analysis_(compilation), layouts_(graph_.size()) {
+  explicit Assigner(Compilation& compilation)
+      : compilation_(compilation),
+        graph_(compilation.graph),
+        analysis_(compilation),
+        layouts_(graph_.size()),
+        plan_(compilation.plan) {
     for (const int id : graph_.inputs) {
       const int cache = compilation_.info(id).alias.tensor;
       plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
     }
   }
 
-  void add(plan::Kernel& kernel, bool at_load) { lower(kernel, at_load ? plan_.load_kernels : plan_.kernels); }
+  void add(plan::Kernel& kernel, std::vector<plan::Kernel>& list) {
+    const Expr points = product(plan::extents_of(kernel.axes));
+    if (points.is(0)) return;
+    require_addressable(points, kernel.nodes.back());
+    for (plan::Loop& loop : kernel.loops) {
+      if (kernel.kind != plan::KernelKind::Suppress && kernel.kind != plan::KernelKind::Attention)
+        require_addressable(product(plan::extents_of(loop.reduce_axes)), kernel.nodes.back());
+      for (Expr& term : loop.terms) term = lowered(term);
+      lower(loop.stores);
+    }
+    lower(kernel.stores);
+    list.push_back(std::move(kernel));
+  }
 
-  plan::Plan finish() {
+  void finish() {
     for (const int id : graph_.outputs) plan_.outputs.push_back(layout_of(id).buffer);
     plan_.inverses = invert_packing(compilation_, analysis_);
     for (plan::Inverse& inverse : plan_.inverses) inverse.element = lowered(inverse.element);
-    return std::move(plan_);
+    compilation_.level = Level::Buffers;
   }
 
  private:
@@ -127,39 +143,25 @@ class Assigner {
     }
   }
 
-  void lower(plan::Kernel& kernel, std::vector<plan::Kernel>& list) {
-    const Expr points = product(plan::extents_of(kernel.axes));
-    if (points.is(0)) return;
-    require_addressable(points, kernel.nodes.back());
-    for (plan::Loop& loop : kernel.loops) {
-      if (kernel.kind != plan::KernelKind::Suppress && kernel.kind != plan::KernelKind::Attention)
-        require_addressable(product(plan::extents_of(loop.reduce_axes)), kernel.nodes.back());
-      for (Expr& term : loop.terms) term = lowered(term);
-      lower(loop.stores);
-    }
-    lower(kernel.stores);
-    list.push_back(std::move(kernel));
-  }
-
   Compilation& compilation_;
   graph::Graph& graph_;
   UseAnalysis analysis_;
   std::vector<Layout> layouts_;
-  plan::Plan plan_;
+  plan::Plan& plan_;
 };
 
 }  // namespace
 
-Task<plan::Plan> assign_buffers(Compilation& compilation, Kernels kernels) {
+Task<> assign_buffers(Compilation& compilation) {
   Assigner assigner(compilation);
-  for (const bool at_load : {true, false}) {
-    for (plan::Kernel& kernel : at_load ? kernels.at_load : kernels.each_run) {
+  for (std::vector<plan::Kernel>* list : {&compilation.plan.load_kernels, &compilation.plan.kernels}) {
+    for (plan::Kernel& kernel : std::exchange(*list, {})) {
       co_await Yield();
-      assigner.add(kernel, at_load);
+      assigner.add(kernel, *list);
     }
   }
   co_await Yield();
-  co_return assigner.finish();
+  assigner.finish();
 }
 
 }  // namespace kiln::compile

@@ -25,7 +25,8 @@ bool is_free(const Slot& slot, const Life& life) {
 }  // namespace
 
 // Slots are whole GPU buffers, not ranges of an arena, because one dispatch cannot both read and write a buffer.
-void plan_memory(const Compilation& compilation, plan::Plan& plan) {
+void plan_memory(Compilation& compilation) {
+  plan::Plan& plan = compilation.plan;
   std::vector<Life> lives(plan.buffers.size());
   for (int time = 0; time < plan.kernels.size(); ++time) {
     for (const int id : buffers_of(plan.kernels[time])) {

@@ -208,7 +208,8 @@ class Splitter {
 
 }  // namespace
 
-void split_buffers(Compilation& compilation, plan::Plan& plan) {
+void split_buffers(Compilation& compilation) {
+  plan::Plan& plan = compilation.plan;
   Pages pages(compilation, plan);
   if (pages.empty()) return;
   Splitter(compilation, pages, plan::Role::Prepared).run(plan.load_kernels);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "compile/fuse/materialise.h"
 #include "compile/passes.h"
 #include "compile/rewrite/attention.h"
 #include "ir/expr/masking.h"
@@ -53,7 +52,7 @@ class Recogniser {
     // No part of a logit that holds the score can be stored, so its tensors must fit beside query, key and value.
     if (std::ssize(graph::operands_of({.body = {formula}})) + (sink_.defined() ? 4 : 3) >
         most_tensors_in_formula(compilation_.target)) {
-      compilation_.refusals.push_back(
+      compilation_.plan.refusals.push_back(
           {compilation_.name(tensor_.origin), "not fused into attention: its logits read too many tensors"});
       return std::nullopt;
     }

@@ -27,7 +27,8 @@ int schedule(const Compilation& compilation, const plan::Plan& plan, Kernel& ker
 
 }  // namespace
 
-void schedule_kernels(const Compilation& compilation, plan::Plan& plan) {
+void schedule_kernels(Compilation& compilation) {
+  plan::Plan& plan = compilation.plan;
   if (!compilation.profile().has_workgroups) return;
   // Load kernels have no scratch memory to split into.
   for (Kernel& kernel : plan.load_kernels) schedule(compilation, plan, kernel);

@@ -236,6 +236,7 @@ Expr flatten_index(std::span<const Expr> index, std::span<const Expr> shape);
 Exprs unflatten_index(const Expr& position, std::span<const Expr> shape);
 
 enum class Reducer : uint8_t { Sum, Product, Min, Max };
+std::string_view name_of(Reducer reducer);
 Expr combine(Reducer reducer, const Expr& a, const Expr& b);
 Expr identity_of(Reducer reducer, Type type);
 

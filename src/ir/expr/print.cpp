@@ -60,6 +60,11 @@ void print(std::string& text, const Expr& expr, size_t end, bool nested) {
 
 }  // namespace
 
+std::string_view name_of(Reducer reducer) {
+  constexpr std::array<std::string_view, 4> kReducers{"sum", "product", "min", "max"};
+  return kReducers.at(static_cast<size_t>(reducer));
+}
+
 void append_text(std::string& text, const Expr& expr) { print(text, expr, text.size() + kLongestText, false); }
 
 }  // namespace kiln

@@ -135,7 +135,7 @@ std::vector<int> operands_of(const Definition& definition);
 /// The meaning of a Contract as a Reduce, or of a Concat as a Map. Any other definition is returned as it is.
 Definition expand(const Graph& graph, const Definition& definition);
 
-/// One line for each tensor, for tests and debugging.
-std::string describe(const Graph& graph);
+/// A tensor's definition on one line.
+std::string describe(const Graph& graph, int id);
 
 }  // namespace kiln::graph

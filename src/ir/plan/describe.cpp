@@ -6,35 +6,30 @@
 namespace kiln::plan {
 namespace {
 
-/// A name from the model must not start a line of its own.
-std::string escaped(std::string_view name) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string text;
-  for (const char letter : name) {
-    const auto code = static_cast<unsigned char>(letter);
-    text += code < ' ' || code == 0x7f ? cat("\\x", kHex[code / 16], kHex[code % 16]) : cat(letter);
-  }
-  return text;
-}
-
 std::string describe_schedule(const Kernel& kernel) {
   const Tile& tile = kernel.tile;
   const ThreadMapping& mapping = kernel.mapping;
+  if (tile.threads() == 1 && mapping.threads == 1) return "";
   if (kernel.column_axes == 0) {
-    return cat("width ", mapping.width, ", lanes ", mapping.lanes, ", outputs ", mapping.outputs);
+    return cat(" (width ", mapping.width, ", lanes ", mapping.lanes, ", outputs ", mapping.outputs, ')');
   }
-  return cat("tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
+  return cat(" (tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
              tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth,
-             tile.matrices.side > 0 ? ", subgroup matrices" : "");
+             tile.matrices.side > 0 ? ", subgroup matrices)" : ")");
 }
 
 std::string describe_kernel(const Kernel& kernel) {
-  std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), " (",
-                         describe_schedule(kernel), "): ", escaped(join(kernel.nodes, ", ")), '\n');
+  std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), describe_schedule(kernel),
+                         ": ", one_line(join(kernel.nodes, ", ")), '\n');
   for (const Loop& loop : kernel.loops) {
-    text += cat("  over ", loop.reduce_axes, " < ", extents_of(loop.reduce_axes), ": ", join(loop.terms, " ; "), '\n');
+    if (loop.reducer) text += cat("  ", loop.result, " = ", name_of(*loop.reducer));
+    text += cat(loop.reducer ? " over " : "  over ", loop.reduce_axes, " < ", extents_of(loop.reduce_axes),
+                loop.terms.empty() ? ":" : ": ", join(loop.terms, " ; "), '\n');
   }
-  for (const Store* store : stores_of(kernel)) text += cat("  ", store->target, " = ", store->value, '\n');
+  for (const Store* store : stores_of(kernel)) {
+    text += cat("  ", store->target, " = ", store->value, store->condition.is(1) ? "" : cat(" if ", store->condition),
+                '\n');
+  }
   return text;
 }
 
@@ -47,7 +42,7 @@ std::string describe(const Plan& plan) {
     const Buffer& buffer = plan.buffers[id];
     text += cat('t', id, ": ", kRoles.at(static_cast<size_t>(buffer.role)), ' ', buffer.dtype, ", ", buffer.bytes,
                 " bytes", buffer.whole < 0 ? "" : cat(" of t", buffer.whole, " from ", buffer.offset),
-                buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", escaped(buffer.name), '\n');
+                buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", one_line(buffer.name), '\n');
   }
   for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
   for (const Kernel& kernel : plan.kernels) text += describe_kernel(kernel);

@@ -1,0 +1,12 @@
+#include "compile/passes.h"
+
+namespace kiln::compile {
+
+void copy_outputs(Compilation& compilation) {
+  for (int& output : compilation.graph.outputs) {
+    const Kind kind = compilation.graph[output].kind;
+    if (kind == Kind::Constant || kind == Kind::Suppress) output = compilation.copy_of(output);
+  }
+}
+
+}  // namespace kiln::compile
