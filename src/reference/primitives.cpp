@@ -65,8 +65,8 @@ class Computation {
   int64_t count() const { return count_; }
 
   void map(FunctionRef<void(int64_t position, Scalar value)> write) const {
-    sweep({definition_.body[0]}, dims_, [&](const Tape& tape, Positions at) {
-      const Tape::Strip values = tape.result(0);
+    sweep({definition_.body[0]}, dims_, [&](const StripEvaluator& evaluator, Positions at) {
+      const StripEvaluator::Strip values = evaluator.result(0);
       for (int lane = 0; lane < at.lanes; ++lane) write(at[lane], values[lane]);
     });
   }
@@ -79,8 +79,8 @@ class Computation {
       if (is_integer(definition_.dtype) && bits_of(definition_.dtype) < 32) saturate(totals);
       return totals;
     }
-    sweep(definition_.body, with_steps(dims_), [&](const Tape& tape, Positions at) {
-      const Tape::Strip terms = tape.result(0);
+    sweep(definition_.body, with_steps(dims_), [&](const StripEvaluator& evaluator, Positions at) {
+      const StripEvaluator::Strip terms = evaluator.result(0);
       for (int lane = 0; lane < at.lanes; ++lane) totals[at[lane]] = combiner(totals[at[lane]], terms[lane]);
     });
     return totals;
@@ -101,10 +101,10 @@ class Computation {
     Scalars values(count_);
     for (int64_t i = 0; i < count_; ++i) values[i] = read_element(base.dtype, base.data, i);
     const Combiner combiner(definition_.reducer.value_or(Reducer::Max), definition_.body[0].type());
-    const auto update = [&](const Tape& tape, Positions at) {
+    const auto update = [&](const StripEvaluator& evaluator, Positions at) {
       for (int lane = 0; lane < at.lanes; ++lane) {
-        const std::optional<int64_t> target = target_of(tape, lane);
-        const Scalar value = tape.result(0)[lane];
+        const std::optional<int64_t> target = target_of(evaluator, lane);
+        const Scalar value = evaluator.result(0)[lane];
         if (target) values[*target] = definition_.reducer ? combiner(values[*target], value) : value;
       }
     };
@@ -136,11 +136,11 @@ class Computation {
 
   Scalars suppress() const {
     const int rank = static_cast<int>(dims_.size());
-    Tape tape(std::span(definition_.body).subspan(1), rank, 1, arrays_, symbols_);
+    StripEvaluator evaluator(std::span(definition_.body).subspan(1), rank, 1, arrays_, symbols_);
     const auto result = [&](int root, int64_t earlier) {
-      tape.set(rank, earlier);
-      tape.run(1);
-      return tape.result(root)[0].integer;
+      evaluator.set(rank, earlier);
+      evaluator.run(1);
+      return evaluator.result(root)[0].integer;
     };
     Scalars keeps = mapped();
     Ints kept;
@@ -148,7 +148,7 @@ class Computation {
       if (i % dims_.back() == 0) kept.clear();
       if (keeps[i].integer == 0) continue;
       int64_t rest = i;
-      for (int axis = rank - 1; axis >= 0; rest /= dims_[axis--]) tape.set(axis, rest % dims_[axis]);
+      for (int axis = rank - 1; axis >= 0; rest /= dims_[axis--]) evaluator.set(axis, rest % dims_[axis]);
       const bool keep =
           std::ssize(kept) < result(1, 0) &&
           std::none_of(kept.begin(), kept.end(), [&](int64_t earlier) { return result(0, earlier) != 0; });
@@ -160,7 +160,7 @@ class Computation {
 
  private:
   /// Visits every point within `extents`, a strip along `strip_var` at a time, or along a long axis if none is given.
-  void sweep(const Exprs& roots, Ints extents, FunctionRef<void(const Tape&, Positions)> visit,
+  void sweep(const Exprs& roots, Ints extents, FunctionRef<void(const StripEvaluator&, Positions)> visit,
              int strip_var = -1) const {
     if (count_of(extents) == 0) return;
     if (extents.empty()) extents = {1};
@@ -171,17 +171,17 @@ class Computation {
     for (int axis = static_cast<int>(dims_.size()) - 1; axis >= 0; stride *= dims_[axis--]) strides[axis] = stride;
 
     const int max_lanes = static_cast<int>(std::min<int64_t>(extents[strip_var], kMaxLanes));
-    Tape tape(roots, strip_var, max_lanes, arrays_, symbols_);
+    StripEvaluator evaluator(roots, strip_var, max_lanes, arrays_, symbols_);
     Ints point(vars);
     for (int var = 0; var >= 0;) {
       const int lanes = static_cast<int>(std::min<int64_t>(max_lanes, extents[strip_var] - point[strip_var]));
-      tape.run(lanes);
-      visit(tape,
+      evaluator.run(lanes);
+      visit(evaluator,
             {std::inner_product(point.begin(), point.end(), strides.begin(), int64_t{0}), strides[strip_var], lanes});
       for (var = vars - 1; var >= 0; --var) {
         point[var] += var == strip_var ? max_lanes : 1;
         if (point[var] >= extents[var]) point[var] = 0;
-        tape.set(var, point[var]);
+        evaluator.set(var, point[var]);
         if (point[var] != 0) break;
       }
     }
@@ -206,10 +206,10 @@ class Computation {
     return values;
   }
 
-  std::optional<int64_t> target_of(const Tape& tape, int lane) const {
+  std::optional<int64_t> target_of(const StripEvaluator& evaluator, int lane) const {
     int64_t position = 0;
     for (int axis = 0; axis < std::ssize(dims_); ++axis) {
-      const int64_t index = tape.result(1 + axis)[lane].integer;
+      const int64_t index = evaluator.result(1 + axis)[lane].integer;
       if (index < 0 || index >= dims_[axis]) return std::nullopt;
       position = position * dims_[axis] + index;
     }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/graph/graph.h"
-#include "reference/tape.h"
+#include "reference/strip_evaluator.h"
 
 namespace kiln::reference {
 

@@ -1,4 +1,4 @@
-#include "reference/tape.h"
+#include "reference/strip_evaluator.h"
 
 #include <cstring>
 
@@ -25,8 +25,8 @@ Scalar element_at(const Array& array, int64_t position) {
 
 }  // namespace
 
-Tape::Tape(std::span<const Expr> roots, int strip_var, int max_lanes, const Arrays& arrays,
-           std::span<const int64_t> symbols)
+StripEvaluator::StripEvaluator(std::span<const Expr> roots, int strip_var, int max_lanes, const Arrays& arrays,
+                               std::span<const int64_t> symbols)
     : strip_var_(strip_var) {
   ExprMap<int> numbers;
   visit(roots, [&](const Expr& expr) {
@@ -43,11 +43,11 @@ Tape::Tape(std::span<const Expr> roots, int strip_var, int max_lanes, const Arra
   for (const Expr& root : roots) roots_.push_back(numbers.at(root));
 }
 
-void Tape::set(int var, int64_t value) {
+void StripEvaluator::set(int var, int64_t value) {
   if (std::exchange(vars_[var], value) != value) changed_ |= uint64_t{1} << var;
 }
 
-void Tape::run(int lanes) {
+void StripEvaluator::run(int lanes) {
   if (lanes != lanes_) changed_ |= uint64_t{1} << strip_var_;
   for (const Instruction& instruction : instructions_) {
     if (lanes_ != 0 && (instruction.expr->vars & changed_) == 0) continue;
@@ -67,7 +67,7 @@ void Tape::run(int lanes) {
   lanes_ = lanes;
 }
 
-void Tape::run_operation(const Instruction& instruction, Scalar* out, int lanes) const {
+void StripEvaluator::run_operation(const Instruction& instruction, Scalar* out, int lanes) const {
   const auto operand = [&](size_t position) {
     return strip_of(instruction.args[std::min(position, instruction.args.size() - 1)]);
   };
@@ -85,7 +85,7 @@ void Tape::run_operation(const Instruction& instruction, Scalar* out, int lanes)
   }
 }
 
-void Tape::run_load(const Instruction& instruction, Scalar* out, int lanes) const {
+void StripEvaluator::run_load(const Instruction& instruction, Scalar* out, int lanes) const {
   const Array& array = *instruction.array;
   const auto for_axes = [&](bool varying, auto action) {
     int64_t stride = 1;

@@ -18,9 +18,9 @@ struct Array {
 
 using Arrays = std::unordered_map<int, Array>;
 
-/// Expressions as a list of steps. It evaluates them for a strip of neighbouring values of one Var at a time, and
-/// repeats only the steps whose Vars have changed.
-class Tape {
+/// Expressions as a list of instructions. It evaluates them for a strip of neighbouring values of one Var at a time,
+/// and repeats only those whose Vars have changed.
+class StripEvaluator {
  public:
   /// One result for each point of the strip.
   struct Strip {
@@ -30,8 +30,8 @@ class Tape {
     Scalar operator[](int lane) const { return values[lane * stride]; }
   };
 
-  Tape(std::span<const Expr> roots, int strip_var, int max_lanes, const Arrays& arrays,
-       std::span<const int64_t> symbols);
+  StripEvaluator(std::span<const Expr> roots, int strip_var, int max_lanes, const Arrays& arrays,
+                 std::span<const int64_t> symbols);
 
   /// For the strip's Var, the value in the first lane.
   void set(int var, int64_t value);
