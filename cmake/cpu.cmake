@@ -18,12 +18,19 @@ if(NOT EMSCRIPTEN)
                               SKIP_PRECOMPILE_HEADERS ON)
   target_sources(kiln PRIVATE ${interpreter_sources})
 
-  # The tests of threads under ThreadSanitizer. Only the interpreter is built again; the rest comes from the library.
+  # The tests of threads under ThreadSanitizer. Only the code behind what threads share is built again. The rest, such as
+  # the importer and the compiler, works on one session's own data, and comes from the library.
   if(TARGET GTest::gtest_main)
-    add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/backend/cpu/threads_test.cpp src/backend/cpu/native/device.cpp ${interpreter_sources})
+    file(GLOB shared_sources CONFIGURE_DEPENDS src/api/*.cpp src/api/native/*.cpp src/backend/cpu/native/*.cpp
+         src/backend/webgpu/*.cpp src/exec/*.cpp src/runtime/*.cpp)
+    list(FILTER shared_sources EXCLUDE REGEX "(json|files|signature|warm_up|adapter).cpp")
+    add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/api/threads_test.cpp tests/backend/cpu/threads_test.cpp
+                   src/base/waits.cpp src/ir/expr/intern.cpp src/ir/expr/rewrite.cpp ${shared_sources}
+                   ${interpreter_sources})
     set_target_properties(kiln_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-    target_include_directories(kiln_tsan PRIVATE src tests)
-    target_include_directories(kiln_tsan SYSTEM PRIVATE node_modules/protozero/include)
+    target_include_directories(kiln_tsan PRIVATE $<TARGET_PROPERTY:kiln,INCLUDE_DIRECTORIES> tests)
+    target_include_directories(kiln_tsan SYSTEM PRIVATE node_modules/protozero/include ${WGPU_INCLUDE_DIR})
+    target_precompile_headers(kiln_tsan PRIVATE ${standard_headers})
     target_compile_definitions(kiln_tsan PRIVATE HWY_COMPILE_ONLY_STATIC)
     target_compile_options(kiln_tsan PRIVATE -O0 -gline-tables-only -fsanitize=thread)
     target_link_options(kiln_tsan PRIVATE -fsanitize=thread)

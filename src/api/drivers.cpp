@@ -12,8 +12,8 @@ namespace {
 template <class Result>
 class TaskDriver final : public DriverFor<Result> {
  public:
-  TaskDriver(Task<Result>&& task, const std::optional<kiln::Device>& device)
-      : task_(std::move(task)), driver_(task_, device) {}
+  TaskDriver(Task<Result>&& task, const std::optional<Session>& session, const std::optional<kiln::Device>& device)
+      : task_(std::move(task)), driver_(task_, session, device) {}
 
   std::optional<Ticket> advance() override {
     const Waits::Request* request = driver_.advance();
@@ -27,12 +27,14 @@ class TaskDriver final : public DriverFor<Result> {
 };
 
 template <class Result>
-std::unique_ptr<DriverFor<Result>> start(Task<Result>&& task, const std::optional<kiln::Device>& device) {
-  return std::make_unique<TaskDriver<Result>>(std::move(task), device);
+std::unique_ptr<DriverFor<Result>> start(Task<Result>&& task, const std::optional<Session>& session,
+                                         const std::optional<kiln::Device>& device) {
+  return std::make_unique<TaskDriver<Result>>(std::move(task), session, device);
 }
 
-std::optional<kiln::Device> device_of(const Session& session) {
-  return runtime::Access::state(api::active(session)).device;
+template <class Result>
+std::unique_ptr<DriverFor<Result>> start(Task<Result>&& task, const Session& session) {
+  return start(std::move(task), session, runtime::Access::state(api::active(session)).device);
 }
 
 Task<> read_status(runtime::Status status) {
@@ -46,36 +48,35 @@ Task<> read_status(runtime::Status status) {
 
 std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options,
                                                const OpenGpu& open_gpu) {
-  return start(api::load(api::reader_of(std::move(model), options), options, open_gpu), options.device);
+  return start(api::load(api::reader_of(std::move(model), options), options, open_gpu), {}, options.device);
 }
 
 std::unique_ptr<DriverFor<Session>> start_load(const Operator& model, const SessionOptions& options,
                                                const OpenGpu& open_gpu) {
-  return start(api::load(api::reader_of(model), options, open_gpu), options.device);
+  return start(api::load(api::reader_of(model), options, open_gpu), {}, options.device);
 }
 
 std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session, Inputs inputs,
                                                           std::vector<int> outputs) {
-  return start(api::run(session, std::move(inputs), std::move(outputs)), device_of(session));
+  return start(api::run(session, std::move(inputs), std::move(outputs)), session);
 }
 
 std::unique_ptr<Driver> start_status(const Tensor& tensor) {
-  const runtime::Lock lock;
-  const runtime::Status& status = runtime::status_of(tensor);
-  return status.size() == 0 ? nullptr : start(read_status(status), {});
+  const runtime::Status status = runtime::status_of(tensor);
+  return status.size() == 0 ? nullptr : start(read_status(status), {}, {});
 }
 
 std::unique_ptr<DriverFor<Verification>> start_verify(const Session& session, Trial trial) {
-  return start(checks::verify(api::active(session), std::move(trial)), device_of(session));
+  return start(checks::verify(api::active(session), std::move(trial)), session);
 }
 
 std::unique_ptr<DriverFor<Profile>> start_profile(const Session& session, Trial trial, Clock now) {
-  return start(checks::profile(api::active(session), std::move(trial), now), device_of(session));
+  return start(checks::profile(api::active(session), std::move(trial), now), session);
 }
 
 std::unique_ptr<DriverFor<Benchmark>> start_benchmark(const Session& session, Trial trial, bool check,
                                                       Benchmark::Times loading, Clock now) {
-  return start(checks::benchmark(api::active(session), std::move(trial), check, loading, now), device_of(session));
+  return start(checks::benchmark(api::active(session), std::move(trial), check, loading, now), session);
 }
 
 }  // namespace kiln::host

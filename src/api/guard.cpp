@@ -114,7 +114,7 @@ Session guard(const Session& session, const SessionOptions& options) {
 }
 
 Session active(const Session& session) {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(session);
   const std::shared_ptr<Guard>& guard = Access::state(session).guard;
   return guard ? guard->active->session : session;
 }
@@ -162,16 +162,19 @@ Task<std::vector<Tensor>> run(Session session, host::Inputs given, runtime::Outp
 }  // namespace api
 
 void host::close_files(const Session& session) {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(session);
   runtime::close_files(runtime::Access::state(api::active(session)));
 }
 
 void host::forget_sizes(const Session& session) {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(session);
   runtime::Access::state(api::active(session)).forget_sizes();
 }
 
-int host::compilations_of(const Session& session) { return runtime::Access::state(api::active(session)).compilations; }
+int host::compilations_of(const Session& session) {
+  const auto lock = runtime::lock(session);
+  return runtime::Access::state(api::active(session)).compilations;
+}
 
 Backend host::backend_of(const Session& session) { return runtime::Access::state(api::active(session)).backend(); }
 

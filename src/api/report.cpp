@@ -44,7 +44,7 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
 }  // namespace
 
 Report Session::report(const ReportOptions& options) const {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(*this);
   const State& session = runtime::Access::state(api::active(*this));
   Report report{.backend = runtime::name_of(session.backend()),
                 .fallbacks = session.fallbacks,

@@ -7,20 +7,23 @@ namespace kiln::host {
 using runtime::Access;
 
 std::unique_ptr<Driver> start_state_status(const Session& session) {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(session);
   const runtime::RecurrentState& state = Access::state(session).recurrent;
   return state.latest() == 0 ? nullptr : start_status(state.latest_tensor());
 }
 
-uint32_t latest_state(const Session& session) { return Access::state(session).recurrent.latest(); }
+uint32_t latest_state(const Session& session) {
+  const auto lock = runtime::lock(session);
+  return Access::state(session).recurrent.latest();
+}
 
 void settle_state(const Session& session, uint32_t state, bool is_sound) {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(session);
   Access::state(session).recurrent.settle(state, is_sound);
 }
 
 void reset_state(const Session& session) {
-  const runtime::Lock lock;
+  const auto lock = runtime::lock(session);
   Access::state(session).recurrent.reset();
 }
 

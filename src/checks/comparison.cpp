@@ -106,15 +106,16 @@ std::string type_of(const Tensor& tensor) { return cat(tensor.dtype(), tensor.sh
 double error_of(const Tensor& expected, const Tensor& actual) {
   const DType dtype = expected.dtype();
   if (dtype != actual.dtype() || expected.shape() != actual.shape()) return INFINITY;
-  const int64_t count = runtime::element_count(live_of(expected));
+  const onnx::LiveTensor wanted = live_of(expected);
+  const onnx::LiveTensor given = live_of(actual);
+  const int64_t count = runtime::element_count(wanted);
   if (count == 0) return 0;
-  if (is_float(dtype) || (is_integer(dtype) && bits_of(dtype) <= 8))
-    return relative_distance(live_of(expected), live_of(actual), count);
-  const auto at = [&](const Tensor& tensor, int64_t i) {
-    return read_element(dtype, live_of(tensor).host.get(), i).integer;
+  if (is_float(dtype) || (is_integer(dtype) && bits_of(dtype) <= 8)) return relative_distance(wanted, given, count);
+  const auto at = [&](const onnx::LiveTensor& tensor, int64_t i) {
+    return read_element(dtype, tensor.host.get(), i).integer;
   };
   double differing = 0;
-  for (int64_t i = 0; i < count; ++i) differing += at(expected, i) == at(actual, i) ? 0 : 1;
+  for (int64_t i = 0; i < count; ++i) differing += at(wanted, i) == at(given, i) ? 0 : 1;
   return differing / static_cast<double>(count);
 }
 

@@ -32,12 +32,14 @@ BufferPool::BufferPool(std::shared_ptr<host::Device> device, BufferLimits limits
     : device_(std::move(device)), limits_(limits), poisons_(poisons) {}
 
 BufferRef BufferPool::create(int64_t size, host::Usage usage) {
+  const std::lock_guard lock(mutex_);
   BufferRef buffer = share(allocate(size, usage), &BufferPool::destroy);
   poison(*buffer);
   return buffer;
 }
 
 BufferRef BufferPool::acquire(int64_t size) {
+  const std::lock_guard lock(mutex_);
   if (size > limits_.buffer) return acquire_pieces(size);
   const int64_t capacity = size_class(size);
   Buffer buffer;
@@ -63,6 +65,7 @@ BufferRef BufferPool::acquire_pieces(int64_t size) {
 }
 
 BufferRef BufferPool::wrap(host::BufferId id, int64_t capacity) {
+  const std::lock_guard lock(mutex_);
   return share({.pool = this, .id = id, .capacity = capacity, .serial = ++clock_, .foreign = true}, nullptr);
 }
 
@@ -85,6 +88,7 @@ void BufferPool::poison(const Buffer& buffer) {
 }
 
 void BufferPool::trim() {
+  const std::lock_guard lock(mutex_);
   for (const auto& [key, idle] : idle_) destroy(idle.buffer);
   idle_.clear();
   idle_bytes_ = 0;
@@ -92,10 +96,21 @@ void BufferPool::trim() {
 }
 
 bool BufferPool::sweep() {
+  const std::lock_guard lock(mutex_);
   const auto is_stale = [&](const auto& entry) { return entry.second.released_at <= swept_at_; };
   for (auto stale = std::ranges::count_if(idle_, is_stale); stale > 0; --stale) evict_oldest();
   swept_at_ = clock_;
   return !idle_.empty();
+}
+
+int64_t BufferPool::held_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return held_;
+}
+
+int64_t BufferPool::peak_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return peak_;
 }
 
 Buffer BufferPool::allocate(int64_t size, host::Usage usage) {
@@ -114,11 +129,13 @@ Buffer BufferPool::allocate(int64_t size, host::Usage usage) {
 }
 
 void BufferPool::destroy(const Buffer& buffer) {
+  const std::lock_guard lock(mutex_);
   device_->destroy_buffer(buffer.id);
   held_ -= buffer.capacity;
 }
 
 void BufferPool::release(const Buffer& buffer) {
+  const std::lock_guard lock(mutex_);
   lent_bytes_ -= buffer.capacity;
   idle_bytes_ += buffer.capacity;
   idle_[{buffer.capacity, buffer.serial}] = {buffer, ++clock_};

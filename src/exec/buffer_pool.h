@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/mutex.h"
 #include "kiln/device.h"
 #include "kiln/error.h"
 
@@ -51,7 +52,7 @@ struct AllocationError : Error {
 using BufferRef = std::shared_ptr<const Buffer>;
 
 /// Makes and counts all of a device's buffers, and keeps released ones for reuse. A buffer may be reused while
-/// submitted work still names it, since the device takes calls in order.
+/// submitted work still names it, since the device takes calls in order. Any thread may use it, or release.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   BufferPool(std::shared_ptr<host::Device> device, BufferLimits limits, bool poisons);
@@ -81,8 +82,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   /// Destroys those that have been idle since the call before, and says whether any are left. Hosts call it on a timer.
   bool sweep();
 
-  int64_t held_bytes() const { return held_; }
-  int64_t peak_bytes() const { return peak_; }
+  int64_t held_bytes() const;
+  int64_t peak_bytes() const;
 
  private:
   struct Idle {
@@ -100,6 +101,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   std::shared_ptr<host::Device> device_;
   BufferLimits limits_;
   bool poisons_;
+  mutable RecursiveMutex mutex_;
   // By capacity and serial. Taking the lowest serial makes runs meet the same buffers, and so the same bind groups,
   // whatever the order in which the caller lets go of them.
   std::map<std::pair<int64_t, uint64_t>, Idle> idle_;

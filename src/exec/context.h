@@ -7,7 +7,8 @@
 
 namespace kiln::exec {
 
-/// What the sessions on one device share. Like the rest of this folder it is not thread-safe.
+/// What the sessions on one device share. Any thread may use it, and its buffers. The rest of this folder
+/// belongs to one session, under its lock.
 struct Context {
   Context(const std::shared_ptr<host::Device>& device, const DeviceOptions& options);
 
@@ -16,8 +17,8 @@ struct Context {
   const backend::CodeGenerator& generator;
   std::shared_ptr<BufferPool> buffers;
   PipelineCache pipelines;
-  /// How long a wait for an idle GPU takes, once a Pacer has had reason to measure it.
-  std::optional<double> wait_latency_ms;
+  /// How long a wait for an idle GPU takes. Negative until a Pacer has had reason to measure it.
+  std::atomic<double> wait_latency_ms = -1;
 };
 
 }  // namespace kiln::exec

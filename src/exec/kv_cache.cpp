@@ -21,6 +21,8 @@ struct Store {
   std::shared_ptr<Pipeline> copy_rows;
   /// Of the views that are alive. Entries past the longest belong to nobody.
   std::vector<int64_t> lengths;
+  /// For `lengths`.
+  RecursiveMutex mutex;
 };
 
 int64_t capacity_for(int64_t length, int64_t bytes_per_entry, int64_t max_bytes) {
@@ -35,11 +37,15 @@ int64_t capacity_for(int64_t length, int64_t bytes_per_entry, int64_t max_bytes)
 
 struct View {
   View(std::shared_ptr<Store> shared, const CacheShape& shape) : store(std::move(shared)), shape(shape) {
+    const std::lock_guard lock(store->mutex);
     store->lengths.push_back(shape.length);
   }
   View(const View&) = delete;
   View& operator=(const View&) = delete;
-  ~View() { store->lengths.erase(std::find(store->lengths.begin(), store->lengths.end(), shape.length)); }
+  ~View() {
+    const std::lock_guard lock(store->mutex);
+    store->lengths.erase(std::find(store->lengths.begin(), store->lengths.end(), shape.length));
+  }
 
   std::shared_ptr<Store> store;
   CacheShape shape;
@@ -81,17 +87,22 @@ BufferRef extend(Context& context, RowCopier& copier, BufferRef past, const Cach
   // Another model may grow it along another axis.
   if (past->view && past->view->shape.rows != shape.rows) past = dense(past);
   if (past->view && past->view->shape.length != shape.length) past = dense(past);
-  std::shared_ptr<Store> store = past->view ? past->view->store : nullptr;
-  if (!store || store->capacity < length || std::ranges::max(store->lengths) > shape.length) {
-    const int64_t bytes_per_entry = shape.rows * shape.entry_bytes;
-    const int64_t capacity = capacity_for(length, bytes_per_entry, context.target.max_binding_bytes);
-    const BufferRef buffer = context.buffers->acquire(capacity * bytes_per_entry);
-    copier.add(shape, past, store ? store->capacity : shape.length, buffer, capacity);
-    store = std::make_shared<Store>(buffer, capacity, copier.pipeline());
+  const auto view_of = [&](const std::shared_ptr<Store>& store) {
+    const auto extended = std::make_shared<Buffer>(*store->buffer);
+    extended->view = std::make_shared<View>(store, CacheShape{shape.rows, shape.entry_bytes, length});
+    return extended;
+  };
+  if (past->view) {
+    // Of two threads that extend one view, only the first may write after its end.
+    const std::shared_ptr<Store>& store = past->view->store;
+    const std::lock_guard lock(store->mutex);
+    if (store->capacity >= length && std::ranges::max(store->lengths) <= shape.length) return view_of(store);
   }
-  const auto extended = std::make_shared<Buffer>(*store->buffer);
-  extended->view = std::make_shared<View>(std::move(store), CacheShape{shape.rows, shape.entry_bytes, length});
-  return extended;
+  const int64_t bytes_per_entry = shape.rows * shape.entry_bytes;
+  const int64_t capacity = capacity_for(length, bytes_per_entry, context.target.max_binding_bytes);
+  const BufferRef buffer = context.buffers->acquire(capacity * bytes_per_entry);
+  copier.add(shape, past, past->view ? capacity_of(*past) : shape.length, buffer, capacity);
+  return view_of(std::make_shared<Store>(buffer, capacity, copier.pipeline()));
 }
 
 int64_t capacity_of(const Buffer& view) { return view.view->store->capacity; }

@@ -299,10 +299,10 @@ void Loader::run_batch() {
       if (original && !packed_.contains(original.get()) && !store.holds(*original))
         store.keep_raw(original, *context_.buffers);
       weight.reset();
-    } else if (shared.expired()) {
-      shared = weight;
+    } else if (BufferRef known = shared.lock()) {
+      weight = std::move(known);
     } else {
-      weight = shared.lock();
+      shared = weight;
     }
   }
 }

@@ -17,7 +17,7 @@ constexpr double kLongestLatencyMs = 125;
 }  // namespace
 
 // Firefox looks for finished work only every 100 ms, and two submits must outlast that.
-double Pacer::target_ms() const { return std::max(kSubmitMs, 2 * context_.wait_latency_ms.value_or(0)); }
+double Pacer::target_ms() const { return std::max(kSubmitMs, 2 * context_.wait_latency_ms.load()); }
 
 double Pacer::budget() const {
   const double assumed = context_.device->info().software ? kSlowSoftware : kSlowGpu;
@@ -28,7 +28,7 @@ Task<> Pacer::wait_for_room() {
   host::Device& device = *context_.device;
   while (on_gpu_.size() >= (throughput_.is_settled ? 2 : 1)) {
     co_await on_gpu_.front().done;
-    if (measure_oldest() <= kSubmitMs || context_.wait_latency_ms) continue;
+    if (measure_oldest() <= kSubmitMs || context_.wait_latency_ms >= 0) continue;
     // Either the work is slow or the news of it is. Timing a wait for nothing tells which.
     co_await work_done(context_.device);
     on_gpu_.clear();

@@ -12,6 +12,7 @@ Pipeline::Pipeline(std::shared_ptr<host::Device> device, const backend::Compiled
 }
 
 std::shared_ptr<Pipeline> PipelineCache::request(const backend::CompiledKernel& kernel) {
+  const std::lock_guard lock(mutex_);
   auto found = pipelines_.find(kernel.code);
   if (found == pipelines_.end()) {
     const auto pipeline = std::make_shared<Pipeline>(device_, kernel);
@@ -22,6 +23,7 @@ std::shared_ptr<Pipeline> PipelineCache::request(const backend::CompiledKernel& 
 }
 
 void PipelineCache::trim() {
+  const std::lock_guard lock(mutex_);
   std::map<uint64_t, decltype(pipelines_)::iterator> unused_by_age;
   for (auto entry = pipelines_.begin(); entry != pipelines_.end(); ++entry) {
     if (entry->second.use_count() == 1) unused_by_age.emplace(entry->second->requested_at, entry);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <unordered_map>
 
 #include "backend/code.h"
+#include "base/mutex.h"
 #include "kiln/device.h"
 
 namespace kiln::exec {
@@ -18,7 +20,7 @@ struct Pipeline {
   std::string code;
   host::PipelineId id{};
   /// Set by whoever has waited for it.
-  bool compiled = false;
+  std::atomic<bool> compiled = false;
   uint64_t requested_at = 0;
 };
 
@@ -36,6 +38,7 @@ class PipelineCache {
 
  private:
   std::shared_ptr<host::Device> device_;
+  Mutex mutex_;
   std::unordered_map<std::string_view, std::shared_ptr<Pipeline>> pipelines_;
   uint64_t clock_ = 0;
 };

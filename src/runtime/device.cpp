@@ -16,10 +16,7 @@ Device host::adopt(std::shared_ptr<host::Device> device, const DeviceOptions& op
   return runtime::Access::make<kiln::Device>(std::move(device), options);
 }
 
-bool host::sweep(const kiln::Device& device) {
-  const runtime::Lock lock;
-  return runtime::context_of(device).buffers->sweep();
-}
+bool host::sweep(const kiln::Device& device) { return runtime::context_of(device).buffers->sweep(); }
 
 host::DeviceInfo host::cpu_info() {
   // Bindings still bound how much is fused into one formula.
@@ -34,7 +31,8 @@ host::DeviceInfo host::cpu_info() {
 
 Device host::shared_cpu() {
   static std::weak_ptr<kiln::Device::State> shared;
-  const runtime::Lock lock;
+  static Mutex mutex;
+  const std::lock_guard lock(mutex);
   if (auto state = shared.lock()) return runtime::Access::handle<kiln::Device>(std::move(state));
   const kiln::Device device = adopt(open_cpu());
   shared = runtime::Access::shared_state(device);

@@ -1,12 +1,19 @@
 #include "runtime/driver.h"
 
 #include "base/error.h"
-#include "runtime/state.h"
+#include "runtime/session.h"
 
 namespace kiln::runtime {
+namespace {
+
+std::unique_lock<RecursiveMutex> lock_if_any(const std::optional<Session>& session) {
+  return session ? std::unique_lock(Access::state(*session).mutex) : std::unique_lock<RecursiveMutex>();
+}
+
+}  // namespace
 
 Driver::~Driver() {
-  const Lock lock;
+  const auto lock = lock_if_any(session_);
   const AnyTask destroyed = std::move(task_);
 }
 
@@ -15,7 +22,7 @@ const Waits::Request* Driver::advance(const std::function<bool()>& is_aborted) {
   const Waits::Request* request = turn_.pending();
   while (!request && !is_done_) {
     if (is_aborted && is_aborted()) fail("the run was aborted");
-    const Lock lock;
+    const auto lock = lock_if_any(session_);
     const Suspension suspension = task_.resume();
     is_done_ = suspension.kind == Suspension::Kind::Done;
     request = suspension.request;

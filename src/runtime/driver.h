@@ -7,11 +7,13 @@
 
 namespace kiln::runtime {
 
-/// Takes a task through its steps for a host, each of them under the lock.
+/// Takes a task through its steps for a host, each of them under the lock of the session that it works on.
 class Driver {
  public:
-  /// Where the task yields, `device` is asked whether the host wants its thread back.
-  explicit Driver(AnyTask& task, std::optional<Device> device = {}) : task_(task), device_(std::move(device)) {}
+  /// `session` is the one that the user holds. Where the task yields, `device` is asked whether the host wants its
+  /// thread back.
+  Driver(AnyTask& task, std::optional<Session> session, std::optional<Device> device = {})
+      : task_(task), session_(std::move(session)), device_(std::move(device)) {}
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   /// Destroys the task, with its result.
@@ -22,6 +24,7 @@ class Driver {
 
  private:
   AnyTask& task_;
+  std::optional<Session> session_;
   std::optional<Device> device_;
   Waits turn_;
   bool is_done_ = false;
@@ -30,8 +33,8 @@ class Driver {
 
 /// For hosts that can block.
 template <class Result>
-Result finish(Task<Result> task, const std::function<bool()>& is_aborted = {}) {
-  Driver driver(task);
+Result finish(const Session& session, Task<Result> task, const std::function<bool()>& is_aborted = {}) {
+  Driver driver(task, session);
   while (const Waits::Request* request = driver.advance(is_aborted)) request->device->wait(request->ticket);
   return task.take();
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include "exec/pacer.h"
 #include "runtime/plan_cache.h"
 #include "runtime/recurrent_state.h"
@@ -40,6 +38,8 @@ struct Session::State {
   /// As host::forget_sizes.
   void forget_sizes();
 
+  /// That of the session which a user holds also guards those that work for it, and the weights that they share.
+  RecursiveMutex mutex;
   /// Absent on the reference back end.
   std::optional<Device> device;
   /// 0 on any back end but the CPU's.
@@ -58,8 +58,8 @@ struct Session::State {
   std::shared_ptr<api::Guard> guard;
   /// Of the session that the caller holds, so that it outlasts a fallback.
   runtime::RecurrentState recurrent;
-  /// A host that blocks holds it through each run with state.
-  std::recursive_mutex recurrent_turn;
+  /// A host that blocks holds it through each run with state, and takes it before `mutex`.
+  RecursiveMutex recurrent_turn;
 
   // For the report.
   std::vector<runtime::SegmentRef> latest;
@@ -67,4 +67,12 @@ struct Session::State {
   std::vector<Report::Fallback> fallbacks;
 };
 
+namespace runtime {
+
+/// Held for any use of a session but of what never changes, and never while waiting for a device.
+[[nodiscard]] inline std::lock_guard<RecursiveMutex> lock(const Session& session) {
+  return std::lock_guard(Access::state(session).mutex);
+}
+
+}  // namespace runtime
 }  // namespace kiln

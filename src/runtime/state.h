@@ -1,8 +1,8 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "exec/context.h"
 #include "kiln/kiln.h"
 #include "onnx/trace/tracer.h"
@@ -18,38 +18,18 @@ struct Device::State {
   AdapterInfo adapter;
   /// For hosts that block: the ends of the latest runs, the oldest first.
   std::deque<Waits> backlog;
+  Mutex backlog_mutex;
 };
 
 /// Its `storage` is an exec::Buffer. Reading or uploading it adds the copy that it lacked.
 struct Tensor::State {
   onnx::LiveTensor live;
   runtime::Status status;
+  /// For all but the type and shape, which never change.
+  Mutex mutex;
 };
 
 namespace runtime {
-
-/// Held around all use of Expr and of the exec folder, neither of which is thread-safe, and never while waiting.
-class Lock {
- public:
-  Lock() : guard_(mutex()) {}
-
- private:
-  static std::recursive_mutex& mutex() {
-    static auto* const mutex = new std::recursive_mutex;  // never destroyed, since a static handle may outlive it
-    return *mutex;
-  }
-  std::lock_guard<std::recursive_mutex> guard_;
-};
-
-/// Shares an object that is destroyed under the lock, whichever thread lets go of it last.
-template <class T, class... Args>
-std::shared_ptr<T> make_guarded(Args&&... args) {
-  const Lock lock;
-  return {new T(std::forward<Args>(args)...), [](const T* object) {
-            const Lock lock;
-            delete object;
-          }};
-}
 
 struct Access {
   template <class Handle>
@@ -66,13 +46,14 @@ struct Access {
   }
   template <class Handle, class... Args>
   static Handle make(Args&&... args) {
-    return Handle(make_guarded<typename Handle::State>(std::forward<Args>(args)...));
+    return Handle(std::make_shared<typename Handle::State>(std::forward<Args>(args)...));
   }
 };
 
 inline exec::Context& context_of(const Device& device) { return Access::state(device).context; }
-inline onnx::LiveTensor& live_of(const Tensor& tensor) { return Access::state(tensor).live; }
-inline Status& status_of(const Tensor& tensor) { return Access::state(tensor).status; }
+// Copies, since another thread may be reading the tensor back.
+onnx::LiveTensor live_of(const Tensor& tensor);
+Status status_of(const Tensor& tensor);
 
 }  // namespace runtime
 }  // namespace kiln

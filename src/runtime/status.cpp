@@ -6,6 +6,11 @@
 
 namespace kiln::runtime {
 
+onnx::LiveTensor Status::Record::snapshot() {
+  const std::lock_guard lock(mutex);
+  return tensor;
+}
+
 void Status::add(onnx::LiveTensor record, std::function<void(const std::byte*)> check) {
   records_.push_back(std::make_shared<Record>(std::move(record), std::move(check)));
 }
@@ -17,19 +22,21 @@ void Status::inherit(const Status& other) {
 }
 
 void Status::start_reading(Waits& waits) {
-  while (arriving_.size() < records_.size()) {
-    const onnx::LiveTensor& record = records_[arriving_.size()]->tensor;
-    read_back(waits, arriving_.emplace_back(record));
-  }
+  while (arriving_.size() < records_.size())
+    read_back(waits, arriving_.emplace_back(records_[arriving_.size()]->snapshot()));
 }
 
 void Status::check() {
-  for (size_t i = 0; i < arriving_.size(); ++i) records_[i]->tensor = {.host = arriving_[i].host};
-  arriving_.clear();
-  for (const std::shared_ptr<Record>& record : records_) {
-    if (record->tensor.host) record->check(record->tensor.host.get());
+  for (size_t i = 0; i < arriving_.size(); ++i) {
+    const std::lock_guard lock(records_[i]->mutex);
+    records_[i]->tensor = {.host = arriving_[i].host};
   }
-  std::erase_if(records_, [](const std::shared_ptr<Record>& record) { return record->tensor.host != nullptr; });
+  arriving_.clear();
+  for (auto record = records_.begin(); record != records_.end();) {
+    const std::shared_ptr<const std::byte> bytes = (*record)->snapshot().host;
+    if (bytes) (*record)->check(bytes.get());
+    record = bytes ? records_.erase(record) : record + 1;
+  }
 }
 
 }  // namespace kiln::runtime

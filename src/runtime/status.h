@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "onnx/trace/tracer.h"
 
 namespace kiln::runtime {
@@ -19,8 +20,12 @@ class Status {
 
  private:
   struct Record {
+    onnx::LiveTensor snapshot();
+
     onnx::LiveTensor tensor;
     std::function<void(const std::byte*)> check;
+    /// For `tensor`.
+    Mutex mutex;
   };
 
   std::vector<std::shared_ptr<Record>> records_;

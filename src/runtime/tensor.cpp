@@ -1,7 +1,6 @@
 #include "base/error.h"
 #include "exec/kv_cache.h"
 #include "kiln/host.h"
-#include "runtime/driver.h"
 #include "runtime/memory_source.h"
 #include "runtime/state.h"
 #include "runtime/transfer.h"
@@ -10,7 +9,6 @@ namespace kiln {
 namespace {
 
 using runtime::Access;
-using runtime::Lock;
 
 /// A tensor without data, of a type and shape that are checked.
 onnx::LiveTensor described(DType dtype, std::vector<int64_t> shape) {
@@ -32,21 +30,35 @@ void check_length(const onnx::LiveTensor& tensor, bool fits, int64_t length) {
   require(fits, "tensor: ", tensor.dtype, tensor.dims, " takes ", runtime::byte_size(tensor), " bytes, got ", length);
 }
 
-Task<> read(Tensor::State& tensor) {
-  Tensor::State copy = tensor;  // other threads must not see the bytes before they are in
+// Into a copy, since other threads must not see the bytes before they are in.
+Task<> read(const Tensor& tensor) {
+  runtime::Status status = runtime::status_of(tensor);
+  onnx::LiveTensor copy = runtime::live_of(tensor);
   Waits waits;
-  copy.status.start_reading(waits);
-  runtime::read_back(waits, copy.live);
+  status.start_reading(waits);
+  runtime::read_back(waits, copy);
   co_await waits;
-  copy.status.check();
-  tensor.status = {};
-  if (!tensor.live.host) tensor.live.host = copy.live.host;
+  status.check();
+  Tensor::State& state = Access::state(tensor);
+  const std::lock_guard lock(state.mutex);
+  state.status = {};
+  if (!state.live.host) state.live.host = copy.host;
 }
 
 }  // namespace
 
+onnx::LiveTensor runtime::live_of(const Tensor& tensor) {
+  const std::lock_guard lock(Access::state(tensor).mutex);
+  return Access::state(tensor).live;
+}
+
+runtime::Status runtime::status_of(const Tensor& tensor) {
+  const std::lock_guard lock(Access::state(tensor).mutex);
+  return Access::state(tensor).status;
+}
+
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::vector<std::byte> data)
-    : state_(runtime::make_guarded<State>(described(dtype, std::move(shape)))) {
+    : state_(std::make_shared<State>(described(dtype, std::move(shape)))) {
   check_length(state_->live, std::ssize(data) == byte_size(), std::ssize(data));
   state_->live.host = runtime::share_bytes(std::move(data));
 }
@@ -65,12 +77,12 @@ const std::vector<int64_t>& Tensor::shape() const { return state_->live.dims; }
 int64_t Tensor::byte_size() const { return runtime::byte_size(state_->live); }
 
 bool Tensor::on_gpu() const {
-  const Lock lock;
+  const std::lock_guard lock(state_->mutex);
   return runtime::is_on_gpu(state_->live);
 }
 
 std::span<const std::byte> Tensor::data() const {
-  runtime::finish(read(*state_));
+  read(*this).get();
   return {state_->live.host.get(), static_cast<size_t>(byte_size())};
 }
 
@@ -90,10 +102,12 @@ std::vector<double> Tensor::to_doubles() const {
   return values;
 }
 
-const std::byte* host::data_of(const Tensor& tensor) { return runtime::live_of(tensor).host.get(); }
+const std::byte* host::data_of(const Tensor& tensor) {
+  const std::lock_guard lock(Access::state(tensor).mutex);
+  return Access::state(tensor).live.host.get();
+}
 
 Tensor host::allocate(const kiln::Device& device, DType dtype, std::vector<int64_t> shape) {
-  const Lock lock;
   exec::Context& context = runtime::context_of(device);
   onnx::LiveTensor tensor = described(dtype, std::move(shape));
   const int64_t size = exec::padded_size(runtime::byte_size(tensor));
@@ -103,7 +117,6 @@ Tensor host::allocate(const kiln::Device& device, DType dtype, std::vector<int64
 
 Tensor host::wrap(const kiln::Device& device, BufferId buffer, int64_t capacity, DType dtype,
                   std::vector<int64_t> shape) {
-  const Lock lock;
   onnx::LiveTensor tensor = described(dtype, std::move(shape));
   check_length(tensor, capacity >= round_up(runtime::byte_size(tensor), 4), capacity);
   runtime::set_buffer(tensor, runtime::context_of(device).buffers->wrap(buffer, capacity));
@@ -111,9 +124,9 @@ Tensor host::wrap(const kiln::Device& device, BufferId buffer, int64_t capacity,
 }
 
 host::BufferId host::buffer_of(const kiln::Device& device, const Tensor& tensor, int piece) {
-  const Lock lock;
   exec::Context& context = runtime::context_of(device);
-  onnx::LiveTensor& live = runtime::live_of(tensor);
+  const std::lock_guard lock(Access::state(tensor).mutex);
+  onnx::LiveTensor& live = Access::state(tensor).live;
   const exec::BufferRef buffer = exec::dense(runtime::upload(context, live));
   require(buffer->pool == context.buffers.get(), "the tensor is on another device");
   runtime::set_buffer(live, buffer);

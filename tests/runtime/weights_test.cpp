@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "onnx/lower/code.h"
-#include "runtime/driver.h"
 #include "runtime/restore.h"
 #include "support/read_buffer.h"
 #include "support/sessions.h"
@@ -89,7 +88,7 @@ TEST_P(WeightsTest, ATwinOutlivesTheSessionWhoseWeightsItTook) {
     EXPECT_TRUE(gives_matrix(*first, true));
     const auto twin = Access::make<Session>(Access::state(*first).program(),
                                             SessionOptions{.backend = backend, .device = options.device});
-    runtime::finish(runtime::take_weights(Access::state(twin)));
+    runtime::take_weights(Access::state(twin)).get();
     first.reset();
     for (const bool packs : {true, false}) EXPECT_TRUE(gives_matrix(twin, packs));
   }
@@ -281,7 +280,7 @@ class Drawing {
 };
 
 Bytes restored_on_device(const Session& session, const exec::WeightRef& weight) {
-  const exec::WeightPages pages = runtime::finish(runtime::restore_on_device(Access::state(session), weight));
+  const exec::WeightPages pages = runtime::restore_on_device(Access::state(session), weight).get();
   Bytes bytes;
   for (const exec::BufferRef& page : pages.buffers) {
     const Bytes read = read_buffer(*page, page->capacity).get();
@@ -292,7 +291,7 @@ Bytes restored_on_device(const Session& session, const exec::WeightRef& weight) 
 }
 
 Bytes restored_on_host(const exec::WeightRef& weight) {
-  const auto bytes = runtime::finish(runtime::restore_on_host(weight));
+  const auto bytes = runtime::restore_on_host(weight).get();
   return {bytes.get(), bytes.get() + weight->size()};
 }
 

@@ -13,9 +13,13 @@ inline const std::shared_ptr<host::Device>& native_device() {
   return *device;
 }
 
-/// The native device, with its calls counted and with faults on demand.
+/// A device with its calls counted, for one thread at a time, and with faults on demand.
 class CountingDevice final : public host::Device {
+  std::shared_ptr<host::Device> inner_;
+
  public:
+  explicit CountingDevice(std::shared_ptr<host::Device> inner = native_device()) : inner_(std::move(inner)) {}
+
   struct Counts {
     int buffers = 0;
     int pipelines = 0;
@@ -30,7 +34,7 @@ class CountingDevice final : public host::Device {
   /// Objects and tickets.
   Counts live;
   int live_tickets = 0;
-  host::DeviceInfo limits = native_device()->info();
+  host::DeviceInfo limits = inner_->info();
   bool fails_allocation = false;
   bool fails_polls = false;
   /// Makes the first poll of each ticket say no, as a browser would.
@@ -48,21 +52,22 @@ class CountingDevice final : public host::Device {
   std::function<double()> milliseconds = [] { return 0; };
 
   double now() override { return milliseconds(); }
+  int threads(int wanted) override { return inner_->threads(wanted); }
   const host::DeviceInfo& info() const override { return limits; }
 
   host::BufferId create_buffer(int64_t size, host::Usage usage) override {
     if (fails_allocation) throw Error("out of GPU memory");
     ++made.buffers, ++live.buffers;
-    return inner_.create_buffer(size, usage);
+    return inner_->create_buffer(size, usage);
   }
-  void destroy_buffer(host::BufferId buffer) override { --live.buffers, inner_.destroy_buffer(buffer); }
+  void destroy_buffer(host::BufferId buffer) override { --live.buffers, inner_->destroy_buffer(buffer); }
   void write(host::BufferId buffer, std::span<const std::byte> data) override {
-    ++made.writes, inner_.write(buffer, data);
+    ++made.writes, inner_->write(buffer, data);
   }
   void write(host::BufferId buffer, const Source& source, int64_t offset, int64_t size) override {
-    ++made.writes, inner_.write(buffer, source, offset, size);
+    ++made.writes, inner_->write(buffer, source, offset, size);
   }
-  void copy(host::BufferId from, host::BufferId to, int64_t size) override { inner_.copy(from, to, size); }
+  void copy(host::BufferId from, host::BufferId to, int64_t size) override { inner_->copy(from, to, size); }
 
   host::PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) override {
     ++made.pipelines, ++live.pipelines;
@@ -71,34 +76,34 @@ class CountingDevice final : public host::Device {
     for (size_t at = 0; !right.empty() && (at = source.find(right, at)) != std::string::npos; at += wrong.size()) {
       source.replace(at, right.size(), wrong);
     }
-    return inner_.create_pipeline(source, bindings);
+    return inner_->create_pipeline(source, bindings);
   }
-  double compile_ms(host::PipelineId pipeline) override { return inner_.compile_ms(pipeline); }
-  void destroy_pipeline(host::PipelineId pipeline) override { --live.pipelines, inner_.destroy_pipeline(pipeline); }
+  double compile_ms(host::PipelineId pipeline) override { return inner_->compile_ms(pipeline); }
+  void destroy_pipeline(host::PipelineId pipeline) override { --live.pipelines, inner_->destroy_pipeline(pipeline); }
   host::GroupId create_group(host::PipelineId pipeline, std::span<const host::BufferRange> ranges) override {
     ++made.groups, ++live.groups;
-    return inner_.create_group(pipeline, ranges);
+    return inner_->create_group(pipeline, ranges);
   }
-  void destroy_group(host::GroupId group) override { --live.groups, inner_.destroy_group(group); }
+  void destroy_group(host::GroupId group) override { --live.groups, inner_->destroy_group(group); }
   void submit(std::span<const host::Dispatch> dispatches) override {
     ++made.submits;
     on_submit(dispatches);
-    if (!drops_submit()) inner_.submit(dispatches);
+    if (!drops_submit()) inner_->submit(dispatches);
   }
   std::optional<host::Ticket> submit_timed(std::span<const host::Dispatch> dispatches,
                                            std::span<double> nanoseconds) override {
-    inner_.submit(dispatches);
+    inner_->submit(dispatches);
     for (double& time : nanoseconds) time = next_timestamp();
     return await_work();
   }
 
   host::Ticket await_pipelines(std::span<const host::PipelineId> pipelines) override {
-    return issued(inner_.await_pipelines(pipelines));
+    return issued(inner_->await_pipelines(pipelines));
   }
-  host::Ticket await_work() override { return issued(inner_.await_work()); }
+  host::Ticket await_work() override { return issued(inner_->await_work()); }
   host::Ticket read(host::BufferId buffer, std::span<std::byte> into) override {
     ++made.reads;
-    return issued(inner_.read(buffer, into));
+    return issued(inner_->read(buffer, into));
   }
 
   bool poll(host::Ticket ticket) override {
@@ -108,12 +113,12 @@ class CountingDevice final : public host::Device {
       throw Error("the GPU device was lost");
     }
     --live_tickets;
-    if (inner_.poll(ticket)) return true;
+    if (inner_->poll(ticket)) return true;
     ++live_tickets;
     return false;
   }
-  void abandon(host::Ticket ticket) override { --live_tickets, inner_.abandon(ticket); }
-  void wait(host::Ticket ticket) override { inner_.wait(ticket); }
+  void abandon(host::Ticket ticket) override { --live_tickets, inner_->abandon(ticket); }
+  void wait(host::Ticket ticket) override { inner_->wait(ticket); }
 
   void expect_nothing_live() const {
     EXPECT_EQ(live.buffers, 0);
@@ -129,7 +134,6 @@ class CountingDevice final : public host::Device {
     return ticket;
   }
 
-  host::Device& inner_ = *native_device();
   std::vector<host::Ticket> unawaited_;
 };
 

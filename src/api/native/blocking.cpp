@@ -19,7 +19,8 @@ namespace {
 /// Open for as long as any session uses it. Once it is lost, a new one takes its place.
 Device default_device() {
   static std::weak_ptr<Device::State> shared;
-  const runtime::Lock lock;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   if (auto state = shared.lock(); state && !webgpu::is_lost(*state->context.buffers->device()))
     return runtime::Access::handle<Device>(std::move(state));
   const Device device = Device::open();
@@ -36,7 +37,7 @@ void warn(std::string message) {
 Session load(const std::shared_ptr<const Source>& model, SessionOptions options) {
   if (!options.on_warning) options.on_warning = warn;
   const host::OpenGpu open_gpu = options.device ? nullptr : default_device;
-  const Session session = runtime::finish(api::load(api::reader_of(model, options), options, open_gpu));
+  const Session session = api::load(api::reader_of(model, options), options, open_gpu).get();
   host::close_files(session);
   return session;
 }
@@ -45,10 +46,12 @@ Session load(const std::shared_ptr<const Source>& model, SessionOptions options)
 Task<> catch_up(const Device& device) {
   constexpr size_t kMaxUnfinishedRuns = 4;
   Device::State& state = runtime::Access::state(device);
+  std::unique_lock lock(state.backlog_mutex);
   state.backlog.push_back(work_done(state.context.device));
   if (state.backlog.size() <= kMaxUnfinishedRuns) co_return;
   Waits oldest = std::move(state.backlog.front());
   state.backlog.pop_front();
+  lock.unlock();
   co_await oldest;
 }
 
@@ -80,14 +83,14 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options)
   if (!recurrent.empty()) turn.lock();
   const runtime::OutputChoice choice = runtime::positions_of(outputs(), options.outputs);
   const std::vector<Tensor> results =
-      runtime::finish(api::run(*this, host::order_inputs(*this, inputs), choice), options.is_aborted);
+      runtime::finish(*this, api::run(*this, host::order_inputs(*this, inputs), choice), options.is_aborted);
   const Session used = api::active(*this);
   const State& state = runtime::Access::state(used);
   const auto settle = [&](bool is_sound) {
     if (!recurrent.empty()) host::settle_state(*this, host::latest_state(*this), is_sound);
   };
   try {
-    if (state.backend() == Backend::Gpu) runtime::finish(catch_up(*state.device));
+    if (state.backend() == Backend::Gpu) catch_up(*state.device).get();
   } catch (const Error&) {
     settle(false);
     throw;

@@ -25,28 +25,31 @@ class Sweeper {
     thread_.join();
   }
 
-  /// Under the Lock.
-  void add(const std::shared_ptr<exec::BufferPool>& pool) { pools_.insert(pool); }
+  void add(const std::shared_ptr<exec::BufferPool>& pool) {
+    const std::lock_guard lock(mutex_);
+    pools_.insert(pool);
+  }
 
  private:
-  /// False once the process is ending.
-  bool sleep() {
+  using Pools = std::set<std::weak_ptr<exec::BufferPool>, std::owner_less<>>;
+
+  /// The pools to sweep after the interval, or nothing once the process is ending.
+  std::optional<Pools> sleep() {
     std::unique_lock lock(mutex_);
-    return !wake_.wait_for(lock, kInterval, [this] { return closing_; });
+    if (wake_.wait_for(lock, kInterval, [this] { return closing_; })) return std::nullopt;
+    std::erase_if(pools_, [](const auto& pool) { return pool.expired(); });
+    return pools_;
   }
 
   void sweep() {
-    while (sleep()) {
-      const runtime::Lock lock;
-      std::erase_if(pools_, [](const std::weak_ptr<exec::BufferPool>& weak) {
-        const std::shared_ptr<exec::BufferPool> pool = weak.lock();
-        if (pool) pool->sweep();
-        return !pool;
-      });
+    while (const std::optional<Pools> pools = sleep()) {
+      for (const std::weak_ptr<exec::BufferPool>& weak : *pools) {
+        if (const std::shared_ptr<exec::BufferPool> pool = weak.lock()) pool->sweep();
+      }
     }
   }
 
-  std::set<std::weak_ptr<exec::BufferPool>, std::owner_less<>> pools_;
+  Pools pools_;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool closing_ = false;
@@ -56,7 +59,6 @@ class Sweeper {
 }  // namespace
 
 void keep_swept(const Device& device) {
-  const runtime::Lock lock;
   static Sweeper sweeper;
   sweeper.add(runtime::context_of(device).buffers);
 }

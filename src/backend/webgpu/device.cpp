@@ -46,7 +46,7 @@ struct Request {
   std::function<void()> wait;
 };
 
-/// Callers take turns, except that wait() may be called at any time.
+/// Calls take turns, so that each submit is counted in order. Only wait() and abandon() may come beside another.
 class Device final : public host::Device {
  public:
   explicit Device(bool default_limits) : connection_(default_limits) {}
@@ -61,10 +61,14 @@ class Device final : public host::Device {
   int64_t staging_bytes() const override { return staging_.bytes(); }
 
   BufferId create_buffer(int64_t size, host::Usage usage) override {
+    const std::lock_guard lock(mutex_);
     const WGPUBufferUsage binding = usage == host::Usage::Uniform ? WGPUBufferUsage_Uniform : WGPUBufferUsage_Storage;
     return buffers_.add(connection_.create_buffer(size, binding | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst));
   }
-  void destroy_buffer(BufferId buffer) override { buffers_.remove(buffer); }
+  void destroy_buffer(BufferId buffer) override {
+    const std::lock_guard lock(mutex_);
+    buffers_.remove(buffer);
+  }
 
   void write(BufferId buffer, std::span<const std::byte> data) override {
     upload(buffer, std::ssize(data), [&](int64_t offset, std::span<std::byte> piece) {
@@ -75,16 +79,25 @@ class Device final : public host::Device {
     upload(buffer, size, [&](int64_t offset, std::span<std::byte> piece) { source.read(start + offset, piece); });
   }
   void copy(BufferId from, BufferId to, int64_t size) override {
+    const std::lock_guard lock(mutex_);
     connection_.submit_copy(buffers_[from].get(), buffers_[to].get(), 0, size);
   }
 
   PipelineId create_pipeline(std::string_view wgsl, std::string_view bindings) override {
+    const std::lock_guard lock(mutex_);
     return pipelines_.add(compiler_.start(wgsl, bindings));
   }
-  void destroy_pipeline(PipelineId pipeline) override { pipelines_.remove(pipeline); }
-  double compile_ms(PipelineId pipeline) override { return *pipelines_[pipeline].compile_ms; }
+  void destroy_pipeline(PipelineId pipeline) override {
+    const std::lock_guard lock(mutex_);
+    pipelines_.remove(pipeline);
+  }
+  double compile_ms(PipelineId pipeline) override {
+    const std::lock_guard lock(mutex_);
+    return *pipelines_[pipeline].compile_ms;
+  }
 
   GroupId create_group(PipelineId pipeline, std::span<const host::BufferRange> ranges) override {
+    const std::lock_guard lock(mutex_);
     std::vector<WGPUBindGroupEntry> entries;
     for (const auto& [buffer, offset, size] : ranges) {
       entries.push_back({.binding = static_cast<uint32_t>(entries.size()),
@@ -98,13 +111,18 @@ class Device final : public host::Device {
     connection_.check("bind a kernel's buffers");
     return groups_.add(std::move(group));
   }
-  void destroy_group(GroupId group) override { groups_.remove(group); }
+  void destroy_group(GroupId group) override {
+    const std::lock_guard lock(mutex_);
+    groups_.remove(group);
+  }
 
   void submit(std::span<const Dispatch> dispatches) override {
+    const std::lock_guard lock(mutex_);
     connection_.submit(connection_.begin_commands(), [&](WGPUComputePassEncoder pass) { encode(pass, dispatches); });
   }
 
   std::optional<Ticket> submit_timed(std::span<const Dispatch> dispatches, std::span<double> nanoseconds) override {
+    const std::lock_guard lock(mutex_);
     if (!connection_.has_timestamps()) return std::nullopt;
     const auto ticks = std::make_shared<std::vector<uint64_t>>(2 * dispatches.size());
     const auto bytes = std::as_writable_bytes(std::span(*ticks));
@@ -122,6 +140,7 @@ class Device final : public host::Device {
   }
 
   Ticket await_pipelines(std::span<const PipelineId> pipelines) override {
+    const std::lock_guard lock(mutex_);
     std::vector<std::shared_future<PipelineHandle>> futures;
     for (const PipelineId id : pipelines) futures.push_back(pipelines_[id].pipeline);
     const auto poll = [futures] {
@@ -138,6 +157,7 @@ class Device final : public host::Device {
   }
 
   Ticket await_work() override {
+    const std::lock_guard lock(mutex_);
     const WGPUSubmissionIndex submission = connection_.submit(connection_.begin_commands());
     const Signal done;
     connection_.call(wgpuQueueOnSubmittedWorkDone, connection_.queue(), done.on_work_done());
@@ -146,10 +166,12 @@ class Device final : public host::Device {
   }
 
   Ticket read(BufferId buffer, std::span<std::byte> into) override {
+    const std::lock_guard lock(mutex_);
     return start_read(buffers_[buffer].get(), into, [] {});
   }
 
   bool poll(Ticket ticket) override {
+    const std::lock_guard lock(mutex_);
     try {
       if (!request_of(ticket)->poll()) return false;
     } catch (...) {
@@ -169,6 +191,7 @@ class Device final : public host::Device {
 
  private:
   void upload(BufferId buffer, int64_t size, FunctionRef<void(int64_t, std::span<std::byte>)> fill) {
+    const std::lock_guard lock(mutex_);
     if (size >= Staging::kLargeUpload) {
       staging_.upload(buffers_[buffer].get(), size, fill);
     } else if (size > 0) {
@@ -234,6 +257,8 @@ class Device final : public host::Device {
     return requests_[ticket];
   }
 
+  /// Recursive, since an upload calls a Source of the user.
+  std::recursive_mutex mutex_;
   Connection connection_;
   Compiler compiler_{connection_};
   Staging staging_{connection_};

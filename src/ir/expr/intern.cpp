@@ -1,7 +1,9 @@
 #include "ir/expr/intern.h"
 
+#include <array>
 #include <bit>
 
+#include "base/mutex.h"
 #include "ir/expr/range.h"
 
 namespace kiln {
@@ -19,6 +21,8 @@ bool same_structure(const ExprNode& a, const ExprNode& b) {
 
 class Table {
  public:
+  Mutex mutex;
+
   ExprNode* find(const ExprNode& wanted) {
     ExprNode* node = bucket(wanted);
     while (node != nullptr && (node->hash != wanted.hash || !same_structure(*node, wanted))) {
@@ -49,14 +53,46 @@ class Table {
     }
   }
 
-  std::vector<ExprNode*> buckets_ = std::vector<ExprNode*>(4096);
+  std::vector<ExprNode*> buckets_ = std::vector<ExprNode*>(256);
   size_t count_ = 0;
 };
 
-// Never destroyed, since expressions in static storage may outlive it.
-Table& table() {
-  static auto* const instance = new Table;
-  return *instance;
+// There are several, so that threads that compile side by side rarely meet.
+Table& table_of(const ExprNode& node) {
+  constexpr int kBits = 4;
+  // Never destroyed, since expressions in static storage may outlive them.
+  static auto* const tables = new std::array<Table, 1 << kBits>;
+  return (*tables)[node.hash >> (64 - kBits)];
+}
+
+/// In place of the count of a node that is never freed.
+constexpr int kImmortal = INT32_MAX;
+
+void retain(ExprNode& node) {
+  const std::atomic_ref references(node.references);
+  if (references.load(std::memory_order_relaxed) != kImmortal) references.fetch_add(1, std::memory_order_relaxed);
+}
+
+/// Whether that was the last reference, and the node is out of its table.
+bool release(ExprNode& node) {
+  const std::atomic_ref references(node.references);
+  for (int count = references.load(std::memory_order_relaxed); count > 1;) {
+    if (count == kImmortal || references.compare_exchange_weak(count, count - 1, std::memory_order_release))
+      return false;
+  }
+  // The last goes under the lock, or intern() might find the node as it dies.
+  Table& table = table_of(node);
+  const std::lock_guard lock(table.mutex);
+  if (references.fetch_sub(1, std::memory_order_acq_rel) > 1) return false;
+  table.erase(&node);
+  return true;
+}
+
+void derive_hash(ExprNode& node) {
+  const uint64_t tag = static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.type) << 8 |
+                       static_cast<uint64_t>(node.dtype) << 16 | static_cast<uint64_t>(node.id) << 24;
+  node.hash = mix(mix(1, tag), std::bit_cast<uint64_t>(node.value));
+  for (const Expr& arg : node.args) node.hash = mix(node.hash, arg->hash);
 }
 
 void derive_properties(ExprNode& node) {
@@ -73,29 +109,46 @@ void derive_properties(ExprNode& node) {
   node.range = range_of(node);
 }
 
+constexpr int kSmallIndices = 256;
+
+// Half of all expressions that are built are these, so they go without the cost of a lock and an atomic count.
+ExprNode* small_indices() {
+  static ExprNode* const nodes = [] {
+    auto* made = new ExprNode[kSmallIndices];
+    for (int value = 0; value < kSmallIndices; ++value) {
+      made[value].value.integer = value;
+      made[value].references = kImmortal;
+      derive_hash(made[value]);
+      derive_properties(made[value]);
+    }
+    return made;
+  }();
+  return nodes;
+}
+
 }  // namespace
 
-Expr::Expr(ExprNode* node) : node_(node) { ++node_->references; }
+Expr::Expr(ExprNode* node) : node_(node) { retain(*node_); }
 
 Expr::Expr(const Expr& other) : node_(other.node_) {
-  if (node_ != nullptr) ++node_->references;
+  if (node_ != nullptr) retain(*node_);
 }
 
 Expr::~Expr() {
-  if (node_ == nullptr || --node_->references > 0) return;
-  table().erase(node_);
-  delete node_;
+  if (node_ != nullptr && release(*node_)) delete node_;
 }
 
 Expr intern(ExprNode node) {
-  const uint64_t tag = static_cast<uint64_t>(node.op) | static_cast<uint64_t>(node.type) << 8 |
-                       static_cast<uint64_t>(node.dtype) << 16 | static_cast<uint64_t>(node.id) << 24;
-  node.hash = mix(mix(1, tag), std::bit_cast<uint64_t>(node.value));
-  for (const Expr& arg : node.args) node.hash = mix(node.hash, arg->hash);
-  if (ExprNode* known = table().find(node)) return Expr(known);
+  const bool is_index = node.op == Op::Const && node.type == Type::Index;
+  if (is_index && node.value.integer >= 0 && node.value.integer < kSmallIndices)
+    return Expr(&small_indices()[node.value.integer]);
+  derive_hash(node);
+  Table& table = table_of(node);
+  const std::lock_guard lock(table.mutex);
+  if (ExprNode* known = table.find(node)) return Expr(known);
   auto* fresh = new ExprNode(std::move(node));
   derive_properties(*fresh);
-  table().insert(fresh);
+  table.insert(fresh);
   return Expr(fresh);
 }
 

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "ir/expr/intern.h"
+
 namespace kiln {
 namespace {
 
@@ -12,12 +14,12 @@ class Rewriter {
   explicit Rewriter(Rule rule) : rule_(rule) {}
 
   Expr operator()(const Expr& expr) {
-    const bool is_shared = expr->references > 1 && !expr->args.empty() && expr.op() != Op::Var;
-    if (const auto known = is_shared ? done_.find(expr) : done_.end(); known != done_.end()) return known->second;
+    const bool is_memoised = is_shared(expr) && !expr->args.empty() && expr.op() != Op::Var;
+    if (const auto known = is_memoised ? done_.find(expr) : done_.end(); known != done_.end()) return known->second;
     Expr result = rule_(expr, *this);
     if (result == expr) return result;
     if (!result.defined()) result = with_new_args(expr);
-    if (is_shared) done_.emplace(expr, result);
+    if (is_memoised) done_.emplace(expr, result);
     return result;
   }
 
@@ -43,8 +45,7 @@ class Rewriter {
 void visit_once(const Expr& expr, std::unordered_set<const ExprNode*>& seen, bool loads_only,
                 FunctionRef<void(const Expr&)> visitor) {
   if (loads_only && !expr->has_load) return;
-  // What has one reference is reached one way.
-  if (expr->references > 1 && !seen.insert(expr.node()).second) return;
+  if (is_shared(expr) && !seen.insert(expr.node()).second) return;
   if (expr.op() != Op::Var) {
     for (const Expr& arg : expr->args) visit_once(arg, seen, loads_only, visitor);
   }

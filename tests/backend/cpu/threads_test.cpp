@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "backend/cpu/run/team.h"
@@ -56,6 +57,47 @@ TEST(TeamTest, SleepingHelpersWakeAndTakePart) {
   }
   team.dismiss();
   helper.join();
+}
+
+TEST(TeamTest, HelpersPastTheLimitStayOutUntilItRises) {
+  cpu::Team team;
+  team.limit(2);
+  std::vector<std::thread> helpers;
+  for (const int thread : {1, 2}) helpers.emplace_back([&team, thread] { team.serve(thread); });
+  for (const int threads : {2, 3}) {
+    team.limit(threads);
+    std::atomic<int> present = 0;
+    team.share(3, 3, [&](int thread, cpu::Team::Tasks& tasks) {
+      for (present |= 1 << thread; present < (1 << threads) - 1;) std::this_thread::yield();
+      while (tasks.next() >= 0) continue;
+    });
+    EXPECT_EQ(present, (1 << threads) - 1);
+  }
+  team.limit(1);
+  team.dismiss();
+  for (std::thread& helper : helpers) helper.join();
+}
+
+TEST(TeamTest, TeamsShareTheCoresAndTakeNoMoreThanThereAre) {
+  EXPECT_EQ(cpu::fair_share(16, 16, 1, 16), 16);
+  EXPECT_EQ(cpu::fair_share(16, 16, 2, 32), 8);
+  EXPECT_EQ(cpu::fair_share(16, 16, 2, 18), 14);
+  std::mt19937 random(15);
+  for (int round = 0; round < 1000; ++round) {
+    const auto cores = static_cast<int>(1 + random() % 32);
+    std::vector<int> demands(1 + random() % 6);
+    for (int& demand : demands) demand = static_cast<int>(1 + random() % cores);
+    const int teams = static_cast<int>(demands.size());
+    const int total = std::accumulate(demands.begin(), demands.end(), 0);
+    int taken = 0;
+    for (const int demand : demands) {
+      const int share = cpu::fair_share(cores, demand, teams, total);
+      ASSERT_TRUE(share >= 1 && share <= demand);
+      taken += share;
+    }
+    ASSERT_LE(taken, std::max(cores, teams));
+    if (total <= cores) ASSERT_EQ(taken, total);
+  }
 }
 
 Fields filters(const std::string& name, const Dims& dims) {

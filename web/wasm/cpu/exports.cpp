@@ -2,7 +2,7 @@
 // That of the page makes all calls but for run() and serve(). No call throws; one that runs out of memory traps.
 #include <cstdlib>
 
-#include "backend/cpu/run/computer.h"
+#include "backend/cpu/run/crew.h"
 
 #define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
 
@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kStackBytes = 256 << 10;
 
 Computer* computer;
+Crew* crew;
 std::vector<uint32_t> scratch;
 
 template <class T>
@@ -21,7 +22,10 @@ std::span<const T> scratch_items(size_t count) {
 
 }  // namespace
 
-KILN_EXPORT(start) void kiln_start() { computer = new Computer; }
+KILN_EXPORT(start) void kiln_start() {
+  computer = new Computer;
+  crew = new Crew;
+}
 
 /// Arrays are passed at its start.
 KILN_EXPORT(scratch) void* kiln_scratch(size_t size) {
@@ -50,10 +54,10 @@ KILN_EXPORT(createGroup) host::GroupId kiln_create_group(size_t count) {
 KILN_EXPORT(destroyGroup) void kiln_destroy_group(host::GroupId group) { computer->destroy_group(group); }
 
 KILN_EXPORT(prepare) void kiln_prepare(size_t count, int threads) {
-  computer->prepare(scratch_items<host::Dispatch>(count), threads);
+  crew->prepare(*computer, scratch_items<host::Dispatch>(count), threads);
 }
-KILN_EXPORT(onlyCopies) bool kiln_only_copies() { return computer->only_copies(); }
-KILN_EXPORT(run) void kiln_run(size_t call) { computer->run(call); }
-KILN_EXPORT(serve) void kiln_serve(int thread) { computer->team().serve(thread); }
+KILN_EXPORT(onlyCopies) bool kiln_only_copies() { return crew->only_copies(); }
+KILN_EXPORT(run) void kiln_run(size_t call) { crew->run(call); }
+KILN_EXPORT(serve) void kiln_serve(int thread) { crew->team().serve(thread); }
 
 }  // namespace kiln::cpu

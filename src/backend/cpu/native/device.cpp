@@ -1,14 +1,17 @@
-// The CPU as a device. Each call is done when it returns: the caller leads the threads through a submit.
+// The CPU as a device. Each call is done when it returns: the caller leads a crew of threads through a submit.
+// Submits from several threads run side by side, each with a crew of its own, and share the cores kernel by kernel.
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <list>
+#include <mutex>
 #include <thread>
 
 #ifdef __linux__
 #include <sched.h>
 #endif
 
-#include "backend/cpu/run/computer.h"
+#include "backend/cpu/run/crew.h"
 #include "base/error.h"
 #include "kiln/host.h"
 
@@ -28,65 +31,83 @@ int usable_cores() {
   return static_cast<int>(std::thread::hardware_concurrency());
 }
 
-class Device final : public host::Device {
- public:
-  Device() = default;
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  ~Device() override {
-    computer_.team().dismiss();
-    for (std::thread& helper : helpers_) helper.join();
+/// A crew, with the threads that serve it.
+struct StaffedCrew {
+  ~StaffedCrew() {
+    crew.team().dismiss();
+    for (std::thread& helper : helpers) helper.join();
   }
 
+  /// Counts the leader.
+  void start_threads(int count) {
+    try {
+      while (helpers.size() + 1 < count)
+        helpers.emplace_back([this, number = static_cast<int>(helpers.size()) + 1] { crew.team().serve(number); });
+    } catch (const std::system_error& error) {
+      fail("expected to start ", count, " threads, but only ", helpers.size() + 1, " could: ", error.what());
+    }
+  }
+
+  Crew crew;
+  std::vector<std::thread> helpers;
+  /// The threads that its submit can use, or 0 while it has none.
+  int demand = 0;
+};
+
+class Device final : public host::Device {
+ public:
   const host::DeviceInfo& info() const override { return info_; }
   int threads(int wanted) override {
     const int count = std::clamp(wanted > 0 ? wanted : usable_cores(), 1, Team::kMostThreads);
-    try {
-      while (helpers_.size() + 1 < count) {
-        helpers_.emplace_back(
-            [this, number = static_cast<int>(helpers_.size()) + 1] { computer_.team().serve(number); });
-      }
-    } catch (const std::system_error& error) {
-      fail("expected to start ", count, " threads, but only ", helpers_.size() + 1, " could: ", error.what());
-    }
+    const std::lock_guard lock(mutex_);
+    crews_.front().start_threads(count);
+    cores_ = std::max({cores_, count, usable_cores()});
     return count;
   }
 
   BufferId create_buffer(int64_t size, host::Usage /*usage*/) override {
+    const std::lock_guard lock(mutex_);
     const BufferId buffer = computer_.create_buffer(size);
     if (buffer == BufferId{}) fail("out of memory");
     return buffer;
   }
-  void destroy_buffer(BufferId buffer) override { computer_.destroy_buffer(buffer); }
-  void write(BufferId buffer, std::span<const std::byte> data) override {
-    std::ranges::copy(data, computer_.data(buffer));
+  void destroy_buffer(BufferId buffer) override {
+    const std::lock_guard lock(mutex_);
+    computer_.destroy_buffer(buffer);
   }
+  void write(BufferId buffer, std::span<const std::byte> data) override { std::ranges::copy(data, data_of(buffer)); }
   void write(BufferId buffer, const Source& source, int64_t offset, int64_t size) override {
-    source.read(offset, {computer_.data(buffer), static_cast<size_t>(size)});
+    source.read(offset, {data_of(buffer), static_cast<size_t>(size)});
   }
-  void copy(BufferId from, BufferId to, int64_t size) override {
-    std::memcpy(computer_.data(to), computer_.data(from), size);
-  }
+  void copy(BufferId from, BufferId to, int64_t size) override { std::memcpy(data_of(to), data_of(from), size); }
 
   PipelineId create_pipeline(std::string_view program, std::string_view /*bindings*/) override {
+    const std::lock_guard lock(mutex_);
     return computer_.create_program(program);
   }
-  void destroy_pipeline(PipelineId pipeline) override { computer_.destroy_program(pipeline); }
+  void destroy_pipeline(PipelineId pipeline) override {
+    const std::lock_guard lock(mutex_);
+    computer_.destroy_program(pipeline);
+  }
   double compile_ms(PipelineId /*pipeline*/) override { return 0; }
   GroupId create_group(PipelineId /*pipeline*/, std::span<const host::BufferRange> ranges) override {
+    const std::lock_guard lock(mutex_);
     return computer_.create_group(ranges);
   }
-  void destroy_group(GroupId group) override { computer_.destroy_group(group); }
+  void destroy_group(GroupId group) override {
+    const std::lock_guard lock(mutex_);
+    computer_.destroy_group(group);
+  }
 
   void submit(std::span<const Dispatch> dispatches) override {
-    computer_.prepare(dispatches, static_cast<int>(helpers_.size()) + 1);
-    for (size_t call = 0; call < dispatches.size(); ++call) computer_.run(call);
+    const Claim claim = claim_crew(dispatches);
+    for (size_t call = 0; call < dispatches.size(); ++call) claim->crew.run(call, allot_threads(*claim));
   }
   std::optional<Ticket> submit_timed(std::span<const Dispatch> dispatches, std::span<double> nanoseconds) override {
-    computer_.prepare(dispatches, static_cast<int>(helpers_.size()) + 1);
+    const Claim claim = claim_crew(dispatches);
     for (size_t call = 0; call < dispatches.size(); ++call) {
       const auto start = std::chrono::steady_clock::now();
-      computer_.run(call);
+      claim->crew.run(call, allot_threads(*claim));
       nanoseconds[call] = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
     }
     return Ticket{};
@@ -95,7 +116,7 @@ class Device final : public host::Device {
   Ticket await_pipelines(std::span<const PipelineId> /*pipelines*/) override { return {}; }
   Ticket await_work() override { return {}; }
   Ticket read(BufferId buffer, std::span<std::byte> into) override {
-    std::copy_n(computer_.data(buffer), into.size(), into.data());
+    std::copy_n(data_of(buffer), into.size(), into.data());
     return {};
   }
   bool poll(Ticket /*ticket*/) override { return true; }
@@ -103,9 +124,54 @@ class Device final : public host::Device {
   void wait(Ticket /*ticket*/) override {}
 
  private:
+  struct Release {
+    void operator()(StaffedCrew* claimed) const {
+      const std::lock_guard lock(*mutex);
+      claimed->demand = 0;
+    }
+    std::mutex* mutex;
+  };
+  using Claim = std::unique_ptr<StaffedCrew, Release>;
+
+  std::byte* data_of(BufferId buffer) {
+    const std::lock_guard lock(mutex_);
+    return computer_.data(buffer);
+  }
+
+  /// An idle crew, prepared for the submit.
+  Claim claim_crew(std::span<const Dispatch> dispatches) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::ranges::find(crews_, 0, &StaffedCrew::demand);
+    StaffedCrew& idle = found != crews_.end() ? *found : crews_.emplace_back();
+    idle.crew.prepare(computer_, dispatches, cores_);
+    idle.demand = idle.crew.demand();
+    return {&idle, {&mutex_}};
+  }
+
+  /// For the crew's next kernel.
+  int allot_threads(StaffedCrew& claimed) {
+    if (claimed.demand == 1) return 1;
+    const std::lock_guard lock(mutex_);
+    int teams = 0;
+    int total_demand = 0;
+    for (const StaffedCrew& crew : crews_) {
+      teams += crew.demand > 0 ? 1 : 0;
+      total_demand += crew.demand;
+    }
+    const int threads = fair_share(cores_, claimed.demand, teams, total_demand);
+    claimed.start_threads(threads);
+    claimed.crew.team().limit(threads);
+    return threads;
+  }
+
   host::DeviceInfo info_ = host::cpu_info();
+  /// Guards all below but the work of a claimed crew. It is never held while computing or copying.
+  std::mutex mutex_;
   Computer computer_;
-  std::vector<std::thread> helpers_;
+  /// Or more, where a session has asked for more threads than there are cores.
+  int cores_ = 1;
+  /// As many as there have been submits at once.
+  std::list<StaffedCrew> crews_ = std::list<StaffedCrew>(1);
 };
 
 }  // namespace

@@ -4,13 +4,11 @@
 #include <vector>
 
 #include "backend/cpu/run/machine.h"
-#include "backend/cpu/run/team.h"
 #include "kiln/device.h"
 
 namespace kiln::cpu {
 
-/// The buffers, programs and threads' state behind the CPU's host::Device, whose calls these mirror. One thread makes
-/// all of them, but for run() and serve(), which use only what prepare() has set up and never allocate.
+/// The buffers and programs behind the CPU's host::Device, whose calls these mirror. One thread at a time makes them.
 class Computer {
  public:
   /// 0 if there is no memory for it.
@@ -25,13 +23,8 @@ class Computer {
   host::GroupId create_group(std::span<const host::BufferRange> ranges);
   void destroy_group(host::GroupId group) { groups_.remove(group); }
 
-  /// Sets up the calls of a submit for this many threads at most. Not while an earlier one runs.
-  void prepare(std::span<const host::Dispatch> dispatches, int threads);
-  /// Whether they only copy rows, which is not worth waking another thread for.
-  bool only_copies() const;
-  /// Runs one of them, as the leader of those that serve.
-  void run(size_t call);
-  Team& team() { return team_; }
+  /// Valid while its program, group and buffers live, whatever others come and go.
+  Call call_of(const host::Dispatch& dispatch);
 
  private:
   template <class Id, class Item>
@@ -65,9 +58,6 @@ class Computer {
   Table<host::PipelineId, std::unique_ptr<Linked>> programs_;
   /// The uniforms come first.
   Table<host::GroupId, std::vector<std::span<std::byte>>> groups_;
-  std::vector<Call> calls_;
-  std::vector<std::unique_ptr<Machine>> machines_;
-  Team team_;
 };
 
 }  // namespace kiln::cpu

@@ -71,6 +71,10 @@ void Team::share(int count, int threads, Work work) {
 
 void Team::serve(int thread) {
   for (uint32_t seen = opened_.value(); !is_dismissed_; seen = opened_.value()) {
+    if (const uint32_t raised = limit_raised_.value(); thread >= limit_) {
+      limit_raised_.await_change(raised);
+      continue;
+    }
     uint32_t door = door_;
     while ((door & kOpen) != 0 && !door_.compare_exchange_weak(door, door + 1)) {
     }
@@ -82,9 +86,18 @@ void Team::serve(int thread) {
   }
 }
 
+void Team::limit(int threads) {
+  if (limit_ != threads && limit_.exchange(threads) < threads) limit_raised_.raise();
+}
+
 void Team::dismiss() {
   is_dismissed_ = true;
+  limit(kMostThreads);
   opened_.raise();
+}
+
+int fair_share(int cores, int demand, int teams, int total_demand) {
+  return std::min(demand, std::max({1, cores / teams, cores - (total_demand - demand)}));
 }
 
 }  // namespace kiln::cpu

@@ -47,6 +47,8 @@ class Team {
   void share(int count, int threads, Work work);
   /// For each other thread, with its number. Returns after dismiss().
   void serve(int thread);
+  /// Has the threads from this number on sleep through all work, so that they leave their cores to another team.
+  void limit(int threads);
   void dismiss();
 
  private:
@@ -59,11 +61,17 @@ class Team {
 
   alignas(64) std::atomic<uint32_t> door_ = 0;
   std::atomic<bool> is_dismissed_ = false;
+  std::atomic<int> limit_ = kMostThreads;
+  Signal limit_raised_;
   Signal opened_;
   Signal left_;
   const Work* work_ = nullptr;
   int threads_ = 1;
   std::array<Share, kMostThreads> shares_;
 };
+
+/// The threads for a team that can use `demand`, where `teams` teams are at work that can use `total_demand` together:
+/// an equal share of the cores, or what the others leave if that is more.
+int fair_share(int cores, int demand, int teams, int total_demand);
 
 }  // namespace kiln::cpu

@@ -1,0 +1,54 @@
+#include "backend/cpu/run/crew.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/cpu/run/routines.h"
+
+namespace kiln::cpu {
+namespace {
+
+void copy_rows(const Call& call) {
+  const auto bytes = [&](int word) { return 4 * static_cast<size_t>(call.uniforms[word]); };
+  for (int row = 0; row < call.uniforms[0]; ++row) {
+    std::memcpy(call.buffers[1].data() + row * bytes(3), call.buffers[0].data() + row * bytes(2), bytes(1));
+  }
+}
+
+}  // namespace
+
+void Crew::prepare(Computer& computer, std::span<const host::Dispatch> dispatches, int threads) {
+  calls_.clear();
+  for (const host::Dispatch& dispatch : dispatches) {
+    Call& call = calls_.emplace_back(computer.call_of(dispatch));
+    call.threads = std::min(call.threads, threads);
+    while (machines_.size() < call.threads) machines_.push_back(std::make_unique<Machine>());
+    for (int thread = 0; thread < call.threads; ++thread) machines_[thread]->reserve(*call.program);
+  }
+}
+
+bool Crew::only_copies() const {
+  return std::ranges::all_of(calls_,
+                             [](const Call& call) { return call.program->header.routine == Routine::CopyRows; });
+}
+
+int Crew::demand() const {
+  int threads = 1;
+  for (const Call& call : calls_) threads = std::max(threads, call.threads);
+  return threads;
+}
+
+void Crew::run(size_t position, int most_threads) {
+  Call call = calls_[position];
+  call.threads = std::min(call.threads, most_threads);
+  if (call.program->header.routine == Routine::CopyRows) return copy_rows(call);
+  constexpr std::array kRoutines{run_tiles, run_product, run_window, run_attention, run_suppress};
+  const auto routine = kRoutines[static_cast<size_t>(call.program->header.routine)];
+  machines_[0]->begin(call);
+  team_.share(routine(*machines_[0], nullptr), call.threads, [&](int thread, Team::Tasks& tasks) {
+    if (thread > 0) machines_[thread]->begin(call);
+    routine(*machines_[thread], &tasks);
+  });
+}
+
+}  // namespace kiln::cpu
