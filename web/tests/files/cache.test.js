@@ -107,7 +107,7 @@ function withTab(body) {
         await tools.send("Storage.overrideQuotaForOrigin", { origin, quotaSize: mebibytes * MIB });
       },
       /** As version 1 of the cache has it: under its own URL, with its validators. */
-      putLoose(path, name, version) {
+      putUnindexed(path, name, version) {
         const body = fileOf(name, version);
         const put = async ([url, base64, headers]) =>
           (await caches.open("kiln-onnx")).put(url, new Response(Uint8Array.fromBase64(base64), { headers }));
@@ -246,18 +246,18 @@ test("two tabs store one copy, and one that is closed while it stores does no ha
   }));
 
 test("what version 1 of the cache holds loads offline, and is listed, updated and deleted", () =>
-  withTab(async ({ visit, putLoose, call, listed, stored }) => {
+  withTab(async ({ visit, putUnindexed, call, listed, stored }) => {
     for (const model of ["a/net.onnx", "b/net.onnx?sig=1", "b/net.onnx?sig=2", "c/net.onnx", "d/net.onnx"]) {
-      await putLoose(model, "net.onnx", 1);
-      await putLoose(`${model[0]}/net.data`, "net.data", 1);
+      await putUnindexed(model, "net.onnx", 1);
+      await putUnindexed(`${model[0]}/net.data`, "net.data", 1);
     }
     assert.deepEqual([...new Set(await listed())], ["d/net.onnx", "c/net.onnx", "b/net.onnx", "a/net.onnx"]);
     for (const model of ["a/net.onnx", "a/net.onnx", "b/net.onnx?sig=3"]) assert.equal(await visit(OFFLINE, model), 11);
     assert.deepEqual([await visit({ graph: 1 }, "a/net.onnx"), sent], [11, 0]);
     assert.match(await visit({ graph: 2, fault: 503, only: /data/ }, "c/net.onnx"), /^11, /);
     for (const folder of ["a", "d"]) assert.equal(await visit({ graph: 2 }, `${folder}/net.onnx`), 22);
-    await putLoose("e/net.onnx", "net.onnx", 1);
-    await putLoose("e/net.data", "net.data", 1);
+    await putUnindexed("e/net.onnx", "net.onnx", 1);
+    await putUnindexed("e/net.data", "net.data", 1);
     assert.equal(await call("deleteCachedModel", `${bucket}/e/net.onnx`), true);
     assert.deepEqual([await listed(), await stored()], [["d/net.onnx", "a/net.onnx", "c/net.onnx", "b/net.onnx"], 4]);
   }));
