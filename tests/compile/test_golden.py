@@ -1,6 +1,7 @@
 """What one small model compiles to, so that a review shows what a change does. KILN_UPDATE=1 rewrites the files."""
 
 import os
+import re
 from pathlib import Path
 
 import onnx
@@ -45,7 +46,7 @@ def test_shaders(inspect, tmp_path):
 
 
 def test_a_pass_that_does_not_exist(inspect):
-    assert 'schedule_kernels, plan_memory, got "inline"' in inspect("--after", "inline")
+    assert re.search('expected one of the passes trace, .*inline_maps, .*, got "inline"', inspect("--after", "inline"))
 
 
 def test_the_reference_back_end_has_no_passes(inspect):
