@@ -109,7 +109,7 @@ lint: setup
 	python tools/check_layers.py
 
 tidy: build/native/build.ninja
-	tools/tidy $(JOBS) $(filter %.cpp,$(CXX_FILES))
+	python tools/tidy.py --jobs $(JOBS) $(filter %.cpp,$(CXX_FILES))
 
 format: setup
 	@clang-format -i $(CXX_FILES)
