@@ -16,12 +16,14 @@ CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
 # These tests run each shader about once, so lavapipe would spend longer optimising it. A file's cases share a command.
 PYTEST := GALLIVM_PERF=nopt pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
+NODE_TEST := $(CHROMIUM_FOUND) && node --test --test-concurrency=1
+QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 700000
 
-.PHONY: demo site build native web install test test-native test-web test-hub test-hub-all test-from-git test-naga fuzz lint tidy format size bench setup clean
-.NOTPARALLEL:
+.PHONY: demo site build native web install check test test-native test-cpp test-python test-web test-hub test-hub-all \
+        test-from-git test-naga quick-cpp quick-python quick-web fuzz lint tidy format size bench setup clean
 
 demo: native
 	python tools/demo_model.py build/demo
@@ -44,15 +46,32 @@ web: build/wasm/build.ninja
 install: native
 	cmake --install build/native --prefix "$(PREFIX)"
 
-# Many tests use one core, so clang-tidy takes what they leave.
-test: lint build/native/build.ninja
-	nice -n 19 $(MAKE) tidy & tidy=$$!; $(MAKE) test-native test-web test-hub fuzz size; status=$$?; wait $$tidy && exit $$status
+# Most suites keep only one core busy, so two run at a time. The longest start first, and tidy fills the cores at the end.
+test:
+	$(MAKE) --jobs=2 lint test-web test-python test-hub test-cpp fuzz size tidy
 
-test-native: build/native/build.ninja build/newest-onnx/requirements.txt
+# What a change usually needs.
+check:
+	$(MAKE) --jobs=2 lint quick-web quick-python quick-cpp
+
+# Ninja must not run twice in one folder, nor should two browsers run at once.
+fuzz: | $(filter test-cpp test-native,$(MAKECMDGOALS))
+test-hub: | $(filter test-web,$(MAKECMDGOALS))
+
+test-native: test-cpp test-python
+
+quick-cpp: native
 	cmake --build --preset native --parallel $(JOBS)
 	build/native/kiln_tests --gtest_brief=1
+
+test-cpp: quick-cpp
 	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
 	build/native/kiln_tsan --gtest_brief=1
+
+quick-python: native
+	$(PYTEST) -m 'not (slow or from_git or naga)'
+
+test-python: native build/newest-onnx/requirements.txt
 	$(PYTEST)
 	PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py
 
@@ -61,10 +80,13 @@ build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
 	pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
 	cp $< $@
 
-test-web: native web $(HUB)/node_modules/package-lock.json
-	$(CHROMIUM_FOUND) && node --test --test-concurrency=1 'web/tests/*/*.test.js'
+quick-web: web
+	$(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
 
-fuzz: build/native/build.ninja build/newest-onnx/requirements.txt
+test-web: native web $(HUB)/node_modules/package-lock.json
+	$(NODE_TEST) 'web/tests/*/*.test.js'
+
+fuzz: native build/newest-onnx/requirements.txt
 	cmake --build --preset native --parallel $(JOBS) --target fuzz_model fuzz_npy
 	PYTHONPATH=build/newest-onnx python fuzz/run.py $(FUZZ)
 

@@ -1,5 +1,6 @@
 from dataclasses import dataclass, replace
 
+import pytest
 from graph_check import Kiln
 from random_graphs import ROOT, check, draw
 
@@ -23,12 +24,14 @@ def test_the_gpu_agrees_with_the_reference(tmp_path):
     assert not failures, "\n".join(map(str, failures))
 
 
+@pytest.mark.slow
 def test_the_gpu_agrees_where_tensors_are_split(tmp_path):
     # Smaller pages mean thousands of pipelines, so those are left to the CPU's test.
     failures = check(Kiln(KILN, ("--default-limits", "--binding-limit=2048")), tmp_path, range(41, 64))
     assert not failures, "\n".join(map(str, failures))
 
 
+@pytest.mark.slow
 def test_both_agree_where_small_tensors_count_as_large(tmp_path):
     failures = check(Kiln(KILN, ("--low-thresholds",)), tmp_path, range(100, 160))
     failures += check(Kiln(KILN, ("--low-thresholds", "--backend=cpu")), tmp_path, range(200, 500))

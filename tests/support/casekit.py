@@ -27,6 +27,8 @@ BACKENDS = {
     "gpu": ["--backend", "gpu", "--poison", "--verify-passes"],
     "cpu": ["--backend", "cpu", "--poison", "--verify-passes", "--threads", "3"],
 }
+# For tests whose many shaders take a software adapter long to compile.
+SLOW_ON_GPU = [pytest.param(name, marks=[pytest.mark.slow] * (name == "gpu")) for name in BACKENDS]
 
 
 class Draw:
@@ -166,7 +168,7 @@ def kiln_test(folders: Iterable[Path], backend: str) -> dict[str, Outcome]:
     return {name: Outcome(verdict, detail) for verdict, name, detail in lines}
 
 
-def check_cases(cases: Mapping[str, Case]) -> Callable[..., None]:
+def check_cases(cases: Mapping[str, Case], backends: Iterable[object] = BACKENDS) -> Callable[..., None]:
     """A test of each case on each back end, with static and with dynamic sizes. One command runs them all."""
 
     @cache
@@ -185,7 +187,7 @@ def check_cases(cases: Mapping[str, Case]) -> Callable[..., None]:
         return kiln_test([root], backend)
 
     @pytest.mark.parametrize("name", cases)
-    @pytest.mark.parametrize("backend", BACKENDS)
+    @pytest.mark.parametrize("backend", backends)
     def test(backend: str, name: str, tmp_path_factory: pytest.TempPathFactory) -> None:
         (root, failures), error = written(tmp_path_factory.getbasetemp()), cases[name].error
         assert name not in failures, f"{name} has no expected values: {failures[name]}"

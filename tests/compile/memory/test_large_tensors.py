@@ -7,6 +7,8 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx_cases import assert_matches_onnxruntime, kiln, normal, parse, write_data
 
+pytestmark = pytest.mark.slow
+
 
 def check(folder, text, runs, limit, **weights):
     model = parse(text)

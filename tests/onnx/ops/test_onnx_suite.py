@@ -5,7 +5,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from casekit import BACKENDS, kiln_test, onnx_runtime
+from casekit import BACKENDS, SLOW_ON_GPU, kiln_test, onnx_runtime
 from onnx import numpy_helper
 from onnx_cases import write_data
 from suite_exceptions import CORRECTED, MISSING_EPSILON, NOISY, RANDOM, REFUSED, SATURATING, matches
@@ -58,7 +58,7 @@ def assert_passes(folder, model, inputs, outputs, backend, atol=1e-7):
     assert outcome.verdict == "ok", outcome.detail
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", SLOW_ON_GPU)
 def test_suite(backend):
     assert len(FOLDERS) > 1800
     found = list(problems(kiln_test(FOLDERS, backend), FOLDERS, backend))

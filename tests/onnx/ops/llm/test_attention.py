@@ -1,7 +1,7 @@
 """The attention operators and rotary embeddings, against ONNX Runtime."""
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, f32, i32, i64
+from casekit import SLOW_ON_GPU, Case, Draw, attributes, check_cases, f32, i32, i64
 
 draw = Draw()
 normal = draw.normal
@@ -184,4 +184,4 @@ for opset in (23, 24):
             opset=opset,
         )
 
-test_case = check_cases(CASES)
+test_case = check_cases(CASES, SLOW_ON_GPU)

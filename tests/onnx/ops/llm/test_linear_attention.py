@@ -1,7 +1,7 @@
 """Linear attention and the operators around it, against ONNX Runtime and against the recurrence in float64."""
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases
+from casekit import SLOW_ON_GPU, Case, Draw, attributes, check_cases
 
 draw = Draw()
 normal = draw.normal
@@ -115,4 +115,4 @@ CASES["GatedAdd"] = Case("y = com.microsoft.GatedAdd(x, z, gate)", {**pair, "gat
 CASES["ScaledSiLU"] = Case("y = com.microsoft.ScaledSiLU<alpha=0.3>(x)", pair)
 CASES["ScaledSiLU-input"] = Case("y = com.microsoft.ScaledSiLU<alpha=0.3>(x, s)", {**pair, "s": np.float32(2)})
 
-test_linear_attention = check_cases(CASES)
+test_linear_attention = check_cases(CASES, SLOW_ON_GPU)

@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, f32, i32, i64, onnx_reference
+from casekit import SLOW_ON_GPU, Case, Draw, attributes, check_cases, f32, i32, i64, onnx_reference
 
 draw = Draw()
 normal = draw.normal
@@ -208,4 +208,4 @@ for name, inputs, weights in [("fixed", {}, {"e": f32(0.5)}), ("given", {"e": f3
         "y = Pow(x, e)", {"x": roots * roots, **inputs}, weights=weights, expect=[roots]
     )
 
-test_case = check_cases(CASES)
+test_case = check_cases(CASES, SLOW_ON_GPU)

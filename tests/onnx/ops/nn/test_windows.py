@@ -1,7 +1,7 @@
 """Convolutions and pools with drawn attributes, against ONNX Runtime."""
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, f32, i64
+from casekit import SLOW_ON_GPU, Case, Draw, attributes, check_cases, f32, i64
 
 draw = Draw()
 normal = draw.normal
@@ -106,4 +106,4 @@ for opset in (11, 22, 23):
         f"p, i = MaxPool{pool}(x) s = Shape(x) y = MaxUnpool{pool}(p, i, s)", {"x": normal(2, 2, 9, 7)}, opset=opset
     )
 
-test_case = check_cases(CASES)
+test_case = check_cases(CASES, SLOW_ON_GPU)
