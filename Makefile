@@ -46,7 +46,7 @@ web: build/wasm/build.ninja
 install: native
 	cmake --install build/native --prefix "$(PREFIX)"
 
-# Most suites keep only one core busy, so two run at a time. The longest start first, and tidy fills the cores at the end.
+# Most suites keep only one core busy, so two run at a time.
 test:
 	$(MAKE) --jobs=2 lint test-web test-python test-hub test-cpp fuzz size tidy
 
@@ -54,9 +54,13 @@ test:
 check:
 	$(MAKE) --jobs=2 lint quick-web quick-python quick-cpp
 
-# Ninja must not run twice in one folder, nor should two browsers run at once.
-fuzz: | $(filter test-cpp test-native,$(MAKECMDGOALS))
-test-hub: | $(filter test-web,$(MAKECMDGOALS))
+# Among the goals of one make, the browser's suites form one queue and the others a second. So the long ones start early,
+# and neither Ninja nor a browser runs twice at once.
+after = $(filter $(1),$(MAKECMDGOALS))
+test-hub: | $(call after,test-web)
+quick-cpp: | $(call after,test-python quick-python)
+fuzz: | $(call after,test-cpp test-native)
+tidy: | $(call after,test-cpp)
 
 test-native: test-cpp test-python
 
