@@ -54,6 +54,7 @@ struct Dispatch {
 };
 
 /// Calls take effect in order, and none but wait() blocks. Anything may be destroyed while submitted work uses it.
+/// Where a host has threads, calls come from any of them, also at once.
 /// A GPU may drop a submit, or the end of one, without a word. The host finds that out, and fails what depends on it.
 class Device {
  public:

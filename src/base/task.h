@@ -18,6 +18,9 @@
 //
 // A task does nothing until it is awaited or resumed, and what it takes by reference must outlive it. An error surfaces
 // at the co_await. Other tasks may run during any co_await, also on the same session.
+//
+// Where a catch leads back into its try, put a Yield or a wait between them, or LLVM's WebAssembly code skips the
+// catch.
 namespace kiln {
 
 struct Yield {};

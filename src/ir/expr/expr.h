@@ -93,7 +93,7 @@ struct Range {
 struct ExprNode;
 
 /// An immutable, interned scalar expression: equal structure means equal pointer. It serves for shapes, indices and
-/// values alike, and simplifies as it is built. Not thread-safe: the runtime holds one lock around all use.
+/// values alike, and simplifies as it is built. Any thread may build, copy and drop them.
 class Expr {
  public:
   Expr() = default;
@@ -145,8 +145,8 @@ struct ExprNode {
   bool has_load = false;  // or a kernel's result
   bool has_symbol = false;
   uint64_t hash = 0;
-  uint64_t form = 0;  // a hash blind to constants and to what is loaded, so that like kernels order terms alike
-  int references = 0;
+  uint64_t form = 0;   // a hash blind to constants and to what is loaded, so that like kernels order terms alike
+  int references = 0;  // used atomically
   ExprNode* next_in_bucket = nullptr;
 };
 
