@@ -34,10 +34,10 @@ Kernel split_attention(const DeviceProfile& profile, plan::Plan& plan, Kernel& k
     }
     return result;
   };
-  const Expr peak = over_parts(Reducer::Max, statistic(0));
+  Expr peak = over_parts(Reducer::Max, statistic(0));
   const Expr fade = exp(statistic(0) - peak);
-  const Expr sum = over_parts(Reducer::Sum, rest.loops[0].terms[0] * fade);
-  const Expr total = over_parts(Reducer::Sum, statistic(1) * fade);
+  Expr sum = over_parts(Reducer::Sum, rest.loops[0].terms[0] * fade);
+  Expr total = over_parts(Reducer::Sum, statistic(1) * fade);
   Kernel joined{.axes = rest.axes,
                 .stores = rest.stores,
                 .mapping = {.threads = profile.attention.joining_threads, .width = 4},

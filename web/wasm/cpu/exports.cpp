@@ -2,7 +2,7 @@
 // That of the page makes all calls but for run() and serve(). No call throws; one that runs out of memory traps.
 #include <cstdlib>
 
-#include "backend/cpu/run/crew.h"
+#include "backend/cpu/run/runner.h"
 
 #define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
 
@@ -11,8 +11,8 @@ namespace {
 
 constexpr size_t kStackBytes = 256 << 10;
 
-Computer* computer;
-Crew* crew;
+Resources* resources;
+Runner* runner;
 std::vector<uint32_t> scratch;
 
 template <class T>
@@ -23,8 +23,8 @@ std::span<const T> scratch_items(size_t count) {
 }  // namespace
 
 KILN_EXPORT(start) void kiln_start() {
-  computer = new Computer;
-  crew = new Crew;
+  resources = new Resources;
+  runner = new Runner;
 }
 
 /// Arrays are passed at its start.
@@ -39,25 +39,25 @@ KILN_EXPORT(newStack) void* kiln_new_stack() {
   return bottom != nullptr ? bottom + kStackBytes : nullptr;
 }
 
-KILN_EXPORT(createBuffer) host::BufferId kiln_create_buffer(size_t size) { return computer->create_buffer(size); }
-KILN_EXPORT(destroyBuffer) void kiln_destroy_buffer(host::BufferId buffer) { computer->destroy_buffer(buffer); }
-KILN_EXPORT(dataOf) std::byte* kiln_data_of(host::BufferId buffer) { return computer->data(buffer); }
+KILN_EXPORT(createBuffer) host::BufferId kiln_create_buffer(size_t size) { return resources->create_buffer(size); }
+KILN_EXPORT(destroyBuffer) void kiln_destroy_buffer(host::BufferId buffer) { resources->destroy_buffer(buffer); }
+KILN_EXPORT(dataOf) std::byte* kiln_data_of(host::BufferId buffer) { return resources->data(buffer); }
 
 KILN_EXPORT(createProgram) host::PipelineId kiln_create_program(size_t size) {
-  return computer->create_program({scratch_items<char>(size).data(), size});
+  return resources->create_program({scratch_items<char>(size).data(), size});
 }
-KILN_EXPORT(destroyProgram) void kiln_destroy_program(host::PipelineId program) { computer->destroy_program(program); }
+KILN_EXPORT(destroyProgram) void kiln_destroy_program(host::PipelineId program) { resources->destroy_program(program); }
 
 KILN_EXPORT(createGroup) host::GroupId kiln_create_group(size_t count) {
-  return computer->create_group(scratch_items<host::BufferRange>(count));
+  return resources->create_group(scratch_items<host::BufferRange>(count));
 }
-KILN_EXPORT(destroyGroup) void kiln_destroy_group(host::GroupId group) { computer->destroy_group(group); }
+KILN_EXPORT(destroyGroup) void kiln_destroy_group(host::GroupId group) { resources->destroy_group(group); }
 
 KILN_EXPORT(prepare) void kiln_prepare(size_t count, int threads) {
-  crew->prepare(*computer, scratch_items<host::Dispatch>(count), threads);
+  runner->prepare(*resources, scratch_items<host::Dispatch>(count), threads);
 }
-KILN_EXPORT(onlyCopies) bool kiln_only_copies() { return crew->only_copies(); }
-KILN_EXPORT(run) void kiln_run(size_t call) { crew->run(call); }
-KILN_EXPORT(serve) void kiln_serve(int thread) { crew->team().serve(thread); }
+KILN_EXPORT(onlyCopies) bool kiln_only_copies() { return runner->only_copies(); }
+KILN_EXPORT(run) void kiln_run(size_t call) { runner->run(call); }
+KILN_EXPORT(serve) void kiln_serve(int thread) { runner->team().serve(thread); }
 
 }  // namespace kiln::cpu

@@ -9,7 +9,7 @@
 namespace kiln::cpu {
 
 /// The buffers and programs behind the CPU's host::Device, whose calls these mirror. One thread at a time makes them.
-class Computer {
+class Resources {
  public:
   /// 0 if there is no memory for it.
   host::BufferId create_buffer(size_t size);

@@ -1,4 +1,4 @@
-#include "backend/cpu/run/computer.h"
+#include "backend/cpu/run/resources.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -10,9 +10,9 @@ constexpr size_t kCacheLine = 64;
 
 }  // namespace
 
-void Computer::Free::operator()(std::byte* data) const { std::free(data); }
+void Resources::Free::operator()(std::byte* data) const { std::free(data); }
 
-host::BufferId Computer::create_buffer(size_t size) {
+host::BufferId Resources::create_buffer(size_t size) {
   auto* data = static_cast<std::byte*>(
       std::aligned_alloc(kCacheLine, (size + kSlackBytes + kCacheLine) / kCacheLine * kCacheLine));
   if (data == nullptr) return {};
@@ -20,14 +20,14 @@ host::BufferId Computer::create_buffer(size_t size) {
   return buffers_.add(std::unique_ptr<std::byte, Free>(data));
 }
 
-host::GroupId Computer::create_group(std::span<const host::BufferRange> ranges) {
+host::GroupId Resources::create_group(std::span<const host::BufferRange> ranges) {
   std::vector<std::span<std::byte>> group;
   group.reserve(ranges.size());
   for (const auto& [buffer, offset, size] : ranges) group.emplace_back(data(buffer) + offset, size);
   return groups_.add(std::move(group));
 }
 
-Call Computer::call_of(const host::Dispatch& dispatch) {
+Call Resources::call_of(const host::Dispatch& dispatch) {
   const std::span group(groups_[dispatch.group]);
   const Linked& program = *programs_[dispatch.pipeline];
   const int threads = program.header.routine == Routine::CopyRows ? 1 : static_cast<int>(dispatch.x);

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "backend/cpu/run/computer.h"
+#include "backend/cpu/run/resources.h"
 #include "backend/cpu/run/team.h"
 
 namespace kiln::cpu {
 
 /// A team of threads with an interpreter for each, which computes one submit at a time. run() and the team's serve()
 /// use only what prepare() has set up, and never allocate.
-class Crew {
+class Runner {
  public:
   /// Sets up the calls of a submit for this many threads at most. Not while an earlier one runs.
-  void prepare(Computer& computer, std::span<const host::Dispatch> dispatches, int threads);
+  void prepare(Resources& resources, std::span<const host::Dispatch> dispatches, int threads);
   /// Whether they only copy rows, which is not worth waking another thread for.
   bool only_copies() const;
   /// The most threads that one of them can use.

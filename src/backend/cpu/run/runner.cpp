@@ -1,4 +1,4 @@
-#include "backend/cpu/run/crew.h"
+#include "backend/cpu/run/runner.h"
 
 #include <algorithm>
 #include <cstring>
@@ -17,28 +17,28 @@ void copy_rows(const Call& call) {
 
 }  // namespace
 
-void Crew::prepare(Computer& computer, std::span<const host::Dispatch> dispatches, int threads) {
+void Runner::prepare(Resources& resources, std::span<const host::Dispatch> dispatches, int threads) {
   calls_.clear();
   for (const host::Dispatch& dispatch : dispatches) {
-    Call& call = calls_.emplace_back(computer.call_of(dispatch));
+    Call& call = calls_.emplace_back(resources.call_of(dispatch));
     call.threads = std::min(call.threads, threads);
     while (machines_.size() < call.threads) machines_.push_back(std::make_unique<Machine>());
     for (int thread = 0; thread < call.threads; ++thread) machines_[thread]->reserve(*call.program);
   }
 }
 
-bool Crew::only_copies() const {
+bool Runner::only_copies() const {
   return std::ranges::all_of(calls_,
                              [](const Call& call) { return call.program->header.routine == Routine::CopyRows; });
 }
 
-int Crew::demand() const {
+int Runner::demand() const {
   int threads = 1;
   for (const Call& call : calls_) threads = std::max(threads, call.threads);
   return threads;
 }
 
-void Crew::run(size_t position, int most_threads) {
+void Runner::run(size_t position, int most_threads) {
   Call call = calls_[position];
   call.threads = std::min(call.threads, most_threads);
   if (call.program->header.routine == Routine::CopyRows) return copy_rows(call);
