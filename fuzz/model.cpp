@@ -1,5 +1,6 @@
-// Reads a model and imports its first segment. Any kiln::Error is a sound answer.
+// Finds a model's outline, reads it and imports its first segment. Any kiln::Error is a sound answer.
 #include "base/error.h"
+#include "kiln/outline.h"
 #include "onnx/trace/boundary.h"
 #include "runtime/memory_source.h"
 
@@ -25,8 +26,10 @@ onnx::LiveTensor made_up(const onnx::ValueInfo& input) {
 }
 
 void import(std::span<const std::byte> file) {
-  const onnx::Program program =
-      onnx::load(onnx::read_model(std::make_shared<runtime::MemorySource>(Bytes(file.begin(), file.end()))));
+  const auto source = std::make_shared<runtime::MemorySource>(Bytes(file.begin(), file.end()));
+  for (const auto next_step = host::start_outline(source); next_step().size > 0;) {
+  }
+  const onnx::Program program = onnx::load(onnx::read_model(source));
   onnx::Frame frame;
   for (const onnx::ValueInfo& input : program.inputs) frame.values.push_back({input.kind, {made_up(input)}});
   onnx::Tracer tracer(program);
