@@ -97,6 +97,9 @@ class Device {
   /// A host may still be getting the bytes of a write from a source. It then gives a ticket, before which the buffer
   /// must not be used.
   virtual std::optional<Ticket> await_write(BufferId /*buffer*/) { return std::nullopt; }
+  /// A host whose create_buffer fails only later gives a ticket for those of these buffers that it has made in this
+  /// step, and that nothing has used yet. If that fails, they are unfit for use, and nothing else is spoilt.
+  virtual std::optional<Ticket> await_buffers(std::span<const BufferId> /*buffers*/) { return std::nullopt; }
   /// Asked between the steps of loading. A host whose thread has other duties gives a ticket when it is their turn.
   virtual std::optional<Ticket> await_turn() { return std::nullopt; }
   /// A host that has to fetch its CPU back end gives a ticket, before which no session may be made on that.

@@ -195,8 +195,6 @@ struct DeviceProfile {
     /// A batch of products that are smaller than either runs as a reduction.
     double least_batched_columns = 4;
     double least_batched_results = 32;
-    /// A dynamic number of rows counts as at least this, since a short first prompt says little about the next.
-    double least_dynamic_rows = 64;
     std::span<const GemmCandidate> candidates = kGemmCandidates;
     double split_us = 4;
     double us_for_each_partial = 6e-6;

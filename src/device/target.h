@@ -14,6 +14,8 @@ struct Target {
   Matrices matrices;
   const DeviceProfile* profile = &default_profile();
   DeviceOptions options;
+  /// After an allocation has failed: no scratch memory is spent on speed.
+  bool saves_memory = false;
 };
 
 Target target_of(const host::DeviceInfo& info, const DeviceOptions& options);

@@ -73,6 +73,7 @@ class Convolution {
 
   // Winograd's F(4x4, 3x3): 36 products for each 4x4 outputs in place of 144.
   void try_winograd() {
+    if (compilation_.target.saves_memory) return;
     const Exprs& shape = tensor_.shape;
     const Expr& channels = tensor_.extents[2];
     const Pair tiles{ceil_div(shape[2], 4), ceil_div(shape[3], 4)};

@@ -58,6 +58,7 @@ Kernel split_attention(const DeviceProfile& profile, plan::Plan& plan, Kernel& k
 }  // namespace
 
 bool has_room_for_parts(const Compilation& compilation, const Kernel& kernel, int splits) {
+  if (compilation.target.saves_memory) return false;
   Exprs extents = extents_of(kernel.axes);
   if (!extents.empty()) extents.back() = ceil_div(extents.back(), 4) * 4;
   const Expr bytes = plan::bytes_for(kernel.loops[0].result->dtype, product(extents) * splits);

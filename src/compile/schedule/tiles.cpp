@@ -191,13 +191,9 @@ ProductSize product_size(const Compilation& compilation, const plan::Kernel& ker
   const std::span<const Expr> axes = kernel.axes;
   const std::span<const Expr> rows = axes.last(kernel.row_axes + kernel.column_axes).first(kernel.row_axes);
   const std::span<const Expr> reduce_axes = kernel.loops[0].reduce_axes;
-  ProductSize size{
-      vectors_in(compilation, axes.first(axes.size() - rows.size() - kernel.column_axes), 1),
-      vectors_in(compilation, rows, 1), vectors_in(compilation, axes.last(kernel.column_axes), 4),
-      vectors_in(compilation, kernel.kind == plan::KernelKind::Attention ? reduce_axes.last(1) : reduce_axes, 4)};
-  if (product(plan::extents_of(rows))->has_symbol)
-    size.rows = std::max(size.rows, compilation.profile().gemm.least_dynamic_rows);
-  return size;
+  return {vectors_in(compilation, axes.first(axes.size() - rows.size() - kernel.column_axes), 1),
+          vectors_in(compilation, rows, 1), vectors_in(compilation, axes.last(kernel.column_axes), 4),
+          vectors_in(compilation, kernel.kind == plan::KernelKind::Attention ? reduce_axes.last(1) : reduce_axes, 4)};
 }
 
 Tiling choose_tiling(const Compilation& compilation, const plan::Kernel& kernel) {
