@@ -16,6 +16,7 @@ struct Options {
   std::vector<Backend> fallbacks;
   DeviceOptions device;
   int threads = 0;
+  std::string device_profile;
   bool no_host = false;
   /// Each as NAME=SIZE.
   std::vector<std::string> dimensions;

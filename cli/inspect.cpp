@@ -12,6 +12,7 @@ void print_report(const Report& report) {
   const bool has_features = report.adapter && !report.adapter->features.empty();
   print("features: " + (has_features ? joined(report.adapter->features) : "none") +
         format("; host threads: %d", report.threads));
+  if (report.adapter) print("device profile: " + report.device_profile);
   for (const ValueInfo& input : report.inputs) print("input \"" + input.name + "\": " + to_string(input));
   for (const ValueInfo& output : report.outputs) print("output \"" + output.name + "\": " + to_string(output));
   if (report.backend == "reference") return;

@@ -27,6 +27,8 @@ void add_session_flags(CLI::App& command, Options& options) {
       ->check(CLI::Range(1, 256));
   command.add_flag("--no-host", options.no_host, "Refuse a node that would have to run on the host");
   command.add_flag("--default-limits", options.device.default_limits, "Work within WebGPU's default limits");
+  command.add_flag("--compatibility-limits", options.device.compatibility_limits, "Or those of its compatibility mode");
+  command.add_option("--device-profile", options.device_profile, "The family of GPUs to compile for, such as adreno");
 }
 
 CLI::Option* add_pairs(CLI::App& command, const std::string& flag, std::vector<std::string>& pairs,

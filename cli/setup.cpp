@@ -113,7 +113,8 @@ SessionOptions settings_without_device(const Options& options) {
                          .allow_host = !options.no_host,
                          .images = image_inputs(options),
                          .threads = options.threads,
-                         .seed = options.session_seed};
+                         .seed = options.session_seed,
+                         .device_profile = options.device_profile};
   for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
   return session;
 }

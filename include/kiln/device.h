@@ -26,6 +26,8 @@ struct DeviceInfo {
   std::int64_t max_buffer_bytes = 0;
   int max_bindings = 0;
   int max_workgroup_bytes = 0;
+  /// In a workgroup, and along its first axis.
+  int max_threads = 256;
   /// By their names in WebGPU, such as "timestamp-query".
   std::vector<std::string> features;
   /// Whether it is the CPU back end, whose pipelines are the programs of src/backend/cpu/program.h in place of WGSL.

@@ -9,6 +9,8 @@ namespace kiln {
 struct DeviceOptions {
   /// Work within WebGPU's default limits, as the weakest device would, whatever the adapter offers.
   bool default_limits = false;
+  /// Likewise within those of compatibility mode, where a workgroup has 128 threads.
+  bool compatibility_limits = false;
   /// For tests: fill buffers with NaN before each use, so that a read of something never written shows.
   bool poison_buffers = false;
   /// For tests: unless 0, caps a binding at this many bytes and a buffer at twice that, so that small tensors are

@@ -122,6 +122,8 @@ struct SessionOptions {
   /// For each output that is state, the input that it becomes in the next run. Runs do not give it, and need not take
   /// it: it starts as zeros, with 1 for each dynamic size. A run that fails leaves it as it was.
   std::map<std::string, std::string> state;
+  /// The family of GPUs to compile for, such as "adreno". Any of them runs on any GPU. By default, the adapter's own.
+  std::string device_profile;
 };
 
 struct RunOptions {

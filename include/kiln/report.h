@@ -91,6 +91,8 @@ struct Report {
   std::string threads_reason;
   /// Only on the GPU back end.
   std::optional<AdapterInfo> adapter;
+  /// The family of devices that it compiled for, as SessionOptions::device_profile. Empty on the reference back end.
+  std::string device_profile;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   /// The nodes that the GPU back end computed on the host.

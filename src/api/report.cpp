@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/guard.h"
+#include "device/profile.h"
 #include "ir/expr/evaluate.h"
 #include "runtime/compile_segment.h"
 
@@ -56,6 +57,7 @@ Report Session::report(const ReportOptions& options) const {
 
   const bool is_gpu = session.backend() == Backend::Gpu;
   if (is_gpu) report.adapter = session.device->adapter();
+  report.device_profile = session.target.profile->name;
   PipelineNumbers numbers;
   for (const runtime::SegmentRef& compiled : session.latest) {
     for (const auto& [node, reason] : compiled->segment.host_nodes)

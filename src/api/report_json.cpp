@@ -47,6 +47,7 @@ Json::Json(const Report& report)
                    {"threads", report.threads},
                    {"threads_reason", report.threads_reason},
                    {"adapter", report.adapter},
+                   {"device_profile", report.device_profile},
                    {"inputs", report.inputs},
                    {"outputs", report.outputs},
                    {"host_nodes", report.host_nodes},

@@ -6,6 +6,7 @@
 #include "checks/comparison.h"
 #include "checks/feed.h"
 #include "checks/probes.h"
+#include "device/profile.h"
 #include "runtime/compile_segment.h"
 
 namespace kiln::checks {
@@ -62,8 +63,9 @@ struct Bisection {
   }
 
   Session twin_for(const onnx::Program& probed) const {
-    return Access::make<Session>(
-        probed, SessionOptions{.backend = session.backend(), .device = session.device, .threads = session.cpu_threads});
+    SessionOptions options{.backend = session.backend(), .device = session.device, .threads = session.cpu_threads};
+    if (options.backend == Backend::Gpu) options.device_profile = session.target.profile->name;
+    return Access::make<Session>(probed, options);
   }
 
   /// Gives all computed values that are alive after a stretch.

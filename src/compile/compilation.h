@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "device/profile.h"
 #include "device/target.h"
 #include "ir/expr/var_allocator.h"
 #include "ir/graph/graph.h"

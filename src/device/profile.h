@@ -6,14 +6,10 @@
 #include <span>
 #include <string_view>
 
+#include "device/profiles.h"
 #include "device/tile.h"
 
 namespace kiln {
-
-struct DeviceOptions;
-namespace host {
-struct DeviceInfo;
-}
 
 /// A size that no tensor reaches.
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
@@ -22,8 +18,10 @@ constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 /// were fitted to an NVIDIA H100. Sizes count elements, unless they say otherwise.
 struct DeviceProfile {
   std::string_view name;
-  /// Whether it is the profile for this device.
-  bool (*applies)(const host::DeviceInfo& info, const DeviceOptions& options) = nullptr;
+  /// It is chosen for an adapter that has one of these words in its name, in either case.
+  std::string_view keywords;
+  /// Whether it is for adapters that run on a CPU.
+  bool is_software = false;
 
   /// Without it, a node that needs float64 is left to the host.
   bool has_float64 = false;
@@ -268,10 +266,5 @@ struct DeviceProfile {
     int joining_threads = 64;
   } attention;
 };
-
-/// For a GPU that no other profile applies to.
-const DeviceProfile& default_profile();
-/// The first in the table that applies.
-const DeviceProfile& profile_for(const host::DeviceInfo& info, const DeviceOptions& options);
 
 }  // namespace kiln

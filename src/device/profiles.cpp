@@ -1,6 +1,7 @@
 // The table of profiles. Each names only what differs from the defaults in profile.h.
 #include <algorithm>
 
+#include "base/error.h"
 #include "device/profile.h"
 #include "kiln/device.h"
 #include "kiln/device_options.h"
@@ -28,48 +29,83 @@ constexpr std::array<DeviceProfile::GemmCandidate, 4> DeviceProfile::kGemmCandid
 
 namespace {
 
-using host::DeviceInfo;
-
-// The first that applies is taken, so the default comes last.
-constexpr DeviceProfile kProfiles[] = {
-    {
-        .name = "cpu",
-        .applies = [](const DeviceInfo& info, const DeviceOptions&) { return info.is_cpu; },
-        .has_float64 = true,
-        .has_workgroups = false,
-        // Its threads would not share the work within a patch of Winograd's transforms.
-        .convolutions = {.least_winograd_channels = kUnlimited, .merged_weight_cost = 100},
-        // It pays for converting float16, computes every arm of a select, and starts a kernel cheaply.
-        .layout = {.has_panels = true,
-                   .blocks_narrow_weights = false,
-                   .most_widened_halves = kUnlimited,
-                   .least_copied_concat = 4096},
-        .fusion = {.dispatch_cost = 2e4, .round_trip_cost = 6, .most_statistics_terms = 0},
-        .attention = {.most_head_size = kMostCpuHeadSize},
-    },
-    {
-        .name = "swiftshader",
-        // At the default limits it stands in for a real GPU.
-        .applies =
-            [](const DeviceInfo& info, const DeviceOptions& options) {
-              return info.software && info.adapter.find("swiftshader") != std::string::npos && !options.default_limits;
-            },
-        // It takes seconds to compile a kernel that has them.
-        .avoids_barriers = true,
-        .windows = {.taps = 1},
-    },
-    {
-        .name = "default",
-        .applies = [](const DeviceInfo&, const DeviceOptions&) { return true; },
-    },
+constexpr DeviceProfile kCpu{
+    .name = "cpu",
+    .has_float64 = true,
+    .has_workgroups = false,
+    // Its threads would not share the work within a patch of Winograd's transforms.
+    .convolutions = {.least_winograd_channels = kUnlimited, .merged_weight_cost = 100},
+    // It pays for converting float16, computes every arm of a select, and starts a kernel cheaply.
+    .layout = {.has_panels = true,
+               .blocks_narrow_weights = false,
+               .most_widened_halves = kUnlimited,
+               .least_copied_concat = 4096},
+    .fusion = {.dispatch_cost = 2e4, .round_trip_cost = 6, .most_statistics_terms = 0},
+    .attention = {.most_head_size = kMostCpuHeadSize},
 };
+
+// The first whose keyword an adapter has is taken, and otherwise the last.
+constexpr DeviceProfile kGpus[] = {
+    {.name = "nvidia", .keywords = "nvidia geforce quadro"},
+    {.name = "apple", .keywords = "apple", .cores = 8, .busy_threads = 8192},
+    {.name = "intel", .keywords = "intel", .cores = 6, .busy_threads = 8192},
+    {.name = "amd", .keywords = "amd radeon rdna", .cores = 12, .busy_threads = 8192},
+    {.name = "adreno", .keywords = "adreno qualcomm", .cores = 6, .busy_threads = 8192},
+    {.name = "mali", .keywords = "mali immortalis arm", .cores = 8, .busy_threads = 8192},
+    // It takes seconds to compile a kernel with barriers.
+    {.name = "swiftshader",
+     .keywords = "swiftshader",
+     .is_software = true,
+     .avoids_barriers = true,
+     .windows = {.taps = 1}},
+    {.name = "software", .is_software = true},
+    {.name = "portable", .cores = 16, .busy_threads = 16384},
+};
+
+// In lower case. Digits part them as spaces do.
+std::vector<std::string> words_of(std::string_view text) {
+  std::vector<std::string> words(1);
+  for (const char character : text) {
+    const char lower = static_cast<char>(character | 0x20);
+    if (lower >= 'a' && lower <= 'z') {
+      words.back() += lower;
+    } else {
+      words.emplace_back();
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
 
 }  // namespace
 
-const DeviceProfile& default_profile() { return std::span(kProfiles).back(); }
+const DeviceProfile& default_profile() { return kGpus[0]; }
 
-const DeviceProfile& profile_for(const DeviceInfo& info, const DeviceOptions& options) {
-  return *std::ranges::find_if(kProfiles, [&](const DeviceProfile& profile) { return profile.applies(info, options); });
+std::span<const DeviceProfile> gpu_profiles() { return kGpus; }
+
+const DeviceProfile& profile_for(const host::DeviceInfo& info, const DeviceOptions& options) {
+  if (info.is_cpu) return kCpu;
+  const DeviceProfile& portable = gpu_profiles().back();
+  // At the default limits any adapter stands in for the weakest GPU.
+  if (options.default_limits || options.compatibility_limits) return portable;
+  const std::vector<std::string> words = words_of(info.adapter);
+  for (const DeviceProfile& profile : kGpus) {
+    // A software adapter may name the maker of its processor.
+    if (profile.is_software != info.software) continue;
+    const std::vector<std::string> keywords = words_of(profile.keywords);
+    if (keywords.empty() || std::ranges::find_first_of(words, keywords) != words.end())
+      return profile.most_threads <= info.max_threads || info.software ? profile : portable;
+  }
+  return portable;
+}
+
+const DeviceProfile& profile_named(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const DeviceProfile& profile : kGpus) {
+    if (profile.name == name) return profile;
+    names.push_back(profile.name);
+  }
+  fail("expected one of the device profiles ", join(names, ", "), ", got \"", name, '"');
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #include "device/target.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "kiln/device.h"
@@ -14,15 +15,20 @@ Target target_of(const host::DeviceInfo& info, const DeviceOptions& options) {
   constexpr int64_t kIndexableBytes = INT32_MAX;
   // What the templates on subgroup matrices need at least.
   constexpr int kMatrixWorkgroupBytes = 32 << 10;
+  constexpr int kMatrixThreads = 256;
+  constexpr int kCompatibilityThreads = 128;
   Target target;
-  if (!options.default_limits)
+  if (!options.default_limits && !options.compatibility_limits)
     target = {.max_binding_bytes = kIndexableBytes, .max_bindings = INT32_MAX, .max_workgroup_bytes = INT32_MAX};
   if (options.binding_limit > 0) target.max_binding_bytes = std::min(target.max_binding_bytes, options.binding_limit);
   target.max_binding_bytes =
       std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 256 * 256;
   target.max_bindings = std::min(target.max_bindings, info.max_bindings);
+  if (options.compatibility_limits) target.max_threads = kCompatibilityThreads;
   target.max_workgroup_bytes = std::min(target.max_workgroup_bytes, info.max_workgroup_bytes);
-  if (target.max_workgroup_bytes >= kMatrixWorkgroupBytes) target.matrices = {info.matrix_side, info.subgroup_size};
+  target.max_threads = std::min(target.max_threads, static_cast<int>(std::bit_floor<unsigned>(info.max_threads)));
+  if (target.max_workgroup_bytes >= kMatrixWorkgroupBytes && target.max_threads >= kMatrixThreads)
+    target.matrices = {info.matrix_side, info.subgroup_size};
   target.profile = &profile_for(info, options);
   target.options = options;
   return target;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "device/profile.h"
+#include "device/profiles.h"
+#include "device/tile.h"
 #include "kiln/device_options.h"
 
 namespace kiln {
@@ -11,6 +12,8 @@ struct Target {
   int64_t max_binding_bytes = 128 << 20;
   int max_bindings = 8;
   int max_workgroup_bytes = 16 << 10;
+  /// In a workgroup: a power of two.
+  int max_threads = 256;
   Matrices matrices;
   const DeviceProfile* profile = &default_profile();
   DeviceOptions options;

@@ -1,11 +1,22 @@
 #pragma once
 
+#include <cstdint>
+
 namespace kiln {
 
 /// Square subgroup matrices that multiply float16 and sum in float32. There are none if `side` is 0.
 struct Matrices {
   int side = 0;
   int subgroup_size = 0;
+
+  bool operator==(const Matrices&) const = default;
+};
+
+/// How factors get from their buffers to the threads that multiply them.
+enum class Staging : uint8_t {
+  Ahead,   // through workgroup memory, fetched into registers while the turn before is multiplied
+  InTurn,  // likewise, but one after the other, which takes fewer registers
+  None,    // each thread loads its own, and caches do the sharing
 };
 
 /// How a Gemm, Gemv or Attention is cut up. Columns and depth count vectors of four.
@@ -22,8 +33,10 @@ struct Tile {
   Matrices matrices;
   /// Whether more of the inner loop is written out, which gains some percent and takes longer to compile.
   bool is_unrolled = false;
+  Staging staging = Staging::Ahead;
 
   int threads() const { return threads_down * threads_across * slices; }
+  bool operator==(const Tile&) const = default;
 };
 
 /// A tile on subgroup matrices. The subgroups lie in two rows, and each has `high` by `wide` matrices of sums.

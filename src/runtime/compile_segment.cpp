@@ -27,7 +27,7 @@ Task<SegmentRef> compile_segment(Session::State& session, PlanCache& plans, int 
   if (needs_kernels(session, compiled->segment)) {
     exec::Context& context = context_of(*session.device);
     graph::Graph& graph = *compiled->segment.graph;
-    plan::Plan plan = co_await compile::compile(graph, context.target, compiled->segment.boundary->finishes);
+    plan::Plan plan = co_await compile::compile(graph, session.target, compiled->segment.boundary->finishes);
     exec::CompiledPlan code = co_await exec::generate(context, plan, session.cpu_threads);
     compiled->executable = std::make_unique<exec::Executable>(context, session.workspace, std::move(plan));
     ++session.compilations;

@@ -20,9 +20,16 @@ std::optional<Device> device_for(const SessionOptions& options) {
                                                                                       : host::shared_cpu();
 }
 
-std::shared_ptr<runtime::PlanCache> plans_of(onnx::Program program, const std::optional<Device>& device) {
-  const DeviceProfile& profile = device ? *runtime::context_of(*device).target.profile : default_profile();
-  return std::make_shared<runtime::PlanCache>(onnx::Tracer(std::move(program), profile));
+Target target_for(const std::optional<Device>& device, const SessionOptions& options) {
+  Target target = device ? runtime::context_of(*device).target : Target();
+  if (options.device_profile.empty()) return target;
+  const DeviceProfile& named = profile_named(options.device_profile);
+  if (options.backend == Backend::Gpu) target.profile = &named;
+  return target;
+}
+
+std::shared_ptr<runtime::PlanCache> plans_of(onnx::Program program, const Target& target) {
+  return std::make_shared<runtime::PlanCache>(onnx::Tracer(std::move(program), *target.profile));
 }
 
 }  // namespace
@@ -33,12 +40,13 @@ std::string runtime::name_of(Backend backend) {
 
 Session::State::State(onnx::Program program, const SessionOptions& options)
     : device(device_for(options)),
+      target(target_for(device, options)),
       cpu_threads(options.backend == Backend::Cpu ? runtime::context_of(*device).device->threads(options.threads) : 0),
       allow_host(options.allow_host),
       inputs(runtime::declared("input", program.inputs)),
       outputs(runtime::declared("output", program.outputs)),
       draw{.seed = options.seed ? *options.seed : std::random_device()()},
-      plans(plans_of(std::move(program), device)) {
+      plans(plans_of(std::move(program), target)) {
   require(device || options.backend != Backend::Gpu, "the GPU back end needs a device");
 }
 
@@ -51,7 +59,7 @@ std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::Out
   auto found = std::ranges::find(partial_plans, choice, [](const auto& entry) { return entry.first; });
   if (found == partial_plans.end()) {
     if (partial_plans.size() == kMaxOutputChoices) partial_plans.pop_back();
-    found = partial_plans.emplace(partial_plans.end(), choice, plans_of(onnx::with_outputs(program(), choice), device));
+    found = partial_plans.emplace(partial_plans.end(), choice, plans_of(onnx::with_outputs(program(), choice), target));
   }
   std::rotate(partial_plans.begin(), found, found + 1);
   return partial_plans.front().second;

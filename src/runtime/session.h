@@ -42,6 +42,8 @@ struct Session::State {
   RecursiveMutex mutex;
   /// Absent on the reference back end.
   std::optional<Device> device;
+  /// The device's, but for what the session's options change.
+  Target target;
   /// 0 on any back end but the CPU's.
   int cpu_threads;
   bool allow_host;

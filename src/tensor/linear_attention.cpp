@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "device/profile.h"
 
 namespace kiln::graph {
 namespace {

@@ -1,5 +1,7 @@
 #include "tensor/routing.h"
 
+#include "device/profile.h"
+
 namespace kiln::graph {
 namespace {
 

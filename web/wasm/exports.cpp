@@ -70,7 +70,7 @@ KILN_EXPORT(addFeature) void kiln_add_feature(std::size_t name_size) {
 
 KILN_EXPORT(openDevice)
 void kiln_open_device(std::size_t name_size, bool software, double max_binding_bytes, double max_buffer_bytes,
-                      int max_bindings, int max_workgroup_bytes, int matrix_side, int subgroup_size) {
+                      int max_bindings, int max_workgroup_bytes, int max_threads, int matrix_side, int subgroup_size) {
   guarded([&] {
     device = host::adopt(browser_device({.adapter = scratch_text(name_size),
                                          .software = software,
@@ -78,6 +78,7 @@ void kiln_open_device(std::size_t name_size, bool software, double max_binding_b
                                          .max_buffer_bytes = static_cast<std::int64_t>(max_buffer_bytes),
                                          .max_bindings = max_bindings,
                                          .max_workgroup_bytes = max_workgroup_bytes,
+                                         .max_threads = max_threads,
                                          .features = features,
                                          .matrix_side = matrix_side,
                                          .subgroup_size = subgroup_size}));

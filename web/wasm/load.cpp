@@ -43,6 +43,10 @@ KILN_EXPORT(newLoad) void kiln_new_load(std::size_t count, bool allow_host, int 
   });
 }
 
+KILN_EXPORT(nameDeviceProfile) void kiln_name_device_profile(std::size_t name_size) {
+  guarded([&] { load.options.device_profile = scratch_text(name_size); });
+}
+
 KILN_EXPORT(refuseGpu) void kiln_refuse_gpu(std::size_t reason_size) {
   guarded([&] { load.gpu_failure = scratch_text(reason_size); });
 }

@@ -63,7 +63,9 @@ Connection::Connection(bool default_limits)
            .max_buffer_bytes = capped(limits.maxBufferSize, INT64_MAX),
            .max_bindings =
                static_cast<int>(capped(limits.maxStorageBuffersPerShaderStage, limits.maxBindingsPerBindGroup - 1)),
-           .max_workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize)};
+           .max_workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize),
+           .max_threads =
+               static_cast<int>(capped(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};
   if (has_timestamps_) info_.features.emplace_back("timestamp-query");
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/blob.h"
 #include "base/function_ref.h"
-#include "device/profile.h"
+#include "device/profiles.h"
 #include "ir/expr/symbols.h"
 
 namespace kiln::graph {

@@ -70,6 +70,8 @@ struct ThreadMapping {
   bool serial = false;
   /// By Var id, the neighbouring points that one thread of an Elementwise kernel computes, since they share most work.
   std::vector<int> patch;
+
+  bool operator==(const ThreadMapping&) const = default;
 };
 
 struct Kernel {

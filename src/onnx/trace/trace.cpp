@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/profile.h"
 #include "onnx/read/tensor_reader.h"
 #include "onnx/trace/likely_causes.h"
 

@@ -18,6 +18,7 @@ interface Exports {
     maxBufferBytes: number,
     maxBindings: number,
     maxWorkgroupBytes: number,
+    maxThreads: number,
     matrixSide: number,
     subgroupSize: number,
   ): void;
@@ -28,6 +29,7 @@ interface Exports {
   addOperatorAttribute(nameSize: number, value: number): void;
   addOperatorInput(nameSize: number, dtype: number): void;
   addOperatorOutput(nameSize: number): void;
+  nameDeviceProfile(nameSize: number): void;
   refuseGpu(reasonSize: number): void;
   newLoad(backends: number, allowHost: boolean, threads: number, seed: number, verifies: boolean): void;
   startLoad(source: number): Pointer;

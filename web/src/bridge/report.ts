@@ -38,6 +38,7 @@ export interface Report {
     readonly max_binding_bytes: number;
     readonly features: readonly string[];
   } | null;
+  readonly device_profile: string;
   readonly inputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly host_nodes: readonly Note[];

@@ -5,7 +5,7 @@ import type { FileSource, SessionOptions } from "../index.js";
 import { env, flags } from "./env.js";
 
 /** With Kiln's additions. */
-export type Options = InferenceSession.SessionOptions & Pick<SessionOptions, "seed" | "verify">;
+export type Options = InferenceSession.SessionOptions & Pick<SessionOptions, "seed" | "verify" | "deviceProfile">;
 
 function refuse(option: string, why: string): never {
   throw new Error(`Kiln cannot honour the option ${option}: ${why}`);
@@ -59,10 +59,11 @@ export async function translate(options: Options): Promise<SessionOptions> {
   const noFallback = extra?.disable_cpu_ep_fallback ?? options.extra?.["session.disable_cpu_ep_fallback"];
   const allowHost = !["1", 1, true].some((yes) => yes === noFallback);
   const onGpu = webGpu && !(allowHost && (await prefersCpu(options)));
-  const { seed, verify } = options;
+  const { seed, verify, deviceProfile } = options;
   return {
     ...(seed !== undefined && { seed }),
     ...(verify && { verify }),
+    ...(deviceProfile && { deviceProfile }),
     backend: onGpu ? "gpu" : "cpu",
     fallbacks: onGpu && hasCpu && allowHost ? ["cpu"] : [],
     threads: env.wasm.numThreads ?? 0,

@@ -81,6 +81,7 @@ export class Engine {
       gpu.limits.maxBufferSize,
       gpu.limits.maxStorageBuffersPerShaderStage,
       gpu.limits.maxComputeWorkgroupStorageSize,
+      Math.min(gpu.limits.maxComputeInvocationsPerWorkgroup, gpu.limits.maxComputeWorkgroupSizeX),
       matrices.side,
       matrices.subgroupSize,
     );

@@ -31,6 +31,8 @@ export interface LoadOptions {
   readonly threads?: number;
   /** Sessions with the same seed draw the same random numbers, run for run. By default it comes from the system. */
   readonly seed?: number;
+  /** The family of GPUs to compile for, such as "adreno". Any of them runs on any GPU. By default the adapter's own. */
+  readonly deviceProfile?: string;
 }
 
 export interface Model {
@@ -108,6 +110,7 @@ function startLoad(inputs: RunInputs, model: Model, options: LoadOptions, gpuFai
     core.call("newLoad", 1 + fallbacks.length, allowHost, threads, seed, model.verifies ?? false);
     for (const [name, size] of Object.entries(dimensions)) core.call("fixDimension", core.putText(name), size);
     for (const [output, input] of Object.entries(state)) core.call("addState", core.putText(`${output}\0${input}`));
+    if (options.deviceProfile) core.call("nameDeviceProfile", core.putText(options.deviceProfile));
     if (gpuFailure !== undefined) core.call("refuseGpu", core.putFailure(gpuFailure));
     model.describe(inputs);
     return core.call("startLoad", model.files ? sources.open(model.files) : 0);
