@@ -89,8 +89,9 @@ class Device {
   virtual void destroy_group(GroupId group) = 0;
   /// One compute pass, in one submit. The pipelines have compiled.
   virtual void submit(std::span<const Dispatch> dispatches) = 0;
-  /// Like submit, with a pass for each dispatch. Done when their GPU times are in `nanoseconds`, which stays valid
-  /// until then. A device without timestamps submits nothing and gives no ticket.
+  /// Like submit, with a pass for each dispatch; or, on a GPU, one for all if `nanoseconds` has room for only one. Done
+  /// when the passes' GPU times are there, and it stays valid until then. A device without timestamps submits nothing
+  /// and gives no ticket.
   virtual std::optional<Ticket> submit_timed(std::span<const Dispatch> /*dispatches*/,
                                              std::span<double> /*nanoseconds*/) {
     return std::nullopt;

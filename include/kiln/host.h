@@ -108,6 +108,15 @@ const std::byte* data_of(const Tensor& tensor);
 /// Milliseconds since any fixed moment.
 using Clock = double (*)();
 
+std::unique_ptr<DriverFor<Tuning>> start_tune(const Session& session, TuneOptions options);
+/// A host keeps what tuning finds as text, which may be for any number of devices, and may be corrupt. This gives the
+/// device its winners from that.
+void recall_winners(const kiln::Device& device, std::string_view store);
+/// The text with the winners that the device has found itself.
+std::string add_winners_to(const kiln::Device& device, std::string_view store);
+/// Has `notify` called after each of those. Before the device is used.
+void on_new_winner(const kiln::Device& device, std::function<void()> notify);
+
 // As Session::verify, Session::profile and benchmark. The last takes a session that has not run yet, with the times
 // that it and its device took.
 std::unique_ptr<DriverFor<Verification>> start_verify(const Session& session, Trial trial);

@@ -17,6 +17,7 @@
 #include "kiln/image.h"
 #include "kiln/report.h"
 #include "kiln/source.h"
+#include "kiln/tuning.h"
 
 // Device, Tensor and Session are handles: a copy is cheap and names the same thing. Any thread may use them.
 // Every failure is a kiln::Error.
@@ -25,6 +26,9 @@ namespace kiln {
 namespace runtime {
 struct Access;
 }
+
+/// "kiln" in $XDG_CACHE_HOME, or else in ~/.cache. Empty if there is no home.
+std::string cache_folder();
 
 /// A GPU, with the buffers and pipelines that its sessions share.
 class Device {
@@ -124,6 +128,9 @@ struct SessionOptions {
   std::map<std::string, std::string> state;
   /// The family of GPUs to compile for, such as "adreno". Any of them runs on any GPU. By default, the adapter's own.
   std::string device_profile;
+  /// Whether it starts with the schedules that tuning has found on the device, and tunes in idle time once it has
+  /// run for some seconds. With false, what Session::tune finds is this session's alone.
+  bool tune = true;
 };
 
 struct RunOptions {
@@ -154,6 +161,9 @@ class Session {
   Verification verify(const Trial& trial = {}) const;
   /// Not for the reference back end.
   Profile profile(const Trial& trial = {}) const;
+  /// Times other schedules for the heaviest kernels of its plans, and keeps those that are clearly faster and give the
+  /// same results. Does nothing but on the GPU back end.
+  Tuning tune(const TuneOptions& options = {}) const;
   /// What ran the latest run, or what was compiled at load.
   Report report(const ReportOptions& options = {}) const;
 
@@ -172,6 +182,8 @@ struct BenchmarkOptions {
   Trial trial;
   /// With false, outputs are not compared with the CPU.
   bool check = true;
+  /// With true, the session starts with what tuning has found. It never tunes while it is timed.
+  bool tuned = false;
   /// The caller's own steps, which are timed apart. What `preprocess` gives takes the place of the trial's frames.
   std::function<NamedTensors(const Session& session)> preprocess;
   std::function<void(const NamedTensors& outputs)> postprocess;

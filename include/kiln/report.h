@@ -53,6 +53,12 @@ struct Report {
     std::string backend;
     std::string reason;
   };
+  struct Tuned {
+    /// As Tuning::Candidate::schedule.
+    std::string schedule;
+    /// Over the profile's own schedule, for the kernel of this size class that was timed.
+    double speedup = 1;
+  };
   struct Kernel {
     std::string kind;
     /// The model's nodes that were fused into it, as "Conv stem/conv1".
@@ -65,6 +71,8 @@ struct Report {
     /// Two for each term of its sums. Elementwise arithmetic is not counted.
     std::int64_t flops = 0;
     std::string wgsl;
+    /// Absent where it has the profile's own schedule.
+    std::optional<Tuned> tuned;
   };
   /// The GPU's memory, or the CPU back end's, in bytes.
   struct Memory {

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <memory>
+
 #include "device/profiles.h"
 #include "device/tile.h"
 #include "kiln/device_options.h"
 
 namespace kiln {
+
+class Winners;
 
 /// What a plan may assume of the device: its limits, which default to WebGPU's, and its profile.
 struct Target {
@@ -16,6 +20,8 @@ struct Target {
   int max_threads = 256;
   Matrices matrices;
   const DeviceProfile* profile = &default_profile();
+  /// What tuning has found, if it is for a device.
+  std::shared_ptr<Winners> winners;
   DeviceOptions options;
   /// After an allocation has failed: no scratch memory is spent on speed.
   bool saves_memory = false;

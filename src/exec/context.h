@@ -19,6 +19,9 @@ struct Context {
   PipelineCache pipelines;
   /// How long a wait for an idle GPU takes. Negative until a Pacer has had reason to measure it.
   std::atomic<double> wait_latency_ms = -1;
+  /// What would spoil a measurement: the runs so far of all sessions, and the tuners at work.
+  std::atomic<int64_t> runs = 0;
+  std::atomic<int> tuners = 0;
 };
 
 }  // namespace kiln::exec

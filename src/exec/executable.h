@@ -39,6 +39,8 @@ class Executable {
   /// The size of one of the plan's buffers under those symbols.
   int64_t bytes(int buffer) const { return bound_[buffer].size; }
   int64_t weight_bytes() const;
+  /// Null unless that buffer of the plan holds weights.
+  const BufferRef& weight(int buffer) const { return weights_[buffer]; }
 
   /// In bytes, under those symbols. Inputs, outputs and the entries in caches count as alive throughout.
   struct Footprint {

@@ -25,6 +25,8 @@ class Pacer {
   Task<> wait_for_room();
   /// The work that one submit should hold.
   double budget() const;
+  /// How long that much work would take: on a slow GPU, until this one has been measured.
+  double expected_ms(double work) const { return work * target_ms() / budget(); }
   /// `ahead` is the work that the run has yet to submit.
   void submitted(double work, double ahead);
 

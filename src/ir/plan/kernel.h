@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "base/function_ref.h"
 #include "device/tile.h"
 #include "ir/expr/var_allocator.h"
@@ -74,6 +76,8 @@ struct ThreadMapping {
   bool operator==(const ThreadMapping&) const = default;
 };
 
+struct Tunable;
+
 struct Kernel {
   KernelKind kind = KernelKind::Elementwise;
   /// Vars, outermost first. With a tile: batch axes, then `row_axes` of M, then `column_axes` of N.
@@ -92,6 +96,8 @@ struct Kernel {
   ThreadMapping mapping;
   /// The model's nodes that were fused into it, as "Conv stem/conv1".
   std::vector<std::string> nodes;
+  /// Null unless it could have another schedule.
+  std::shared_ptr<const Tunable> tunable;
 };
 
 /// The ids that fusion leaves free, for the passes after it and for back ends.
