@@ -23,7 +23,7 @@ PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 700000
 
 .PHONY: demo site build native web install check test test-native test-cpp test-python test-web test-hub test-hub-all \
-        test-from-git test-naga quick-cpp quick-python quick-web fuzz lint tidy format size bench setup clean
+        test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web fuzz lint tidy format size bench workloads setup clean
 
 demo: native
 	python tools/demo_model.py build/demo
@@ -79,6 +79,13 @@ test-python: native build/newest-onnx/requirements.txt
 	$(PYTEST)
 	PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py
 
+# The operator cases and random graphs that `make test` runs on the adapter's own profile, on each of the others.
+PROFILES ?= nvidia apple intel amd adreno mali swiftshader portable
+test-profiles: native build/newest-onnx/requirements.txt
+	set -e; for profile in $(PROFILES); do echo $$profile; export KILN_DEVICE_PROFILE=$$profile; \
+	  $(PYTEST) tests/onnx/ops tests/backend/wgsl tests/random_graphs -k 'gpu or both_agree'; \
+	  PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py -k gpu; done
+
 # Beside the environment's ONNX, whose stored test data the newest releases lack.
 build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
 	pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
@@ -115,6 +122,18 @@ test-naga: native build/naga/bin/naga
 build/naga/bin/naga:
 	CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --jobs $(JOBS) --root build/naga naga-cli@27.0.0
 
+# Compiles the heaviest kernels for the GPUs of laptops and phones; chips-all adds every pipeline of the workloads.
+chips chips-all: native build/mesa/install
+	cmake --build --preset native --parallel $(JOBS) --target chip_shaders
+	PYTHONPATH=bench python -m chips.table build/mesa $(if $(filter chips-all,$@),build/workloads/*/)
+
+chips-all: workloads
+
+build/mesa/install: bench/chips/install
+	rm -rf $(@D)
+	CONDA="$(CONDA)" $< $(@D)
+	cp $< $@
+
 $(HUB)/node_modules/package-lock.json: $(HUB)/package-lock.json | setup
 	npm ci --ignore-scripts --prefix $(HUB)
 	cp $< $@
@@ -147,15 +166,16 @@ format: setup
 # make bench DEVICE=cpu prints the CPU back end's tables, in Chromium and natively.
 ifeq ($(DEVICE),cpu)
 WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder
-bench: native web build/exporter/requirements.txt
-	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
+bench: native web workloads
 	$(CHROMIUM_FOUND) && PYTHONPATH=bench python -m compare.cpu $(WORKLOADS)
 	PYTHONPATH=bench python -m compare.cpu --native $(WORKLOADS)
 else
-bench: web build/exporter/requirements.txt
-	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
+bench: web workloads
 	$(CHROMIUM_FOUND) && PYTHONPATH=bench python -m compare.web $(WORKLOADS)
 endif
+
+workloads: build/exporter/requirements.txt
+	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
 
 # Two environments, since Optimum needs an older transformers than the workloads do.
 build/exporter/requirements.txt: bench/workloads/requirements.txt

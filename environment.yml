@@ -14,6 +14,8 @@ dependencies:
   - webgpu-headers=0.0.0.2024.11.12.bac5208
   - libvulkan-loader=1.4.357.0
   - mesa-lavapipe=26.2.3
+  # For reading drivers' statistics of a shader
+  - libvulkan-headers=1.4.341.0
   # SIMD for the CPU back end
   - libhwy=1.4.0
   # Libraries of the command line and the tests

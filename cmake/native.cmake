@@ -55,6 +55,7 @@ if(KILN_TESTS)
   add_executable(kernel_sweep EXCLUDE_FROM_ALL bench/kernels/kernel_sweep.cpp bench/kernels/sweep_problems.cpp)
   target_include_directories(kernel_sweep PRIVATE src)
   target_link_libraries(kernel_sweep PRIVATE kiln nlohmann_json::nlohmann_json)
+  add_subdirectory(bench/chips EXCLUDE_FROM_ALL)
   add_subdirectory(fuzz EXCLUDE_FROM_ALL)
 endif()
 

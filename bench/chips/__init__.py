@@ -1,0 +1,1 @@
+"""Compiles Kiln's shaders for the GPUs of laptops and phones, without the hardware."""

@@ -1,0 +1,57 @@
+"""One-node models of the kernels that take most of a network's time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+MICROSOFT = "com.microsoft"
+
+
+def one_node(
+    op: str, dtype: type, inputs: dict[str, list[int]], weights: dict[str, np.ndarray], **attributes: Any
+) -> onnx.ModelProto:
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    graph = helper.make_graph(
+        [helper.make_node(op, [*inputs, *weights], ["y"], **attributes)],
+        op,
+        [helper.make_tensor_value_info(name, element, shape) for name, shape in inputs.items()],
+        [helper.make_tensor_value_info("y", element, None)],
+        [numpy_helper.from_array(array, name) for name, array in weights.items()],
+    )
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets)
+
+
+def models() -> Iterator[tuple[str, onnx.ModelProto]]:
+    rng = np.random.default_rng(0)
+    image = {"x": [1, 256, 128, 128]}
+    heads = {name: [1, 1500, 768] for name in "qkv"}
+    for bits, dtype in (32, np.float32), (16, np.float16):
+        matrix, dense, depthwise = (
+            {"w": rng.normal(size=shape).astype(dtype)} for shape in [(2048, 2048), (256, 256, 3, 3), (256, 1, 5, 5)]
+        )
+        yield f"matmul-f{bits}", one_node("MatMul", dtype, {"x": [2048, 2048]}, matrix)
+        yield f"conv-f{bits}", one_node("Conv", dtype, image, dense, pads=[1] * 4)
+        yield f"depthwise-f{bits}", one_node("Conv", dtype, image, depthwise, pads=[2] * 4, group=256)
+        yield f"attention-f{bits}", one_node("MultiHeadAttention", dtype, heads, {}, num_heads=12, domain=MICROSOFT)
+    packed = {
+        "w": rng.integers(0, 255, (8192, 64, 16), np.uint8),
+        "scales": rng.normal(size=8192 * 64).astype(np.float16),
+    }
+    sizes = {"K": 2048, "N": 8192, "bits": 4, "block_size": 32}
+    for name, rows in ("decode", 1), ("prefill", 512):
+        inputs = {"x": [1, rows, 2048]}
+        yield f"int4-{name}", one_node("MatMulNBits", np.float16, inputs, packed, **sizes, domain=MICROSOFT)
+
+
+def save_models(folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for name, model in models():
+        paths.append(folder / f"{name}.onnx")
+        onnx.save(model, paths[-1])
+    return paths
