@@ -28,7 +28,8 @@ void add_session_flags(CLI::App& command, Options& options) {
   command.add_flag("--no-host", options.no_host, "Refuse a node that would have to run on the host");
   command.add_flag("--default-limits", options.device.default_limits, "Work within WebGPU's default limits");
   command.add_flag("--compatibility-limits", options.device.compatibility_limits, "Or those of its compatibility mode");
-  command.add_option("--device-profile", options.device_profile, "The family of GPUs to compile for, such as adreno");
+  command.add_option("--device-profile", options.device_profile, "The family of GPUs to compile for, such as adreno")
+      ->envname("KILN_DEVICE_PROFILE");
 }
 
 CLI::Option* add_pairs(CLI::App& command, const std::string& flag, std::vector<std::string>& pairs,

@@ -117,6 +117,9 @@ inline int most_tensors_in_formula(const Target& target) {
   return std::min(target.max_bindings, target.profile->fusion.most_formula_bindings) - 1;
 }
 
+/// In a workgroup.
+inline int most_threads(const Target& target) { return std::min(target.max_threads, target.profile->most_threads); }
+
 /// The element type that holds a computed value unchanged.
 DType dtype_for(Type type);
 

@@ -30,12 +30,11 @@ struct DeviceProfile {
   /// Products and reductions get a thread for each result, in place of tiles in workgroup memory.
   bool avoids_barriers = false;
 
-  /// WebGPU does not say how wide a GPU is. Filling a wide one costs a narrow one little, since large problems get
-  /// the most efficient tile either way.
+  /// WebGPU does not say how wide a GPU is, so this is what its family usually has.
   double cores = 132;
   /// About what keeps all cores busy.
   double busy_threads = 65536;
-  /// In a workgroup.
+  /// In a workgroup, unless the device allows fewer.
   int most_threads = 256;
 
   struct Rewrites {
@@ -120,6 +119,8 @@ struct DeviceProfile {
 
   struct Elementwise {
     int threads = 128;
+    /// Of the vectors in a patch of Winograd's transforms, where a thread holds 36 of them.
+    int patch_width = 4;
   } elementwise;
 
   /// Reductions whose terms are contiguous in memory: norms and softmax.
@@ -198,6 +199,9 @@ struct DeviceProfile {
     double us_for_each_partial = 6e-6;
     double most_split_groups_of_core = 8;
 
+    /// Where a factor takes more arithmetic than this to load, as quantised weights do, threads always share that work.
+    int most_unstaged_operations = 1;
+
     /// For large products, in place of the candidates.
     struct Large {
       Tile tile{.rows = 8, .columns = 2, .threads_down = 8, .threads_across = 16, .depth = 4};
@@ -252,7 +256,9 @@ struct DeviceProfile {
     /// So few queries each get workgroups of their own.
     double most_decoding_rows = 4;
     int most_decoding_threads_across = 64;
-    /// The columns of a thread for more queries; the rest of that tile is the template's.
+    /// For more queries: 2 or 4 rows, and 8 or 16 threads down; the rest is the template's. It is twice as deep for
+    /// long heads if its staging is Ahead and there is room.
+    Tile tile{.rows = 4, .threads_down = 8, .threads_across = 16, .depth = 4};
     int most_columns = 8;
     /// With fewer, unrolling saves some 20 microseconds a dispatch at most.
     double least_unrolled_scores = 2e7;

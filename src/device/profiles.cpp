@@ -44,22 +44,119 @@ constexpr DeviceProfile kCpu{
     .attention = {.most_head_size = kMostCpuHeadSize},
 };
 
+// No small GPU was at hand to time tiles on, so their costs are counted: in instructions, of which a core runs 128 in
+// each cycle at 1.25 GHz. `cores` below is a family's usual rate in such cores.
+constexpr DeviceProfile::GemmCandidate counted(const Tile& tile) {
+  constexpr double kInstructionsOfMicrosecond = 128 * 1250;
+  constexpr double kCachedLoad = 8;
+  constexpr double kStagedLoad = 40;
+  const double vectors =
+      (tile.rows * tile.threads_down + 4.0 * tile.columns * tile.threads_across) * tile.depth * tile.slices;
+  const double products = 16.0 * tile.rows * tile.columns * tile.depth;
+  const double loads = (tile.rows + 4.0 * tile.columns) * tile.depth;
+  const double work = (products + kCachedLoad * loads) * tile.threads_down * tile.threads_across * tile.slices +
+                      (tile.staging == Staging::None ? 0 : kStagedLoad * vectors);
+  return {.tile = tile,
+          .extra_turns = 4.0 / tile.depth,
+          .latency_us = 0.6 + 0.1 * tile.depth,
+          .work_us = work / kInstructionsOfMicrosecond};
+}
+
+constexpr DeviceProfile::GemmCandidate in_turn(Tile tile) {
+  tile.staging = Staging::InTurn;
+  return counted(tile);
+}
+
+constexpr auto kLarge32 = in_turn({.rows = 8, .threads_down = 16, .threads_across = 16, .depth = 4});
+constexpr auto kLarge16 = in_turn({.rows = 4, .threads_down = 16, .threads_across = 16, .depth = 4});
+constexpr auto kMedium = in_turn({.rows = 4, .threads_down = 16, .threads_across = 8, .depth = 4});
+constexpr auto kNarrow = in_turn({.rows = 4, .threads_down = 32, .threads_across = 4, .depth = 2});
+constexpr auto kShort = in_turn({.rows = 4, .threads_down = 4, .threads_across = 8, .slices = 4, .depth = 2});
+constexpr auto kUnstaged = counted({.rows = 4, .threads_down = 8, .threads_across = 8, .staging = Staging::None});
+constexpr auto kNarrowUnstaged =
+    counted({.rows = 4, .threads_down = 32, .threads_across = 2, .staging = Staging::None});
+
+// By the most sums that a thread keeps.
+constexpr DeviceProfile::GemmCandidate kOf16Sums[] = {kLarge16, kMedium, kNarrow, kShort};
+constexpr DeviceProfile::GemmCandidate kOf32Sums[] = {kLarge32, kLarge16, kMedium, kNarrow, kShort};
+constexpr DeviceProfile::GemmCandidate kMostlyUnstaged[] = {kUnstaged, kNarrowUnstaged, kMedium, kShort};
+
+// What fits a thread with 64 registers, the fewest of any family.
+constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywords, double cores) {
+  return {
+      .name = name,
+      .keywords = keywords,
+      .cores = cores,
+      .busy_threads = 1024 * cores,
+      // A dispatch is worth less arithmetic than on a large GPU, and a byte of memory more.
+      .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
+      .fusion = {.dispatch_cost = 1e6, .round_trip_cost = 60},
+      .elementwise = {.patch_width = 1},
+      .windows = {.taps_of_one_output = 9, .waves_for_four_outputs = kUnlimited},
+      .gemm = {.candidates = kOf16Sums,
+               .split_us = 10,
+               .us_for_each_partial = 5e-3 / cores,
+               .large = {.least_depth = kUnlimited}},
+      .attention =
+          {.tile = {.rows = 2, .threads_down = 16, .threads_across = 16, .depth = 4, .staging = Staging::InTurn},
+           .most_columns = 1,
+           .least_unrolled_scores = kUnlimited},
+  };
+}
+
+// With 96 registers or more.
+constexpr DeviceProfile roomy_gpu(std::string_view name, std::string_view keywords, double cores) {
+  DeviceProfile profile = small_gpu(name, keywords, cores);
+  profile.windows = {};
+  profile.gemm.candidates = kOf32Sums;
+  profile.attention.most_columns = 2;
+  return profile;
+}
+
+// It has the registers for 32 sums, but then holds too few threads.
+constexpr DeviceProfile apple() {
+  DeviceProfile profile = roomy_gpu("apple", "apple", 8);
+  profile.gemm.candidates = kOf16Sums;
+  return profile;
+}
+
+constexpr DeviceProfile amd() {
+  DeviceProfile profile = roomy_gpu("amd", "amd radeon rdna", 12);
+  profile.attention.tile.rows = 4;
+  return profile;
+}
+
+// Its workgroup memory is ordinary cached memory.
+constexpr DeviceProfile mali() {
+  DeviceProfile profile = small_gpu("mali", "mali immortalis arm", 6);
+  profile.gemm.candidates = kMostlyUnstaged;
+  return profile;
+}
+
+constexpr DeviceProfile software() {
+  DeviceProfile profile = small_gpu("software", "", 2);
+  profile.is_software = true;
+  profile.gemm.candidates = kMostlyUnstaged;
+  return profile;
+}
+
 // The first whose keyword an adapter has is taken, and otherwise the last.
 constexpr DeviceProfile kGpus[] = {
     {.name = "nvidia", .keywords = "nvidia geforce quadro"},
-    {.name = "apple", .keywords = "apple", .cores = 8, .busy_threads = 8192},
-    {.name = "intel", .keywords = "intel", .cores = 6, .busy_threads = 8192},
-    {.name = "amd", .keywords = "amd radeon rdna", .cores = 12, .busy_threads = 8192},
-    {.name = "adreno", .keywords = "adreno qualcomm", .cores = 6, .busy_threads = 8192},
-    {.name = "mali", .keywords = "mali immortalis arm", .cores = 8, .busy_threads = 8192},
+    apple(),
+    small_gpu("intel", "intel", 6),
+    amd(),
+    roomy_gpu("adreno", "adreno qualcomm", 6),
+    mali(),
     // It takes seconds to compile a kernel with barriers.
     {.name = "swiftshader",
      .keywords = "swiftshader",
      .is_software = true,
      .avoids_barriers = true,
      .windows = {.taps = 1}},
-    {.name = "software", .is_software = true},
-    {.name = "portable", .cores = 16, .busy_threads = 16384},
+    software(),
+    // Filling a wide GPU costs a narrow one little, since large problems get the most efficient tile either way.
+    small_gpu("portable", "", 24),
 };
 
 // In lower case. Digits part them as spaces do.
@@ -93,8 +190,7 @@ const DeviceProfile& profile_for(const host::DeviceInfo& info, const DeviceOptio
     // A software adapter may name the maker of its processor.
     if (profile.is_software != info.software) continue;
     const std::vector<std::string> keywords = words_of(profile.keywords);
-    if (keywords.empty() || std::ranges::find_first_of(words, keywords) != words.end())
-      return profile.most_threads <= info.max_threads || info.software ? profile : portable;
+    if (keywords.empty() || std::ranges::find_first_of(words, keywords) != words.end()) return profile;
   }
   return portable;
 }

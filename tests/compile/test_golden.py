@@ -24,7 +24,9 @@ def inspect(tmp_path):
     for name, array in {"weights": normal(80, 64), "bias": normal(64)}.items():
         model.graph.initializer.append(numpy_helper.from_array(array, name))
     onnx.save(model, tmp_path / "classifier.onnx")
-    return lambda *flags: kiln("inspect", tmp_path / "classifier.onnx", "--default-limits", "--device-profile=nvidia", *flags)
+    return lambda *flags: kiln(
+        "inspect", tmp_path / "classifier.onnx", "--default-limits", "--device-profile=nvidia", *flags
+    )
 
 
 def assert_golden(name, text):

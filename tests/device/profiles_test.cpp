@@ -41,10 +41,6 @@ TEST(Profiles, ASoftwareAdapterIsNotTakenForItsMakersGpu) {
   EXPECT_EQ(chosen({.adapter = "Intel CPU driver", .software = true}), "software");
 }
 
-TEST(Profiles, SmallWorkgroupsRuleOutAProfileThatNeedsLargeOnes) {
-  EXPECT_EQ(chosen({.adapter = "nvidia", .max_threads = 128}), "portable");
-}
-
 TEST(Profiles, AnUnknownNameIsAnErrorThatListsThem) {
   EXPECT_EQ(profile_named("mali").name, "mali");
   try {

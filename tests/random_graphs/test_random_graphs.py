@@ -1,6 +1,7 @@
 from dataclasses import dataclass, replace
 
 import pytest
+from casekit import DEVICE_PROFILES
 from graph_check import Kiln
 from random_graphs import ROOT, check, draw
 
@@ -35,6 +36,15 @@ def test_the_gpu_agrees_where_tensors_are_split(tmp_path):
 def test_both_agree_where_small_tensors_count_as_large(tmp_path):
     failures = check(Kiln(KILN, ("--low-thresholds",)), tmp_path, range(100, 160))
     failures += check(Kiln(KILN, ("--low-thresholds", "--backend=cpu")), tmp_path, range(200, 500))
+    assert not failures, "\n".join(map(str, failures))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", DEVICE_PROFILES)
+def test_each_profile_agrees(tmp_path, profile):
+    first = 1000 + 10 * DEVICE_PROFILES.index(profile)
+    kiln = Kiln(KILN, ("--low-thresholds", f"--device-profile={profile}"))
+    failures = check(kiln, tmp_path, range(first, first + 10))
     assert not failures, "\n".join(map(str, failures))
 
 

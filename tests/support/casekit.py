@@ -27,6 +27,7 @@ BACKENDS = {
     "gpu": ["--backend", "gpu", "--poison", "--verify-passes"],
     "cpu": ["--backend", "cpu", "--poison", "--verify-passes", "--threads", "3"],
 }
+DEVICE_PROFILES = ["nvidia", "apple", "intel", "amd", "adreno", "mali", "swiftshader", "software", "portable"]
 # For tests whose many shaders take a software adapter long to compile.
 SLOW_ON_GPU = [pytest.param(name, marks=[pytest.mark.slow] * (name == "gpu")) for name in BACKENDS]
 
@@ -160,9 +161,9 @@ class Outcome:
     detail: str
 
 
-def kiln_test(folders: Iterable[Path], backend: str) -> dict[str, Outcome]:
+def kiln_test(folders: Iterable[Path], backend: str, *flags: str) -> dict[str, Outcome]:
     """By the name of each case's folder."""
-    done = subprocess.run([KILN, "test", *BACKENDS[backend], *folders], capture_output=True, text=True)
+    done = subprocess.run([KILN, "test", *BACKENDS[backend], *flags, *folders], capture_output=True, text=True)
     assert re.search(r"^\d+ passed, \d+ failed$", done.stdout, re.M), done.stdout[-1000:] + done.stderr[-1000:]
     lines = re.findall(r"^(ok|WRONG|REFUSED) +([^\s:]+)(.*)$", done.stdout, re.M)
     return {name: Outcome(verdict, detail) for verdict, name, detail in lines}

@@ -58,7 +58,7 @@ Task<> catch_up(const Device& device) {
 }  // namespace
 
 Device Device::open(const DeviceOptions& options) {
-  const Device device = host::adopt(webgpu::open(options.default_limits), options);
+  const Device device = host::adopt(webgpu::open(options.default_limits || options.compatibility_limits), options);
   api::keep_swept(device);
   return device;
 }

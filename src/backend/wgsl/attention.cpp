@@ -9,6 +9,9 @@ namespace {
 constexpr std::string_view kPrefill =
 #include "wgsl/attention.inc"
     ;
+constexpr std::string_view kSmall =
+#include "wgsl/small_attention.inc"
+    ;
 constexpr std::string_view kOnMatrices =
 #include "wgsl/matrix_attention.inc"
     ;
@@ -89,8 +92,16 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
                  {"query_turns", cat(tile.rows * tile.threads_down * tile.depth / tile.threads())},
                  {"key_turns", cat(64 * tile.depth / tile.threads())}});
   fields.emplace_back("visible", expand_template(kVisible, fields));
-  if (tile.matrices.side > 0) add_matrix_fields(tile, fields);
-  const std::string_view text = is_decoding ? kDecode : tile.matrices.side > 0 ? kOnMatrices : kPrefill;
+  std::string_view text = is_decoding ? kDecode : kPrefill;
+  if (tile.matrices.side > 0) {
+    add_matrix_fields(tile, fields);
+    text = kOnMatrices;
+  } else if (tile.staging == Staging::InTurn) {
+    fields.insert(fields.end(), {{"steps", cat(4 / tile.rows)},
+                                 {"product_turns", module.uniform(4 * tile.rows)},
+                                 {"neighbours", module.uniform(tile.threads_across)}});
+    text = kSmall;
+  }
   return module.finish(code + expand_template(text, fields), walks.workgroups(tile));
 }
 

@@ -1,13 +1,26 @@
-#include <algorithm>
+
 
 #include "backend/wgsl/generators.h"
 #include "backend/wgsl/product_walks.h"
+#include "device/workgroup_memory.h"
 
 namespace kiln::wgsl {
 namespace {
 
 constexpr std::string_view kGemm =
 #include "wgsl/gemm.inc"
+    ;
+constexpr std::string_view kStep =
+#include "wgsl/gemm_step.inc"
+    ;
+constexpr std::string_view kAhead =
+#include "wgsl/gemm_ahead.inc"
+    ;
+constexpr std::string_view kInTurn =
+#include "wgsl/gemm_in_turn.inc"
+    ;
+constexpr std::string_view kUnstaged =
+#include "wgsl/gemm_unstaged.inc"
     ;
 constexpr std::string_view kMatrixGemm =
 #include "wgsl/matrix_gemm.inc"
@@ -66,14 +79,23 @@ void add_epilogue_fields(const Tile& tile, Fields& fields) {
   fields.insert(fields.end(), {{"stored_rows", cat(stored_rows)}, {"next_rows", moves}});
 }
 
+void add_loop_fields(const Tile& tile, Fields& fields) {
+  const std::string_view loop = tile.staging == Staging::Ahead    ? kAhead
+                                : tile.staging == Staging::InTurn ? kInTurn
+                                                                  : kUnstaged;
+  std::string step = expand_template(kStep, fields);
+  step.pop_back();
+  fields.emplace_back("multiply", std::move(step));
+  fields.emplace_back("loop", expand_template(loop, fields));
+}
+
 void add_matrix_fields(const Tile& tile, Fields& fields) {
   const auto [side, subgroup_size] = tile.matrices;
   const int height = tile.rows * tile.threads_down;
-  const int factors_size = height * (tile.depth + 2) + 4 * tile.depth * (tile.threads_across + 2);
+
   fields.insert(fields.end(), {{"high", cat(height / 2 / side)},
                                {"wide", cat(4 * tile.threads_across / side / (tile.threads() / subgroup_size / 2))},
-                               {"store_turns", cat(2 * side / tile.threads_down)},
-                               {"shared_size", cat(std::max(factors_size, 4 * side * (tile.threads_across + 1)))}});
+                               {"store_turns", cat(2 * side / tile.threads_down)}});
 }
 
 }  // namespace
@@ -96,7 +118,7 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   const Tile& tile = kernel.tile;
   const int left_size = tile.rows * tile.threads_down * tile.depth * tile.slices;
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
-  const int partial_size = tile.slices > 1 ? tile.rows * tile.threads() : 0;
+
   const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
@@ -104,9 +126,14 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
                                {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},
-                               {"shared_size", cat(std::max(left_size + right_size, partial_size))},
+                               {"shared_size", cat(gemm_shared_vectors(tile))},
                                {"k", module.uniform(steps.count())}});
-  (tile.matrices.side > 0 ? add_matrix_fields : add_epilogue_fields)(tile, fields);
+  if (tile.matrices.side > 0) {
+    add_matrix_fields(tile, fields);
+  } else {
+    add_loop_fields(tile, fields);
+    add_epilogue_fields(tile, fields);
+  }
   return module.finish(code + expand_template(tile.matrices.side > 0 ? kMatrixGemm : kGemm, fields),
                        walks.workgroups(tile));
 }

@@ -43,18 +43,33 @@ void merge_axes(const plan::Plan& plan, Kernel& kernel) {
   for (plan::Store& store : kernel.stores) store.padded_var = merged->id;
 }
 
+// Elements that share a word take more registers: they are written together, or shifted apart once loaded. A thread
+// then takes fewer points.
+void narrow_patch(int wanted, Kernel& kernel) {
+  plan::ThreadMapping& mapping = kernel.mapping;
+  int written = wanted;
+  int loaded = wanted;
+  for (const plan::Store& store : kernel.stores) {
+    written = std::max(written, 32 / bits_of(store.target->dtype));
+    for (const Expr& read : loads_in(store.value)) loaded = std::max(loaded, 32 / bits_of(read->dtype));
+  }
+  mapping.width = std::min(mapping.width, written);
+  if (std::max(written, loaded) > wanted && mapping.patch.back() % 2 == 0) mapping.patch.back() /= 2;
+}
+
 // How many threads share one result. Rows and terms count vectors.
-int lanes_for(const DeviceProfile& profile, const Kernel& kernel, double rows, double terms) {
+int lanes_for(const Target& target, const Kernel& kernel, double rows, double terms) {
+  const DeviceProfile& profile = *target.profile;
   const double filling = profile.busy_threads / rows;
   if (kernel.along_reduction) {
     const double share = profile.rows.vectors_of_thread;
-    return terms <= share ? 1 : power_of_two(std::max(std::min(filling, terms), terms / share), profile.most_threads);
+    return terms <= share ? 1 : power_of_two(std::max(std::min(filling, terms), terms / share), most_threads(target));
   }
   const DeviceProfile::Windows& windows = profile.windows;
   if (terms <= (rows < windows.few_results ? windows.most_terms_of_few : windows.most_terms)) return 1;
   const DeviceProfile::ColumnReductions& columns = profile.columns;
   const int neighbours = terms <= columns.most_terms_without_neighbours ? 1 : power_of_two(rows, columns.neighbours);
-  return power_of_two(std::min(filling, terms / columns.vectors_of_thread), profile.most_threads / neighbours);
+  return power_of_two(std::min(filling, terms / columns.vectors_of_thread), most_threads(target) / neighbours);
 }
 
 void map_window(const DeviceProfile& profile, double rows, double neighbours, plan::ThreadMapping& mapping) {
@@ -81,6 +96,7 @@ void map_elementwise(const DeviceProfile& profile, const plan::Plan& plan, Kerne
   if (is_wide(first.value) || first.reducer || first.target.arg(0)->has_load) return;
   if (kernel.mapping.patch.empty()) merge_axes(plan, kernel);
   kernel.mapping.width = width_along(kernel.axes);
+  if (!kernel.mapping.patch.empty()) narrow_patch(profile.elementwise.patch_width, kernel);
 }
 
 int map_rows(const Compilation& compilation, Kernel& kernel) {
@@ -100,13 +116,14 @@ int map_rows(const Compilation& compilation, Kernel& kernel) {
     if (has_neighbours && terms >= profile.windows.terms_for_four_outputs) mapping.outputs = 4;
     return 1;
   }
-  mapping.lanes = lanes_for(profile, kernel, rows, terms);
+  mapping.lanes = lanes_for(compilation.target, kernel, rows, terms);
   if (mapping.lanes == 1) {
     if (has_neighbours && reduce_axes.size() >= 2)
       map_window(profile, rows, compilation.count({kernel.axes[kernel.axes.size() - 2].arg(0)}), mapping);
     return 1;
   }
-  mapping.threads = std::max(mapping.lanes, kernel.along_reduction ? profile.rows.threads : profile.most_threads);
+  mapping.threads =
+      std::max(mapping.lanes, kernel.along_reduction ? profile.rows.threads : most_threads(compilation.target));
 
   const DeviceProfile::ReductionSplits& splits = profile.splits;
   const double turns = terms / mapping.lanes;
@@ -119,8 +136,8 @@ int map_rows(const Compilation& compilation, Kernel& kernel) {
 void map_scan(const Compilation& compilation, Kernel& kernel) {
   const DeviceProfile& profile = compilation.profile();
   const double length = compilation.count(extents_of(kernel.loops[0].reduce_axes));
-  kernel.mapping.threads = profile.most_threads;
-  kernel.mapping.lanes = power_of_two(length / profile.scans.elements_of_thread, profile.most_threads);
+  kernel.mapping.threads = most_threads(compilation.target);
+  kernel.mapping.lanes = power_of_two(length / profile.scans.elements_of_thread, kernel.mapping.threads);
 }
 
 }  // namespace kiln::compile

@@ -6,16 +6,11 @@
 #include <optional>
 
 #include "compile/schedule/thread_mapping.h"
+#include "device/workgroup_memory.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln::compile {
 namespace {
-
-// What the templates of attention are written for.
-constexpr Tile kAttentionTile{.rows = 4, .threads_down = 8, .threads_across = 16, .depth = 4};
-constexpr int kDeepAttentionBytes = 22 << 10;
-constexpr int kKeysOfTurn = 64;
-constexpr int kDecodingThreads = 256;
 
 double workgroups(const ProductSize& size, const Tile& tile) {
   return size.batch * std::ceil(size.rows / (tile.rows * tile.threads_down)) *
@@ -56,18 +51,13 @@ std::optional<Tiling> large_tiling(const ProductSize& size, const DeviceProfile&
   return std::nullopt;
 }
 
-// The workgroup memory that matrix_gemm.wgsl takes for its factors, in padded vectors of four float16.
-int staged_bytes(const Tile& tile) {
-  return 8 * (tile.rows * tile.threads_down * (tile.depth + 2) + 4 * tile.depth * (tile.threads_across + 2));
-}
-
 Tiling tile_gemm_on_matrices(const ProductSize& size, const Target& target) {
   const DeviceProfile::MatrixGemm& tuning = target.profile->matrix_gemm;
   const double cores = target.profile->cores;
   const bool is_deep = size.depth >= tuning.least_large_depth;
   Tile large = unrolled(tile_on(target.matrices, tuning.large));
   // The widest tile stages less than this one.
-  const bool is_roomy = target.max_workgroup_bytes >= staged_bytes(large);
+  const bool is_roomy = target.max_workgroup_bytes >= gemm_shared_bytes(large);
   if (!is_roomy) large.depth /= 2;
 
   const Tile widest = tile_on(target.matrices, tuning.widest);
@@ -88,7 +78,20 @@ Tiling tile_gemm_on_matrices(const ProductSize& size, const Target& target) {
   return {small, std::max(static_cast<int>(splits), 1)};
 }
 
-Tiling tile_gemm(const ProductSize& size, const Target& target, bool uses_matrices) {
+// Those on values that are loaded.
+int operations_in(const Expr& factor) {
+  int count = 0;
+  visit({&factor, 1}, [&](const Expr& part) { count += part->has_load && part.op() != Op::Load ? 1 : 0; });
+  return count;
+}
+
+bool suits(const Tile& tile, const plan::Loop& loop, const Target& target) {
+  if (tile.threads() > target.max_threads || gemm_shared_bytes(tile) > target.max_workgroup_bytes) return false;
+  const int operations = std::max(operations_in(loop.terms[0]), operations_in(loop.terms[1]));
+  return tile.staging != Staging::None || operations <= target.profile->gemm.most_unstaged_operations;
+}
+
+Tiling tile_gemm(const ProductSize& size, const plan::Loop& loop, const Target& target, bool uses_matrices) {
   const DeviceProfile& profile = *target.profile;
   if (uses_matrices && size.depth >= profile.matrix_gemm.least_depth &&
       size.columns >= profile.matrix_gemm.least_columns)
@@ -98,6 +101,7 @@ Tiling tile_gemm(const ProductSize& size, const Target& target, bool uses_matric
   Tiling best;
   double least = HUGE_VAL;
   for (const auto& [tile, extra_turns, latency_us, work_us] : tuning.candidates) {
+    if (!suits(tile, loop, target)) continue;
     for (const int splits : {1, 2, 3, 4, 6, 8, 12, 16}) {
       const double groups = workgroups(size, tile) * splits;
       const double turns = std::ceil(size.depth / (tile.slices * tile.depth * splits));
@@ -122,13 +126,15 @@ int stretch_of(const plan::Loop& loop) {
   return vectors;
 }
 
-Tiling tile_gemv(const ProductSize& size, int stretch, const DeviceProfile& profile) {
+Tiling tile_gemv(const ProductSize& size, int stretch, const Target& target) {
+  const DeviceProfile& profile = *target.profile;
   const DeviceProfile::Gemv& tuning = profile.gemv;
   const double steps = std::ceil(size.depth / stretch);
   Tile tile{.depth = stretch};
   tile.threads_across = power_of_two_below(size.batch * size.rows * size.columns / profile.cores,
                                            tuning.least_threads_across, tuning.most_threads_across);
-  tile.slices = steps <= tuning.few_slices ? tuning.few_slices : profile.most_threads / tile.threads_across;
+  tile.slices = most_threads(target) / tile.threads_across;
+  if (steps <= tuning.few_slices) tile.slices = std::min(tile.slices, tuning.few_slices);
   const double splits = std::min(steps / tile.slices / tuning.turns_of_split,
                                  splits_for(tuning.groups_of_core * profile.cores, size, tile));
   return {tile, splits >= tuning.least_splits ? static_cast<int>(splits) : 1};
@@ -157,18 +163,22 @@ Tiling tile_attention(const ProductSize& size, double keys, const Target& target
   Tile tile;
   if (is_decoding) {
     tile.threads_across = power_of_two_below(2 * size.columns - 1, 1, tuning.most_decoding_threads_across);
-    tile.slices = kDecodingThreads / tile.threads_across;
+    tile.slices = most_threads(target) / tile.threads_across;
   } else if (const auto fitting = uses_matrices ? attention_tile_on_matrices(size, target) : std::nullopt) {
     tile = *fitting;
   } else {
-    tile = kAttentionTile;
+    tile = tuning.tile;
     tile.columns = power_of_two_below(std::ceil(size.columns / tile.threads_across) * 2 - 1, 1, tuning.most_columns);
-    if (target.max_workgroup_bytes >= kDeepAttentionBytes && size.depth > tile.depth) tile.depth *= 2;
+    tile.threads_down = std::min(tile.threads_down, target.max_threads / tile.threads_across);
+    if (tile.staging == Staging::Ahead && size.depth > tile.depth) {
+      tile.depth *= 2;
+      if (attention_shared_bytes(tile) > target.max_workgroup_bytes) tile.depth /= 2;
+    }
     tile.is_unrolled =
         tile.columns <= tuning.most_unrolled_columns && size.batch * size.rows * keys >= tuning.least_unrolled_scores;
   }
   const double groups = std::max(workgroups(size, tile), 1.0);
-  const double turns = std::ceil(keys / (is_decoding ? kDecodingThreads : kKeysOfTurn));
+  const double turns = std::ceil(keys / (is_decoding ? tile.threads() : kKeysOfTurn));
   const bool is_sparse = !is_decoding && tile.matrices.side == 0 && groups < tuning.sparse_groups_of_core * cores;
   const double wanted = std::max(tuning.groups_of_core * cores / groups, is_sparse ? tuning.least_splits : 1.0);
   const double splits = std::min({turns, wanted, tuning.most_splits});
@@ -201,8 +211,8 @@ Tiling choose_tiling(const Compilation& compilation, const plan::Kernel& kernel)
   const ProductSize size = product_size(compilation, kernel);
   const plan::Loop& loop = kernel.loops[0];
   const bool uses_matrices = kernel.has_half_factors && target.matrices.side > 0;
-  if (kernel.kind == plan::KernelKind::Gemm) return tile_gemm(size, target, uses_matrices);
-  if (kernel.kind == plan::KernelKind::Gemv) return tile_gemv(size, stretch_of(loop), *target.profile);
+  if (kernel.kind == plan::KernelKind::Gemm) return tile_gemm(size, loop, target, uses_matrices);
+  if (kernel.kind == plan::KernelKind::Gemv) return tile_gemv(size, stretch_of(loop), target);
   const double keys = compilation.count({loop.reduce_axes[0].arg(0)});
   return tile_attention(size, keys, target, uses_matrices && loop.reduce_axes[1].arg(0).is_constant());
 }

@@ -1,7 +1,9 @@
 """Sizes that reach each tile, split and remainder of the kernel templates, against ONNX Runtime."""
 
 import numpy as np
-from casekit import Case, Draw, attributes, check_cases, f32, i64, kiln_test
+import pytest
+from casekit import DEVICE_PROFILES, Case, Draw, attributes, check_cases, f32, i64, kiln_test
+from onnx_cases import kiln
 
 draw = Draw()
 normal = draw.normal
@@ -93,8 +95,38 @@ for rows in (1, 9):
 test_templates = check_cases(CASES)
 
 
+@pytest.fixture(scope="module")
+def saved_cases(tmp_path_factory):
+    root = tmp_path_factory.mktemp("cases")
+    for name, case in CASES.items():
+        case.save(root / name)
+    return root
+
+
+def assert_all_pass(root, *flags):
+    outcomes = kiln_test([root], "gpu", *flags)
+    assert outcomes
+    assert not {name: outcome for name, outcome in outcomes.items() if outcome.verdict != "ok"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", DEVICE_PROFILES)
+def test_each_profile(saved_cases, profile):
+    assert_all_pass(saved_cases, f"--device-profile={profile}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["nvidia", "amd", "portable"])
+def test_within_the_limits_of_compatibility_mode(saved_cases, profile):
+    assert_all_pass(saved_cases, f"--device-profile={profile}", "--compatibility-limits")
+
+
+def test_no_profile_is_left_out(saved_cases):
+    listed = f"expected one of the device profiles {', '.join(DEVICE_PROFILES)}, got"
+    assert listed in kiln("inspect", saved_cases / "reduce-301/model.onnx", "--device-profile=unknown")
+
+
 def test_large_tile(tmp_path):
     """Only a product this large gets it, which would take the other back ends long."""
     Case("y = MatMul(x, w)", {"x": normal(2750, 514)}, weights={"w": normal(514, 1022) / 23}).save(tmp_path / "case")
-    outcome = kiln_test([tmp_path], "gpu")["case"]
-    assert outcome.verdict == "ok", outcome.detail
+    assert_all_pass(tmp_path, "--device-profile=nvidia")

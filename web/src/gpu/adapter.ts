@@ -26,6 +26,7 @@ export function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
 
 export function describeAdapter(device: GPUDevice): { name: string; software: boolean } {
   const info = (device as Partial<GPUDevice>).adapterInfo;
-  const name = [info?.vendor, info?.architecture, info?.description].filter(Boolean).join(" ") || "unnamed adapter";
+  const name =
+    [info?.vendor, info?.architecture, info?.device, info?.description].filter(Boolean).join(" ") || "unnamed adapter";
   return { name, software: info?.isFallbackAdapter === true || /swiftshader|llvmpipe|basic render/i.test(name) };
 }

@@ -10,9 +10,9 @@ struct Rows {
 @group(0) @binding(1) var<storage> source: array<u32>;
 @group(0) @binding(2) var<storage, read_write> destination: array<u32>;
 
-@compute @workgroup_size(256)
+@compute @workgroup_size(128)
 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(num_workgroups) groups: vec3u) {
-  for (var at = id.x; at < rows.count * rows.words; at += groups.x * 256) {
+  for (var at = id.x; at < rows.count * rows.words; at += groups.x * 128) {
     let row = at / rows.words;
     let word = at % rows.words;
     destination[row * rows.to_stride + word] = source[row * rows.from_stride + word];

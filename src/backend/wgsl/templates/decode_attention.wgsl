@@ -1,9 +1,9 @@
 /// Attention for one query: each thread scores one key, then slices of threads share the weighted sum of the values.
 /// The hooks are those of attention.wgsl, with logits for a single key.
 const LOWEST = -0x1.fffffep127f;
-var<workgroup> scores: array<f32, 256>;
+var<workgroup> scores: array<f32, ${across} * ${slices}>;
 var<workgroup> peaks: array<f32, 16>;
-var<workgroup> sums: array<vec4f, 256>;
+var<workgroup> sums: array<vec4f, ${across} * ${slices}>;
 
 ${entry}  let keys = ${keys};
   let visible = visible_keys(batch, top);
@@ -23,7 +23,7 @@ ${entry}  let keys = ${keys};
     scores[thread] = score;
     workgroupBarrier();
     if (thread < 16) {
-      for (var i = 1; i < 16; i++) { score = max(score, scores[thread + 16 * i]); }
+      for (var i = 1; i < THREADS / 16; i++) { score = max(score, scores[thread + 16 * i]); }
       peaks[thread] = score;
     }
     workgroupBarrier();

@@ -3,8 +3,10 @@
 ///   load_right(batch, column, k, k_lane)         one step of four columns
 ///   store(batch, row, column, result, is_real)   the epilogue, which writes only if is_real
 /// Sums are separate variables, since not every compiler keeps arrays in registers.
+//#if ${shared_size}
 var<workgroup> staged: array<${vector}, ${shared_size}>;
 
+//#end
 ${entry}  const SPAN = ${depth} * SLICES;
   const RIGHT = HEIGHT * SPAN;
   let depth = ${k};
@@ -14,60 +16,7 @@ ${entry}  const SPAN = ${depth} * SLICES;
   //#end
   //#end
 
-  // Each turn fetches one tile while it multiplies the one before.
-  const IS_RAGGED = ${is_ragged};
-  let stride = splits * SPAN;
-  for (var start = split * SPAN; start < depth + stride; start += stride) {
-    let last = select(0x7fffffff, depth - 1, IS_RAGGED);
-    //#for i ${left_turns}
-    let left_at${i} = thread_id + ${i} * THREADS;
-    let left_k${i} = start + i32(left_at${i} % SPAN);
-    var next_left${i} = ${vector}();
-    //#end
-    //#for i ${right_turns}
-    let right_at${i} = thread_id + ${i} * THREADS;
-    let right_k${i} = start + i32(right_at${i} / (4 * WIDTH));
-    var next_right${i} = ${vector}();
-    //#end
-    // With no branch around each, the loads are in flight together even where their hooks go on to unpack them.
-    if (start < depth) {
-      //#for i ${left_turns}
-      next_left${i} = load_left(batch, min(top + i32(left_at${i} / SPAN), m - 1), min(left_k${i}, last));
-      //#end
-      //#for i ${right_turns}
-      next_right${i} = load_right(batch, min(left + i32(right_at${i} % WIDTH), n - 1), min(right_k${i}, last),
-                                  i32(right_at${i} / WIDTH % 4));
-      //#end
-    }
-    if (start >= stride) {
-      //#loop d ${depth}
-        let k = slice * ${depth} + d;
-        //#for j ${columns}
-        //#for q 4
-        let b${j}_${q} = staged[RIGHT + (k * 4 + ${q}) * WIDTH + ${j} * ACROSS + x];
-        //#end
-        //#end
-        //#for i ${rows}
-        let a${i} = staged[(${i} * DOWN + y) * SPAN + k];
-        //#for j ${columns}
-        sum${i}_${j} = sum${i}_${j} + a${i}.x * b${j}_0 + a${i}.y * b${j}_1 + a${i}.z * b${j}_2 + a${i}.w * b${j}_3;
-        //#end
-        //#end
-      //#end
-    }
-    if (start >= depth) { break; }
-    workgroupBarrier();
-    //#for i ${left_turns}
-    if (left_at${i} < RIGHT) { staged[left_at${i}] = select(next_left${i}, ${vector}(), IS_RAGGED && left_k${i} >= depth); }
-    //#end
-    //#for i ${right_turns}
-    if (right_at${i} < 4 * SPAN * WIDTH) {
-      staged[RIGHT + right_at${i}] = select(next_right${i}, ${vector}(), IS_RAGGED && right_k${i} >= depth);
-    }
-    //#end
-    workgroupBarrier();
-  }
-
+${loop}
   //#if ${is_sliced}
   //#for j ${columns}
   // The slices' sums meet in workgroup memory, and all threads share the epilogue.

@@ -1,0 +1,44 @@
+/// The loop of gemm.wgsl with Staging::Ahead.
+  // Each turn fetches one tile while it multiplies the one before.
+  const IS_RAGGED = ${is_ragged};
+  let stride = splits * SPAN;
+  for (var start = split * SPAN; start < depth + stride; start += stride) {
+    let last = select(0x7fffffff, depth - 1, IS_RAGGED);
+    //#for i ${left_turns}
+    let left_at${i} = thread_id + ${i} * THREADS;
+    let left_k${i} = start + i32(left_at${i} % SPAN);
+    var next_left${i} = ${vector}();
+    //#end
+    //#for i ${right_turns}
+    let right_at${i} = thread_id + ${i} * THREADS;
+    let right_k${i} = start + i32(right_at${i} / (4 * WIDTH));
+    var next_right${i} = ${vector}();
+    //#end
+    // With no branch around each, the loads are in flight together even where their hooks go on to unpack them.
+    if (start < depth) {
+      //#for i ${left_turns}
+      next_left${i} = load_left(batch, min(top + i32(left_at${i} / SPAN), m - 1), min(left_k${i}, last));
+      //#end
+      //#for i ${right_turns}
+      next_right${i} = load_right(batch, min(left + i32(right_at${i} % WIDTH), n - 1), min(right_k${i}, last),
+                                  i32(right_at${i} / WIDTH % 4));
+      //#end
+    }
+    if (start >= stride) {
+      //#loop d ${depth}
+        let k = slice * ${depth} + d;
+${multiply}
+      //#end
+    }
+    if (start >= depth) { break; }
+    workgroupBarrier();
+    //#for i ${left_turns}
+    if (left_at${i} < RIGHT) { staged[left_at${i}] = select(next_left${i}, ${vector}(), IS_RAGGED && left_k${i} >= depth); }
+    //#end
+    //#for i ${right_turns}
+    if (right_at${i} < 4 * SPAN * WIDTH) {
+      staged[RIGHT + right_at${i}] = select(next_right${i}, ${vector}(), IS_RAGGED && right_k${i} >= depth);
+    }
+    //#end
+    workgroupBarrier();
+  }

@@ -1,0 +1,117 @@
+/// attention.wgsl for threads with few registers, with the same hooks. A thread has two or four queries. Scores and
+/// sums are both products of a staged left factor (queries, weights) and a right one (keys, values), 16 steps at a time.
+/// These are staged by step, so that a thread holds the factors of one or two steps, and not of four.
+alias Rows = vec${rows}f;
+alias Sums = mat${rows}x4f;
+/// Unlike those of a vector, its elements may be written by different threads.
+alias Four = array<f32, 4>;
+const LOWEST = -0x1.fffffep127f;
+const ROWS = ${rows};
+const STEPS = 4 / ROWS;
+var<workgroup> lefts: array<Four, ${down} * 4 * ROWS>;
+var<workgroup> rights: array<Four, 16 * 16>;
+var<workgroup> shared_rows: array<Rows, ${down} * 16>;
+//#if ${is_limited}
+var<workgroup> results: array<vec4f, ${down} * ROWS>;
+//#end
+
+fn with_products(before: Sums, x: i32, y: i32) -> Sums {
+  var sums = before;
+  workgroupBarrier();
+  // A driver that knew the count would unroll this loop, and hold the factors of all its steps at once.
+  for (var turn = 0; turn < ${product_turns}; turn++) {
+    let a = lefts[y * 4 * ROWS + turn];
+    //#for s ${steps}
+    let b${s} = rights[(turn * STEPS + ${s}) * 16 + x];
+    //#for i ${rows}
+    sums[${i}] += a[${s} * ROWS + ${i}] * vec4f(b${s}[0], b${s}[1], b${s}[2], b${s}[3]);
+    //#end
+    //#end
+  }
+  workgroupBarrier();
+  return sums;
+}
+
+${entry}  let keys = ${keys};
+  let head = ${head};
+${visible}
+  var peak = Rows(LOWEST);
+  var total = Rows();
+  //#for j ${columns}
+  var sums${j} = Sums();
+  //#end
+
+  for (var first = visible.x + split * 64; first <= visible.y; first += splits * 64) {
+    var scores = Sums();
+    for (var start = 0; start < head; start += 4) {
+      let d = thread & 3;
+      if (thread < 4 * HEIGHT) {
+        let row = thread_id / 4;
+        var query = vec4f();
+        if (start + d < head) { query = load_query(batch, min(top + i32(row), m - 1), start + d); }
+        //#for c 4
+        lefts[(i32(row % DOWN) * 4 + d) * ROWS + ${c} / STEPS][${c} % STEPS * ROWS + row / DOWN] = query[${c}];
+        //#end
+      }
+      //#for t ${key_turns}
+      let place${t} = (thread_id + ${t} * THREADS) / 4;
+      var key${t} = vec4f();
+      if (start + d < head) { key${t} = load_key(batch, min(first + i32(place${t}), keys - 1), start + d); }
+      //#for c 4
+      rights[(4 * d + ${c}) * 16 + i32(place${t} / 4)][place${t} % 4] = key${t}[${c}];
+      //#end
+      //#end
+      scores = with_products(scores, x, y);
+    }
+
+    let is_key = (vec4i(0, 1, 2, 3) + (first + 4 * x)) < vec4i(keys);
+    var most = Rows();
+    //#for i ${rows}
+    scores[${i}] = select(vec4f(LOWEST), logits(batch, min(top + ${i} * DOWN + y, m - 1),
+                                          min(first / 4 + x, (keys - 1) / 4), scores[${i}]), is_key);
+    most[${i}] = max(max(scores[${i}].x, scores[${i}].y), max(scores[${i}].z, scores[${i}].w));
+    //#end
+    shared_rows[thread] = most;
+    workgroupBarrier();
+    let before = peak;
+    for (var other = 0; other < ${neighbours}; other++) { peak = max(peak, shared_rows[y * 16 + other]); }
+    let fade = exp(before - peak);
+    //#for i ${rows}
+    let weight${i} = select(vec4f(), exp(scores[${i}] - peak[${i}]), is_key);
+    total[${i}] = total[${i}] * fade[${i}] + (weight${i}.x + weight${i}.y) + (weight${i}.z + weight${i}.w);
+    //#for j ${columns}
+    sums${j}[${i}] *= fade[${i}];
+    //#end
+    //#end
+
+    for (var start = 0; start < 64 && first + start < keys; start += 16) {
+      if (x / 4 == start / 16) {
+        //#for c 4
+        //#for i ${rows}
+        lefts[(y * 4 + (x & 3)) * ROWS + ${c} / STEPS][${c} % STEPS * ROWS + ${i}] = weight${i}[${c}];
+        //#end
+        //#end
+      }
+      //#for j ${columns}
+      //#for t ${key_turns}
+      let value${j}_${t} = load_value(batch, min(left + ${j} * ACROSS + x, n - 1), min(first + start + ${t} * DOWN + y, keys - 1));
+      rights[thread + ${t} * THREADS] = Four(value${j}_${t}.x, value${j}_${t}.y, value${j}_${t}.z, value${j}_${t}.w);
+      //#end
+      sums${j} = with_products(sums${j}, x, y);
+      //#end
+    }
+  }
+
+  shared_rows[thread] = total;
+  workgroupBarrier();
+  total = Rows();
+  for (var other = 0; other < ${neighbours}; other++) { total += shared_rows[y * 16 + other]; }
+  for (var j = 0; j < ${columns}; j++) {
+    let column = left + j * ACROSS + x;
+    //#for i ${rows}
+    let row${i} = top + ${i} * DOWN + y;
+    store(batch, min(row${i}, m - 1), min(column, n - 1), sums0[${i}], peak[${i}], total[${i}], (row${i} < m) && (column < n));
+    //#end
+    ${next_sums}
+  }
+}
