@@ -22,7 +22,7 @@ if(NOT EMSCRIPTEN)
   # the importer and the compiler, works on one session's own data, and comes from the library.
   if(TARGET GTest::gtest_main)
     file(GLOB shared_sources CONFIGURE_DEPENDS src/api/*.cpp src/api/native/*.cpp src/backend/cpu/native/*.cpp
-         src/backend/webgpu/*.cpp src/exec/*.cpp src/runtime/*.cpp)
+         src/backend/webgpu/*.cpp src/exec/*.cpp src/runtime/*.cpp src/runtime/plans/*.cpp)
     list(FILTER shared_sources EXCLUDE REGEX "(json|files|signature|warm_up|adapter).cpp")
     add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/api/threads_test.cpp tests/backend/cpu/threads_test.cpp
                    src/base/waits.cpp src/ir/expr/intern.cpp src/ir/expr/rewrite.cpp ${shared_sources}

@@ -75,6 +75,12 @@ std::unique_ptr<Driver> start_status(const Tensor& tensor);
 /// The same for the run that made the session's latest state.
 std::unique_ptr<Driver> start_state_status(const Session& session);
 
+/// Whether runs have left work for idle time.
+bool has_background_work(const Session& session);
+/// The next piece of that, if there is any. Advance it only while no other task on the session is under way, and start
+/// no other before it is gone. Its errors concern nobody, and it may be abandoned at any time.
+std::unique_ptr<Driver> start_background_work(const Session& session);
+
 /// Numbers the state that the latest run has left; 0 for none. The state before it is kept until `settle_state` says
 /// whether that run has worked, and takes its place again if not.
 std::uint32_t latest_state(const Session& session);

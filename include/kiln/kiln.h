@@ -157,6 +157,8 @@ class Session {
   NamedTensors run(const NamedTensors& inputs, const RunOptions& options = {}) const;
   /// Makes the state start from zeros again, after any run that is under way.
   void reset() const;
+  /// Returns once the work that runs have left for idle time is done, such as compiling a plan for a new size class.
+  void wait_until_idle() const;
   /// Compares runs with the CPU, and looks for the cause where they differ.
   Verification verify(const Trial& trial = {}) const;
   /// Not for the reference back end.

@@ -113,8 +113,9 @@ struct Report {
   std::vector<Kernel> kernels;
   /// The distinct pipelines among the kernels.
   int pipelines = 0;
-  /// The plans that the session has compiled so far.
+  /// The plans that the load and the runs have waited for so far, and those that were compiled in idle time.
   int compilations = 0;
+  int background_compilations = 0;
   Memory memory;
   /// The buffers and kernels as text, for reading only.
   std::string plan;

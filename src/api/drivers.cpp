@@ -44,6 +44,12 @@ Task<> read_status(runtime::Status status) {
   status.check();
 }
 
+/// Keeps `worker` for its task, whatever takes its place meanwhile.
+Task<> work_in_background(Session worker) {
+  Session::State& state = runtime::Access::state(worker);
+  if (!state.background.empty()) co_await state.next_in_background();
+}
+
 }  // namespace
 
 std::unique_ptr<DriverFor<Session>> start_load(std::shared_ptr<const Source> model, const SessionOptions& options,
@@ -64,6 +70,15 @@ std::unique_ptr<DriverFor<std::vector<Tensor>>> start_run(const Session& session
 std::unique_ptr<Driver> start_status(const Tensor& tensor) {
   const runtime::Status status = runtime::status_of(tensor);
   return status.size() == 0 ? nullptr : start(read_status(status), {}, {});
+}
+
+bool has_background_work(const Session& session) {
+  const auto lock = runtime::lock(session);
+  return !runtime::Access::state(api::active(session)).background.empty();
+}
+
+std::unique_ptr<Driver> start_background_work(const Session& session) {
+  return start(work_in_background(api::active(session)), session);
 }
 
 std::unique_ptr<DriverFor<Verification>> start_verify(const Session& session, Trial trial) {

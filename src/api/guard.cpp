@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "checks/verify.h"
 #include "kiln/host.h"
+#include "runtime/plans/variants.h"
 #include "runtime/run.h"
 #include "runtime/weights.h"
 
@@ -43,6 +44,11 @@ Trial trial_of(const Guard& guard, const Session& session, const std::vector<Ten
   return trial;
 }
 
+/// After each of the caller's own runs has been submitted, as opposed to those of a check.
+void after_run(Session::State& worker, const runtime::RunResult& result) {
+  for (const auto& [segment, symbols] : result.misfits) runtime::request_size_class(worker, segment, symbols);
+}
+
 /// A run on one back end. It throws a Refusal where the next is worth trying. `witness` is left with the weights as
 /// they were before the kernels under test repacked them.
 Task<std::vector<Tensor>> attempt(const Guard& guard, Candidate& candidate, const std::vector<Tensor>& inputs,
@@ -76,6 +82,7 @@ Task<std::vector<Tensor>> attempt(const Guard& guard, Candidate& candidate, cons
     for (const runtime::SegmentRef& segment : result.segments) segment->is_verified = true;
     candidate.next.reset();
   }
+  after_run(Access::state(candidate.session), result);
   co_return std::move(result.outputs);
 }
 
@@ -132,6 +139,7 @@ Task<std::vector<Tensor>> run(Session session, host::Inputs given, runtime::Outp
   Guard* const guard = state.guard.get();
   if (!guard) {
     runtime::RunResult result = co_await runtime::run(session, std::move(inputs), settings);
+    after_run(state, result);
     co_return state.recurrent.keep(std::move(result.outputs), settings.outputs);
   }
 

@@ -52,7 +52,8 @@ Report Session::report(const ReportOptions& options) const {
                 .threads = std::max(session.cpu_threads, 1),
                 .inputs = session.inputs,
                 .outputs = session.outputs,
-                .compilations = session.compilations};
+                .compilations = session.compilations,
+                .background_compilations = session.background_compilations};
   if (!session.device) return report;
 
   const bool is_gpu = session.backend() == Backend::Gpu;

@@ -56,6 +56,7 @@ Json::Json(const Report& report)
                    {"kernels", report.kernels},
                    {"pipelines", report.pipelines},
                    {"compilations", report.compilations},
+                   {"background_compilations", report.background_compilations},
                    {"memory", memory_of(report.memory)},
                    {"plan", report.plan}})) {}
 

@@ -159,13 +159,28 @@ bool Executable::extend_caches(std::vector<int64_t>& symbols, std::vector<Buffer
 }
 
 Executable::Run Executable::encode(std::vector<int64_t> symbols, std::vector<BufferRef> inputs) {
+  Run run = allocate(std::move(symbols), std::move(inputs));
+  encode(run);
+  return run;
+}
+
+Executable::Run Executable::allocate(std::vector<int64_t> symbols, std::vector<BufferRef> inputs) {
   try {
     return bind(symbols, inputs);
   } catch (const AllocationError& error) {
-    const Footprint planned = footprint();
-    fail(error.what(), "; this run needs ", weight_bytes(), " bytes for weights and ",
-         planned.activations + planned.spare_cache, " for activations");
+    fail_for_memory(error.what());
   }
+}
+
+void Executable::encode(Run& run) {
+  run.dispatches.reserve(kernels_.size());
+  for (int kernel = 0; kernel < kernels_.size(); ++kernel) kernels_.encode(kernel, bound_, run.dispatches);
+}
+
+void Executable::fail_for_memory(std::string_view cause) const {
+  const Footprint planned = footprint();
+  throw AllocationError(cat(cause, "; this run needs ", weight_bytes(), " bytes for weights and ",
+                            planned.activations + planned.spare_cache, " for activations"));
 }
 
 Executable::Run Executable::bind(std::vector<int64_t>& symbols, std::vector<BufferRef>& inputs) {
@@ -201,8 +216,6 @@ Executable::Run Executable::bind(std::vector<int64_t>& symbols, std::vector<Buff
     bound_[i].buffer =
         buffer.role == Role::Scratch ? workspace_.slots[workspace_slots_[buffer.slot]].get() : given.get();
   }
-  run.dispatches.reserve(kernels_.size());
-  for (int kernel = 0; kernel < kernels_.size(); ++kernel) kernels_.encode(kernel, bound_, run.dispatches);
   return run;
 }
 

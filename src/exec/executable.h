@@ -10,7 +10,7 @@ namespace kiln::exec {
 struct Workspace {
   WeightStore weights;
   std::vector<BufferRef> slots;
-  /// Whether a plan is partly submitted, so that no other may use the slots. See Submission.
+  /// Whether a plan has taken the slots and is not wholly submitted, so that no other may use them.
   bool is_busy = false;
 };
 
@@ -60,6 +60,11 @@ class Executable {
   };
   /// `inputs` follows plan().inputs, and may be null where one is not needed. The caches' symbols are filled in here.
   Run encode(std::vector<int64_t> symbols, std::vector<BufferRef> inputs);
+  /// The same in two steps, between which no plan of the workspace may run. The first makes the buffers.
+  Run allocate(std::vector<int64_t> symbols, std::vector<BufferRef> inputs);
+  void encode(Run& run);
+  /// Throws an AllocationError that adds what a run under the latest symbols needs.
+  [[noreturn]] void fail_for_memory(std::string_view cause) const;
 
  private:
   friend class Loader;

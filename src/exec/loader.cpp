@@ -22,11 +22,12 @@ Waits pipelines_done(const Context& context, const std::vector<host::PipelineId>
 
 class Loader {
  public:
-  Loader(Executable& executable, CompiledPlan& compiled, int64_t batch_bytes)
+  Loader(Executable& executable, CompiledPlan& compiled, int64_t batch_bytes, KeptForm kept_form)
       : executable_(executable),
         context_(executable.context_),
         plan_(executable.plan_),
         batch_bytes_(batch_bytes),
+        kept_form_(kept_form),
         load_kernels_(context_),
         compiled_(compiled),
         bound_(plan_.buffers.size()),
@@ -56,6 +57,7 @@ class Loader {
   Context& context_;
   const plan::Plan& plan_;
   int64_t batch_bytes_;
+  KeptForm kept_form_;
   KernelList load_kernels_;
   CompiledPlan& compiled_;
   std::vector<Bound> bound_;
@@ -84,9 +86,10 @@ Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_th
   co_return compiled;
 }
 
-Task<> load(Executable& executable, CompiledPlan compiled, WeightRestorer restore, int64_t batch_bytes) {
+Task<> load(Executable& executable, CompiledPlan compiled, WeightRestorer restore, int64_t batch_bytes,
+            KeptForm kept_form) {
   try {
-    co_await Loader(executable, compiled, batch_bytes).load(restore);
+    co_await Loader(executable, compiled, batch_bytes, kept_form).load(restore);
   } catch (const AllocationError& error) {
     fail(error.what(), "; the model's weights need ", executable.weight_bytes(), " bytes");
   }
@@ -125,7 +128,7 @@ void Loader::finish() {
   keep_packed();
   for (size_t i = 0; i < plan_.buffers.size(); ++i) {
     const WeightRef weight = executable_.used_[i] ? Weight::of(plan_.buffers[i].data) : nullptr;
-    if (weight) executable_.workspace_.weights.keep_raw(weight, *context_.buffers);
+    if (weight && kept_form_ == KeptForm::Update) executable_.workspace_.weights.keep_raw(weight, *context_.buffers);
   }
   executable_.kernels_.mark_compiled();
   if (executable_.copy_rows_) executable_.copy_rows_->compiled = true;
@@ -149,7 +152,7 @@ void Loader::start() {
     executable_.weights_[i] = contents->buffer.lock();
   }
   drop_needless_kernels();
-  find_packed();
+  if (kept_form_ == KeptForm::Update) find_packed();
 
   load_kernels_.assign(compiled_.load);
   executable_.kernels_.assign(compiled_.run);

@@ -29,10 +29,13 @@ using WeightRestorer = std::function<Task<WeightPages>(const WeightRef& weight)>
 
 constexpr int64_t kBatchBytes = 64 << 20;
 
+/// Whether a load changes the form in which the session keeps its weights. One whose failure may go unheard must not.
+enum class KeptForm : uint8_t { Update, Leave };
+
 /// Makes an Executable ready: while its pipelines compile, uploads the weights that the session does not hold yet. Load
 /// kernels run in batches, after each of which the buffers that only they needed are freed. The store is then left with
 /// each weight in the form that this plan reads, if the original follows from that.
 Task<> load(Executable& executable, CompiledPlan compiled, WeightRestorer restore = {},
-            int64_t batch_bytes = kBatchBytes);
+            int64_t batch_bytes = kBatchBytes, KeptForm kept_form = KeptForm::Update);
 
 }  // namespace kiln::exec

@@ -22,19 +22,28 @@ std::string name_of(const graph::Origin& origin) {
   return origin.name.empty() ? origin.op_type : cat(origin.op_type, ' ', origin.name);
 }
 
+Task<> make_executable(Session::State& session, CompiledSegment& compiled, exec::KeptForm kept_form) {
+  exec::Context& context = context_of(*session.device);
+  graph::Graph& graph = *compiled.segment.graph;
+  Target target = session.target;
+  target.saves_memory = compiled.saves_memory;
+  plan::Plan plan = co_await compile::compile(graph, std::move(target), compiled.segment.boundary->finishes);
+  if (compiled.traced) compiled.sizes = SizeClass(plan, graph.symbols.hints());
+  exec::CompiledPlan code = co_await exec::generate(context, plan, session.cpu_threads);
+  compiled.executable = std::make_unique<exec::Executable>(context, session.workspace, std::move(plan));
+  if (kept_form == exec::KeptForm::Update) ++session.compilations;
+  const auto restore = [&](const exec::WeightRef& weight) { return restore_on_device(session, weight); };
+  co_await exec::load(*compiled.executable, std::move(code), restore, exec::kBatchBytes, kept_form);
+  // Sizing it now gives the report its figures before any run.
+  compiled.executable->set_symbols(graph.symbols.hints());
+}
+
 Task<SegmentRef> compile_segment(Session::State& session, PlanCache& plans, int position, onnx::Segment segment) {
   const auto compiled = std::make_shared<CompiledSegment>(std::move(segment));
   if (needs_kernels(session, compiled->segment)) {
-    exec::Context& context = context_of(*session.device);
-    graph::Graph& graph = *compiled->segment.graph;
-    plan::Plan plan = co_await compile::compile(graph, session.target, compiled->segment.boundary->finishes);
-    exec::CompiledPlan code = co_await exec::generate(context, plan, session.cpu_threads);
-    compiled->executable = std::make_unique<exec::Executable>(context, session.workspace, std::move(plan));
-    ++session.compilations;
-    co_await exec::load(*compiled->executable, std::move(code),
-                        [&](const exec::WeightRef& weight) { return restore_on_device(session, weight); });
-    // Sizing it now gives the report its figures before any run.
-    compiled->executable->set_symbols(graph.symbols.hints());
+    if (session.backend() == Backend::Gpu)
+      compiled->traced = std::make_shared<TracedSegment>(TracedSegment::copy(compiled->segment));
+    co_await make_executable(session, *compiled, exec::KeptForm::Update);
   }
   plans.add(position, compiled);
   co_return compiled;

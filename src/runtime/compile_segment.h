@@ -1,12 +1,17 @@
 #pragma once
 
 #include "base/task.h"
+#include "exec/loader.h"
 #include "runtime/session.h"
 
 namespace kiln::runtime {
 
 /// Compiles a traced segment for the session's device, loads its weights, and adds it to `plans` at `position`.
 Task<SegmentRef> compile_segment(Session::State& session, PlanCache& plans, int position, onnx::Segment segment);
+
+/// The part of that which gives `compiled` its executable and its size class. It counts among the session's
+/// compilations unless it leaves the store alone, as work in the background does.
+Task<> make_executable(Session::State& session, CompiledSegment& compiled, exec::KeptForm kept_form);
 
 /// As "Conv stem/conv1".
 std::string name_of(const graph::Origin& origin);

@@ -12,8 +12,14 @@ std::unique_lock<RecursiveMutex> lock_if_any(const std::optional<Session>& sessi
 
 }  // namespace
 
+Driver::Driver(AnyTask& task, std::optional<Session> session, std::optional<Device> device)
+    : task_(task), session_(std::move(session)), device_(std::move(device)) {
+  if (session_) ++Access::state(*session_).drivers;
+}
+
 Driver::~Driver() {
   const auto lock = lock_if_any(session_);
+  if (session_) --Access::state(*session_).drivers;
   const AnyTask destroyed = std::move(task_);
 }
 

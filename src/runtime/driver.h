@@ -12,8 +12,7 @@ class Driver {
  public:
   /// `session` is the one that the user holds. Where the task yields, `device` is asked whether the host wants its
   /// thread back.
-  Driver(AnyTask& task, std::optional<Session> session, std::optional<Device> device = {})
-      : task_(task), session_(std::move(session)), device_(std::move(device)) {}
+  Driver(AnyTask& task, std::optional<Session> session, std::optional<Device> device = {});
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   /// Destroys the task, with its result.

@@ -4,9 +4,11 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "exec/confirm_buffers.h"
 #include "exec/submission.h"
 #include "reference/reference.h"
 #include "runtime/compile_segment.h"
+#include "runtime/plans/variants.h"
 #include "runtime/signature.h"
 #include "runtime/transfer.h"
 #include "runtime/weights.h"
@@ -43,12 +45,16 @@ class Run {
       if (frame_.finished) co_return result();
 
       exec::WeightRef missing;
+      std::string shortage;
       try {
         co_await run_segment();
       } catch (const exec::WeightNeeded& needed) {
         missing = needed.weight;
+      } catch (const exec::AllocationError& error) {
+        shortage = error.what();
       }
       if (missing) co_await fetch_weight(session_, missing, fetched_weights);
+      if (!shortage.empty()) co_await save_memory(shortage);
     }
   }
 
@@ -61,13 +67,17 @@ class Run {
 
   /// Leaves the frame as it was if it fails. What the next segment needs on the host is in `waits_`.
   Task<> run_segment() {
-    current_ = plans_->find(frame_, symbols_);
+    if (!too_large_) current_ = plans_->find(frame_, symbols_);
     if (!current_) co_await compile();
-    note_visit();
     if (current_->executable) {
       // Another run may be between two of its submits.
       while (session_.workspace.is_busy) co_await drain();
-      exec::Submission submission(*current_->executable, encode());
+      const int64_t held = context().buffers->held_bytes();
+      exec::Executable::Run run = allocate();
+      if (context().buffers->held_bytes() - held >= exec::kLeastConfirmedBytes)
+        co_await exec::confirm_buffers(context(), session_.workspace, *current_->executable, run);
+      encode(run);
+      exec::Submission submission(*current_->executable, std::move(run));
       if (!pacer_ && session_.backend() == Backend::Gpu) pacer_.emplace(context(), session_.throughput);
       while (!submission.is_done()) {
         if (pacer_) co_await pacer_->wait_for_room();
@@ -93,18 +103,35 @@ class Run {
     } catch (const Error& error) {
       throw CompileError(error.what());
     }
-    std::optional<onnx::Ints> symbols = segment().bind(frame_);
-    if (!symbols) bug("a plan does not hold for the inputs it was made for");
-    symbols_ = std::move(*symbols);
+    bind();
+  }
+
+  /// Prepares another try of a segment that found no memory: first without the scratch of earlier runs, then with the
+  /// plan that needs least. After that it throws `shortage`.
+  Task<> save_memory(const std::string& shortage) {
+    while (session_.workspace.is_busy) co_await drain();
+    session_.workspace.slots.clear();
+    context().buffers->trim();
+    next_ = {};
+    const bool has_tried = std::exchange(has_freed_memory_, true);
+    if (has_tried && (!current_ || !current_->traced || current_->saves_memory)) fail(shortage);
+    // Memory is free only once the device is done with it.
+    co_await drain();
+    if (!has_tried) co_return;
+    too_large_ = current_;
+    current_ = co_await compile_saving_memory(session_, too_large_, symbols_);
+    bind();
   }
 
   const onnx::Segment& segment() const { return current_->segment; }
   exec::Context& context() const { return context_of(*session_.device); }
 
   void take_inputs(std::vector<Tensor>& inputs);
+  void bind();
   void note_visit();
   void compute_on_host();
-  exec::Executable::Run encode();
+  exec::Executable::Run allocate();
+  void encode(exec::Executable::Run& run);
   void submit_part(exec::Submission& submission);
   void submit_timed(const exec::Submission::Part& part);
   void leave_segment();
@@ -123,12 +150,16 @@ class Run {
   onnx::Frame next_;
   SegmentRef current_;
   onnx::Ints symbols_;
+  /// Whether the current segment has had a second try, and the plan that `current_` stands in for at its third.
+  bool has_freed_memory_ = false;
+  SegmentRef too_large_;
   int64_t segments_run_ = 0;
   Status status_;
   Waits waits_;
   /// Starts anew after each wait for something else, which would count as the GPU's time.
   std::optional<exec::Pacer> pacer_;
   std::vector<SegmentRef> visited_;
+  std::vector<std::pair<SegmentRef, onnx::Ints>> misfits_;
   std::vector<Timing> timings_;
 };
 
@@ -149,9 +180,18 @@ void Run::take_inputs(std::vector<Tensor>& inputs) {
   inputs.clear();
 }
 
+void Run::bind() {
+  std::optional<onnx::Ints> symbols = segment().bind(frame_);
+  if (!symbols) bug("a plan does not hold for the inputs it was made for");
+  symbols_ = std::move(*symbols);
+}
+
 void Run::note_visit() {
   if (visited_.size() < kMaxReportedSegments && std::ranges::find(visited_, current_) == visited_.end())
     visited_.push_back(current_);
+  if (current_->sizes.contains(symbols_)) return;
+  if (std::ranges::none_of(misfits_, [&](const auto& misfit) { return misfit.first == current_; }))
+    misfits_.emplace_back(current_, symbols_);
 }
 
 void Run::compute_on_host() {
@@ -166,7 +206,7 @@ void Run::compute_on_host() {
     next_[segment.outputs[i]].host = share_bytes(std::move(results[i]));
 }
 
-exec::Executable::Run Run::encode() {
+exec::Executable::Run Run::allocate() {
   const onnx::Segment& segment = current_->segment;
   exec::Executable& executable = *current_->executable;
   std::vector<exec::BufferRef> inputs;
@@ -177,14 +217,18 @@ exec::Executable::Run Run::encode() {
     inputs.push_back(buffer_of(frame_[segment.inputs[i]]));
   }
   next_ = segment.advance(frame_, symbols_);
-  exec::Executable::Run run = executable.encode(symbols_, std::move(inputs));
+  return executable.allocate(symbols_, std::move(inputs));
+}
+
+void Run::encode(exec::Executable::Run& run) {
+  const onnx::Segment& segment = current_->segment;
+  current_->executable->encode(run);
   for (size_t i = 0; i < segment.outputs.size(); ++i) set_buffer(next_[segment.outputs[i]], run.outputs[i]);
   if (segment.checks_indices()) {
     onnx::LiveTensor record{.dtype = DType::Uint8, .dims = {onnx::kIndexRecordBytes}};
     set_buffer(record, run.outputs.back());
     status_.add(std::move(record), segment.index_check(symbols_));
   }
-  return run;
 }
 
 void Run::submit_part(exec::Submission& submission) {
@@ -210,6 +254,11 @@ void Run::submit_timed(const exec::Submission::Part& part) {
 }
 
 void Run::leave_segment() {
+  note_visit();
+  // A plan for other sizes goes on serving those.
+  if (too_large_) plans_->add_variant(too_large_, current_, too_large_->sizes.contains(symbols_));
+  too_large_.reset();
+  has_freed_memory_ = false;
   for (const onnx::Place place : segment().read_back) {
     current_->has_read_back |= !next_[place].host;
     read(next_[place]);
@@ -250,7 +299,7 @@ RunResult Run::result() {
   }
   session_.latest = visited_;
   std::vector<double> nanoseconds = is_timed_ ? kernel_times() : std::vector<double>();
-  return {std::move(outputs), std::move(visited_), std::move(nanoseconds)};
+  return {std::move(outputs), std::move(visited_), std::move(nanoseconds), std::move(misfits_)};
 }
 
 std::vector<double> Run::kernel_times() const {

@@ -19,6 +19,8 @@ struct RunResult {
   std::vector<SegmentRef> segments;
   /// In a timed run, for each kernel of the report.
   std::vector<double> nanoseconds;
+  /// Those that ran outside their size class, each with the first symbols that were.
+  std::vector<std::pair<SegmentRef, onnx::Ints>> misfits;
 };
 
 /// No plan could be made for the session's back end, so that another is worth trying.

@@ -51,6 +51,8 @@ Session::State::State(onnx::Program program, const SessionOptions& options)
 }
 
 Session::State::~State() {
+  background_thread.reset();
+  background.clear();
   if (device) runtime::context_of(*device).buffers->trim();
 }
 
@@ -63,6 +65,12 @@ std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::Out
   }
   std::rotate(partial_plans.begin(), found, found + 1);
   return partial_plans.front().second;
+}
+
+Task<> Session::State::next_in_background() {
+  Task<> task = std::move(background.front());
+  background.pop_front();
+  return task;
 }
 
 void Session::State::forget_sizes() {

@@ -1,14 +1,18 @@
 #pragma once
 
+#include <atomic>
+#include <list>
+
 #include "exec/pacer.h"
-#include "runtime/plan_cache.h"
+#include "runtime/plans/plan_cache.h"
 #include "runtime/recurrent_state.h"
 #include "runtime/state.h"
 
 namespace kiln {
 namespace api {
+class BackgroundThread;
 struct Guard;
-}
+}  // namespace api
 
 namespace runtime {
 
@@ -35,6 +39,8 @@ struct Session::State {
   const onnx::Program& program() const { return plans->tracer.program(); }
   std::shared_ptr<runtime::PlanCache> plans_for(const runtime::OutputChoice& choice);
   runtime::Draw next_draw() { return {draw.seed, draw.run++}; }
+  /// Takes the first task out of `background`, which has one.
+  Task<> next_in_background();
   /// As host::forget_sizes.
   void forget_sizes();
 
@@ -63,9 +69,17 @@ struct Session::State {
   /// A host that blocks holds it through each run with state, and takes it before `mutex`.
   RecursiveMutex recurrent_turn;
 
+  /// Work for idle time, which the host takes in turn, and steps only while no other task on the session is under way.
+  /// A task's errors are dropped, and it may be abandoned at any co_await. It holds no Session, which would own itself.
+  std::list<Task<>> background;
+  /// Of the session that the caller holds: its runtime::Drivers, and natively the thread that waits for them to end.
+  std::atomic<int> drivers = 0;
+  std::shared_ptr<api::BackgroundThread> background_thread;
+
   // For the report.
   std::vector<runtime::SegmentRef> latest;
   int compilations = 0;
+  int background_compilations = 0;
   std::vector<Report::Fallback> fallbacks;
 };
 

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "ir/expr/rewrite.h"
-#include "support/sessions.h"
+#include "support/dynamic_product.h"
 
 // The sanitizer cannot see the locks within wgpu-native, under which that and the driver reuse their memory.
 extern "C" const char* __tsan_default_suppressions() { return "race:libwgpu_native\nrace:libvulkan_\n"; }
@@ -81,6 +81,33 @@ void on_threads(int count, const std::function<void(std::mt19937& random)>& work
       work(random);
     });
   }
+}
+
+void multiply(const Session& session, int64_t rows) {
+  EXPECT_EQ(session.run({{"x", dynamic_product::input(rows)}}).at("y").to_doubles(), dynamic_product::expected(rows));
+}
+
+TEST(ThreadsTest, SizeClassesCompileBetweenTheRunsOfOtherThreads) {
+  const Session session(source_of(dynamic_product::graph()), {.fallbacks = {Backend::Cpu}});
+  multiply(session, 2);
+  on_threads(2, [&](std::mt19937& random) {
+    for (int round = 0; round < 10; ++round) multiply(session, random() % 2 == 0 ? 2 : 64);
+    session.wait_until_idle();
+  });
+  multiply(session, 64);
+  EXPECT_EQ(session.report().kernels.at(0).kind, "gemm");
+  EXPECT_EQ(session.report().background_compilations, 1);
+}
+
+TEST(ThreadsTest, BackgroundWorkNeedsNoCallAndEndsWithItsSession) {
+  const SessionOptions options{.device = Device::open()};
+  for (const bool waits : {false, true}) {
+    const Session session(source_of(dynamic_product::graph()), options);
+    for (const int rows : {2, 64}) multiply(session, rows);
+    while (waits && session.report().background_compilations == 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_EQ(Session(source_of(doubling({"n"})), options).report().memory.held, 0);
 }
 
 TEST(ThreadsTest, EqualExpressionsAreOneNodeWhileOtherThreadsMakeAndDropThem) {

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
+
 #include "backend/webgpu/open.h"
 #include "kiln/error.h"
 
@@ -36,6 +38,8 @@ class CountingDevice final : public host::Device {
   int live_tickets = 0;
   host::DeviceInfo limits = inner_->info();
   bool fails_allocation = false;
+  /// The bytes that buffers may still take.
+  int64_t room = INT64_MAX;
   bool fails_polls = false;
   /// Makes the first poll of each ticket say no, as a browser would.
   bool is_slow = false;
@@ -56,11 +60,17 @@ class CountingDevice final : public host::Device {
   const host::DeviceInfo& info() const override { return limits; }
 
   host::BufferId create_buffer(int64_t size, host::Usage usage) override {
-    if (fails_allocation) throw Error("out of GPU memory");
+    if (fails_allocation || size > room) throw Error("out of GPU memory");
     ++made.buffers, ++live.buffers;
-    return inner_->create_buffer(size, usage);
+    const host::BufferId buffer = inner_->create_buffer(size, usage);
+    room -= sizes_[buffer] = size;
+    return buffer;
   }
-  void destroy_buffer(host::BufferId buffer) override { --live.buffers, inner_->destroy_buffer(buffer); }
+  void destroy_buffer(host::BufferId buffer) override {
+    --live.buffers;
+    room += sizes_[buffer];
+    inner_->destroy_buffer(buffer);
+  }
   void write(host::BufferId buffer, std::span<const std::byte> data) override {
     ++made.writes, inner_->write(buffer, data);
   }
@@ -135,6 +145,7 @@ class CountingDevice final : public host::Device {
   }
 
   std::vector<host::Ticket> unawaited_;
+  std::map<host::BufferId, int64_t> sizes_;
 };
 
 }  // namespace kiln::testing

@@ -51,6 +51,9 @@ class BrowserDevice final : public host::Device {
   double compile_ms(PipelineId pipeline) override { return js::compile_ms(pipeline); }
 
   std::optional<Ticket> await_write(BufferId buffer) override { return if_issued(js::await_write(buffer)); }
+  std::optional<Ticket> await_buffers(std::span<const BufferId> buffers) override {
+    return if_issued(js::await_buffers(buffers.data(), buffers.size()));
+  }
   std::optional<Ticket> await_turn() override { return if_issued(js::await_turn()); }
   std::optional<Ticket> await_cpu(int threads) override { return js::await_cpu(threads); }
   Ticket await_pipelines(std::span<const PipelineId> pipelines) override {

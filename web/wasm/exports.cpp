@@ -103,6 +103,13 @@ KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t co
   });
 }
 
+KILN_EXPORT(hasBackgroundWork) bool kiln_has_background_work(const Session* session) {
+  return host::has_background_work(*session);
+}
+KILN_EXPORT(startBackgroundWork) Job* kiln_start_background_work(const Session* session) {
+  return guarded([&] { return new Job{.driver = host::start_background_work(*session)}; });
+}
+
 /// The ticket to wait for, or 0, which the host never issues, when the job is finished.
 KILN_EXPORT(advance) host::Ticket kiln_advance(Job* job) {
   return guarded([&] { return job->driver->advance().value_or(host::Ticket{}); });

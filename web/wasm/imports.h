@@ -29,8 +29,9 @@ KILN_IMPORT(submit) void submit(const host::Dispatch* dispatches, std::size_t co
 KILN_IMPORT(submitTimed) host::Ticket submit_timed(const host::Dispatch* dispatches, std::size_t count, double* into);
 KILN_IMPORT(compileMs) double compile_ms(host::PipelineId pipeline);
 KILN_IMPORT(now) double now();
-/// These two give 0 where there is nothing to wait for.
+/// These three give 0 where there is nothing to wait for.
 KILN_IMPORT(awaitWrite) host::Ticket await_write(host::BufferId buffer);
+KILN_IMPORT(awaitBuffers) host::Ticket await_buffers(const host::BufferId* buffers, std::size_t count);
 KILN_IMPORT(awaitTurn) host::Ticket await_turn();
 KILN_IMPORT(awaitCpu) host::Ticket await_cpu(int threads);
 KILN_IMPORT(awaitPipelines) host::Ticket await_pipelines(const host::PipelineId* pipelines, std::size_t count);

@@ -4,6 +4,7 @@
 
 #include "api/guard.h"
 #include "api/load.h"
+#include "api/native/background_thread.h"
 #include "api/native/files.h"
 #include "api/native/sweeper.h"
 #include "backend/webgpu/open.h"
@@ -98,6 +99,7 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options)
   // What may still come is a bad index, which the state's own status shows, or the loss of the device.
   settle(true);
   if (state.backend() == Backend::Cpu) api::keep_swept(*state.device);
+  api::BackgroundThread::start(*this);
   NamedTensors named;
   auto result = results.begin();
   for (int i = 0; i < std::ssize(outputs()); ++i) {
@@ -106,6 +108,8 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options)
   }
   return named;
 }
+
+void Session::wait_until_idle() const { api::BackgroundThread::finish(*this); }
 
 void Session::reset() const {
   const std::lock_guard turn(state_->recurrent_turn);

@@ -75,8 +75,7 @@ Group start_contraction(Compilation& compilation, int id) {
   const Expr contiguous = contiguous_var(compilation, roles.right, vars_used(compilation.graph[id], roles.right));
   if (roles.rows.empty() && !roles.reduce_axes.empty() && contiguous == roles.reduce_axes.back())
     return start_rows(compilation, id, -1);
-  const bool is_gemv =
-      product(plan::extents_of(roles.rows)).integer().value_or(INT64_MAX) <= compilation.profile().gemv.most_rows;
+  const bool is_gemv = compilation.count(plan::extents_of(roles.rows)) <= compilation.profile().gemv.most_rows;
   Group group = start_tiled(is_gemv ? KernelKind::Gemv : KernelKind::Gemm, roles.batch, roles.rows, roles.columns);
   group.kernel.has_half_factors = compilation.info(id).has_half_factors;
   group.add_reduction(compilation, id, roles.index, roles.reduce_axes, {roles.left, roles.right});

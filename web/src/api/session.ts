@@ -76,6 +76,11 @@ export class Session {
     this.#queue?.reset();
   }
 
+  /** Resolves once the work that runs have left for idle time is done, such as compiling a plan for a new size class. */
+  idle(): Promise<void> {
+    return this.#core.background.finish();
+  }
+
   /** What ran the latest run, or what was compiled at load. `sources` adds the plan and each kernel's WGSL. */
   report({ sources = false }: { readonly sources?: boolean } = {}): Report {
     return this.#core.report(sources);

@@ -24,6 +24,12 @@ export function pause(): Promise<void> | undefined {
   return undefined;
 }
 
+/** A timer that Node does not wait for before it exits. */
+export function backgroundTimeout(action: () => void, ms: number): void {
+  const timer: unknown = setTimeout(action, ms);
+  (timer as { unref?: () => void }).unref?.();
+}
+
 /** As `work`, but rejects as soon as the signal is aborted. */
 export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return work;

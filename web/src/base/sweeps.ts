@@ -1,3 +1,5 @@
+import { backgroundTimeout } from "./scheduling.js";
+
 /** What has been idle from one sweep to the next is freed. */
 const INTERVAL_MS = 1500;
 
@@ -7,12 +9,10 @@ type Sweep = () => boolean;
 const sweeps = new Set<Sweep>();
 
 function schedule(): void {
-  const timer: unknown = setTimeout(() => {
+  backgroundTimeout(() => {
     for (const sweep of sweeps) if (!sweep()) sweeps.delete(sweep);
     if (sweeps.size > 0) schedule();
   }, INTERVAL_MS);
-  // Node would wait for it before it exits.
-  (timer as { unref?: () => void }).unref?.();
 }
 
 /** Calls `sweep` on a timer until it has nothing left. */

@@ -43,6 +43,8 @@ interface Exports {
   sweep(): number;
   startRun(session: Pointer, inputs: number, outputs: number): Pointer;
   startStatus(tensor: Pointer): Pointer;
+  hasBackgroundWork(session: Pointer): number;
+  startBackgroundWork(session: Pointer): Pointer;
   advance(job: Pointer): number;
   restart(job: Pointer): void;
   takeSession(job: Pointer): Pointer;

@@ -55,6 +55,7 @@ export interface Report {
   }[];
   readonly pipelines: number;
   readonly compilations: number;
+  readonly background_compilations: number;
   readonly memory: Readonly<
     Record<"weights" | "activations" | "live" | "spare_cache" | "staging" | "held" | "peak", number>
   >;

@@ -34,6 +34,8 @@ export class Commands {
   #batch = new Batch();
   /** Whether the submits of the current batch have run. */
   readonly #submits: Check[] = [];
+  /** Whether there was memory for each buffer, unless that has been claimed. */
+  readonly #allocations = new WeakMap<GPUBuffer, Check>();
   #encoder: GPUCommandEncoder | undefined;
   #holdsPass = false;
   readonly #copied = new Set<GPUBuffer>();
@@ -69,17 +71,36 @@ export class Commands {
   createBuffer(descriptor: GPUBufferDescriptor): GPUBuffer {
     const batch = this.#batch;
     const needed = this.coreBytes;
+    const explain = (error: GPUError) => {
+      const total = `${Math.max(needed, this.coreBytes)} bytes were needed in all`;
+      return new Error(`out of GPU memory for a buffer of ${descriptor.size} bytes: ${error.message}; ${total}`);
+    };
+    let buffer: GPUBuffer, allocation: Check;
     this.device.pushErrorScope("out-of-memory");
     try {
-      return this.device.createBuffer(descriptor);
+      buffer = this.device.createBuffer(descriptor);
     } finally {
-      const explain = (error: GPUError) => {
-        batch.outOfMemory = true;
-        const total = `${Math.max(needed, this.coreBytes)} bytes were needed in all`;
-        return new Error(`out of GPU memory for a buffer of ${descriptor.size} bytes: ${error.message}; ${total}`);
-      };
-      batch.add(this.#popScope(explain));
+      allocation = this.#popScope(explain);
     }
+    this.#allocations.set(buffer, allocation);
+    const blame = (failure: Error | undefined) => {
+      if (!failure || !this.#allocations.has(buffer)) return undefined;
+      batch.outOfMemory = true;
+      return failure;
+    };
+    batch.add(allocation.then(blame));
+    return buffer;
+  }
+
+  /** Whether there was memory for these buffers. The batch that made them no longer fails for want of it. */
+  claim(buffers: readonly GPUBuffer[]): Check {
+    const errors = new ErrorSet();
+    for (const buffer of buffers) {
+      const allocation = this.#allocations.get(buffer);
+      if (allocation) errors.add(allocation);
+      this.#allocations.delete(buffer);
+    }
+    return errors.check;
   }
 
   /** `data` has a multiple of 4 bytes. */

@@ -73,6 +73,7 @@ export class Device {
       compileMs: (pipeline) => this.#pipelines.get(pipeline).ms,
       now: () => performance.now(),
       awaitWrite: (buffer) => this.#tickets.issueIf(this.#writing(this.buffers.get(buffer))),
+      awaitBuffers: (buffers, count) => this.#awaitBuffers(buffers, count),
       awaitTurn: () => this.#tickets.issueIf(pause()),
       awaitPipelines: (pipelines, count) => this.#awaitPipelines(pipelines, count),
       awaitWork: () => this.#awaitWork(),
@@ -118,6 +119,11 @@ export class Device {
 
   #writing(buffer: GPUBuffer): Promise<unknown> | undefined {
     return this.#fileUploads.filling(buffer) ?? this.uploads.hasten(buffer);
+  }
+
+  #awaitBuffers(buffers: Pointer, count: number): number {
+    const ids = new Uint32Array(this.#core.memory, buffers, count);
+    return this.#tickets.issueIf(passed(this.commands.claim(Array.from(ids, (id) => this.buffers.get(id)))));
   }
 
   #awaitPipelines(pipelines: Pointer, count: number): number {

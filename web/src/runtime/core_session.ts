@@ -6,6 +6,7 @@ import { type Backend, BACKENDS } from "../bridge/backend.js";
 import type { Pointer } from "../bridge/core.js";
 import type { Report, ValueInfo } from "../bridge/report.js";
 import { Batch } from "../gpu/commands.js";
+import { Background } from "./background.js";
 import { CoreStorage, type Output, ReadHistory } from "./core_storage.js";
 import type { Engine } from "./engine.js";
 import { Health } from "./health.js";
@@ -29,6 +30,7 @@ export class CoreSession {
   readonly inputs: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly health: Health;
+  readonly background: Background;
   /** The inputs that a run may leave out. */
   readonly stateInputs: readonly string[];
   threadsReason = "";
@@ -52,6 +54,7 @@ export class CoreSession {
     this.#settings = settings;
     this.stateInputs = Object.values(settings.state);
     this.#release = own(this, releaser(engine, pointer));
+    this.background = new Background(engine, pointer);
     this.health = new Health(
       () => engine.retire(),
       () => this.#isAlive && engine.core.call("forgetSizes", pointer),
@@ -147,6 +150,7 @@ export class CoreSession {
       throw error;
     }
     if (state) this.#watchState(state, run.errors.check);
+    this.background.start();
     return outputs;
   }
 
@@ -163,6 +167,7 @@ export class CoreSession {
 
   release(): void {
     this.#pointer = 0;
+    this.background.stop();
     this.#release();
   }
 
@@ -206,6 +211,7 @@ export class CoreSession {
     const backend = BACKENDS[core.call("backendOf", run)] as Backend;
     if (backend === this.#backend) return;
     this.#backend = backend;
+    this.background.stop();
     if (this.#pointer) void cpu.open(this.#settings.threads).then((reason) => (this.threadsReason = reason));
   }
 

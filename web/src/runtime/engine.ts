@@ -18,6 +18,8 @@ export interface Job<T> {
   readonly signal?: AbortSignal | undefined;
   /** Whether nobody may be waiting for it, so that it is not worth hurrying. */
   readonly inBackground?: boolean;
+  /** Asked before each step, and again after what it gives, until it gives nothing. */
+  awaitTurn?(): Promise<unknown> | undefined;
   start(): Pointer;
   /** Runs before the job's last commands are submitted, and may add to them. */
   finish(job: Pointer): T;
@@ -38,6 +40,8 @@ export class Engine {
   readonly device: Device;
   readonly cpu = new CpuDevice(this.core, this.#tickets);
   readonly #jobs = new Set<Promise<unknown>>();
+  /** Those of them that somebody waits for. */
+  readonly #awaitedJobs = new Set<Promise<unknown>>();
   readonly #unfinished: Check[] = [];
   #sessions = 0;
   #retired = false;
@@ -139,10 +143,25 @@ export class Engine {
     void Promise.allSettled(this.#jobs).then(action);
   }
 
+  /** The end of the jobs that somebody is waiting for, if there are any. */
+  awaitedJobs(): Promise<unknown> | undefined {
+    return this.#awaitedJobs.size > 0 ? Promise.allSettled(this.#awaitedJobs) : undefined;
+  }
+
+  /** Whether there are none, and the GPU has finished all runs. */
+  get isIdle(): boolean {
+    return this.#awaitedJobs.size === 0 && this.#unfinished.length === 0;
+  }
+
   /** Takes a job to its end. One that need not wait is done and submitted when this returns its promise. */
   drive<T>(job: Job<T>): Promise<T> {
-    const driving = this.#drive(job).finally(() => this.#jobs.delete(driving));
-    this.#jobs.add(driving);
+    const driving = this.#drive(job).finally(() => {
+      this.#jobs.delete(driving);
+      this.#awaitedJobs.delete(driving);
+    });
+    // One that waits for idle time may take any time.
+    if (!job.awaitTurn) this.#jobs.add(driving);
+    if (!job.inBackground) this.#awaitedJobs.add(driving);
     return driving;
   }
 
@@ -155,6 +174,7 @@ export class Engine {
     };
     try {
       for (;;) {
+        for (let turn; (turn = job.awaitTurn?.());) await unlessAborted(turn, job.signal);
         let outcome;
         try {
           outcome = job.batch ? this.device.commands.batch(job.batch, step) : step();
@@ -185,7 +205,7 @@ export class Engine {
   }
 
   async #wait(job: Job<unknown>, { settled, needsGpu, waits }: Awaited): Promise<void> {
-    await (waits && !job.inBackground ? this.device.poller.wait(settled, waits) : settled);
+    await (waits && (!job.inBackground || job.awaitTurn) ? this.device.poller.wait(settled, waits) : settled);
     if (job.batch?.failure) throw job.batch.failure;
     if (!needsGpu) return;
     // The core must not act on what failed work has left behind.
