@@ -25,7 +25,7 @@ struct CompiledKernel {
 };
 
 struct CodeGenerator {
-  /// `threads` is how many of the host's a run may take.
+  /// `threads` is how many of the host's a run may take. Of the plan, only the element types of buffers may matter.
   CompiledKernel (*generate)(const plan::Plan& plan, const plan::Kernel& kernel, int threads);
   /// Code that copies rows from binding 1 to binding 2. Its uniforms are the number of rows, and in words their length
   /// and both strides.

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "exec/buffer_io.h"
+#include "exec/code_cache.h"
 #include "ir/expr/evaluate.h"
 #include "ir/expr/rewrite.h"
 
@@ -74,12 +75,13 @@ class Loader {
 
 Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_threads) {
   context.pipelines.trim();
+  CodeCache code(context.generator, plan, cpu_threads);
   CompiledPlan compiled;
   for (const bool at_load : {true, false}) {
     std::vector<backend::CompiledKernel>& made = at_load ? compiled.load : compiled.run;
     for (const plan::Kernel& kernel : at_load ? plan.load_kernels : plan.kernels) {
       co_await Yield();
-      made.push_back(context.generator.generate(plan, kernel, cpu_threads));
+      made.push_back(code.generate(kernel));
       compiled.pipelines.push_back(context.pipelines.request(made.back()));
     }
   }

@@ -48,13 +48,21 @@ Expr join_digits(const Polynomial& sum, const Term& low, const Expr& remainder) 
   return {};
 }
 
+// The offset is a sum's outermost part, so its terms need not be taken apart and interned again.
+Expr with_offset(const Expr& a, const Expr& added) {
+  if (a.op() != Op::Add || !a.arg(1).is_constant()) return intern(Op::Add, Type::Index, {a, added});
+  const Expr offset = a.arg(1) + added;
+  return offset.is(0) ? a.arg(0) : intern(Op::Add, Type::Index, {a.arg(0), offset});
+}
+
 Expr sum_of(const Expr& a, const Expr& b, int64_t sign) {
+  if (b.is_constant()) return b.is(0) ? a : with_offset(a, sign < 0 ? -b : b);
   Polynomial sum(a);
   sum.add(Polynomial(b), sign);
   const auto is_digit = [](const Term& term) {
     return has_atom(term.monomial, Op::Mod) || has_atom(term.monomial, Op::Div);
   };
-  if (b.is_constant() || std::count_if(sum.terms.begin(), sum.terms.end(), is_digit) < 2) return sum.expr();
+  if (std::count_if(sum.terms.begin(), sum.terms.end(), is_digit) < 2) return sum.expr();
   for (const Term& term : sum.terms) {
     if (!has_atom(term.monomial, Op::Mod)) continue;
     for (const Expr& atom : atoms_of(term.monomial)) {

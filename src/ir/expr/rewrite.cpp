@@ -1,6 +1,6 @@
 #include "ir/expr/rewrite.h"
 
-#include <unordered_set>
+#include <vector>
 
 #include "ir/expr/intern.h"
 
@@ -42,10 +42,41 @@ class Rewriter {
   ExprMap<Expr> done_;
 };
 
-void visit_once(const Expr& expr, std::unordered_set<const ExprNode*>& seen, bool loads_only,
-                FunctionRef<void(const Expr&)> visitor) {
+// Most walks are short, and a std::unordered_set would spend them allocating.
+class NodeSet {
+ public:
+  /// Whether it is new.
+  bool insert(const ExprNode* node) {
+    if (2 * count_ >= slots_.size()) grow();
+    const ExprNode*& slot = slot_for(node);
+    if (slot == node) return false;
+    slot = node;
+    ++count_;
+    return true;
+  }
+
+ private:
+  const ExprNode*& slot_for(const ExprNode* node) {
+    for (auto at = static_cast<size_t>(node->hash);; ++at) {
+      const ExprNode*& slot = slots_[at & (slots_.size() - 1)];
+      if (slot == nullptr || slot == node) return slot;
+    }
+  }
+
+  void grow() {
+    const size_t size = slots_.empty() ? 32 : 4 * slots_.size();
+    for (const ExprNode* node : std::exchange(slots_, std::vector<const ExprNode*>(size))) {
+      if (node != nullptr) slot_for(node) = node;
+    }
+  }
+
+  std::vector<const ExprNode*> slots_;
+  size_t count_ = 0;
+};
+
+void visit_once(const Expr& expr, NodeSet& seen, bool loads_only, FunctionRef<void(const Expr&)> visitor) {
   if (loads_only && !expr->has_load) return;
-  if (is_shared(expr) && !seen.insert(expr.node()).second) return;
+  if (is_shared(expr) && !seen.insert(expr.node())) return;
   if (expr.op() != Op::Var) {
     for (const Expr& arg : expr->args) visit_once(arg, seen, loads_only, visitor);
   }
@@ -90,7 +121,7 @@ Expr replace_loads(const Expr& expr, FunctionRef<Expr(const Expr& load)> replace
 }
 
 void visit(std::span<const Expr> roots, FunctionRef<void(const Expr&)> visitor) {
-  std::unordered_set<const ExprNode*> seen;
+  NodeSet seen;
   for (const Expr& root : roots) visit_once(root, seen, false, visitor);
 }
 
@@ -102,7 +133,7 @@ bool contains(const Expr& expr, Op op) {
 
 Exprs loads_in(std::span<const Expr> roots) {
   Exprs loads;
-  std::unordered_set<const ExprNode*> seen;
+  NodeSet seen;
   for (const Expr& root : roots) visit_once(root, seen, true, [&](const Expr& found) { loads.push_back(found); });
   return loads;
 }

@@ -45,6 +45,8 @@ struct Store {
   int padded_var = -1;
   /// False where other kernels write other parts of the buffer.
   bool is_sole_writer = true;
+
+  bool operator==(const Store&) const = default;
 };
 
 /// A loop over `reduce_axes` that either reduces its terms to `result` or only stores.
@@ -54,6 +56,8 @@ struct Loop {
   Exprs terms;
   Expr result;
   std::vector<Store> stores;
+
+  bool operator==(const Loop&) const = default;
 };
 
 /// How an Elementwise, Rows or Scan kernel is spread over threads.
@@ -98,6 +102,8 @@ struct Kernel {
   std::vector<std::string> nodes;
   /// Null unless it could have another schedule.
   std::shared_ptr<const Tunable> tunable;
+
+  bool operator==(const Kernel&) const = default;
 };
 
 /// The ids that fusion leaves free, for the passes after it and for back ends.
