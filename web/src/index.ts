@@ -10,6 +10,7 @@ export type { DataOf, DType } from "./base/dtype.js";
 export type { Backend } from "./bridge/backend.js";
 export { type CachedModel, cachedModels, deleteCachedModel } from "./files/cache/manage.js";
 export { draw, type DrawOptions, toPixels } from "./api/images.js";
+export { forgetShaders } from "./gpu/shader_history.js";
 export type { ImageOptions } from "./media/options.js";
 export { argMax, crop, suppress, type SuppressOptions, topK } from "./api/results.js";
 export type { ImageSource } from "./media/source.js";
@@ -19,7 +20,8 @@ export type { FileSource } from "./files/model_files.js";
 export { Tensor } from "./api/tensor.js";
 export { defaultDevice };
 
-// Both take long and need no model, so they start with the import. A failure shows again when a session loads.
+// These take long and need no model, so they start with the import. A failure shows again when a session loads.
 if ((globalThis.navigator as Partial<Navigator> | undefined)?.gpu) {
-  Promise.all([warmUp(), defaultDevice().then((gpu) => Engine.on(gpu))]).catch(() => undefined);
+  const opening = defaultDevice().then((gpu) => Engine.on(gpu));
+  Promise.all([warmUp(), opening.then(({ device }) => device.compiler.anticipate())]).catch(() => undefined);
 }

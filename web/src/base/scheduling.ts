@@ -16,12 +16,34 @@ function nextTurn(): Promise<void> {
   });
 }
 
-/** A turn to wait for, if the thread has been held long enough. All loads share one clock, as they share the thread. */
-export function pause(): Promise<void> | undefined {
-  if (sliceStart !== undefined) return performance.now() - sliceStart < SLICE_MS ? undefined : nextTurn();
-  sliceStart = performance.now();
-  void nextTurn();
-  return undefined;
+/** Those that wait for a turn in order, the lowest rank last. */
+const ranked: { rank: number; wake: () => void }[] = [];
+
+async function serveRanked(): Promise<void> {
+  while (ranked.length > 0) {
+    await nextTurn();
+    ranked.pop()?.wake();
+  }
+}
+
+function rankedTurn(rank: number): Promise<void> {
+  return new Promise((wake) => {
+    ranked.splice(ranked.findLastIndex((other) => other.rank > rank) + 1, 0, { rank, wake });
+    if (ranked.length === 1) void serveRanked();
+  });
+}
+
+/**
+ * A turn to wait for, if the thread has been held long enough. All loads share one clock, as they share the thread.
+ * Of those that give a rank, only the lowest that is waiting gets the next turn.
+ */
+export function pause(rank?: number): Promise<void> | undefined {
+  if (sliceStart === undefined) {
+    sliceStart = performance.now();
+    void nextTurn();
+  }
+  if (performance.now() - sliceStart < SLICE_MS) return undefined;
+  return rank === undefined ? nextTurn() : rankedTurn(rank);
 }
 
 /** A timer that Node does not wait for before it exits. */

@@ -4,7 +4,6 @@ import type { ModelFile } from "../files/file.js";
 import type { Sources } from "../files/sources.js";
 import { HandleTable } from "../base/handle_table.js";
 import type { Tickets } from "../bridge/tickets.js";
-import { pause } from "../base/scheduling.js";
 import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
 import { WaitHistory } from "../base/wait_history.js";
@@ -28,10 +27,10 @@ export class Device {
   readonly uploads: Uploads;
   readonly downloads: Downloads;
   readonly poller: CompletionPoller;
+  readonly compiler: Pipelines;
   readonly buffers = new HandleTable<GPUBuffer>();
   readonly #core: Core;
   readonly #fileUploads: FileUploads;
-  readonly #compiler: Pipelines;
   readonly #pipelines = new HandleTable<Pipeline>();
   readonly #groups = new HandleTable<Group>();
   readonly #tickets: Tickets;
@@ -43,7 +42,7 @@ export class Device {
     this.#core = core;
     this.#tickets = tickets;
     this.poller = new CompletionPoller(gpu.queue);
-    this.#compiler = new Pipelines(gpu);
+    this.compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
     this.uploads = new Uploads(this.commands, this.poller);
     this.#fileUploads = new FileUploads(this.commands, this.uploads);
@@ -64,7 +63,7 @@ export class Device {
       writeSource: (buffer, source, offset, size) => this.#writeFrom(buffer, sources.file(source), offset, size),
       copy: (from, to, size) => this.commands.copy(this.filled(from), this.filled(to), 0, size),
       createPipeline: (wgsl, size, bindings, count) =>
-        this.#pipelines.add(this.#compiler.create(core.text(wgsl, size), core.text(bindings, count))),
+        this.#pipelines.add(this.compiler.create(core.text(wgsl, size), core.text(bindings, count))),
       destroyPipeline: (pipeline) => void this.#pipelines.remove(pipeline),
       createGroup: (pipeline, ranges, count) => this.#createGroup(pipeline, ranges, count),
       destroyGroup: (group) => void this.#groups.remove(group),
@@ -74,7 +73,6 @@ export class Device {
       now: () => performance.now(),
       awaitWrite: (buffer) => this.#tickets.issueIf(this.#writing(this.buffers.get(buffer))),
       awaitBuffers: (buffers, count) => this.#awaitBuffers(buffers, count),
-      awaitTurn: () => this.#tickets.issueIf(pause()),
       awaitPipelines: (pipelines, count) => this.#awaitPipelines(pipelines, count),
       awaitWork: () => this.#awaitWork(),
       read: (buffer, into, size) => this.#read(buffer, into, size),

@@ -1,7 +1,15 @@
 import { about, type Check } from "../base/errors.js";
+import { ShaderHistory, takeHistory } from "./shader_history.js";
+
+/** How long a pipeline that was compiled early waits for its model. */
+const EARLY_LIFE_MS = 60_000;
+/** A core has its next pipeline at hand even while the page is too busy to ask for one. */
+const PENDING_PER_CORE = 2;
 
 export interface Pipeline {
   readonly layout: GPUBindGroupLayout;
+  /** How many were requested of the browser before it. */
+  readonly place: number;
   readonly compiled: Check;
   /** Absent while it compiles. */
   result?: GPUComputePipeline | Error;
@@ -18,13 +26,56 @@ interface Layouts {
 export class Pipelines {
   readonly #device: GPUDevice;
   readonly #layouts = new Map<string, Layouts>();
+  #history: ShaderHistory | undefined;
+  /** Shaders of the visit before that are still to be compiled, the next one last. */
+  #expected: string[] = [];
+  readonly #early = new Map<string, Pipeline>();
+  #requested = 0;
+  #finished = 0;
 
   constructor(device: GPUDevice) {
     this.#device = device;
   }
 
+  /**
+   * Compiles the shaders that the page used on its visit before, while its models are still on their way. The latest
+   * come first: a browser's own cache is small, and the earlier ones would push those out that it still has.
+   */
+  async anticipate(): Promise<void> {
+    if (!("caches" in globalThis)) return;
+    this.#history = new ShaderHistory();
+    this.#expected = await takeHistory();
+    this.#compileExpected();
+    setTimeout(() => {
+      this.#expected = [];
+      this.#early.clear();
+    }, EARLY_LIFE_MS);
+  }
+
   /** `bindings` has an "r" or a "w" for each storage buffer, which follow one uniform buffer. */
   create(code: string, bindings: string): Pipeline {
+    const shader = `${bindings}:${code}`;
+    const early = this.#early.get(shader);
+    this.#early.delete(shader);
+    const pipeline = early && !(early.result instanceof Error) ? early : this.#compile(code, bindings);
+    this.#history?.note(shader, pipeline.place);
+    return pipeline;
+  }
+
+  /** A few at a time, and none while the cores have enough to do, so that a wrong guess holds up no model for long. */
+  #compileExpected(): void {
+    while (this.#requested - this.#finished < PENDING_PER_CORE * navigator.hardwareConcurrency) {
+      const shader = this.#expected.pop();
+      if (shader === undefined) return;
+      const bindings = /^([rw]*):/.exec(shader)?.[1];
+      // A layout that WebGPU refuses would be an error that no scope catches.
+      if (bindings === undefined || bindings.length > this.#device.limits.maxStorageBuffersPerShaderStage) continue;
+      if (!this.#history?.has(shader))
+        this.#early.set(shader, this.#compile(shader.slice(bindings.length + 1), bindings));
+    }
+  }
+
+  #compile(code: string, bindings: string): Pipeline {
     const start = performance.now();
     const layouts = this.#layoutsFor(bindings);
     // A fault in the shader is reported through the pipeline, and must not fail the batch as well.
@@ -37,9 +88,11 @@ export class Pipelines {
       .then((result) => {
         pipeline.result = result;
         pipeline.ms = performance.now() - start;
+        this.#finished++;
+        if (this.#expected.length > 0) this.#compileExpected();
         return result instanceof Error ? result : undefined;
       });
-    const pipeline: Pipeline = { layout: layouts.group, compiled };
+    const pipeline: Pipeline = { layout: layouts.group, place: this.#requested++, compiled };
     return pipeline;
   }
 

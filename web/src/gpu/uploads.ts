@@ -23,6 +23,17 @@ interface Upload {
   sent: number;
 }
 
+interface Place {
+  readonly buffer: GPUBuffer;
+  readonly offset: number;
+  /** A multiple of 4. */
+  readonly size: number;
+}
+
+interface Piece extends Place {
+  readonly data: Uint8Array;
+}
+
 /** Sends bytes to GPU buffers, large ones through a ring of staging buffers that are mapped again ahead of need. */
 export class Uploads {
   readonly pool = new StagingPool(INPUTS_IN_FLIGHT);
@@ -48,7 +59,7 @@ export class Uploads {
   /** Writes one piece, a multiple of 4 bytes, that `fill` makes where it is sent from. Gives what `fill` does. */
   writeMade<T>(buffer: GPUBuffer, offset: number, size: number, fill: (piece: Uint8Array) => T): T {
     if (offset > 0) this.#poller.poll();
-    if (this.#inFlight < INPUTS_IN_FLIGHT) return this.#stage(buffer, offset, size, fill);
+    if (this.#inFlight < INPUTS_IN_FLIGHT) return this.#stage([{ buffer, offset, size }], fill);
     const piece = new Uint8Array(size);
     const result = fill(piece);
     this.#commands.write(buffer, offset, piece);
@@ -111,23 +122,33 @@ export class Uploads {
   }
 
   #sendPiece(buffer: GPUBuffer, upload: Upload, most: number): void {
-    if (upload.data.length !== upload.size) throw new Error("the bytes were transferred during their upload");
-    const piece = upload.data.subarray(upload.sent, upload.sent + most);
-    const offset = upload.offset + upload.sent;
-    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) {
-      this.#stage(buffer, offset, roundUp(piece.length, 4), (mapped) => mapped.fill(0, piece.length).set(piece));
-    } else {
-      this.#commands.write(buffer, offset, padded(piece));
-    }
-    upload.sent += piece.length;
+    const piece = takePiece(buffer, upload, most);
+    if (upload.size >= LEAST_STAGED && this.#inFlight < INPUTS_IN_FLIGHT) this.#stagePieces([piece]);
+    else this.#commands.write(buffer, piece.offset, padded(piece.data));
   }
 
-  #stage<T>(buffer: GPUBuffer, offset: number, length: number, fill: (mapped: Uint8Array) => T): T {
+  #stagePieces(pieces: readonly Piece[]): void {
+    this.#stage(pieces, (mapped) => {
+      let at = 0;
+      for (const { data, size } of pieces) {
+        mapped.fill(0, at + data.length, at + size).set(data, at);
+        at += size;
+      }
+    });
+  }
+
+  /** `fill` gets the bytes for all the places, one after the other. */
+  #stage<T>(places: readonly Place[], fill: (mapped: Uint8Array) => T): T {
+    const length = places.reduce((sum, place) => sum + place.size, 0);
     const size = sizeClass(length);
     const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
     const staging = this.pool.take(size) ?? this.#commands.createBuffer({ size, usage, mappedAtCreation: true });
     const result = fill(new Uint8Array(staging.getMappedRange(0, length)));
-    this.#commands.copy(staging, buffer, offset, length);
+    let at = 0;
+    for (const place of places) {
+      this.#commands.copy(staging, place.buffer, place.offset, place.size, at);
+      at += place.size;
+    }
     staging.unmap();
     this.#inFlight += size;
     this.#commands.afterSubmit(() => void this.#recycle(staging));
@@ -163,15 +184,28 @@ export class Uploads {
     return batch.check;
   }
 
-  /** Sends about one piece's worth. */
+  /** Fills one staging buffer. Weights share it, or each size of theirs would need a ring of its own. */
   #sendWaiting(): void {
-    const limit = this.#inFlight + WEIGHT_PIECE;
+    const pieces: Piece[] = [];
+    let room = WEIGHT_PIECE;
     for (const [buffer, upload] of this.#waiting) {
-      this.#sendPiece(buffer, upload, WEIGHT_PIECE);
+      const piece = takePiece(buffer, upload, room);
+      pieces.push(piece);
+      room -= piece.size;
       if (upload.sent === upload.size) this.cancel(buffer);
-      if (this.#inFlight >= limit) return;
+      if (room === 0) break;
     }
+    this.#stagePieces(pieces);
   }
+}
+
+/** Counts it as sent. `most` is a multiple of 4. */
+function takePiece(buffer: GPUBuffer, upload: Upload, most: number): Piece {
+  if (upload.data.length !== upload.size) throw new Error("the bytes were transferred during their upload");
+  const data = upload.data.subarray(upload.sent, upload.sent + most);
+  const offset = upload.offset + upload.sent;
+  upload.sent += data.length;
+  return { buffer, offset, size: roundUp(data.length, 4), data };
 }
 
 function padded(data: Uint8Array): Uint8Array {

@@ -8,7 +8,7 @@ import { Device } from "../gpu/device.js";
 import { usableMatrices } from "../gpu/matrices.js";
 import { Sources } from "../files/sources.js";
 import { type Awaited, Tickets } from "../bridge/tickets.js";
-import { unlessAborted } from "../base/scheduling.js";
+import { pause, unlessAborted } from "../base/scheduling.js";
 
 export interface Job<T> {
   /** Takes the errors of the job's GPU work. A job without any does not depend on the GPU being well. */
@@ -20,6 +20,8 @@ export interface Job<T> {
   readonly inBackground?: boolean;
   /** Asked before each step, and again after what it gives, until it gives nothing. */
   awaitTurn?(): Promise<unknown> | undefined;
+  /** Of the jobs that have one, the lowest gets the thread whenever it can go on. Others take turns with it. */
+  readonly rank?: number | undefined;
   start(): Pointer;
   /** Runs before the job's last commands are submitted, and may add to them. */
   finish(job: Pointer): T;
@@ -45,6 +47,8 @@ export class Engine {
   readonly #unfinished: Check[] = [];
   #sessions = 0;
   #retired = false;
+  /** Of the job that is taking a step. */
+  #rank: number | undefined;
 
   private constructor(readonly gpu: GPUDevice) {
     this.device = new Device(gpu, this.core, this.#tickets);
@@ -71,9 +75,13 @@ export class Engine {
     // The driver loads its shader compiler for the first pipeline. Let that happen while the model is still on its way.
     if (gpu !== NO_GPU) device.commands.receipts.prepare();
     const awaitCpu = (threads: number) => engine.#tickets.issueIf(cpu.open(threads));
+    const awaitTurn = () => engine.#tickets.issueIf(pause(engine.#rank));
     const [matrices] = await Promise.all([
       usableMatrices(gpu),
-      core.instantiate({ ...device.imports(sources), ...sources.imports(core), awaitCpu }, cpu.imports(sources)),
+      core.instantiate(
+        { ...device.imports(sources), ...sources.imports(core), awaitCpu, awaitTurn },
+        cpu.imports(sources),
+      ),
     ]);
     const { name, software } = describeAdapter(gpu);
     for (const feature of gpu.features) core.call("addFeature", core.putText(feature));
@@ -169,6 +177,7 @@ export class Engine {
     let pointer = 0;
     const step = () => {
       pointer ||= job.start();
+      this.#rank = job.rank;
       const awaited = this.#advance(pointer);
       return awaited ? { awaited } : { result: job.finish(pointer) };
     };

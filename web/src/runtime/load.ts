@@ -44,6 +44,8 @@ export interface Model {
   describe(inputs: RunInputs): void;
 }
 
+let loadsStarted = 0;
+
 function checkOptions({ backend, fallbacks = [], dimensions = {}, seed, threads = 0 }: LoadOptions): void {
   for (const name of [backend ?? "gpu", ...fallbacks]) {
     if (!BACKENDS.includes(name))
@@ -133,6 +135,9 @@ async function loadOn(
     batch,
     inputs: inputs.errors,
     signal,
+    // Models that took turns would all reach their shaders late, and leave the driver's threads idle until then.
+    // Nothing waits for a verification, which is long, and an operator, which is short, waits for nothing.
+    rank: model.files && !model.verifies ? loadsStarted++ : undefined,
     start: () => startLoad(inputs, model, options, gpuFailure),
     finish: (job) => ({
       warning: core.takeWarning(),

@@ -314,6 +314,25 @@ test("a load, and a run that compiles, give the page a turn whenever their time 
   hurried.forEach((turns, i) => assert.ok(turns >= unhurried[i] + 10, JSON.stringify({ hurried, unhurried })));
 });
 
+test("models that load at once get their shaders in the order in which they began", async () => {
+  const { large, both } = await withServer(async ({ kiln, blob, bytes, replacing }) => {
+    const models = [await (await blob("inline.onnx")).arrayBuffer(), await bytes("sum_and_product.onnx")];
+    const options = [{}, { dimensions: { rows: 2 } }];
+    let now = 0;
+    performance.now = () => (now += 100);
+    const shadersOf = async (models) => {
+      const [device, seen] = [await (await navigator.gpu.requestAdapter()).requestDevice(), []];
+      const note = (create, wish) => (wish.code.includes("sizes") && seen.push(wish.code), create(wish));
+      const load = (model, i) => kiln.Session.load(model, { ...options[i], device });
+      await replacing(device, "createShaderModule", note, () => Promise.all(models.map(load)));
+      return seen;
+    };
+    return { large: await shadersOf(models.slice(0, 1)), both: await shadersOf(models) };
+  });
+  assert.ok(large.length > 0 && both.length > large.length);
+  assert.deepEqual(both.slice(0, large.length), large);
+});
+
 test("a download that outgrows the memory set aside for it is right, and stays out of the heap", () => {
   const python = (...args) => execFileSync("python", args, { cwd: REPOSITORY, encoding: "utf8" });
   python("bench/workloads/large.py", folder, "--layers", "28", "--width", "1280");
