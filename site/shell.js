@@ -7,6 +7,7 @@ const PAGES = {
   "search.html": "Search",
   "chat.html": "Chat",
   "check.html": "Check",
+  "measure.html": "Measure",
 };
 
 export const byId = (id) => document.getElementById(id);

@@ -11,9 +11,11 @@ import onnx
 import onnx.parser
 from demo_model import GRAPH, OCTAVES
 from onnx import numpy_helper
+from site_workloads import networks, write_workloads
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 TRANSFORMERS = REPOSITORY / "web/tests/hub/node_modules/@huggingface/transformers/dist/transformers.web.min.js"
+ONNXRUNTIME_WEB = REPOSITORY / "node_modules/onnxruntime-web/dist"
 HEADER = '<ir_version: 8, opset_import: ["": 17]>'
 
 # What the model of `make demo` has as weights for one size, computed for any size.
@@ -74,12 +76,25 @@ def write_self_test(folder: Path) -> None:
         subprocess.run([sys.executable, REPOSITORY / "bench/run_cases.py", cases, "--export", folder], check=True)
 
 
+def write_measuring(folder: Path) -> None:
+    """What the Measure page needs: its networks, the other runtime, and the benchmarks' own way of timing."""
+    write_workloads(networks(), folder / "workloads")
+    for name, source, files in (
+        ("onnxruntime-web", ONNXRUNTIME_WEB, ["ort.webgpu.bundle.min.mjs", "ort-wasm-simd-threaded.asyncify.wasm"]),
+        ("bench", REPOSITORY / "bench/pages", ["common.js", "measure.js"]),
+    ):
+        (folder / name).mkdir(exist_ok=True)
+        for file in files:
+            shutil.copy(source / file, folder / name)
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     shutil.copytree(REPOSITORY / "site", folder, dirs_exist_ok=True)
     shutil.copytree(REPOSITORY / "web/dist", folder / "kiln", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.ts"))
     shutil.copy(TRANSFORMERS, folder / "transformers.js")
     write_self_test(folder / "cases")
+    write_measuring(folder)
     (folder / "models").mkdir(exist_ok=True)
     onnx.save(shader(), folder / "models/shader.onnx")
     for name, text in {"edges": EDGES, "palette": PALETTE}.items():

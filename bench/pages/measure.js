@@ -24,31 +24,13 @@ export async function readWorkload(ort, workload) {
   const externalData = external.ok
     ? [{ path: "model.data", data: new Uint8Array(await external.arrayBuffer()) }]
     : undefined;
-  return { root, spec, feeds, externalData, model: new Uint8Array(await bytes(`${root}/model.onnx`)) };
+  const read = (file) => bytes(`${root}/${file}`);
+  return { root, read, spec, feeds, externalData, model: new Uint8Array(await read("model.onnx")) };
 }
 
-export default async function measure({ runtime, workload, capture, experimental, defaultLimits, threads }) {
-  if (!experimental && !threads) hideExperimentalFeatures();
-  let start = performance.now();
-  const ort = await import(runtime);
-  const import_ms = performance.now() - start;
-  if (defaultLimits) ort.env.webgpu.device = await (await navigator.gpu.requestAdapter()).requestDevice();
-  const { root, spec, feeds, model, externalData } = await readWorkload(ort, workload);
+/** The runs of a workload from its first on, which use up `feeds`. The steady ones end after about `steadyMs`. */
+export async function timeRuns(ort, session, { read, spec, feeds }, { capture, threads, steadyMs = 3000 }) {
   const [first, shown, feedback] = [spec.inputs[0].name, spec.expected[0].name, Object.entries(spec.feedback)];
-  const options = threads
-    ? { executionProviders: ["wasm"] }
-    : {
-        executionProviders: ["webgpu"],
-        preferredOutputLocation: "gpu-buffer",
-        enableGraphCapture: !!capture,
-        externalData,
-      };
-  if (threads) ort.env.wasm.numThreads = Number(threads);
-
-  start = performance.now();
-  const session = await ort.InferenceSession.create(model, options);
-  const create_ms = import_ms + performance.now() - start;
-
   const device = threads ? undefined : await ort.env.webgpu.device;
   let host = feeds[first];
   for (const [name, tensor] of Object.entries(feeds)) {
@@ -57,7 +39,7 @@ export default async function measure({ runtime, workload, capture, experimental
   }
 
   async function run() {
-    start = performance.now();
+    const start = performance.now();
     if (capture) device.queue.writeBuffer(feeds[first].gpuBuffer, 0, host.data);
     const outputs = await session.run(feeds);
     const data = await outputs[shown].getData();
@@ -71,9 +53,9 @@ export default async function measure({ runtime, workload, capture, experimental
   }
 
   const check = async ({ data }, file) =>
-    relativeError(floats(data), new Float32Array(await bytes(`${root}/${file}`))).toPrecision(2);
+    relativeError(floats(data), new Float32Array(await read(file))).toPrecision(2);
   const cold = await run();
-  const result = { create_ms, first_ms: cold.ms, error: await check(cold, spec.expected[0].file) };
+  const result = { first_ms: cold.ms, error: await check(cold, spec.expected[0].file) };
   if (spec.tokens) {
     const prompt = { ...feeds };
     for (const { name, type, dims } of spec.inputs.slice(2))
@@ -81,11 +63,11 @@ export default async function measure({ runtime, workload, capture, experimental
     result.prefill_ms = (await run()).ms;
     for (const [, input] of feedback) prompt[input].dispose();
   } else {
-    host = new ort.Tensor(host.type, new ARRAYS[host.type](await bytes(`${root}/later_input.bin`)), host.dims);
+    host = new ort.Tensor(host.type, new ARRAYS[host.type](await read("later_input.bin")), host.dims);
     if (!capture) feeds[first] = host;
   }
   const times = [];
-  for (const end = performance.now() + 3000; times.length < 12 || (times.length < 100 && performance.now() < end);) {
+  for (const end = performance.now() + steadyMs; times.length < 12 || (times.length < 100 && performance.now() < end);) {
     if (spec.tokens) {
       const length = feeds.attention_mask.dims[1] + 1;
       feeds.input_ids = new ort.Tensor("int64", BigInt64Array.of(BigInt(length)), [1, 1]);
@@ -94,7 +76,34 @@ export default async function measure({ runtime, workload, capture, experimental
     const steady = await run();
     if (times.push(steady.ms) === 12) result.later_error = await check(steady, "later_output.bin");
   }
+  return { ...result, steady_ms: median(times.slice(3)), runs: times.length };
+}
+
+export default async function measure({ runtime, workload, capture, experimental, defaultLimits, threads }) {
+  if (!experimental && !threads) hideExperimentalFeatures();
+  let start = performance.now();
+  const ort = await import(runtime);
+  const import_ms = performance.now() - start;
+  if (defaultLimits) ort.env.webgpu.device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const { model, externalData, ...inputs } = await readWorkload(ort, workload);
+  const options = threads
+    ? { executionProviders: ["wasm"] }
+    : {
+        executionProviders: ["webgpu"],
+        preferredOutputLocation: "gpu-buffer",
+        enableGraphCapture: !!capture,
+        externalData,
+        // Kiln's own: these are the times of a first visit.
+        tune: false,
+      };
+  if (threads) ort.env.wasm.numThreads = Number(threads);
+
+  start = performance.now();
+  const session = await ort.InferenceSession.create(model, options);
+  const create_ms = import_ms + performance.now() - start;
+
+  const result = await timeRuns(ort, session, inputs, { capture, threads });
   const used = session.report?.().threads ?? ort.env.wasm.numThreads;
   if (threads && used !== Number(threads)) throw new Error(`it ran on ${used} threads, not ${threads}`);
-  return { ...result, steady_ms: median(times.slice(3)), runs: times.length, memory: session.report?.().memory };
+  return { create_ms, ...result, memory: session.report?.().memory };
 }

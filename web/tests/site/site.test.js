@@ -13,7 +13,8 @@ let site;
 function build() {
   site = join(modelsFolder(), "site");
   execFileSync("python", [join(REPOSITORY, "tools/build_site.py"), site]);
-  execFileSync("python", [join(import.meta.dirname, "site_models.py"), site]);
+  const env = { ...process.env, PYTHONPATH: join(REPOSITORY, "tools") };
+  execFileSync("python", [join(import.meta.dirname, "site_models.py"), site], { env });
 }
 
 /** Serves the site, and in place of the hub the models of site_models.py. No request leaves the browser. */
@@ -180,4 +181,49 @@ test("the self-test runs the fault cases, and reports what a faulty GPU gets wro
     await page.click("#self-test");
     await shown(page.locator("#outcome"));
     assert.match(await page.inputValue("#outcome"), /2 passed, 1 failed.*swiftshader.*softmax-masked-row: WRONG/s);
+  }));
+
+test("the measure page compares both runtimes, and its report is saved and sent nowhere", () =>
+  visit("measure", async (page, shown) => {
+    // Each start of onnxruntime-web takes seconds.
+    await page.route("**/titles.json", (route) => route.fulfill({ json: ["Words"] }));
+    await page.reload();
+    const requests = [];
+    page.on("request", (request) => requests.push(request));
+    await page.click("#start");
+    await shown(page.locator("#outcome"));
+    assert.match(await page.textContent("#summary"), /at [\d.]+× the speed.* 1 of 1 workloads/);
+    assert.match(await page.textContent("#meter"), /status done.*profile swiftshader/);
+    const [ratio, kiln, ort] = await page.locator("#workloads li").first().locator("b, .time").allTextContents();
+    assert.ok(Math.abs((parseFloat(ratio) * parseFloat(kiln)) / parseFloat(ort) - 1) < 0.06);
+
+    const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
+    const report = readFileSync(await saved.path(), "utf8");
+    assert.equal(report, await page.inputValue("#report"));
+    assert.match(report, /profile swiftshader, on .*swiftshader.*version 1\..*Words: [\d.]+×.*Kiln: [\d.]+ ms/s);
+    assert.ok(requests.length > 0);
+    for (const request of requests) {
+      const { origin, search } = new URL(request.url());
+      assert.deepEqual([request.method(), origin, search], ["GET", new URL(page.url()).origin, ""]);
+    }
+  }));
+
+test("the measure page shows failures and wrong answers, goes on after them, and can be stopped", () =>
+  visit("measure", async (page, shown) => {
+    await page.route("**/ort.webgpu.bundle.min.mjs", (route) =>
+      route.fulfill({ contentType: "text/javascript", body: 'throw new Error("<b>no GPU</b>")' }),
+    );
+    await page.route("**/0/later_output.bin", (route) => route.fulfill({ path: join(site, "workloads/0/output.bin") }));
+    await page.click("#start");
+    await shown(page.locator("#outcome"));
+    const [first, second] = await page.locator("#workloads li").allTextContents();
+    assert.match(first, /^WordsKilnwrong answer.*onnxruntime-webfailed: <b>no GPU<\/b>$/);
+    assert.match(second, /^PictureKiln[\d.]+ msonnxruntime-webfailed/);
+    assert.match(await page.textContent("#summary"), /No workload/);
+
+    await page.route("**/0/case.json", () => undefined);
+    const [worker] = await Promise.all([page.waitForEvent("worker"), page.click("#start")]);
+    await Promise.all([worker.waitForEvent("close"), page.click("#stop")]);
+    assert.match(await page.textContent("#meter"), /status stopped/);
+    assert.match(await page.inputValue("#report"), /Words: no ratio\n {2}Kiln: not measured/);
   }));

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 from onnx import numpy_helper
+from site_workloads import decoder, unet, write_workloads
 
 WORDS = ["<end>", "<unknown>", "pot", "Clay", "hello", "there"]
 TOKENIZER = {
@@ -51,6 +53,10 @@ def main():
     write_lookup(folder / "talker", GPT, "model_q4.onnx", "logits", np.eye(len(WORDS))[[0, 4, 4, 4, 5, 0]])
     for name, graph in {"detector": DETECTOR, "segmenter": SEGMENTER, "classifier": CLASSIFIER}.items():
         onnx.save(parse(graph), folder / f"{name}.onnx")
+    # Without layers, some constants are unused.
+    onnxruntime.set_default_logger_severity(3)
+    small = {"Words": decoder(tokens=2, past=0, width=64, layers=0, words=16), "Picture": unet(side=8, widths=[4])}
+    write_workloads(small, folder / "workloads")
 
 
 if __name__ == "__main__":
