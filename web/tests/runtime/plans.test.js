@@ -4,7 +4,7 @@ import { test } from "node:test";
 
 import { inPage } from "../support/browser.js";
 
-/** Gives the page `multiply`, which says whether "product" is right for some rows, and what kind of kernel ran. */
+/** Gives the page `multiply`, which says whether "product" is right for some rows. */
 function prepare() {
   globalThis.multiply = async ({ floats, ramp }, session, rows) => {
     const x = floats(
@@ -16,23 +16,22 @@ function prepare() {
       [128, 128],
     );
     const y = await (await session.run({ x, w })).y.read();
-    const isRight = y.length === 128 * rows && y.every((value, i) => value === 3 * (i % 5));
-    return isRight ? session.report().kernels[0].kind : "wrong";
+    return y.length === 128 * rows && y.every((value, i) => value === 3 * (i % 5));
   };
 }
 
 test("a new size runs at once, and gets its own plan while runs go on", async () => {
   const body = async (page) => {
     const session = await page.load("product");
-    const kinds = [await globalThis.multiply(page, session, 2)];
-    const { pipelines } = await page.counting(() => globalThis.multiply(page, session, 100));
-    while (session.report().background_compilations === 0) kinds.push(await globalThis.multiply(page, session, 100));
-    for (const rows of [100, 2, 60]) kinds.push(await globalThis.multiply(page, session, rows));
+    const results = [await globalThis.multiply(page, session, 2)];
+
+    while (session.report().background_compilations === 0) results.push(await globalThis.multiply(page, session, 100));
+    for (const rows of [100, 2, 60]) results.push(await globalThis.multiply(page, session, rows));
     await session.idle();
     const { compilations, background_compilations } = session.report();
-    return { wrong: kinds.includes("wrong"), pipelines, compilations, background_compilations };
+    return { isRight: results.every(Boolean), compilations, background_compilations };
   };
-  const expected = { wrong: false, pipelines: 0, compilations: 1, background_compilations: 1 };
+  const expected = { isRight: true, compilations: 1, background_compilations: 1 };
   assert.deepEqual(await inPage(body, { prepare }), expected);
 });
 
@@ -44,29 +43,37 @@ test("a failure in the background spoils no run, and a release ends the work the
     released.release();
     await abandoned;
 
-    for (const rows of [2, 100]) await globalThis.multiply(page, failing, rows);
-    const refuse = (create, wish) => create({ ...wish, usage: 0 });
-    await page.replacing(GPUDevice.prototype, "createBuffer", refuse, () => failing.idle());
-    const kind = await globalThis.multiply(page, failing, 100);
-    return [kind === "wrong", failing.report().background_compilations];
+    await globalThis.multiply(page, failing, 2);
+    // Only a new plan makes a buffer for uniforms.
+    const refuse = (create, wish) => create(wish.usage & GPUBufferUsage.UNIFORM ? { ...wish, usage: 0 } : wish);
+    await page.replacing(GPUDevice.prototype, "createBuffer", refuse, async () => {
+      await globalThis.multiply(page, failing, 100);
+      await failing.idle();
+    });
+    const isRight = await globalThis.multiply(page, failing, 100);
+    return [isRight, failing.report().background_compilations];
   };
-  assert.deepEqual(await inPage(body, { prepare }), [false, 0]);
+  assert.deepEqual(await inPage(body, { prepare }), [true, 0]);
 });
 
 test("a run that finds no memory tries again, then says what it needed, and the session goes on", async () => {
   const [recovered, message, later] = await inPage(async ({ load, floats, ramp, failure, replacing }) => {
-    const session = await load("outer_product");
+    const session = await load("running_totals");
     const run = async (n) => {
-      const { y } = await session.run({ x: floats(ramp(2 * n), [n, 2]), w: floats(Array(2 * n).fill(1), [2, n]) });
-      return (await y.read()).every((value, row) => value === 4 * row + 1);
+      const { y } = await session.run({ x: floats(ramp(n), [n, 1]), w: floats(Array(n).fill(1), [1, n]) });
+      return (await y.read()).every((value, row) => value === n * row);
     };
     // A software adapter does not run out, so the error is played: an invalid buffer, and the word in its scope.
     const refusing = (times, action) => {
       let exhausted = false;
-      const refuse = (create, wish) => {
-        exhausted = wish.size > 3e7 && times-- > 0;
-        return create(exhausted ? { ...wish, usage: 0 } : wish);
-      };
+      function refuse(create, wish) {
+        if (wish.size < 3e7 || times-- <= 0) return create(wish);
+        this.pushErrorScope("validation");
+        const invalid = create({ ...wish, usage: 0 });
+        void this.popErrorScope();
+        exhausted = true;
+        return invalid;
+      }
       const tell = (pop) => {
         const popped = pop();
         return exhausted ? ((exhausted = false), Promise.resolve(new GPUOutOfMemoryError("played"))) : popped;

@@ -41,8 +41,8 @@ GRAPHS = {
     + "".join(f"v{i + 1} = MatMul(v{i}, x) " for i in range(30))
     + "y = Identity(v30) }",
     "product": "(float[n, 128] x, float[128, 128] w) => (float[n, 128] y) { y = MatMul(x, w) }",
-    "outer_product": "(float[n, 2] x, float[2, n] w) => (float[n] y) <int64[1] axis = {1}>"
-    "{ square = MatMul(x, w) y = ReduceMax<keepdims = 0>(square, axis) }",
+    "running_totals": "(float[n, 1] x, float[1, n] w) => (float[n] y) <int64 along = {1}, int64[1] axes = {1}>"
+    "{ square = Mul(x, w) totals = CumSum(square, along) y = ReduceMax<keepdims = 0>(totals, axes) }",
     "grow": "(float[n] x) => (float[n] y) { [grow] y = Exp(x) }",
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
