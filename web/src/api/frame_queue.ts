@@ -83,7 +83,7 @@ export class FrameQueue {
     if (resets) this.#session.resetState();
     const outputs = await submit(inputs);
     const forget = () => this.#onGpu.delete(done);
-    const work = this.#isOnGpu ? this.#session.engine.gpu.queue.onSubmittedWorkDone() : Promise.resolve();
+    const work = this.#isOnGpu ? this.#session.engine.device.commands.workDone() : Promise.resolve();
     const done: Promise<unknown> = work.then(forget, forget);
     this.#onGpu.add(done);
     return outputs;

@@ -1,4 +1,5 @@
 import { about, type Check, ErrorSet } from "../base/errors.js";
+import { CompletionPoller } from "./completion_poller.js";
 import { DroppedWork, Receipts } from "./receipts.js";
 
 /** How long a failed mapping waits to hear that the device is lost. */
@@ -28,6 +29,7 @@ export class Commands {
   loss: Error | undefined;
   /** The size of the buffers that the core has asked for and not yet destroyed. */
   coreBytes = 0;
+  readonly poller: CompletionPoller;
   readonly receipts: Receipts;
   /** Whether the GPU has run the submits of all loads so far. */
   readonly loading = new ErrorSet();
@@ -42,7 +44,8 @@ export class Commands {
   readonly #afterSubmit: (() => void)[] = [];
 
   constructor(readonly device: GPUDevice) {
-    this.receipts = new Receipts(device);
+    this.poller = new CompletionPoller(device.queue);
+    this.receipts = new Receipts(device, this.poller);
     void device.lost.then(({ reason, message }) => {
       this.loss = new Error(`the GPU device was lost (${reason}), and its sessions must be created again: ${message}`);
     });
@@ -119,6 +122,13 @@ export class Commands {
     return reading?.catch(async (error: unknown) => {
       throw await this.causeOf(error);
     });
+  }
+
+  /** Resolves when the GPU has finished all that is submitted. */
+  workDone(): Promise<unknown> {
+    const done = this.device.queue.onSubmittedWorkDone();
+    this.poller.watch(done);
+    return done;
   }
 
   /** Why a buffer could not be read. */

@@ -1,28 +1,53 @@
+import { IS_WEBKIT } from "../base/browser.js";
 import type { WaitHistory } from "../base/wait_history.js";
 
-const POLL_EVERY_MS = 0.1;
+const SPIN_STEP_MS = 0.1;
+/** The least that browsers allow a timer that repeats. */
+const TIMER_MS = 4;
 
 /**
- * Chromium looks for finished GPU work on a timer of some milliseconds, and at each submit. Empty submits therefore
- * end a wait sooner. They keep a core busy, so they are sent only around the expected finish.
+ * Chromium looks for finished GPU work every few milliseconds, Firefox every 100, and both at each submit. Empty submits
+ * therefore end a wait sooner. They go out on a timer while any work is unfinished, and in a spin, which keeps a core
+ * busy, only around the expected finish. WebKit is called back by Metal, and gets none.
  */
 export class CompletionPoller {
   readonly #queue: GPUQueue;
   readonly #channel = new MessageChannel();
   readonly #waits = new Set<{ deadline: number }>();
   #last = 0;
+  #watched = 0;
+  #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(queue: GPUQueue) {
     this.#queue = queue;
   }
 
   poll(): void {
-    if (performance.now() - this.#last < POLL_EVERY_MS) return;
+    if (IS_WEBKIT || performance.now() - this.#last < SPIN_STEP_MS) return;
     this.#queue.submit([]);
     this.#last = performance.now();
   }
 
+  /** Polls on the timer until `work` settles. */
+  watch(work: Promise<unknown>): void {
+    if (IS_WEBKIT) return;
+    this.#watched++;
+    work.then(this.#unwatch, this.#unwatch);
+    this.#timer ??= setInterval(this.#tick, TIMER_MS);
+  }
+
+  readonly #unwatch = () => this.#watched--;
+
+  readonly #tick = () => {
+    if (this.#watched > 0) return this.poll();
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  };
+
+  /** As `watch`, and spins when `history` expects the finish. */
   async wait<T>(work: Promise<T>, history: WaitHistory, tailMs = 0): Promise<T> {
+    if (IS_WEBKIT) return work;
+    this.watch(work);
     const start = performance.now();
     const { from, until } = history.window(tailMs);
     const wait = { deadline: start + until };

@@ -7,7 +7,7 @@ import type { Tickets } from "../bridge/tickets.js";
 import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
 import { WaitHistory } from "../base/wait_history.js";
-import { CompletionPoller } from "./completion_poller.js";
+import type { CompletionPoller } from "./completion_poller.js";
 import { compiledOf, type Pipeline, Pipelines } from "./pipelines.js";
 import { FileUploads } from "./file_uploads.js";
 import { timePasses } from "./timestamps.js";
@@ -41,9 +41,9 @@ export class Device {
   constructor(gpu: GPUDevice, core: Core, tickets: Tickets) {
     this.#core = core;
     this.#tickets = tickets;
-    this.poller = new CompletionPoller(gpu.queue);
     this.compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
+    this.poller = this.commands.poller;
     this.uploads = new Uploads(this.commands, this.poller);
     this.#fileUploads = new FileUploads(this.commands, this.uploads);
     this.downloads = new Downloads(this.commands, this.poller);
@@ -171,7 +171,7 @@ export class Device {
 
   #awaitWork(): number {
     this.commands.submit();
-    return this.#tickets.issue(this.commands.device.queue.onSubmittedWorkDone(), undefined, false, this.#workWaits);
+    return this.#tickets.issue(this.commands.workDone(), undefined, false, this.#workWaits);
   }
 
   #read(buffer: number, into: Pointer, size: number): number {

@@ -18,7 +18,7 @@ export type Staged = readonly StagedPiece[];
 
 interface StagedPiece extends Piece {
   /** Given where the buffer also holds its submit's receipt, and is being mapped for that. */
-  readonly mapping: Promise<unknown> | undefined;
+  readonly mapping: Promise<ArrayBuffer> | undefined;
 }
 
 /** Reads GPU buffers back through staging buffers that are reused. */
@@ -88,12 +88,12 @@ export class Downloads {
     this.pool.put(buffer);
   }
 
-  async #gather(staged: Staged, mappings: readonly Promise<unknown>[], total: number) {
+  async #gather(staged: Staged, mappings: readonly Promise<ArrayBuffer | undefined>[], total: number) {
     // Even with no spare, this wait lets the browser send the requests for the mappings first.
     const data = new Uint8Array((await arrayPool.take(total)) ?? prefaulted(total, () => this.#poller.poll()));
     for (const [index, { buffer, offset, size }] of staged.entries()) {
-      await mappings[index];
-      data.set(new Uint8Array(buffer.getMappedRange(0, roundUp(size, 4)), 0, size), offset);
+      const mapped = (await mappings[index]) ?? buffer.getMappedRange(0, roundUp(size, 4));
+      data.set(new Uint8Array(mapped, 0, size), offset);
     }
     return data;
   }

@@ -1,5 +1,6 @@
 import code from "../../../src/backend/wgsl/templates/count_submit.wgsl";
 import { keepSweeping } from "../base/sweeps.js";
+import type { CompletionPoller } from "./completion_poller.js";
 import { roundUp, StagingPool } from "./staging_pool.js";
 
 /** The count, and after it the small reads of the same submit. */
@@ -24,6 +25,8 @@ interface Receipt {
   /** Where in the buffer it starts. Above 0, the bytes before it are a read-back's, which unmaps the buffer. */
   readonly start: number;
   size: number;
+  /** The buffer from its first byte, once it is mapped. */
+  mapped?: ArrayBuffer;
   /** Its bytes, once the submit has run to its end. */
   readonly bytes: Promise<number[]>;
   readonly settle: (bytes: Promise<number[]>) => void;
@@ -36,6 +39,7 @@ interface Receipt {
 export class Receipts {
   readonly pool = new StagingPool(KEPT_BYTES);
   readonly #gpu: GPUDevice;
+  readonly #poller: CompletionPoller;
   #pipeline: GPUComputePipeline | undefined;
   /** Absent while no work comes. */
   #counter: Counter | undefined;
@@ -52,8 +56,9 @@ export class Receipts {
   #unaccounted = 0;
   #latest: Promise<unknown> = Promise.resolve();
 
-  constructor(gpu: GPUDevice) {
+  constructor(gpu: GPUDevice, poller: CompletionPoller) {
     this.#gpu = gpu;
+    this.#poller = poller;
   }
 
   /** Makes the pipeline, unless that is done. */
@@ -61,7 +66,7 @@ export class Receipts {
     return (this.#pipeline ??= this.#gpu.createComputePipeline({
       label: "count submits",
       layout: "auto",
-      compute: { module: this.#gpu.createShaderModule({ code }) },
+      compute: { module: this.#gpu.createShaderModule({ code }), entryPoint: "main" },
     }));
   }
 
@@ -75,11 +80,16 @@ export class Receipts {
 
   /**
    * Puts this submit's receipt behind the `size` bytes of a read-back, if it has no place yet and fits there, since a
-   * second mapping costs a short run a tenth of its time. The buffer is mapped when the result settles.
+   * second mapping costs a short run a tenth of its time. Gives the buffer's mapped bytes.
    */
-  share(buffer: GPUBuffer, size: number): Promise<unknown> | undefined {
+  share(buffer: GPUBuffer, size: number): Promise<ArrayBuffer> | undefined {
     const start = roundUp(size, 8);
-    return this.#open || start + RECEIPT_BYTES > buffer.size ? undefined : this.#begin(buffer, start).bytes;
+    if (this.#open || start + RECEIPT_BYTES > buffer.size) return undefined;
+    const receipt = this.#begin(buffer, start);
+    const mapping = receipt.bytes.then(() => receipt.mapped as ArrayBuffer);
+    // Its reader may come late or never, and the submit reports a failure too.
+    mapping.catch(() => undefined);
+    return mapping;
   }
 
   /** Sends a buffer's first bytes back with this submit's count, if there is room for them. */
@@ -121,6 +131,7 @@ export class Receipts {
     this.#awaited++;
     const arrived = () => this.#awaited--;
     this.#latest = bytes.then(arrived, arrived);
+    this.#poller.watch(this.#latest);
     return bytes;
   }
 
@@ -160,12 +171,14 @@ export class Receipts {
     return (this.#open = { buffer, start, size: COUNT_BYTES, bytes, settle });
   }
 
-  async #read({ buffer, start, size }: Receipt, submits: number, earlier: Promise<unknown>): Promise<number[]> {
+  async #read(receipt: Receipt, submits: number, earlier: Promise<unknown>): Promise<number[]> {
+    const { buffer, start, size } = receipt;
     await buffer.mapAsync(GPUMapMode.READ, 0, start + size);
-    const mapped = buffer.getMappedRange(start, size);
-    const count = new DataView(mapped).getInt32(0, true);
+    // One range for both readers: for each, WebKit blocks until its GPU process has sent a copy of the buffer.
+    const mapped = (receipt.mapped = buffer.getMappedRange(0, start + size));
+    const count = new DataView(mapped).getInt32(start, true);
     // Not `slice`: after large results, even the smallest new ArrayBuffer has V8 collect garbage in the middle of a read.
-    const bytes = Array.from(new Uint8Array(mapped));
+    const bytes = Array.from(new Uint8Array(mapped, start));
     if (start === 0) {
       buffer.unmap();
       this.pool.put(buffer);
