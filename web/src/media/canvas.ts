@@ -24,8 +24,8 @@ class Surface {
     this.#context = context;
     this.#pipeline = gpu.createRenderPipeline({
       layout: "auto",
-      vertex: { module },
-      fragment: { module, targets: [{ format }] },
+      vertex: { module, entryPoint: "cover" },
+      fragment: { module, entryPoint: "paint", targets: [{ format }] },
     });
     this.#sizes = gpu.createBuffer({ size: 16, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
   }
@@ -34,6 +34,10 @@ class Surface {
     const { gpu } = this;
     const { canvas } = this.#context;
     const [width, height] = sizeOf(image);
+    const side = gpu.limits.maxTextureDimension2D;
+    if (Math.max(width, height) > side) {
+      throw new RangeError(`the image is ${width}×${height}; this GPU draws at most ${side} pixels a side`);
+    }
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     gpu.queue.writeBuffer(this.#sizes, 0, Int32Array.of(width, height, ...(mask ? sizeOf(mask) : [0, 0])));
     const buffers = [image, mask ?? image].map((pixels) => ({ buffer: pixels.dense(), size: pixels.size }));

@@ -4,7 +4,7 @@ import code from "./from_bgr.wgsl";
 import type { ImageSource, Size } from "./source.js";
 
 const LEAST_PIXELS = 1 << 20;
-const THREADS = 256;
+const THREADS = 128;
 
 interface Oriented {
   readonly rotation?: number;
@@ -65,7 +65,7 @@ export class RasterSender {
     const { gpu } = (this.#engine = engine);
     this.#pipeline = gpu.createComputePipeline({
       layout: "auto",
-      compute: { module: gpu.createShaderModule({ code }) },
+      compute: { module: gpu.createShaderModule({ code }), entryPoint: "main" },
     });
   }
 

@@ -48,15 +48,20 @@ const KINDS: Partial<Record<string, readonly [size: (source: never) => Size, emp
   GPUTexture: [textureSize, "the GPUTexture has no pixels"],
 };
 
-const classOf = (value: unknown) => Object.prototype.toString.call(value).slice("[object ".length, -1);
+export const classOf = (value: unknown) => Object.prototype.toString.call(value).slice("[object ".length, -1);
 
 export const isImageSource = (value: unknown): value is ImageSource => classOf(value) in KINDS;
 export const isTexture = (source: ImageSource): source is GPUTexture => classOf(source) === "GPUTexture";
+export const isImageData = (source: ImageSource): source is ImageData => classOf(source) === "ImageData";
 
-export function holdsSrgbBytes(source: ImageSource): source is ImageData {
-  if (classOf(source) !== "ImageData") return false;
-  const { colorSpace, data, width, height } = source as ImageData;
-  return colorSpace === "srgb" && data.byteLength === 4 * width * height;
+/** The source's own bytes, if it has them as RGBA in sRGB. */
+export function bytesAtHand(source: ImageSource): Uint8Array | undefined {
+  if (!isImageData(source)) return undefined;
+  const { data, width, height } = source;
+  // Firefox has only sRGB, and does not say so.
+  const { colorSpace = "srgb" } = source as Partial<ImageData>;
+  if (colorSpace !== "srgb" || data.byteLength !== 4 * width * height) return undefined;
+  return new Uint8Array(data.buffer, data.byteOffset, data.length);
 }
 
 /** Throws, with the cause, where the source has no picture to give. */
