@@ -1,3 +1,4 @@
+import { dispose } from "../base/browser.js";
 import type { Report, ValueInfo } from "../bridge/report.js";
 import { type FileOptions, type FileSource, ModelFiles } from "../files/model_files.js";
 import { type ImageOptions, imageSettings } from "../media/options.js";
@@ -106,7 +107,7 @@ export class Session {
     this.#core.release();
   }
 
-  [Symbol.dispose](): void {
+  [dispose](): void {
     this.release();
   }
 
@@ -155,5 +156,5 @@ function eitherSignal(first: AbortSignal | undefined, second: AbortSignal | unde
 
 function disposable(tensors: Record<string, Tensor>): Outputs {
   const value = () => Object.values(tensors).forEach((tensor) => tensor.dispose());
-  return Object.defineProperty(tensors, Symbol.dispose, { value }) as Outputs;
+  return Object.defineProperty(tensors, dispose, { value }) as Outputs;
 }

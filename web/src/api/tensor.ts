@@ -1,3 +1,4 @@
+import { dispose } from "../base/browser.js";
 import { bytesOf, type DataOf, type DType, LAYOUTS } from "../base/dtype.js";
 import { about } from "../base/errors.js";
 import { runOperator } from "../media/operator.js";
@@ -77,7 +78,7 @@ export class Tensor<T extends DType = DType> {
     this.#storage = undefined;
   }
 
-  [Symbol.dispose](): void {
+  [dispose](): void {
     this.dispose();
   }
 

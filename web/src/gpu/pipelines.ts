@@ -1,4 +1,4 @@
-import { about, type Check } from "../base/errors.js";
+import { about, type Check, messageOf } from "../base/errors.js";
 import { ShaderHistory, takeHistory } from "./shader_history.js";
 
 /** How long a pipeline that was compiled early waits for its model. */
@@ -84,7 +84,9 @@ export class Pipelines {
     const shaderFault = this.#device.popErrorScope().catch(() => null);
     const compiled: Check = this.#device
       .createComputePipelineAsync({ layout: layouts.pipeline, compute: { module, entryPoint: "main" } })
-      .catch(async (error: unknown) => about("a shader did not compile", (await shaderFault)?.message ?? error))
+      .catch(async (error: unknown) =>
+        about("a shader did not compile", await faultIn(module, (await shaderFault)?.message ?? error)),
+      )
       .then((result) => {
         pipeline.result = result;
         pipeline.ms = performance.now() - start;
@@ -113,6 +115,13 @@ export class Pipelines {
     }
     return layouts;
   }
+}
+
+/** Adds the compiler's own words to `summary`, where they are missing, as in Firefox. */
+async function faultIn(module: GPUShaderModule, summary: unknown): Promise<string> {
+  const info = await module.getCompilationInfo().catch(() => undefined);
+  const [text, detail = ""] = [messageOf(summary), info?.messages.find(({ type }) => type === "error")?.message];
+  return text.includes(detail) ? text : `${text}\n${detail.trim()}`;
 }
 
 export function compiledOf({ result }: Pipeline): GPUComputePipeline {
