@@ -1,9 +1,10 @@
-"""Runs a module's default export in a fresh headless Chromium and prints what it returns, as one JSON line.
+"""Runs a module's default export in a fresh headless browser and prints what it returns, as one JSON line.
 
     python3 bench/browse.py /bench/pages/measure.js runtime=/kiln/ort.js workload=shader-720p
 
 CHROMIUM names the browser. FLAGS holds further flags for it, where the word "nvidia" stands for what a headless NVIDIA
-Vulkan host needs; without them Chromium uses its software adapter. VERBOSE=1 shows the browser's own log.
+Vulkan host needs; without them Chromium uses its software adapter. KILN_BROWSER=firefox takes the Firefox that FIREFOX
+names, on the Vulkan driver in VK_DRIVER_FILES or else on lavapipe. VERBOSE=1 shows the browser's own log.
 This file needs only Python's standard library.
 """
 
@@ -11,6 +12,7 @@ import argparse
 import http.server
 import json
 import os
+import platform
 import queue
 import shutil
 import signal
@@ -46,15 +48,23 @@ NVIDIA = (
     "--enable-gpu --ignore-gpu-blocklist --use-angle=vulkan --enable-features=Vulkan --disable-vulkan-surface "
     "--disable-gpu-watchdog --enable-dawn-features=allow_unsafe_apis,vulkan_enable_f16_on_nvidia"
 )
-BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+PROGRAMS = {
+    "chromium": ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"),
+    "firefox": ("firefox-esr", "firefox"),
+}
+BROWSER = os.environ.get("KILN_BROWSER") or "chromium"
+LAVAPIPE = REPOSITORY / f".env/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json"
 
 Json = dict[str, Any]
 
 
-def find_chromium() -> str:
-    found = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
+def find_browser() -> str:
+    if BROWSER not in PROGRAMS:
+        sys.exit(f"KILN_BROWSER: expected {' or '.join(PROGRAMS)}, got {BROWSER}")
+    names, variable = PROGRAMS[BROWSER], BROWSER.upper()
+    found = os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
     if not found:
-        sys.exit(f"found no Chromium: install one of {', '.join(BROWSERS)}, or name it in $CHROMIUM")
+        sys.exit(f"found no {BROWSER.title()}: install one of {', '.join(names)}, or name it in ${variable}")
     return found
 
 
@@ -68,6 +78,10 @@ def serve(folders: Mapping[str, Path], page: str, messages: queue.Queue[Json]) -
             self.send_header("Cross-Origin-Embedder-Policy", "require-corp")
             self.send_header("Cache-Control", "no-store")
             super().end_headers()
+
+        def parse_request(self) -> bool:
+            # Firefox has this server as its proxy, so that its own background requests end here.
+            return super().parse_request() and self.path.startswith("/")
 
         def do_GET(self) -> None:
             name, _, rest = urlsplit(self.path).path[1:].partition("/")
@@ -98,15 +112,31 @@ def serve(folders: Mapping[str, Path], page: str, messages: queue.Queue[Json]) -
             server.shutdown()
 
 
-@contextmanager
-def open_chromium(url: str) -> Iterator[subprocess.Popen[bytes]]:
+def chromium_arguments(profile: str) -> list[str]:
     flags = os.environ.get("FLAGS", "").replace("nvidia", NVIDIA, 1).split() + ["--no-sandbox"] * (os.geteuid() == 0)
+    flags += [f"--user-data-dir={profile}", "--remote-debugging-port=0"]
+    return ["--enable-unsafe-webgpu", "--enable-logging=stderr", *QUIET.split(), *flags]
+
+
+def firefox_arguments(profile: str, port: int | None) -> list[str]:
+    settings = json.loads(Path(__file__).with_name("firefox.json").read_text())
+    settings |= {"network.proxy.http_port": port, "network.proxy.ssl_port": port}
+    lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in settings.items())
+    Path(profile, "user.js").write_text("".join(lines))
+    return ["--no-remote", "--profile", profile]
+
+
+@contextmanager
+def open_browser(url: str) -> Iterator[subprocess.Popen[bytes]]:
     log = None if os.environ.get("VERBOSE") else subprocess.DEVNULL
     # The driver's own shader cache would hide compile time from every run but the first.
     environment = os.environ | {"__GL_SHADER_DISK_CACHE": "0"}
+    is_firefox = BROWSER == "firefox"
+    if is_firefox and "VK_DRIVER_FILES" not in environment and LAVAPIPE.exists():
+        environment |= {"VK_DRIVER_FILES": str(LAVAPIPE), "LD_LIBRARY_PATH": str(REPOSITORY / ".env/lib")}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = [find_chromium(), "--headless", "--enable-unsafe-webgpu", "--enable-logging=stderr", *QUIET.split()]
-        command += [*flags, f"--user-data-dir={profile}", "--remote-debugging-port=0", url]
+        arguments = firefox_arguments(profile, urlsplit(url).port) if is_firefox else chromium_arguments(profile)
+        command = [find_browser(), "--headless", *arguments, url]
         browser = subprocess.Popen(command, stdout=log, stderr=log, env=environment, start_new_session=True)
         try:
             yield browser
@@ -126,14 +156,14 @@ def browse(
     """Returns the module's result, or {"failed": why} if it throws or says nothing for `patience_s` seconds."""
     messages: queue.Queue[Json] = queue.Queue()
     page = PAGE % json.dumps({"module": module, "args": args}).replace("<", "\\u003c")
-    with serve(folders, page, messages) as url, open_chromium(url) as browser:
+    with serve(folders, page, messages) as url, open_browser(url) as browser:
         heard = time.monotonic()
         while time.monotonic() - heard < patience_s:
             try:
                 message = messages.get(timeout=1)
             except queue.Empty:
                 if browser.poll() is not None:
-                    return {"failed": f"Chromium ended with status {browser.returncode}; VERBOSE=1 shows its log"}
+                    return {"failed": f"the browser ended with status {browser.returncode}; VERBOSE=1 shows its log"}
                 continue
             if "result" in message:
                 return dict(message["result"])
