@@ -13,17 +13,21 @@ HUB := web/tests/hub
 PYTHON_SOURCES := bench fuzz tools tests/tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
+FIREFOX_FOUND := FIREFOX=$$(CONDA="$(CONDA)" tools/find_firefox) && export FIREFOX KILN_BROWSER=firefox GALLIVM_PERF=nopt
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
 # These tests run each shader about once, so lavapipe would spend longer optimising it. A file's cases share a command.
 PYTEST := GALLIVM_PERF=nopt pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
-NODE_TEST := $(CHROMIUM_FOUND) && node --test --test-concurrency=1
+NODE_TEST := node --test --test-concurrency=1
+# All but those that open no browser.
+FIREFOX_TESTS = $(filter-out %/matrices.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
 QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 700000
 
 .PHONY: demo site build native web install check test test-native test-cpp test-python test-web test-hub test-hub-all \
-        test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web fuzz lint tidy format size bench workloads setup clean
+        test-firefox test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web \
+        fuzz lint tidy format size bench workloads setup clean
 
 demo: native
 	python tools/demo_model.py build/demo
@@ -48,7 +52,7 @@ install: native
 
 # Most suites keep only one core busy, so two run at a time.
 test:
-	$(MAKE) --jobs=2 lint test-web test-python test-hub test-cpp fuzz size tidy
+	$(MAKE) --jobs=2 lint test-web test-python test-firefox test-hub test-cpp fuzz size tidy
 
 # What a change usually needs.
 check:
@@ -57,7 +61,8 @@ check:
 # Among the goals of one make, the browser's suites form one queue and the others a second. So the long ones start early,
 # and neither Ninja nor a browser runs twice at once.
 after = $(filter $(1),$(MAKECMDGOALS))
-test-hub: | $(call after,test-web)
+test-firefox: | $(call after,test-web)
+test-hub: | $(call after,test-web test-firefox)
 quick-cpp: | $(call after,test-python quick-python)
 fuzz: | $(call after,test-cpp test-native)
 tidy: | $(call after,test-cpp)
@@ -92,10 +97,14 @@ build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
 	cp $< $@
 
 quick-web: web
-	$(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
+	$(CHROMIUM_FOUND) && $(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
 
 test-web: native web $(HUB)/node_modules/package-lock.json
-	$(NODE_TEST) 'web/tests/*/*.test.js'
+	$(CHROMIUM_FOUND) && $(NODE_TEST) 'web/tests/*/*.test.js'
+
+# In one process, since Firefox is slow to start.
+test-firefox: native web $(HUB)/node_modules/package-lock.json
+	$(FIREFOX_FOUND) && $(NODE_TEST) --test-isolation=none $(FIREFOX_TESTS)
 
 fuzz: native build/newest-onnx/requirements.txt
 	cmake --build --preset native --parallel $(JOBS) --target fuzz_model fuzz_npy

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { inPage } from "../support/browser.js";
+import { notInFirefox } from "../support/which_browser.js";
 
 test("pages draw other random numbers, unless the session or the node has a seed", async () => {
   const visit = () =>
@@ -117,11 +118,11 @@ function finalizeArraysFirst() {
   };
 }
 
-for (const [order, prepare] of [
+for (const [order, prepare, options = {}] of [
   ["the browser's order", undefined],
-  ["another order", finalizeArraysFirst],
+  ["another order", finalizeArraysFirst, notInFirefox("the order is played on Chromium's collector")],
 ]) {
-  test(`outputs that are dropped hold a bounded amount, finalized in ${order}`, async () => {
+  test(`outputs that are dropped hold a bounded amount, finalized in ${order}`, options, async () => {
     const most = await inPage(
       async ({ load, floats, watchMemory }) => {
         const session = await load("spread");

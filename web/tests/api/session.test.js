@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { inPage } from "../support/browser.js";
+import { ADAPTER } from "../support/which_browser.js";
 
 test("runs a model, and reports on what", async () => {
   const { inputs, sum, product, report } = await inPage(async ({ load, floats, list }) => {
@@ -22,7 +23,7 @@ test("runs a model, and reports on what", async () => {
   assert.deepEqual(inputs[0], { name: "a", dtype: "float32", shape });
   assert.deepEqual(sum, ["float32", [2, 2], "gpu", [6, 8, 10, 12]]);
   assert.deepEqual(product, [5, 12, 21, 32]);
-  assert.match(report.adapter.name, /swiftshader/);
+  assert.equal(report.adapter.name, ADAPTER);
   assert.equal(report.adapter.software, true);
   assert.deepEqual(report.host_nodes, []);
   assert.match(report.kernels[0].wgsl, /@compute/);
@@ -213,14 +214,14 @@ test("outputs outlive their session, and runs under way outlive its release", as
 });
 
 test("the garbage collector frees outputs that were never disposed", async () => {
-  const { buffers } = await inPage(async ({ kiln, load, ramp, counting }) => {
+  const { buffers } = await inPage(async ({ kiln, load, ramp, counting, collectGarbage }) => {
     const session = await load("double");
     const x = new kiln.Tensor("float32", ramp(8));
     const forget = async () => {
       for (let i = 0; i < 20; i++) await session.run({ x });
     };
     await forget();
-    for (let i = 0; i < 5; i++) await globalThis.gc({ type: "major", execution: "async" });
+    for (let i = 0; i < 5; i++) await collectGarbage();
     await new Promise((resolve) => setTimeout(resolve, 200));
     return counting(forget);
   });

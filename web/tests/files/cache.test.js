@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 
 import { modelsFolder, withPage } from "../support/browser.js";
+import { notInFirefox } from "../support/which_browser.js";
 
 const MIB = 1 << 20;
 const MODIFIED = "Mon, 01 Jan 2024 00:00:00 GMT";
@@ -118,6 +119,7 @@ function withTab(body) {
   });
 }
 
+const SETS_QUOTA = notInFirefox("it sets a quota through Chromium's DevTools protocol");
 const OFFLINE = { fault: "offline" };
 
 test("an update is seen on a bucket that allows only GET, and only what changed is downloaded", () =>
@@ -152,7 +154,7 @@ test("an update that arrives only in part gives way to the whole copy", () =>
     assert.deepEqual([await visit(OFFLINE), await visit({ graph: 2 })], [11, 22]);
   }));
 
-test("an update that exceeds the quota leaves the copy whole, and evicts nothing in vain", () =>
+test("an update that exceeds the quota leaves the copy whole, and evicts nothing in vain", SETS_QUOTA, () =>
   withTab(async ({ visit, limit, listed, stored }) => {
     await limit(2.5);
     await visit({ graph: 1 }, "other/net.onnx");
@@ -160,16 +162,18 @@ test("an update that exceeds the quota leaves the copy whole, and evicts nothing
     assert.match(await visit({ graph: 3 }), /^33, Kiln cannot cache .*[qQ]uota/);
     assert.equal(await visit(OFFLINE), 11);
     assert.deepEqual([await listed(), await stored()], [["net.onnx", "other/net.onnx"], 2]);
-  }));
+  }),
+);
 
-test("room is made by evicting the outdated version, and then the least recently used model", () =>
+test("room is made by evicting the outdated version, and then the least recently used model", SETS_QUOTA, () =>
   withTab(async ({ visit, limit, listed }) => {
     await limit(2.5);
     for (const folder of ["a", "b", "a", "c"]) assert.equal(await visit({ graph: 1 }, `${folder}/net.onnx`), 11);
     assert.deepEqual(await listed(), ["c/net.onnx", "a/net.onnx"]);
     assert.equal(await visit({ graph: 2 }, "c/net.onnx"), 22);
     assert.deepEqual([await visit(OFFLINE, "a/net.onnx"), await visit(OFFLINE, "c/net.onnx")], [11, 22]);
-  }));
+  }),
+);
 
 test("signed URLs share one copy, and other queries are other models", () =>
   withTab(async ({ visit, listed, stored }) => {

@@ -5,6 +5,9 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { inPage, REPOSITORY } from "../support/browser.js";
+import { IN_FIREFOX, notInFirefox } from "../support/which_browser.js";
+
+const READS_BITMAPS = notInFirefox("only Chromium gives a bitmap's bytes at once");
 
 function assertNear(actual, expected, tolerance) {
   assert.equal(actual.length, expected.length);
@@ -31,7 +34,7 @@ test("takes every kind of image", async () => {
     const device = await kiln.defaultDevice();
     const usage = GPUTextureUsage.COPY_DST | GPUTextureUsage.RENDER_ATTACHMENT | GPUTextureUsage.TEXTURE_BINDING;
     const texture = device.createTexture({ size: [2, 2], format: "bgra8unorm", usage });
-    device.queue.copyExternalImageToTexture({ source: image }, { texture }, [2, 2]);
+    device.queue.copyExternalImageToTexture({ source: canvas }, { texture }, [2, 2]);
     const sources = [image, canvas, element, texture, await createImageBitmap(image), await videoOf(image)];
     sources.push(new VideoFrame(canvas, { timestamp: 0 }), await kiln.toPixels(image));
     const images = { x: { scale: 1 } };
@@ -43,7 +46,7 @@ test("takes every kind of image", async () => {
   for (const result of results) assert.deepEqual(result, [10, 40, 70, 100, 20, 50, 80, 110, 30, 60, 90, 120]);
 });
 
-test("takes a large bitmap's bytes itself only where they are what a canvas shows", async () => {
+test("takes a large bitmap's bytes itself only where they are what a canvas shows", READS_BITMAPS, async () => {
   const results = await inPage(async ({ kiln, replacing }) => {
     const [width, height] = [1031, 1100];
     const image = new ImageData(width, height);
@@ -82,7 +85,7 @@ test("takes a large bitmap's bytes itself only where they are what a canvas show
   assert.ok(results.wide.byBrowser && results.wide.distance <= 1, JSON.stringify(results.wide));
 });
 
-test("takes large bitmaps faster than their staging buffers come back", async () => {
+test("takes large bitmaps faster than their staging buffers come back", READS_BITMAPS, async () => {
   const { writes, areRight } = await inPage(async ({ kiln, replacing }) => {
     const image = new ImageData(2047, 2050);
     image.data.forEach((_, i) => (image.data[i] = i % 4 === 3 ? 255 : i % 251));
@@ -119,8 +122,51 @@ test("takes a camera's YUV frames, cropped, turned and mirrored as they are show
   const upright = { size: [2, 4], greens: [80, 90, 100, 110, 120, 130, 140, 150] };
   const turned = { size: [4, 2], greens: [120, 80, 130, 90, 140, 100, 150, 110] };
   const mirrored = { size: [2, 4], greens: [110, 100, 90, 80, 150, 140, 130, 120] };
-  const expected = [upright, turned, mirrored].map(({ size, greens }) => [size, greens]);
+  // Firefox's frames know no rotation and no flip.
+  const expected = (IN_FIREFOX ? [upright, upright, upright] : [upright, turned, mirrored]).map(({ size, greens }) => [
+    size,
+    greens,
+  ]);
   assert.deepEqual(results, [...expected, ...expected]);
+});
+
+test("gives a frame the colours of its matrix and range, and the size at which it is shown, in a worker", async () => {
+  const [Y, U, V] = [100, 90, 200];
+  async function inWorker({ data: [origin, planes] }) {
+    const { toPixels } = await import(`${origin}/kiln/index.js`);
+    const results = [];
+    for (const matrix of ["bt709", "smpte170m"]) {
+      for (const fullRange of [true, false]) {
+        const colorSpace = { matrix, fullRange, primaries: "bt709", transfer: "iec61966-2-1" };
+        const sizes = { codedWidth: 2, codedHeight: 2, displayWidth: 4, displayHeight: 2 };
+        const frame = new VideoFrame(Uint8Array.from(planes), { format: "I420", ...sizes, colorSpace, timestamp: 0 });
+        results.push([...(await (await toPixels(frame)).read())]);
+        frame.close();
+      }
+    }
+    return results;
+  }
+  const script = `onmessage = (event) => (${inWorker})(event).catch(String).then((result) => postMessage(result))`;
+  const results = await inPage(`() => new Promise((resolve) => {
+    const worker = new Worker(URL.createObjectURL(new Blob([${JSON.stringify(script)}], { type: "text/javascript" })));
+    worker.onmessage = ({ data }) => resolve(data);
+    worker.postMessage([location.origin, [${[Y, Y, Y, Y, U, V]}]]);
+  })`);
+  function colourOf(red, blue, isFull) {
+    const luma = isFull ? Y : ((Y - 16) * 255) / 219;
+    const [b, r] = [U, V].map((chroma) => (chroma - 128) * (isFull ? 2 : 510 / 224));
+    const [R, B] = [luma + r * (1 - red), luma + b * (1 - blue)];
+    return [R, (luma - red * R - blue * B) / (1 - red - blue), B, 255];
+  }
+  // The shares of red and blue in luma, by BT.709 and BT.601.
+  const shares = [
+    [0.2126, 0.0722],
+    [0.299, 0.114],
+  ];
+  const expected = shares.flatMap((pair) => [true, false].map((isFull) => colourOf(...pair, isFull)));
+  assert.ok(Array.isArray(results), results);
+  // Firefox's own conversion is 4.5 off in the blue of limited BT.709. A wrong matrix or range is 12 off in red.
+  expected.forEach((rgba, i) => assertNear(results[i], Array(8).fill(rgba).flat(), IN_FIREFOX ? 5 : 1));
 });
 
 test("passes on each image option, and reads an output as float32 or pixels", async () => {

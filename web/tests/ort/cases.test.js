@@ -1,10 +1,12 @@
-// Whole models through ort.js. Chromium's shader compiler accepts slightly different WGSL from the native one.
+// Whole models through ort.js. A browser's shader compiler accepts slightly different WGSL from the native one.
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
+
+import { notInFirefox } from "../support/which_browser.js";
 
 const cwd = join(import.meta.dirname, "../../..");
 const scratch = mkdtempSync(join(tmpdir(), "kiln-cases-"));
@@ -40,20 +42,25 @@ test("the known faults, the CPU's routines and random graphs pass on the wasm pr
   for (const flags of [[], ["--no-fma"]]) assertAllPass(170, folder, "--provider=wasm", "--plain", ...flags);
 });
 
-test("ONNX's suite passes on the wasm provider", () => {
-  // tests/onnx/ops/test_onnx_suite.py says what is wrong with each of these.
-  const unsound = "bernoulli|training_dropout|qlinearmatmul_.*int8|dft_inverse|adam_multiple|label_encoder|gradient_of";
-  const corrected =
-    "downsample_scales_(cubic|linear)_align|maxunpool_export_with_output|attention_.*qk_matmul_(bias|softcap)";
-  assertAllPass(
-    1500,
-    suite,
-    "--provider=wasm",
-    "--plain",
-    "--no-host",
-    `--only=^(?!.*(${unsound}|${corrected}|image_decoder|/real/))`,
-  );
-});
+test(
+  "ONNX's suite passes on the wasm provider",
+  notInFirefox("it takes minutes, and the test above has that module"),
+  () => {
+    // tests/onnx/ops/test_onnx_suite.py says what is wrong with each of these.
+    const unsound =
+      "bernoulli|training_dropout|qlinearmatmul_.*int8|dft_inverse|adam_multiple|label_encoder|gradient_of";
+    const corrected =
+      "downsample_scales_(cubic|linear)_align|maxunpool_export_with_output|attention_.*qk_matmul_(bias|softcap)";
+    assertAllPass(
+      1500,
+      suite,
+      "--provider=wasm",
+      "--plain",
+      "--no-host",
+      `--only=^(?!.*(${unsound}|${corrected}|image_decoder|/real/))`,
+    );
+  },
+);
 
 test("the runner fails on a wrong value", () => {
   const folder = join(scratch, "wrong");

@@ -13,6 +13,7 @@ import { after, before, test } from "node:test";
 import { promisify } from "node:util";
 
 import { ON_LAVAPIPE, REPOSITORY, withPage } from "../support/browser.js";
+import { notInFirefox } from "../support/which_browser.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
 const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
@@ -20,6 +21,7 @@ const PATIENCE_MS = 300_000;
 /** 1 and 2, doubled three times. */
 const RESULT = "8,16";
 const ISOLATION = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
+const NO_BROWSER = notInFirefox("it opens no browser");
 
 let project, server, origin;
 
@@ -73,7 +75,8 @@ for (const [way, script] of Object.entries({
   "a worker": "workers.js",
   "a service worker": "workers.js?service",
 })) {
-  test(`runs in ${way}`, async () => assert.equal(await titleAt(`${origin}/?${script}`), RESULT));
+  const options = way === "a service worker" ? notInFirefox("Firefox has no WebGPU there") : {};
+  test(`runs in ${way}`, options, async () => assert.equal(await titleAt(`${origin}/?${script}`), RESULT));
 }
 
 test("runs as Vite builds it", async () => {
@@ -109,7 +112,7 @@ test("runs as webpack builds it", async () => {
   assert.equal(await titleAt(`${origin}/?packed/main.js`), RESULT);
 });
 
-test("runs in Node, on files by path, and follows no link out of a model's folder", async () => {
+test("runs in Node, on files by path, and follows no link out of a model's folder", NO_BROWSER, async () => {
   for (const folder of ["linked", "alone"]) cpSync(join(project, "external.onnx"), join(project, folder, "model.onnx"));
   symlinkSync("../ramp.bin", join(project, "linked/ramp.bin"));
   // A Hugging Face cache, in which the weights are in the store that its repositories share.
@@ -133,7 +136,7 @@ test("runs in Node, on files by path, and follows no link out of a model's folde
   assert.match(alone, /"ramp.bin".*no such file/);
 });
 
-test("has types for both entry points", async () => {
+test("has types for both entry points", NO_BROWSER, async () => {
   const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
   assert.equal(await run(join(REPOSITORY, "node_modules/.bin/tsc"), [...flags, "typed.mts"]), "");
 });

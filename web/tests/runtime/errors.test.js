@@ -167,7 +167,7 @@ test("a validation error in Kiln's own work ends that session, and others go on"
     const { y } = await neighbour.run({ x: floats([2]) });
     return [broken, later, await list((await (await load("double")).run({ x: y })).y)];
   });
-  assertMatches(messages, [/refused.*workgroup/is, /refused.*workgroup/is, /^8$/]);
+  assertMatches(messages, [/refused.*group.*2147483648/is, /refused.*group.*2147483648/is, /^8$/]);
 });
 
 test("a shader that does not compile is reported with the compiler's message", async () => {

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { modelsFolder, REPOSITORY, withPage } from "../support/browser.js";
+import { ADAPTER, IN_FIREFOX } from "../support/which_browser.js";
 
 const PHONE = { width: 360, height: 740 };
 let site;
@@ -30,14 +31,15 @@ function visit(name, use) {
   return withPage(async (page, origin) => {
     await page.route(/^http/, serve);
     await page.setViewportSize(PHONE);
-    await page.emulateMedia({ reducedMotion: "reduce" });
+    // Firefox has it as a preference.
+    if (!IN_FIREFOX) await page.emulateMedia({ reducedMotion: "reduce" });
     await page.addInitScript(watchCanvas);
     await page.goto(`${origin}/${name}.html`);
     await use(page, async (locator) => {
       await locator.or(page.getByRole("alert")).first().waitFor({ timeout: 0 });
       assert.deepEqual(await page.getByRole("alert").allTextContents(), []);
     });
-    assert.match(await page.textContent("#meter"), /adapter .*swiftshader/i);
+    assert.match(await page.textContent("#meter"), new RegExp(`adapter .*${ADAPTER}`, "i"));
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.width);
     if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
   });
@@ -180,7 +182,10 @@ test("the self-test runs the fault cases, and reports what a faulty GPU gets wro
     });
     await page.click("#self-test");
     await shown(page.locator("#outcome"));
-    assert.match(await page.inputValue("#outcome"), /2 passed, 1 failed.*swiftshader.*softmax-masked-row: WRONG/s);
+    assert.match(
+      await page.inputValue("#outcome"),
+      new RegExp(`2 passed, 1 failed.*${ADAPTER}.*softmax-masked-row: WRONG`, "s"),
+    );
   }));
 
 test("the measure page compares both runtimes, and its report is saved and sent nowhere", () =>

@@ -1,17 +1,19 @@
-// One Chromium and one server for each test file, and a fresh page for each test.
+// One browser for each test file, and a fresh page and server for each test.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { machine, tmpdir } from "node:os";
 import { basename, extname, join } from "node:path";
 import { after, before } from "node:test";
 
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
+
+import { IN_FIREFOX } from "./which_browser.js";
 
 export const REPOSITORY = join(import.meta.dirname, "../../..");
-/** The environment in which Dawn in Node finds the software adapter. */
+/** The environment in which Firefox, and Dawn in Node, find the software adapter. */
 export const ON_LAVAPIPE = {
   VK_DRIVER_FILES: join(REPOSITORY, `.env/share/vulkan/icd.d/lvp_icd.${machine()}.json`),
   LD_LIBRARY_PATH: join(REPOSITORY, ".env/lib"),
@@ -32,9 +34,11 @@ const FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
 ];
+/** What Firefox logs as errors of the page, though the page has handled them. */
+const NOTICES = /Cross-Origin Request Blocked|Failed to read data from the ReadableStream/;
 const PATIENCE_MS = 120_000;
 
-let browser, server, models;
+let browser, proxy, models, spareTab;
 
 async function answer(request, response) {
   const [, root, ...path] = request.url.split("/");
@@ -49,48 +53,99 @@ async function answer(request, response) {
   response.end(body);
 }
 
+async function listening(server) {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return server;
+}
+
+async function launch() {
+  const finder = IN_FIREFOX ? "tools/find_firefox" : "tools/find_chromium";
+  const executablePath = execFileSync(finder, { cwd: REPOSITORY, encoding: "utf8" }).trim();
+  if (!IN_FIREFOX) return chromium.launch({ executablePath, args: FLAGS });
+  // Firefox's own background requests end here.
+  proxy = await listening(createServer((request) => request.destroy()));
+  const firefoxUserPrefs = {
+    ...JSON.parse(readFileSync(join(REPOSITORY, "bench/firefox.json"))),
+    "network.proxy.http_port": proxy.address().port,
+    "network.proxy.ssl_port": proxy.address().port,
+    // A page that is left ends, with its device.
+    "browser.sessionhistory.max_total_viewers": 0,
+    "dom.ipc.processPrelaunch.enabled": false,
+    "dom.testing.testutils.enabled": true,
+    "ui.prefersReducedMotion": 1,
+  };
+  const env = { GALLIVM_PERF: "nopt", ...ON_LAVAPIPE };
+  // This channel speaks WebDriver BiDi to a stock Firefox. From 1.65 on, Playwright sends a command that ESR 153 lacks.
+  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs, env });
+}
+
 before(async () => {
   models = mkdtempSync(join(tmpdir(), "kiln-models-"));
   execFileSync("python", [join(import.meta.dirname, "models.py"), models]);
-  server = createServer(answer).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const executablePath = execFileSync("tools/find_chromium", { cwd: REPOSITORY, encoding: "utf8" }).trim();
-  browser = await chromium.launch({ executablePath, args: FLAGS });
+  browser = await launch();
 });
 
 after(async () => {
   await browser?.close();
-  server?.close();
+  proxy?.close();
   rmSync(models, { recursive: true });
 });
 
 /** Where models.py has written, and tests may. */
 export const modelsFolder = () => models;
 
-/** Gives `use` a fresh page and the server's origin. An error that nobody handles in the page, or a hang, fails the test. */
-export async function withPage(use) {
-  const page = await browser.newPage();
-  const unhandled = [];
-  page.on("pageerror", (error) => unhandled.push(error));
+/** Gives `use` a server's origin, which is new, and so has nothing stored. Closes the page after a failure or a hang. */
+async function withServer(page, use) {
+  const server = await listening(createServer(answer));
   const timer = setTimeout(() => page.close(), PATIENCE_MS);
   try {
-    const result = await use(page, `http://127.0.0.1:${server.address().port}`);
-    if (unhandled.length > 0) throw unhandled[0];
-    return result;
+    return await use(`http://127.0.0.1:${server.address().port}`);
+  } catch (error) {
+    await page.close();
+    throw error;
   } finally {
     clearTimeout(timer);
-    await page.close();
+    server.close();
+    server.closeAllConnections();
   }
+}
+
+/** As `action`, but an error that nobody handles in the page meanwhile fails it. */
+async function strictly(page, action) {
+  const unhandled = [];
+  const note = (error) => NOTICES.test(`${error.name}: ${error.message}`) || unhandled.push(error);
+  page.on("pageerror", note);
+  const result = await action();
+  page.off("pageerror", note);
+  if (unhandled.length > 0) throw unhandled[0];
+  return result;
+}
+
+/** Gives `use` a fresh tab and a server's origin. An error that nobody handles in the page, or a hang, fails the test. */
+export async function withPage(use) {
+  const page = await browser.newPage();
+  const result = await withServer(page, (origin) => strictly(page, () => use(page, origin)));
+  await page.close();
+  return result;
 }
 
 /**
  * Returns what `body` returns in a page. It gets the exports of page.js, with both of Kiln's modules as `kiln` and `ort`.
  * `prepare` runs there first. An `isolated` page may share memory between threads.
  */
-export function inPage(body, { prepare = () => {}, isolated = false } = {}) {
-  return withPage(async (page, origin) => {
+export async function inPage(body, { prepare = () => {}, isolated = false } = {}) {
+  const kept = spareTab;
+  spareTab = undefined;
+  const page = kept ?? (await browser.newPage());
+  const result = await withServer(page, async (origin) => {
     await page.goto(`${origin}/${isolated ? "isolated" : ""}`);
-    await page.evaluate(prepare);
-    return page.evaluate(`import("/tests/support/page.js").then(${body})`);
+    return strictly(page, async () => {
+      await page.evaluate(prepare);
+      return page.evaluate(`import("/tests/support/page.js").then(${body})`);
+    });
   });
+  // A new tab takes Firefox longer than most tests do.
+  if (IN_FIREFOX && !spareTab) spareTab = page;
+  else await page.close();
+  return result;
 }

@@ -43,6 +43,7 @@ GRAPHS = {
     "product": "(float[n, 128] x, float[128, 128] w) => (float[n, 128] y) { y = MatMul(x, w) }",
     "running_totals": "(float[n, 1] x, float[1, n] w) => (float[n] y) <int64 along = {1}, int64[1] axes = {1}>"
     "{ square = Mul(x, w) totals = CumSum(square, along) y = ReduceMax<keepdims = 0>(totals, axes) }",
+    "square": "(float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }",
     "grow": "(float[n] x) => (float[n] y) { [grow] y = Exp(x) }",
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",

@@ -108,6 +108,8 @@ export function watchMemory() {
   return () => [...live.values()].reduce((sum, size) => sum + size, 0);
 }
 
+export const collectGarbage = () => globalThis.TestUtils?.gc() ?? globalThis.gc({ type: "major", execution: "async" });
+
 /** Waits until the condition holds. The test's own time limit ends a wait in vain. */
 export async function until(condition) {
   while (!condition()) await new Promise((resolve) => setTimeout(resolve, 50));
@@ -123,13 +125,26 @@ export function shown(canvas) {
   return [...context.getImageData(0, 0, canvas.width, canvas.height).data];
 }
 
-/** A video element that plays one image over and over. Capturing a canvas would round and stretch the first frame. */
-export async function videoOf({ data, width, height }) {
+/** A track of one image over and over. Chromium would round and stretch the first frame of a captured canvas. */
+function trackOf(image) {
+  const { data, width, height } = image;
+  if (!globalThis.MediaStreamTrackGenerator) {
+    const canvas = Object.assign(document.createElement("canvas"), { width, height });
+    const context = canvas.getContext("2d");
+    setInterval(() => context.putImageData(image, 0, 0), 100);
+    return canvas.captureStream().getTracks()[0];
+  }
   const track = new MediaStreamTrackGenerator({ kind: "video" });
   const frames = track.writable.getWriter();
   const layout = { format: "RGBA", codedWidth: width, codedHeight: height };
   setInterval(() => frames.write(new VideoFrame(data, { ...layout, timestamp: 1000 * performance.now() })), 100);
-  const video = Object.assign(document.createElement("video"), { muted: true, srcObject: new MediaStream([track]) });
+  return track;
+}
+
+/** A video element that plays one image. */
+export async function videoOf(image) {
+  const srcObject = new MediaStream([trackOf(image)]);
+  const video = Object.assign(document.createElement("video"), { muted: true, srcObject });
   await document.body.appendChild(video).play();
   return video;
 }

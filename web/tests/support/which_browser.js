@@ -1,0 +1,8 @@
+// The same tests run in Chromium and, with KILN_BROWSER=firefox, in Firefox.
+export const IN_FIREFOX = process.env.KILN_BROWSER === "firefox";
+
+/** The options of a test that is left out in Firefox. */
+export const notInFirefox = (reason) => ({ skip: IN_FIREFOX && reason });
+
+/** What Kiln calls the software adapter. Firefox says nothing about any. */
+export const ADAPTER = IN_FIREFOX ? "unnamed adapter" : "google swiftshader";
