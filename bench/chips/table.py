@@ -38,7 +38,7 @@ def main() -> None:
     workloads = {folder.name: folder / "model.onnx" for folder in options.workloads}
 
     print("| Model |", " | ".join(driver.chip.name for driver in drivers), "|\n|---|" + "---:|" * len(drivers))
-    misfits = {}
+    misfits: dict[Fit, str] = {}
     for name, model in (kernels | workloads).items():
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             jobs = [pool.submit(fits_of, driver, model, options.device_profile) for driver in drivers]

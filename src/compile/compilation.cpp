@@ -127,7 +127,7 @@ Exprs reduce_axes_of(const Definition& definition) {
 Exprs vars_used(const Exprs& vars, const Expr& value) {
   Exprs used;
   for (const Expr& candidate : vars) {
-    if ((candidate->vars & value->vars) != 0) used.push_back(candidate);
+    if (depends_on(value, candidate)) used.push_back(candidate);
   }
   return used;
 }

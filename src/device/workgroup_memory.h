@@ -24,10 +24,11 @@ inline int gemm_shared_vectors(const Tile& tile) {
 
 inline int gemm_shared_bytes(const Tile& tile) { return (tile.matrices.side > 0 ? 8 : 16) * gemm_shared_vectors(tile); }
 
-/// Of attention.wgsl: queries, keys, weights, and each thread's peaks. The small one fits any device.
+/// For several queries: those, the keys, each thread's peaks and, unless they take the queries' place, the weights.
 inline int attention_shared_bytes(const Tile& tile) {
   const int height = tile.rows * tile.threads_down;
-  return 16 * (height + kKeysOfTurn) * tile.depth + 4 * height * kKeysOfTurn + 4 * tile.rows * tile.threads();
+  const int weights = tile.staging == Staging::Ahead ? 4 * height * kKeysOfTurn : 0;
+  return 16 * (height + kKeysOfTurn) * tile.depth + weights + 4 * tile.rows * tile.threads();
 }
 
 }  // namespace kiln

@@ -111,8 +111,8 @@ class Fuser {
     // Elements smaller than a word, written across the grain, would each take atomic operations.
     const int inner = compilation_.info(id).inner;
     const Expr along = inner < 0 ? Expr(0) : joined.members.back().index[inner];
-    const bool is_across = !joined.kernel.along_reduction && !joined.kernel.axes.empty() &&
-                           (along->vars & joined.kernel.axes.back()->vars) == 0;
+    const bool is_across =
+        !joined.kernel.along_reduction && !joined.kernel.axes.empty() && !depends_on(along, joined.kernel.axes.back());
     if (is_across && bits_of(graph_[id].dtype) < 32 &&
         compilation_.size(id) > compilation_.threshold(tuning.most_atomic_writes)) {
       return refuse("its elements would share words of memory");

@@ -175,7 +175,7 @@ class Lowering {
     if (loop.result.type() != Type::F32) return false;
     const Levels levels{.rows = but_last(kernel_.axes), .columns = last(kernel_.axes), .steps = loop.reduce_axes};
     const Expr& term = loop.terms[0];
-    const auto varies = [&](const Expr& axis) { return (term.arg(1)->vars & axis->vars) != 0; };
+    const auto varies = [&](const Expr& axis) { return depends_on(term.arg(1), axis); };
     const bool has_weights = is_sum && term.op() == Op::Mul && std::ranges::none_of(levels.rows, varies);
     const std::optional<Operand> image = operand_in_place(builder_, levels, has_weights ? term.arg(0) : term);
     if (!image) return false;

@@ -14,7 +14,7 @@ VarAllocator spare_vars(const Levels& levels) {
 }
 
 bool uses_any(const Expr& value, std::span<const Expr> vars) {
-  return std::ranges::any_of(vars, [&](const Expr& var) { return (value->vars & var->vars) != 0; });
+  return std::ranges::any_of(vars, [&](const Expr& var) { return depends_on(value, var); });
 }
 
 // Adds an Index for each part of the condition, which is negative where that holds.
