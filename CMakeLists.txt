@@ -20,6 +20,7 @@ target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_
 set(standard_headers <algorithm> <array> <cmath> <coroutine> <deque> <functional> <map> <memory> <mutex> <numeric>
     <optional> <set> <span> <string> <unordered_map> <vector>)
 target_precompile_headers(kiln PRIVATE ${standard_headers})
+set_source_files_properties(src/exec/context.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 embed_wgsl(kiln ${CMAKE_CURRENT_SOURCE_DIR}/src/backend/wgsl/templates)
 
 if(EMSCRIPTEN)

@@ -5,6 +5,8 @@ CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 export PATH := $(ENV)/bin:$(CURDIR)/node_modules/.bin:$(PATH)
 export PYTHONDONTWRITEBYTECODE := 1
+# Tests and benchmarks neither use nor add to what tuning has found on this machine.
+export KILN_TUNING_STORE :=
 # Some versions of make look a simple command up in their own PATH, unless the shell is not the default one.
 SHELL := /usr/bin/env sh
 

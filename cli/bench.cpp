@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <utility>
 
 #include "files.h"
@@ -9,19 +8,14 @@
 namespace kiln::cli {
 namespace {
 
-std::string history_folder() {
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != '\0')
-    return std::string(cache) + "/kiln/benchmarked";
-  const char* home = std::getenv("HOME");
-  return home == nullptr ? "" : std::string(home) + "/.cache/kiln/benchmarked";
-}
-
 Benchmark measure(const Options& options) {
+  const std::string cache = cache_folder();
   BenchmarkOptions settings{.session = settings_without_device(options),
                             .device = options.device,
                             .trial = trial_without_inputs(options),
                             .check = !options.no_check,
-                            .history = history_folder()};
+                            .tuned = options.tuned,
+                            .history = cache.empty() ? "" : cache + "/benchmarked"};
   std::vector<ValueInfo> outputs;
   bool is_first = true;
   settings.preprocess = [&](const Session& session) {

@@ -18,6 +18,7 @@ struct Options {
   int threads = 0;
   std::string device_profile;
   bool no_host = false;
+  bool no_tuning = false;
   /// Each as NAME=SIZE.
   std::vector<std::string> dimensions;
   /// Each as NAME=FILE.
@@ -38,6 +39,8 @@ struct Options {
   std::string trace;
   std::optional<int> runs;
   bool no_check = false;
+  bool tuned = false;
+  double budget_seconds = TuneOptions().budget_ms / 1000;
 };
 
 // Each returns the exit status, or throws.
@@ -47,5 +50,6 @@ int inspect(const Options& options);
 int verify(const Options& options);
 int profile(const Options& options);
 int bench(const Options& options);
+int tune(const Options& options);
 
 }  // namespace kiln::cli

@@ -19,6 +19,10 @@ void print_report(const Report& report) {
 
   print("kernel  " + kKernelColumns);
   for (size_t i = 0; i < report.kernels.size(); ++i) print(format("%6zu  ", i) + kernel_columns(report.kernels[i]));
+  for (size_t i = 0; i < report.kernels.size(); ++i) {
+    if (const auto& tuned = report.kernels[i].tuned)
+      print(format("tuned: kernel %zu: %s, %.2f times as fast", i, tuned->schedule.c_str(), tuned->speedup));
+  }
   print_notes("not fused", report.refusals);
   print_notes("read back", report.read_backs);
   print_notes("on the host", report.host_nodes);
@@ -35,14 +39,7 @@ int inspect(const Options& given) {
   Options options = given;
   if (dumps) options.device.on_dump = print_lines;
   const Session session = Session::from_file(options.model, session_options(options));
-  // Only a run shows what dynamic sizes and data lead to.
-  if (session.report().backend != "reference") {
-    NamedTensors inputs = trial_of(options, session).frames.front();
-    for (const ValueInfo& input : session.inputs()) {
-      if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, options.seed));
-    }
-    session.run(inputs);
-  }
+  if (session.report().backend != "reference") run_once(options, session);
   const Report report = session.report({.sources = options.plan || !options.wgsl_folder.empty()});
 
   if (!options.wgsl_folder.empty()) {

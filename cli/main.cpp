@@ -83,6 +83,9 @@ CLI::App& add_model_command(CLI::App& app, Options& options, const std::string& 
   add_pairs(command, "-i,--input", options.inputs, "NAME=FILE", "An input, from a .npy, .pb, PNG or JPEG file");
   add_pairs(command, "--dim", options.dimensions, "NAME=SIZE", "The size of a named dynamic dimension");
   add_session_flags(command, options);
+  command.add_option("--tuning-store", options.device.tuning_store, "The file of what tuning has found")
+      ->type_name("FILE");
+  if (name != "bench") command.add_flag("--no-tuning", options.no_tuning, "Neither use nor add to that");
   add_image_flags(command, options.image);
   return command;
 }
@@ -123,6 +126,7 @@ int dispatch(int argc, char** argv) {
   add_session_flags(test_command, options);
   test_command.add_option("--binding-limit", options.device.binding_limit, "Split tensors larger than this many bytes");
   test_command.add_flag("--low-thresholds", options.device.low_thresholds, "Compile small tensors as large ones");
+  test_command.add_option("--schedule", options.device.schedule, "Give each kernel this candidate of tuning");
   test_command.add_flag("--poison", options.device.poison_buffers, "Fill GPU buffers with NaN before each use");
   test_command.add_flag("--verify-passes", options.device.verify_passes, "Check what each pass of the compiler makes");
 
@@ -147,6 +151,13 @@ int dispatch(int argc, char** argv) {
   add_tolerance(bench_command, options);
   add_pairs(bench_command, "-o,--output", options.outputs, "NAME=FILE", "Also time writing an output to this file");
   bench_command.add_flag("--no-check", options.no_check, "Do not compare the outputs with the CPU's");
+  bench_command.add_flag("--tuned", options.tuned, "Use what tuning has found");
+
+  CLI::App& tune_command =
+      add_analysis_command(app, options, "tune", "Find faster schedules on this GPU, and store them");
+  tune_command.add_option("--budget", options.budget_seconds, "How long to measure; 10 by default")
+      ->type_name("SECONDS")
+      ->check(CLI::NonNegativeNumber);
 
   try {
     app.parse(argc, argv);
@@ -154,7 +165,11 @@ int dispatch(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   if (run_command) return run(options);
-  if (test_command) return test(options);
+  if (test_command) {
+    options.no_tuning = true;
+    return test(options);
+  }
+  if (tune_command) return tune(options);
   if (inspect_command) return inspect(options);
   if (verify_command) return verify(options);
   if (profile_command) return profile(options);

@@ -114,7 +114,8 @@ SessionOptions settings_without_device(const Options& options) {
                          .images = image_inputs(options),
                          .threads = options.threads,
                          .seed = options.session_seed,
-                         .device_profile = options.device_profile};
+                         .device_profile = options.device_profile,
+                         .tune = !options.no_tuning};
   for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
   return session;
 }
@@ -183,6 +184,14 @@ Trial trial_of(const Options& options, const Session& session) {
   Trial trial = trial_without_inputs(options);
   note_made_up_sizes(session, trial.frames.emplace_back(given_inputs(options, session)));
   return trial;
+}
+
+void run_once(const Options& options, const Session& session) {
+  NamedTensors inputs = trial_of(options, session).frames.front();
+  for (const ValueInfo& input : session.inputs()) {
+    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, options.seed));
+  }
+  session.run(inputs);
 }
 
 NamedTensors run_and_read(const Session& session, const NamedTensors& inputs) {

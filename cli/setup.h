@@ -21,6 +21,8 @@ void note_made_up_sizes(const Session& session, const NamedTensors& given);
 Trial trial_without_inputs(const Options& options);
 Trial trial_of(const Options& options, const Session& session);
 
+/// On the inputs that are given, and seeded ones. Only a run shows what dynamic sizes and data lead to.
+void run_once(const Options& options, const Session& session);
 /// Runs the session, and reads every output back.
 NamedTensors run_and_read(const Session& session, const NamedTensors& inputs);
 

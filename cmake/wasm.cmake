@@ -5,11 +5,12 @@ set(features -msimd128 -fwasm-exceptions)
 target_compile_options(kiln PUBLIC ${features})
 
 # What runs once a compilation, once for each weight or once in all is much of the code, so it is built for size.
-file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/checks/*.cpp src/onnx/ops/*.cpp src/tensor/*.cpp)
+file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/checks/*.cpp src/onnx/ops/*.cpp src/tensor/*.cpp src/tune/*.cpp)
 list(APPEND cold_sources src/api/load.cpp src/compile/rewrite/factor_scales.cpp src/compile/layout/invert_packing.cpp
      src/compile/layout/share_tables.cpp src/exec/weight_store.cpp src/runtime/compile_segment.cpp
      src/exec/confirm_buffers.cpp src/runtime/plans/variants.cpp
-     src/runtime/load.cpp src/runtime/restore.cpp src/runtime/warm_up.cpp src/runtime/weights.cpp)
+     src/runtime/load.cpp src/runtime/restore.cpp src/runtime/warm_up.cpp src/runtime/weights.cpp
+     src/device/winners.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)

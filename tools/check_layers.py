@@ -42,6 +42,7 @@ LAYERS = (
     "src/exec",
     "src/runtime",
     "src/checks",
+    "src/tune",
     "src/api",
     "cli web/wasm",
     "web/src/base",

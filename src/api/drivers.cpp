@@ -5,6 +5,7 @@
 #include "checks/profile.h"
 #include "checks/verify.h"
 #include "runtime/driver.h"
+#include "tune/tune.h"
 
 namespace kiln::host {
 namespace {
@@ -79,6 +80,10 @@ bool has_background_work(const Session& session) {
 
 std::unique_ptr<Driver> start_background_work(const Session& session) {
   return start(work_in_background(api::active(session)), session);
+}
+
+std::unique_ptr<DriverFor<Tuning>> start_tune(const Session& session, TuneOptions options) {
+  return start(tune::tune(api::active(session), options), session);
 }
 
 std::unique_ptr<DriverFor<Verification>> start_verify(const Session& session, Trial trial) {

@@ -8,6 +8,7 @@
 #include "runtime/plans/variants.h"
 #include "runtime/run.h"
 #include "runtime/weights.h"
+#include "tune/tune.h"
 
 namespace kiln {
 namespace api {
@@ -46,6 +47,7 @@ Trial trial_of(const Guard& guard, const Session& session, const std::vector<Ten
 
 /// After each of the caller's own runs has been submitted, as opposed to those of a check.
 void after_run(Session::State& worker, const runtime::RunResult& result) {
+  tune::after_run(worker, result.segments);
   for (const auto& [segment, symbols] : result.misfits) runtime::request_size_class(worker, segment, symbols);
 }
 

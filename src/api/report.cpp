@@ -3,6 +3,7 @@
 #include "api/guard.h"
 #include "device/profile.h"
 #include "ir/expr/evaluate.h"
+#include "ir/plan/tunable.h"
 #include "runtime/compile_segment.h"
 
 namespace kiln {
@@ -37,6 +38,8 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
                           .workgroups = kernels.workgroups(i)};
     for (const backend::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
     if (executable.symbols()) kernel.flops = flops_of(planned, *executable.symbols());
+    if (const auto& tunable = planned.tunable; tunable && tunable->chosen.schedule != report.device_profile)
+      kernel.tuned = {tunable->chosen.schedule, 100.0 / tunable->chosen.percent};
     if (sources) kernel.wgsl = pipeline.code;
     report.kernels.push_back(std::move(kernel));
   }

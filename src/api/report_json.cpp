@@ -33,13 +33,16 @@ Json::Json(const Report::Fallback& fallback)
     : Json(object({{"backend", fallback.backend}, {"reason", fallback.reason}})) {}
 
 Json::Json(const Report::Kernel& kernel)
-    : Json(object({{"kind", kernel.kind},
-                   {"nodes", kernel.nodes},
-                   {"pipeline", kernel.pipeline},
-                   {"workgroups", kernel.workgroups},
-                   {"bytes", kernel.bytes},
-                   {"flops", kernel.flops},
-                   {"wgsl", kernel.wgsl}})) {}
+    : Json(object(
+          {{"kind", kernel.kind},
+           {"nodes", kernel.nodes},
+           {"pipeline", kernel.pipeline},
+           {"workgroups", kernel.workgroups},
+           {"bytes", kernel.bytes},
+           {"flops", kernel.flops},
+           {"wgsl", kernel.wgsl},
+           {"tuned", kernel.tuned ? object({{"schedule", kernel.tuned->schedule}, {"speedup", kernel.tuned->speedup}})
+                                  : Json()}})) {}
 
 Json::Json(const Report& report)
     : Json(object({{"backend", report.backend},

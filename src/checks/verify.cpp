@@ -65,7 +65,9 @@ struct Bisection {
   Session twin_for(const onnx::Program& probed) const {
     SessionOptions options{.backend = session.backend(), .device = session.device, .threads = session.cpu_threads};
     if (options.backend == Backend::Gpu) options.device_profile = session.target.profile->name;
-    return Access::make<Session>(probed, options);
+    const Session probing = Access::make<Session>(probed, options);
+    Access::state(probing).target.winners = session.target.winners;
+    return probing;
   }
 
   /// Gives all computed values that are alive after a stretch.

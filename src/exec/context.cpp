@@ -4,6 +4,8 @@
 
 #include "backend/cpu/lower/lower.h"
 #include "backend/wgsl/shader.h"
+#include "base/text.h"
+#include "device/winners.h"
 
 namespace kiln::exec {
 namespace {
@@ -25,6 +27,10 @@ Context::Context(const std::shared_ptr<host::Device>& device, const DeviceOption
           limits_of(device->info(), target,
                     options.default_limits || options.compatibility_limits || options.binding_limit > 0),
           options.poison_buffers)),
-      pipelines(device) {}
+      pipelines(device) {
+  target.winners =
+      std::make_shared<Winners>(cat(KILN_VERSION, ' ', device->info().adapter, ' ', target.max_workgroup_bytes, ' ',
+                                    target.max_threads, ' ', target.matrices.side));
+}
 
 }  // namespace kiln::exec

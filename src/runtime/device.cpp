@@ -1,3 +1,4 @@
+#include "device/winners.h"
 #include "kiln/host.h"
 #include "runtime/state.h"
 
@@ -18,8 +19,19 @@ Device host::adopt(std::shared_ptr<host::Device> device, const DeviceOptions& op
 
 bool host::sweep(const kiln::Device& device) { return runtime::context_of(device).buffers->sweep(); }
 
-host::DeviceInfo host::cpu_info() {
-  // Bindings still bound how much is fused into one formula.
+void host::recall_winners(const kiln::Device& device, std::string_view store) {
+  runtime::context_of(device).target.winners->recall(store);
+}
+
+std::string host::add_winners_to(const kiln::Device& device, std::string_view store) {
+  return runtime::context_of(device).target.winners->added_to(store);
+}
+
+void host::on_new_winner(const kiln::Device& device, std::function<void()> notify) {
+  runtime::context_of(device).target.winners->on_change = std::move(notify);
+}
+
+host::DeviceInfo host::cpu_info() {  // Bindings still bound how much is fused into one formula.
   return {.adapter = "CPU",
           .software = true,
           .max_binding_bytes = INT32_MAX,

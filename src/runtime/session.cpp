@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "device/winners.h"
 #include "kiln/host.h"
 #include "runtime/signature.h"
 
@@ -22,6 +23,7 @@ std::optional<Device> device_for(const SessionOptions& options) {
 
 Target target_for(const std::optional<Device>& device, const SessionOptions& options) {
   Target target = device ? runtime::context_of(*device).target : Target();
+  if (!options.tune) target.winners = std::make_shared<Winners>();
   if (options.device_profile.empty()) return target;
   const DeviceProfile& named = profile_named(options.device_profile);
   if (options.backend == Backend::Gpu) target.profile = &named;
@@ -43,6 +45,7 @@ Session::State::State(onnx::Program program, const SessionOptions& options)
       target(target_for(device, options)),
       cpu_threads(options.backend == Backend::Cpu ? runtime::context_of(*device).device->threads(options.threads) : 0),
       allow_host(options.allow_host),
+      tunes(options.tune),
       inputs(runtime::declared("input", program.inputs)),
       outputs(runtime::declared("output", program.outputs)),
       draw{.seed = options.seed ? *options.seed : std::random_device()()},

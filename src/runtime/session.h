@@ -53,6 +53,8 @@ struct Session::State {
   /// 0 on any back end but the CPU's.
   int cpu_threads;
   bool allow_host;
+  /// Whether it does so by itself.
+  bool tunes;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   runtime::Draw draw;

@@ -102,6 +102,7 @@ class CountingDevice final : public host::Device {
   }
   std::optional<host::Ticket> submit_timed(std::span<const host::Dispatch> dispatches,
                                            std::span<double> nanoseconds) override {
+    on_submit(dispatches);
     inner_->submit(dispatches);
     for (double& time : nanoseconds) time = next_timestamp();
     return await_work();

@@ -18,6 +18,7 @@ export type { Dimension, Note, Report, ValueInfo } from "./bridge/report.js";
 export { type Outputs, type RunOptions, Session, type SessionOptions } from "./api/session.js";
 export type { FileSource } from "./files/model_files.js";
 export { Tensor } from "./api/tensor.js";
+export type { TuneOptions, Tuning } from "./api/tuning.js";
 export { defaultDevice };
 
 // These take long and need no model, so they start with the import. A failure shows again when a session loads.

@@ -46,7 +46,7 @@ class BrowserDevice final : public host::Device {
   void submit(std::span<const host::Dispatch> dispatches) override { js::submit(dispatches.data(), dispatches.size()); }
   std::optional<Ticket> submit_timed(std::span<const host::Dispatch> dispatches,
                                      std::span<double> nanoseconds) override {
-    return js::submit_timed(dispatches.data(), dispatches.size(), nanoseconds.data());
+    return js::submit_timed(dispatches.data(), dispatches.size(), nanoseconds.data(), nanoseconds.size());
   }
   double compile_ms(PipelineId pipeline) override { return js::compile_ms(pipeline); }
 

@@ -82,6 +82,7 @@ void kiln_open_device(std::size_t name_size, bool software, double max_binding_b
                                          .features = features,
                                          .matrix_side = matrix_side,
                                          .subgroup_size = subgroup_size}));
+    host::on_new_winner(*device, [] { js::save_winners(); });
   });
 }
 

@@ -26,7 +26,8 @@ KILN_IMPORT(createGroup)
 host::GroupId create_group(host::PipelineId pipeline, const host::BufferRange* ranges, std::size_t count);
 KILN_IMPORT(destroyGroup) void destroy_group(host::GroupId group);
 KILN_IMPORT(submit) void submit(const host::Dispatch* dispatches, std::size_t count);
-KILN_IMPORT(submitTimed) host::Ticket submit_timed(const host::Dispatch* dispatches, std::size_t count, double* into);
+KILN_IMPORT(submitTimed)
+host::Ticket submit_timed(const host::Dispatch* dispatches, std::size_t count, double* into, std::size_t passes);
 KILN_IMPORT(compileMs) double compile_ms(host::PipelineId pipeline);
 KILN_IMPORT(now) double now();
 /// These three give 0 where there is nothing to wait for.
@@ -45,6 +46,8 @@ KILN_IMPORT(sourceSize) double source_size(SourceId source);
 /// False where the range is not in memory.
 KILN_IMPORT(readSource) bool read_source(SourceId source, double offset, std::byte* into, std::size_t size);
 KILN_IMPORT(closeSource) void close_source(SourceId source);
+
+KILN_IMPORT(saveWinners) void save_winners();
 
 /// The text that the current export returns, a warning beside it, or the error that it ends with.
 KILN_IMPORT(reply) void reply(const char* text, std::size_t size);

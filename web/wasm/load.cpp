@@ -43,6 +43,8 @@ KILN_EXPORT(newLoad) void kiln_new_load(std::size_t count, bool allow_host, int 
   });
 }
 
+KILN_EXPORT(switchTuningOff) void kiln_switch_tuning_off() { load.options.tune = false; }
+
 KILN_EXPORT(nameDeviceProfile) void kiln_name_device_profile(std::size_t name_size) {
   guarded([&] { load.options.device_profile = scratch_text(name_size); });
 }

@@ -7,12 +7,14 @@
 #include "api/native/background_thread.h"
 #include "api/native/files.h"
 #include "api/native/sweeper.h"
+#include "api/native/winner_store.h"
 #include "backend/webgpu/open.h"
 #include "base/error.h"
 #include "kiln/host.h"
 #include "runtime/driver.h"
 #include "runtime/memory_source.h"
 #include "runtime/signature.h"
+#include "tune/tune.h"
 
 namespace kiln {
 namespace {
@@ -60,6 +62,7 @@ Task<> catch_up(const Device& device) {
 
 Device Device::open(const DeviceOptions& options) {
   const Device device = host::adopt(webgpu::open(options.default_limits || options.compatibility_limits), options);
+  api::open_winner_store(device, options);
   api::keep_swept(device);
   return device;
 }
@@ -110,6 +113,10 @@ NamedTensors Session::run(const NamedTensors& inputs, const RunOptions& options)
 }
 
 void Session::wait_until_idle() const { api::BackgroundThread::finish(*this); }
+
+Tuning Session::tune(const TuneOptions& options) const {
+  return runtime::finish(*this, tune::tune(api::active(*this), options));
+}
 
 void Session::reset() const {
   const std::lock_guard turn(state_->recurrent_turn);

@@ -69,6 +69,7 @@ Profile Session::profile(const Trial& trial) const {
 Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
   Benchmark::Times times;
   SessionOptions settings = options.session;
+  settings.tune = options.tuned;
   times.device_ms = median_ms([&] { open_device(settings, options.device); }, 1);
   const double start = now();
   const Session session = Session::from_file(path, settings);

@@ -124,11 +124,11 @@ class Device final : public host::Device {
   std::optional<Ticket> submit_timed(std::span<const Dispatch> dispatches, std::span<double> nanoseconds) override {
     const std::lock_guard lock(mutex_);
     if (!connection_.has_timestamps()) return std::nullopt;
-    const auto ticks = std::make_shared<std::vector<uint64_t>>(2 * dispatches.size());
+    const auto ticks = std::make_shared<std::vector<uint64_t>>(2 * nanoseconds.size());
     const auto bytes = std::as_writable_bytes(std::span(*ticks));
     const BufferHandle results =
         connection_.create_buffer(std::ssize(bytes), WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
-    submit_with_timestamps(dispatches, results.get());
+    submit_with_timestamps(dispatches, nanoseconds.size(), results.get());
     return start_read(
         results.get(), bytes,
         [ticks, nanoseconds, period = connection_.call(wgpuQueueGetTimestampPeriod, connection_.queue())] {
@@ -211,11 +211,11 @@ class Device final : public host::Device {
     }
   }
 
-  /// Leaves in `results` the ticks at the start and the end of each dispatch.
-  void submit_with_timestamps(std::span<const Dispatch> dispatches, WGPUBuffer results) {
-    constexpr size_t kDispatchesPerSet = 2048;  // a query set holds at most 4096 timestamps
-    for (size_t first = 0; first < dispatches.size(); first += kDispatchesPerSet) {
-      const auto count = static_cast<uint32_t>(std::min(kDispatchesPerSet, dispatches.size() - first));
+  /// Leaves in `results` the ticks at the start and the end of each pass.
+  void submit_with_timestamps(std::span<const Dispatch> dispatches, size_t passes, WGPUBuffer results) {
+    constexpr size_t kPassesPerSet = 2048;  // a query set holds at most 4096 timestamps
+    for (size_t first = 0; first < passes; first += kPassesPerSet) {
+      const auto count = static_cast<uint32_t>(std::min(kPassesPerSet, passes - first));
       const WGPUQuerySetDescriptor descriptor{.type = WGPUQueryType_Timestamp, .count = 2 * count};
       const QuerySetHandle queries(connection_.call(wgpuDeviceCreateQuerySet, connection_.device(), &descriptor));
       const EncoderHandle encoder = connection_.begin_commands();
@@ -223,7 +223,7 @@ class Device final : public host::Device {
         const WGPUComputePassTimestampWrites timestamps{queries.get(), 2 * i, 2 * i + 1};
         const WGPUComputePassDescriptor timed{.timestampWrites = &timestamps};
         const PassHandle pass(connection_.call(wgpuCommandEncoderBeginComputePass, encoder.get(), &timed));
-        encode(pass.get(), dispatches.subspan(first + i, 1));
+        encode(pass.get(), passes == 1 ? dispatches : dispatches.subspan(first + i, 1));
         connection_.call(wgpuComputePassEncoderEnd, pass.get());
       }
       connection_.call(wgpuCommandEncoderResolveQuerySet, encoder.get(), queries.get(), 0, 2 * count, results,

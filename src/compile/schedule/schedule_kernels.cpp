@@ -1,28 +1,31 @@
+#include <algorithm>
+
+#include "base/error.h"
 #include "compile/passes.h"
-#include "compile/schedule/split_reduction.h"
+#include "compile/schedule/candidates.h"
 #include "compile/schedule/thread_mapping.h"
-#include "compile/schedule/tiles.h"
 
 namespace kiln::compile {
 namespace {
 
 using plan::Kernel;
-using plan::KernelKind;
 
-// Returns how many ways to split the reduction.
-int schedule(const Compilation& compilation, const plan::Plan& plan, Kernel& kernel) {
-  switch (kernel.kind) {
-    case KernelKind::Elementwise: map_elementwise(compilation.profile(), plan, kernel); return 1;
-    case KernelKind::Rows: return map_rows(compilation, kernel);
-    case KernelKind::Scan:
-    case KernelKind::Suppress: map_scan(compilation, kernel); return 1;
-    default: break;
+void map_threads(const Compilation& compilation, Kernel& kernel) {
+  if (kernel.kind == plan::KernelKind::Elementwise) {
+    map_elementwise(compilation.profile(), compilation.plan, kernel);
+  } else {
+    map_scan(compilation, kernel);
   }
-  const Tiling tiling = choose_tiling(compilation, kernel);
-  kernel.tile = tiling.tile;
-  // Splitting parts the epilogue from the statistics, and needs bindings of its own.
-  const bool can_split = kernel.loops.size() == 1 && buffers_of(kernel).size() < compilation.target.max_bindings;
-  return can_split ? tiling.splits : 1;
+}
+
+/// The profile's own, unless a test has forced another or tuning has found one.
+Winner winner_for(const Target& target, const std::string& size_class) {
+  const std::string& forced = target.options.schedule;
+  if (forced.empty()) return find_winner(target, size_class).value_or(Winner{std::string(target.profile->name)});
+  const std::vector<std::string_view> names = candidate_names(target);
+  if (std::ranges::count(names, forced) == 0)
+    fail("expected one of the schedules ", join(names, ", "), ", got \"", forced, '"');
+  return {forced};
 }
 
 }  // namespace
@@ -30,14 +33,25 @@ int schedule(const Compilation& compilation, const plan::Plan& plan, Kernel& ker
 void schedule_kernels(Compilation& compilation) {
   plan::Plan& plan = compilation.plan;
   if (!compilation.profile().has_workgroups) return;
-  // Load kernels have no scratch memory to split into.
-  for (Kernel& kernel : plan.load_kernels) schedule(compilation, plan, kernel);
-  for (Kernel& kernel : std::exchange(plan.kernels, {})) {
-    int splits = schedule(compilation, plan, kernel);
-    if (splits > 1 && !has_room_for_parts(compilation, kernel, splits)) splits = 1;
-    Kernel rest = splits > 1 ? split_reduction(compilation, plan, kernel, splits) : Kernel{};
-    plan.kernels.push_back(std::move(kernel));
-    if (splits > 1) plan.kernels.push_back(std::move(rest));
+  for (std::vector<Kernel>* kernels : {&plan.load_kernels, &plan.kernels}) {
+    for (Kernel& kernel : std::exchange(*kernels, {})) {
+      if (!is_tunable(kernel)) {
+        map_threads(compilation, kernels->emplace_back(std::move(kernel)));
+        continue;
+      }
+      Schedule schedule;
+      if (kernels == &plan.load_kernels) {
+        // They have no scratch memory to split into.
+        schedule = choose_schedule(compilation, kernel, compilation.profile().name);
+        schedule.splits = 1;
+      } else {
+        const std::string size_class = size_class_of(compilation, kernel);
+        const Winner winner = winner_for(compilation.target, size_class);
+        schedule = choose_schedule(compilation, kernel, winner.schedule);
+        kernel.tunable = std::make_shared<plan::Tunable>(kernel, size_class, winner);
+      }
+      apply_schedule(compilation, plan, std::move(kernel), schedule, *kernels);
+    }
   }
 }
 

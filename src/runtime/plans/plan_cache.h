@@ -33,6 +33,9 @@ struct CompiledSegment {
   SizeClass sizes;
   /// As in the Target that it was compiled for.
   bool saves_memory = false;
+  /// The caller's own so far, and whether a tuner has taken it on.
+  int64_t runs = 0;
+  bool is_tuned = false;
 };
 
 using SegmentRef = std::shared_ptr<CompiledSegment>;

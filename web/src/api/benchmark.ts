@@ -15,6 +15,8 @@ export interface BenchmarkOptions {
   readonly trial?: Trial;
   /** With false, outputs are not compared with the CPU. */
   readonly check?: boolean;
+  /** With true, the session starts with what tuning has found. It never tunes while it is timed. */
+  readonly tuned?: boolean;
   /** The page's own steps, which are timed apart. What `preprocess` gives takes the place of the trial's frames. */
   readonly preprocess?: (session: Session) => Tensors | Promise<Tensors>;
   /** Gets the outputs for the first frame, which must then hold every input. */
@@ -65,11 +67,11 @@ async function timePostprocess(
 
 /** Loads a model, and times that and its runs. Give it bytes, or the download counts as creating the session. */
 export async function benchmark(model: FileSource, options: BenchmarkOptions = {}): Promise<Benchmark> {
-  const { preprocess, postprocess, check = true } = options;
+  const { preprocess, postprocess, check = true, tuned = false } = options;
   // A device that does not open is the session's to report, or to fall back from.
   const opening = async () => Engine.on(await (options.session?.device ?? defaultDevice()));
   const [, deviceMs] = await timed(() => opening().catch(() => undefined));
-  const [session, createMs] = await timed(() => Session.load(model, options.session));
+  const [session, createMs] = await timed(() => Session.load(model, { ...options.session, tune: tuned }));
   try {
     const [inputs, preprocess_ms] = preprocess ? await timed(() => preprocess(session)) : [undefined, null];
     const trial = { ...options.trial, ...(inputs && { frames: [inputs] }) };

@@ -89,8 +89,8 @@ export function describeTrial(trial: Trial, run: RunInputs): void {
   });
 }
 
-/** Takes one of the core's checks to its end, and gives its JSON, parsed. */
-async function check(session: CoreSession, trial: Trial, begin: () => Pointer): Promise<unknown> {
+/** @internal Takes one of the core's checks to its end, and gives its JSON, parsed. */
+export async function check(session: CoreSession, trial: Trial, begin: () => Pointer): Promise<unknown> {
   const { engine } = session;
   const { core } = engine;
   const run: RunInputs = { engine, temporaries: [], errors: new ErrorSet(), foreign: false, memory: "core" };

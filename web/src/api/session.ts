@@ -10,6 +10,7 @@ import type { RunInputs } from "../runtime/storage.js";
 import { describeTrial, profile, type Profile, type Trial, type Verification, verify } from "./checks.js";
 import { FrameQueue } from "./frame_queue.js";
 import { inputStorage, Tensor } from "./tensor.js";
+import { tune, type TuneOptions, type Tuning } from "./tuning.js";
 
 export interface SessionOptions extends LoadOptions, FileOptions {
   /** Inputs that are to take frames and pixels of any size, and outputs that are to give pixels, by name. */
@@ -95,6 +96,11 @@ export class Session {
   /** Times each kernel, transfer and pipeline. */
   profile(trial: Trial = {}): Promise<Profile> {
     return profile(this.#core, trial);
+  }
+
+  /** Times other schedules for the heaviest kernels, and keeps those that are clearly faster and give the same results. */
+  tune(options: TuneOptions = {}): Promise<Tuning> {
+    return tune(this.#core, options);
   }
 
   /** @internal */

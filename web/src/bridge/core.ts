@@ -30,6 +30,7 @@ interface Exports {
   addOperatorInput(nameSize: number, dtype: number): void;
   addOperatorOutput(nameSize: number): void;
   nameDeviceProfile(nameSize: number): void;
+  switchTuningOff(): void;
   refuseGpu(reasonSize: number): void;
   newLoad(backends: number, allowHost: boolean, threads: number, seed: number, verifies: boolean): void;
   startLoad(source: number): Pointer;
@@ -63,7 +64,10 @@ interface Exports {
   startVerify(session: Pointer): Pointer;
   startProfile(session: Pointer): Pointer;
   startBenchmark(session: Pointer, check: boolean, deviceMs: number, createMs: number): Pointer;
+  startTune(session: Pointer, budgetMs: number): Pointer;
   takeCheck(job: Pointer): void;
+  recallWinners(storeSize: number): void;
+  addWinnersTo(storeSize: number): void;
   startOutline(): Pointer;
   stepOutline(outline: Pointer): Pointer;
   dropOutline(outline: Pointer): void;

@@ -52,6 +52,7 @@ export interface Report {
     readonly bytes: number;
     readonly flops: number;
     readonly wgsl: string;
+    readonly tuned: { readonly schedule: string; readonly speedup: number } | null;
   }[];
   readonly pipelines: number;
   readonly compilations: number;

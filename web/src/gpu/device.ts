@@ -36,6 +36,7 @@ export class Device {
   readonly #tickets: Tickets;
   readonly #readWaits = new WaitHistory();
   readonly #workWaits = new WaitHistory();
+  readonly #timedWaits = new WaitHistory();
   readonly #checkWaits = new WaitHistory();
 
   constructor(gpu: GPUDevice, core: Core, tickets: Tickets) {
@@ -68,7 +69,7 @@ export class Device {
       createGroup: (pipeline, ranges, count) => this.#createGroup(pipeline, ranges, count),
       destroyGroup: (group) => void this.#groups.remove(group),
       submit: (dispatches, count) => this.#submit(dispatches, count),
-      submitTimed: (dispatches, count, into) => this.#submitTimed(dispatches, count, into),
+      submitTimed: (dispatches, count, into, passes) => this.#submitTimed(dispatches, count, into, passes),
       compileMs: (pipeline) => this.#pipelines.get(pipeline).ms,
       now: () => performance.now(),
       awaitWrite: (buffer) => this.#tickets.issueIf(this.#writing(this.buffers.get(buffer))),
@@ -164,9 +165,13 @@ export class Device {
     else this.commands.passInTwo(range(0, half), range(half, count));
   }
 
-  #submitTimed(dispatches: Pointer, count: number, into: Pointer): number {
-    const timing = timePasses(this.commands, this.downloads, count, this.#prepare(dispatches, count));
-    return this.#tickets.issue(timing, (times) => new Float64Array(this.#core.memory, into, count).set(times));
+  #submitTimed(dispatches: Pointer, count: number, into: Pointer, passes: number): number {
+    const encode = this.#prepare(dispatches, count);
+    const each = count / passes;
+    const timing = timePasses(this.commands, this.downloads, this.#timedWaits, passes, (pass, index) => {
+      for (let i = 0; i < each; i++) encode(pass, index * each + i, i === 0);
+    });
+    return this.#tickets.issue(timing, (times) => new Float64Array(this.#core.memory, into, passes).set(times));
   }
 
   #awaitWork(): number {

@@ -1,6 +1,6 @@
 import type { Commands } from "./commands.js";
 import type { Downloads } from "./downloads.js";
-import { WaitHistory } from "../base/wait_history.js";
+import type { WaitHistory } from "../base/wait_history.js";
 
 /** A query set holds at most 4,096 timestamps. */
 const PASSES_PER_SET = 2048;
@@ -9,6 +9,7 @@ const PASSES_PER_SET = 2048;
 export function timePasses(
   commands: Commands,
   downloads: Downloads,
+  waits: WaitHistory,
   count: number,
   encode: (pass: GPUComputePassEncoder, index: number) => void,
 ): Promise<Float64Array> {
@@ -33,7 +34,7 @@ export function timePasses(
   const staged = downloads.stage([{ buffer: results, offset: 0, size }]);
   commands.submit();
   results.destroy();
-  return downloads.read(staged, Promise.resolve(undefined), new WaitHistory()).then((bytes) => {
+  return downloads.read(staged, Promise.resolve(undefined), waits).then((bytes) => {
     const ticks = new DataView(bytes);
     const at = (index: number) => ticks.getBigUint64(8 * index, true);
     return Float64Array.from({ length: count }, (_, i) => Math.max(0, Number(at(2 * i + 1) - at(2 * i))));

@@ -5,7 +5,8 @@ import type { FileSource, SessionOptions } from "../index.js";
 import { env, flags } from "./env.js";
 
 /** With Kiln's additions. */
-export type Options = InferenceSession.SessionOptions & Pick<SessionOptions, "seed" | "verify" | "deviceProfile">;
+export type Options = InferenceSession.SessionOptions &
+  Pick<SessionOptions, "seed" | "verify" | "deviceProfile" | "tune">;
 
 function refuse(option: string, why: string): never {
   throw new Error(`Kiln cannot honour the option ${option}: ${why}`);
@@ -59,11 +60,12 @@ export async function translate(options: Options): Promise<SessionOptions> {
   const noFallback = extra?.disable_cpu_ep_fallback ?? options.extra?.["session.disable_cpu_ep_fallback"];
   const allowHost = !["1", 1, true].some((yes) => yes === noFallback);
   const onGpu = webGpu && !(allowHost && (await prefersCpu(options)));
-  const { seed, verify, deviceProfile } = options;
+  const { seed, verify, deviceProfile, tune = true } = options;
   return {
     ...(seed !== undefined && { seed }),
     ...(verify && { verify }),
     ...(deviceProfile && { deviceProfile }),
+    tune,
     backend: onGpu ? "gpu" : "cpu",
     fallbacks: onGpu && hasCpu && allowHost ? ["cpu"] : [],
     threads: env.wasm.numThreads ?? 0,

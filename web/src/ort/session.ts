@@ -1,7 +1,15 @@
 import type { InferenceSession as Ort, OnnxValue, Tensor as OrtTensor } from "onnxruntime-common";
 
 import { about } from "../base/errors.js";
-import { type FileSource, type Report, Session, type Tensor, type ValueInfo } from "../index.js";
+import {
+  type FileSource,
+  type Report,
+  Session,
+  type Tensor,
+  type TuneOptions,
+  type Tuning,
+  type ValueInfo,
+} from "../index.js";
 import { checkRunOptions, type Options, staysOnGpu, translate } from "./options.js";
 import { fill, fromOrt, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";
 
@@ -89,6 +97,11 @@ export class InferenceSession implements Ort {
   /** Kiln's addition: what ran the latest run. */
   report(options?: { readonly sources?: boolean }): Report {
     return this.#session.report(options);
+  }
+
+  /** Kiln's addition: finds faster schedules now, as a session that runs for long does by itself. */
+  tune(options?: TuneOptions): Promise<Tuning> {
+    return this.#session.tune(options);
   }
 
   startProfiling(): void {

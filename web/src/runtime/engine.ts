@@ -9,6 +9,7 @@ import { usableMatrices } from "../gpu/matrices.js";
 import { Sources } from "../files/sources.js";
 import { type Awaited, Tickets } from "../bridge/tickets.js";
 import { pause, unlessAborted } from "../base/scheduling.js";
+import { WinnerStore } from "./winner_store.js";
 
 export interface Job<T> {
   /** Takes the errors of the job's GPU work. A job without any does not depend on the GPU being well. */
@@ -38,6 +39,7 @@ const engines = new WeakMap<GPUDevice, Promise<Engine>>();
 export class Engine {
   readonly core = new Core();
   readonly sources = new Sources();
+  readonly winners = new WinnerStore(this.core);
   readonly #tickets = new Tickets();
   readonly device: Device;
   readonly cpu = new CpuDevice(this.core, this.#tickets);
@@ -76,10 +78,11 @@ export class Engine {
     if (gpu !== NO_GPU) device.commands.receipts.prepare();
     const awaitCpu = (threads: number) => engine.#tickets.issueIf(cpu.open(threads));
     const awaitTurn = () => engine.#tickets.issueIf(pause(engine.#rank));
+    const saveWinners = () => engine.winners.save();
     const [matrices] = await Promise.all([
       usableMatrices(gpu),
       core.instantiate(
-        { ...device.imports(sources), ...sources.imports(core), awaitCpu, awaitTurn },
+        { ...device.imports(sources), ...sources.imports(core), awaitCpu, awaitTurn, saveWinners },
         cpu.imports(sources),
       ),
     ]);
@@ -97,6 +100,7 @@ export class Engine {
       matrices.side,
       matrices.subgroupSize,
     );
+    engine.winners.recall().catch(() => undefined);
     return engine;
   }
 

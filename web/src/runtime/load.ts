@@ -33,6 +33,8 @@ export interface LoadOptions {
   readonly seed?: number;
   /** The family of GPUs to compile for, such as "adreno". Any of them runs on any GPU. By default the adapter's own. */
   readonly deviceProfile?: string;
+  /** With false, it neither starts with what tuning has found on earlier visits, nor tunes by itself in idle time. */
+  readonly tune?: boolean;
 }
 
 export interface Model {
@@ -112,6 +114,7 @@ function startLoad(inputs: RunInputs, model: Model, options: LoadOptions, gpuFai
     core.call("newLoad", 1 + fallbacks.length, allowHost, threads, seed, model.verifies ?? false);
     for (const [name, size] of Object.entries(dimensions)) core.call("fixDimension", core.putText(name), size);
     for (const [output, input] of Object.entries(state)) core.call("addState", core.putText(`${output}\0${input}`));
+    if (options.tune === false) core.call("switchTuningOff");
     if (options.deviceProfile) core.call("nameDeviceProfile", core.putText(options.deviceProfile));
     if (gpuFailure !== undefined) core.call("refuseGpu", core.putFailure(gpuFailure));
     model.describe(inputs);
