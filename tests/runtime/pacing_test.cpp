@@ -77,7 +77,10 @@ TEST_F(PacingTest, AnAbortIsHeardBetweenSubmits) {
   expect_error([&] { session.run({{"x", rows(30'000, 0)}}, {.is_aborted = [&] { return submits.size() >= 2; }}); },
                "aborted");
   EXPECT_EQ(submits.size(), 2);
-  EXPECT_EQ(session.run({{"x", rows(100, 1)}}).at("y").to_doubles(), expected(100, 1));
+  const Tensor y = session.run({{"x", rows(100, 1)}}).at("y");
+  // That size has a plan compiled on another thread, and the device counts for one at a time.
+  session.wait_until_idle();
+  EXPECT_EQ(y.to_doubles(), expected(100, 1));
 }
 
 TEST_F(PacingTest, RunsThatOverlapDoNotShareScratchOrSizes) {
