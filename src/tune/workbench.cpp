@@ -115,6 +115,7 @@ Program Workbench::load(const exec::CompiledPlan& code) {
 }
 
 Task<> Workbench::run(std::vector<Kernel> kernels) {
+  if (kernels.empty()) co_return;
   setting_.plan.kernels = std::move(kernels);
   const exec::CompiledPlan code = co_await exec::generate(context_, setting_.plan);
   if (!co_await compiles(context_, code)) fail("a kernel that tuning needs did not compile");

@@ -34,6 +34,7 @@ export async function tune(session: CoreSession, { budgetMs, signal }: TuneOptio
   if (budgetMs !== undefined && !(budgetMs >= 0)) {
     throw new RangeError(`budgetMs: expected a number from 0 up, got ${budgetMs}`);
   }
+  signal?.throwIfAborted();
   const { core, winners } = session.engine;
   const tuning = await check(session, { signal }, () => core.call("startTune", session.pointer, budgetMs ?? -1));
   await winners.saved;

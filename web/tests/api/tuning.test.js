@@ -35,7 +35,7 @@ async function visit(page, origin, body, prepare = () => {}) {
 
 /** What the first kernel is tuned to in new sessions, with tuning on and off. */
 async function reportOfNewSessions({ load, create }) {
-  const options = { deviceProfile: "portable", dimensions: { n: 3, m: 4000 } };
+  const options = { deviceProfile: "portable", dimensions: { n: 2400, m: 64 } };
   // Nothing waits for the store, so give it the time of a load.
   await load("double");
   await caches.keys();
@@ -47,7 +47,8 @@ test("a winner serves the session at once, and the next visit; a corrupt store i
   withPage(async (page, origin) => {
     const tuneOnce = async ({ load, floats, list, ramp }) => {
       const session = await load("heavy", { deviceProfile: "portable" });
-      const run = async () => list((await session.run({ x: floats([1, 2, 3], [3, 1]), steps: floats(ramp(4000)) })).y);
+      const run = async () =>
+        list((await session.run({ x: floats(ramp(2400), [2400, 1]), steps: floats(ramp(64)) })).y);
       await run();
       globalThis.isTuning = true;
       const tuning = await session.tune();
@@ -57,7 +58,10 @@ test("a winner serves the session at once, and the next visit; a corrupt store i
     const kept = tuning.classes[0].candidates.find(({ outcome }) => outcome === "kept");
     assert.notEqual(kept.schedule, "portable");
     assert.equal(tuned.schedule, kept.schedule);
-    assert.deepEqual(y, [4000, 4001, 4002]);
+    assert.deepEqual(
+      y,
+      Array.from({ length: 2400 }, (_, row) => row + 63),
+    );
     assert.deepEqual(await visit(page, origin, reportOfNewSessions), [tuned, null]);
 
     const spoil = async () => {
@@ -72,7 +76,7 @@ test("tuning by timestamps times each candidate, and misuse leaves the session u
     const { errors, tuning } = await visit(page, origin, async ({ create, ort, ramp, failure }) => {
       const session = await create("heavy", { deviceProfile: "portable" });
       const errors = [await failure(() => session.tune()), await failure(() => session.tune({ budgetMs: NaN }))];
-      await session.run({ x: new ort.Tensor(ramp(3), [3, 1]), steps: new ort.Tensor(ramp(4000)) });
+      await session.run({ x: new ort.Tensor(ramp(2400), [2400, 1]), steps: new ort.Tensor(ramp(64)) });
       errors.push(await failure(() => session.tune({ signal: AbortSignal.abort(new Error("enough")) })));
       return { errors, tuning: await session.tune({ budgetMs: 100_000 }) };
     });
