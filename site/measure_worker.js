@@ -35,7 +35,8 @@ async function makeWorkload(ort, folder) {
 async function measure({ folder, wasm, capture }) {
   const ort = await (wasm ? openOnnxRuntime(wasm) : openKiln());
   const { model, externalData, ...workload } = await makeWorkload(ort, folder);
-  const options = { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer", externalData };
+  // `tune` is Kiln's own: these are the times of a first visit.
+  const options = { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer", externalData, tune: false };
   const start = performance.now();
   const session = await ort.InferenceSession.create(model, { ...options, enableGraphCapture: !!capture });
   const create_ms = performance.now() - start;

@@ -67,7 +67,10 @@ export async function timeRuns(ort, session, { read, spec, feeds }, { capture, t
     if (!capture) feeds[first] = host;
   }
   const times = [];
-  for (const end = performance.now() + steadyMs; times.length < 12 || (times.length < 100 && performance.now() < end);) {
+  for (
+    const end = performance.now() + steadyMs;
+    times.length < 12 || (times.length < 100 && performance.now() < end);
+  ) {
     if (spec.tokens) {
       const length = feeds.attention_mask.dims[1] + 1;
       feeds.input_ids = new ort.Tensor("int64", BigInt64Array.of(BigInt(length)), [1, 1]);

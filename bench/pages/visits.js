@@ -1,6 +1,7 @@
 // The cold start of one or more workloads, all loaded at once, on a first visit and again after reloading the page.
 //   python3 bench/browse.py /bench/pages/visits.js workloads=face-detector,detr-r50 [runtime=URL]
 // It counts from creating the sessions to the last first output, and the runtime's import, but no download of a model.
+// On the second visit Kiln compiles the first one's shaders during those downloads, so their length matters.
 import { hideExperimentalFeatures } from "./common.js";
 import { readWorkload } from "./measure.js";
 
