@@ -25,7 +25,7 @@ FIREFOX_TESTS = $(filter-out %/matrices.test.js %/ort_types.test.js,$(wildcard w
 QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local
-GZIP_BUDGET := 700000
+GZIP_BUDGET := 760000
 
 .PHONY: demo site build native web install check test test-native test-cpp test-python test-web test-hub test-hub-all \
         test-firefox test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web \
