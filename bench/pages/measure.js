@@ -28,8 +28,12 @@ export async function readWorkload(ort, workload) {
   return { root, read, spec, feeds, externalData, model: new Uint8Array(await read("model.onnx")) };
 }
 
-/** The runs of a workload from its first on, which use up `feeds`. The steady ones end after about `steadyMs`. */
-export async function timeRuns(ort, session, { read, spec, feeds }, { capture, threads, steadyMs = 3000 }) {
+/**
+ * The runs of a workload from its first on, which use up `feeds`. The steady ones end after about `steadyMs`. Each goes
+ * through `inTurn`, by which several sessions can alternate.
+ */
+export async function timeRuns(ort, session, { read, spec, feeds }, options) {
+  const { capture, threads, steadyMs = 3000, inTurn = (run) => run() } = options;
   const [first, shown, feedback] = [spec.inputs[0].name, spec.expected[0].name, Object.entries(spec.feedback)];
   const device = threads ? undefined : await ort.env.webgpu.device;
   let host = feeds[first];
@@ -54,13 +58,13 @@ export async function timeRuns(ort, session, { read, spec, feeds }, { capture, t
 
   const check = async ({ data }, file) =>
     relativeError(floats(data), new Float32Array(await read(file))).toPrecision(2);
-  const cold = await run();
+  const cold = await inTurn(run);
   const result = { first_ms: cold.ms, error: await check(cold, spec.expected[0].file) };
   if (spec.tokens) {
     const prompt = { ...feeds };
     for (const { name, type, dims } of spec.inputs.slice(2))
       feeds[name] = new ort.Tensor(type, new ARRAYS[type](0), dims);
-    result.prefill_ms = (await run()).ms;
+    result.prefill_ms = (await inTurn(run)).ms;
     for (const [, input] of feedback) prompt[input].dispose();
   } else {
     host = new ort.Tensor(host.type, new ARRAYS[host.type](await read("later_input.bin")), host.dims);
@@ -76,7 +80,7 @@ export async function timeRuns(ort, session, { read, spec, feeds }, { capture, t
       feeds.input_ids = new ort.Tensor("int64", BigInt64Array.of(BigInt(length)), [1, 1]);
       feeds.attention_mask = new ort.Tensor("int64", new BigInt64Array(length).fill(1n), [1, length]);
     }
-    const steady = await run();
+    const steady = await inTurn(run);
     if (times.push(steady.ms) === 12) result.later_error = await check(steady, "later_output.bin");
   }
   return { ...result, steady_ms: median(times.slice(3)), runs: times.length };

@@ -7,7 +7,8 @@
 import { hideExperimentalFeatures, readCase } from "./common.js";
 import { readWorkload, timeRuns } from "./measure.js";
 
-const STEADY_MS = 400;
+const STEADY_MS = 1500;
+const IDLE_MS = 1000;
 
 function hideTimestamps() {
   const { requestDevice } = GPUAdapter.prototype;
@@ -41,19 +42,30 @@ export default async function tuning(args, say) {
   const { root, read, model, externalData } = await readWorkload(ort, workload);
   // Without `tune`, what one session finds reaches neither the other nor a later visit.
   const options = { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer", externalData, tune: false };
-  const tuned = await ort.InferenceSession.create(model, { ...options, deviceProfile: from });
-  const time = async (session) => {
-    const inputs = { read, ...(await readCase(ort.Tensor, root)) };
-    await timeRuns(ort, session, inputs, { steadyMs: 0 });
-    // A plan for the sizes of the steady runs may be compiling in idle time.
-    await new Promise((resolve) => setTimeout(resolve, inputs.spec.tokens ? 1500 : 0));
-    return timeRuns(ort, session, { read, ...(await readCase(ort.Tensor, root)) }, { steadyMs: STEADY_MS });
+  const create = (deviceProfile) => ort.InferenceSession.create(model, { ...options, deviceProfile });
+  // The sessions take turns run by run, since the time of a short run drifts by a third within one page.
+  let latest = Promise.resolve();
+  const inTurn = (run) => (latest = latest.then(run));
+  const time = async (sessions, steadyMs) => {
+    const cases = await Promise.all(sessions.map(() => readCase(ort.Tensor, root)));
+    return Promise.all(
+      sessions.map((session, i) => timeRuns(ort, session, { read, ...cases[i] }, { steadyMs, inTurn })),
+    );
   };
-  const before = await time(tuned);
-  // Before the other session exists, whose pipelines would spare it some compiling.
+  // Meets all the sizes, and gives the plans for them time to compile.
+  const warmUp = async (sessions) => {
+    await time(sessions, isDynamic ? STEADY_MS : 0);
+    if (isDynamic) await new Promise((resolve) => setTimeout(resolve, IDLE_MS));
+  };
+
+  const tuned = await create(from);
+  const isDynamic = tuned.report().compilations === 0;
+  await warmUp([tuned]);
+  // Before the other sessions exist, whose pipelines would spare it some compiling.
   const found = await tuned.tune(budget ? { budgetMs: Number(budget) } : {});
-  const other = await ort.InferenceSession.create(model, { ...options, deviceProfile: beside });
-  const [after, untuned] = [await time(tuned), await time(other)];
+  const [untuned, other] = [await create(from), await create(beside)];
+  if (isDynamic) await warmUp([untuned, other]);
+  const [before, after, theirs] = await time([untuned, tuned, other], STEADY_MS);
 
   if (detail) {
     const kernels = [`${from}, tuned: ${countKernels(tuned)}`, `${beside}: ${countKernels(other)}`];
@@ -62,8 +74,8 @@ export default async function tuning(args, say) {
   return {
     before_ms: before.steady_ms,
     after_ms: after.steady_ms,
-    beside_ms: untuned.steady_ms,
-    ratio: after.steady_ms / untuned.steady_ms,
+    beside_ms: theirs.steady_ms,
+    ratio: after.steady_ms / theirs.steady_ms,
     errors_before: [before.error, before.later_error],
     errors_after: [after.error, after.later_error],
     tuning_ms: found.ms,
