@@ -13,6 +13,10 @@ list(APPEND cold_sources src/api/load.cpp src/compile/rewrite/factor_scales.cpp 
      src/device/winners.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
+# Most of a compilation's time is in expressions, and in calls between their files.
+file(GLOB hot_sources CONFIGURE_DEPENDS src/ir/expr/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "-O2;-flto" SKIP_PRECOMPILE_HEADERS ON)
+
 file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
 set_source_files_properties(web/wasm/load.cpp PROPERTIES COMPILE_OPTIONS -Oz)
 add_executable(kiln_wasm ${glue_sources})
