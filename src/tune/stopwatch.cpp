@@ -23,6 +23,7 @@ constexpr int kMostRepeats = 256;
 /// Fewer would leave much of a GPU idle.
 constexpr int64_t kLeastWorkgroups = 64;
 constexpr int kAttempts = 4;
+constexpr int kMostStillTimestamps = 16;
 constexpr int kMostCalibrations = 5;
 
 std::vector<host::Dispatch> repeated(const Program& program, int repeats) {
@@ -82,7 +83,7 @@ Task<double> Stopwatch::time(Program program, double expected_ms, double limit_m
     const int repeats = repeats_for(expected_ms);
     co_await submit_all(program, expected_ms, repeats, limit_ms * repeats);
     // A run that comes between spoils only what the host's clock shows.
-    if (used_timestamps ? uses_timestamps_ : context_.runs == runs || attempt >= kAttempts)
+    if (used_timestamps ? have_timestamps_advanced_ : context_.runs == runs || attempt >= kAttempts)
       co_return std::max(measured_ms_, kTickMs) / repeats;
   }
 }
@@ -120,6 +121,7 @@ Task<> Stopwatch::measure_latency() {
 
 Task<> Stopwatch::submit_all(Program program, double expected_ms, int repeats, double limit_ms) {
   measured_ms_ = 0;
+  stretch_.reset();
   if (expected_ms <= submit_ms_) {
     const int most = static_cast<int>(std::min<double>(submit_ms_ / expected_ms, repeats));
     for (int left = repeats; left > 0; left -= most) {
@@ -155,7 +157,8 @@ Task<> Stopwatch::submit(std::span<const host::Dispatch> dispatches, double expe
     }
     co_await done;
     ms = *nanoseconds / 1e6;
-    uses_timestamps_ = have_timestamps_advanced_ |= ms > 0;
+    have_timestamps_advanced_ |= ms > 0;
+    uses_timestamps_ = have_timestamps_advanced_ || ++timed_submits_ < kMostStillTimestamps;
   } else {
     if (!stretch_) {
       co_await work_done(device);

@@ -56,8 +56,9 @@ class Stopwatch {
   bool in_background_;
   double submit_ms_;
   bool uses_timestamps_;
-  /// Those of some devices never do.
+  /// Those of some devices never do, and coarse ones may not for a few short submits.
   bool have_timestamps_advanced_ = false;
+  int timed_submits_ = 0;
   /// The shortest wait for the GPU so far, where the host's clock is used.
   std::optional<double> latency_ms_;
   std::optional<Stretch> stretch_;

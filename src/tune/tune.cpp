@@ -8,9 +8,10 @@
 namespace kiln::tune {
 namespace {
 
-/// Of the GPU's time: what a plan's runs take before it is tuned, and what tuning it may take.
+/// The GPU's time that a plan's runs take before it is tuned.
 constexpr double kTriggerMs = 3000;
-constexpr double kBackgroundBudgetMs = 3000;
+// Without overtime, a slow GPU would give up its heaviest class on every visit.
+constexpr Tuner::Settings kInBackground{.budget_ms = 3000, .overtime_ms = 7000, .in_background = true};
 
 /// One that has run only once or twice may never run again, and somebody is still waiting for its first results.
 constexpr int kLeastRuns = 3;
@@ -64,7 +65,7 @@ void after_run(Session::State& session, const std::vector<runtime::SegmentRef>& 
     if (!session.tunes || segment->is_tuned || !segment->executable || segment->saves_memory || context.tuners > 0)
       continue;
     if (segment->runs < kLeastRuns || gpu_ms_of(session, *segment) < kTriggerMs) continue;
-    auto tuner = std::make_unique<Tuner>(session, Tuner::Settings{kBackgroundBudgetMs, /*in_background=*/true});
+    auto tuner = std::make_unique<Tuner>(session, kInBackground);
     tuner->add(segment);
     session.background.push_back(keep_tuning(session, std::move(tuner)));
   }

@@ -99,7 +99,7 @@ double Tuner::spent_ms() const {
   if (!settings_.in_background) return elapsed;
   // Between runs that never pause, it goes slowly. The new plan is tuned further in its turn.
   const bool has_gain_waiting = elapsed > kLongestWaitForGainMs && result_.after_ms < result_.before_ms;
-  return has_gain_waiting ? settings_.budget_ms : stopwatch_.busy_ms();
+  return std::max(stopwatch_.busy_ms(), has_gain_waiting ? settings_.budget_ms : 0);
 }
 
 Task<> Tuner::step() {
@@ -207,8 +207,8 @@ Task<> Tuner::hold_contests() {
 }
 
 Task<> Tuner::decide(Entry& entry) {
-  const auto is_time_up = [&] { return spent_ms() >= settings_.budget_ms; };
-  if (is_time_up() || entry.contenders[0].result.outcome == Outcome::DidNotCompile) co_return;
+  const auto is_time_up = [&] { return spent_ms() >= settings_.budget_ms + settings_.overtime_ms; };
+  if (spent_ms() >= settings_.budget_ms || entry.contenders[0].result.outcome == Outcome::DidNotCompile) co_return;
   try {
     Workbench workbench(context_, stopwatch_, setting_of(entry.size_class));
     co_await workbench.prepare();

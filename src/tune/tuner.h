@@ -20,6 +20,8 @@ class Tuner {
   struct Settings {
     /// In the background only the GPU's time counts, since most of the rest goes to waiting for a turn.
     double budget_ms = 0;
+    /// How much longer a class that has been begun may take.
+    double overtime_ms = 0;
     /// It then passes over the classes that have a winner, and takes little at a time of the GPU, memory and compiler.
     bool in_background = false;
   };

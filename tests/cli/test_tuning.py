@@ -6,7 +6,8 @@ import subprocess
 
 import onnx
 import pytest
-from onnx_cases import KILN, parse
+from onnx_cases import KILN, normal, parse, write_data
+from onnx_cases import kiln as command
 
 PRODUCT = "g (float[24, 200] a, float[200, 40] b) => (float[24, 40] y) { y = MatMul(a, b) }"
 
@@ -14,11 +15,11 @@ PRODUCT = "g (float[24, 200] a, float[200, 40] b) => (float[24, 40] y) { y = Mat
 @pytest.fixture
 def kiln(tmp_path):
     onnx.save(parse(PRODUCT), tmp_path / "model.onnx")
-    environment = {name: value for name, value in os.environ.items() if name != "KILN_TUNING_STORE"}
+    environment = {key: value for key, value in os.environ.items() if key != "KILN_TUNING_STORE"}
     environment["XDG_CACHE_HOME"] = str(tmp_path)
 
-    def run(command, *flags, **variables):
-        arguments = [KILN, command, tmp_path / "model.onnx", "--json", "--device-profile", "portable", *flags]
+    def run(name, *flags, **variables):
+        arguments = [KILN, name, tmp_path / "model.onnx", "--json", "--device-profile", "portable", *flags]
         return json.loads(
             subprocess.run(arguments, capture_output=True, check=True, env=environment | variables).stdout
         )
@@ -59,3 +60,17 @@ def test_a_store_that_is_corrupt_or_no_file_changes_nothing(kiln, tmp_path):
     for store in (tmp_path, tmp_path / "noise", tmp_path / "noise/below"):
         assert kiln("inspect", "--tuning-store", store)["kernels"] == kernels
     assert kiln("tune", "--budget", "100", "--tuning-store", tmp_path / "noise/below")["classes"]
+
+
+@pytest.mark.parametrize("schedule", ["nvidia", "mali", "more-cores", "fewer-cores"])
+def test_a_forced_candidate_gives_the_right_product(schedule, tmp_path):
+    a, b = normal(24, 200), normal(200, 40)
+    onnx.save(parse(PRODUCT), tmp_path / "model.onnx")
+    write_data(tmp_path, [[a, b]], [[a @ b]], atol=1e-4)
+    assert "1 passed" in command("test", tmp_path, "--device-profile", "adreno", "--schedule", schedule, "--poison")
+
+
+def test_an_unknown_candidate_is_refused(tmp_path):
+    onnx.save(parse(PRODUCT), tmp_path / "model.onnx")
+    write_data(tmp_path, [[normal(24, 200), normal(200, 40)]], [[normal(24, 40)]])
+    assert 'more-cores, fewer-cores, got "cpu"' in command("test", tmp_path, "--schedule", "cpu")

@@ -170,6 +170,12 @@ TEST_F(Tune, TimestampsThatStandStillAreNotBelieved) {
   EXPECT_DOUBLE_EQ(open_and_run(product()).tune().after_ms, kOwnMs / 2);
 }
 
+TEST_F(Tune, CoarseTimestampsMayStandStillAtFirst) {
+  calls->milliseconds = [] { return 0; };
+  calls->next_timestamp = [next = calls->next_timestamp, count = 0]() mutable { return ++count < 5 ? 0 : next(); };
+  EXPECT_DOUBLE_EQ(open_and_run(product()).tune().after_ms, kOwnMs / 2);
+}
+
 TEST_F(Tune, TheBudgetEndsIt) {
   const Session session = open_and_run(product());
   const Tuning tuning = session.tune({.budget_ms = 5 * kOwnMs});
