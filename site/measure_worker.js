@@ -42,7 +42,7 @@ async function measure({ folder, wasm, capture }) {
   const create_ms = performance.now() - start;
   const result = await timeRuns(ort, session, workload, { capture });
   const { vendor, architecture, description } = (await ort.env.webgpu.device).adapterInfo;
-  const adapter = [vendor, architecture, description].filter(Boolean).join(" ") || "unnamed";
+  const adapter = [vendor, architecture, description].filter(Boolean).join(" ") || "unnamed adapter";
   return {
     ...result,
     create_ms,

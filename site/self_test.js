@@ -16,7 +16,7 @@ export async function selfTest(progress) {
   }
   return [
     `Kiln self-test: ${cases.length - faults.length} passed, ${faults.length} failed`,
-    `Adapter: ${[info.vendor, info.architecture, info.description].filter(Boolean).join(" ")}`,
+    `Adapter: ${[info.vendor, info.architecture, info.description].filter(Boolean).join(" ") || "unnamed adapter"}`,
     `Features: ${[...features].sort().join(", ")}`,
     `Browser: ${navigator.userAgent}`,
     ...faults,

@@ -45,7 +45,10 @@ export async function timed(frame) {
   const { queue } = await defaultDevice();
   const start = performance.now();
   await frame();
-  await queue.onSubmittedWorkDone();
+  const done = queue.onSubmittedWorkDone();
+  // Without a submit, Firefox takes up to 100 ms to notice that nothing is left.
+  queue.submit([]);
+  await done;
   if (frameTimes.push(performance.now() - start) > 30) frameTimes.shift();
   meter("frame", `${frameTimes.toSorted((a, b) => a - b)[(frameTimes.length - 1) >> 1].toFixed(1)} ms`);
 }
@@ -58,5 +61,6 @@ document.body.prepend(element("nav", {}, element("b", {}, "Kiln"), ...links));
 
 attempt(async () => {
   const { vendor, architecture, description, isFallbackAdapter } = (await defaultDevice()).adapterInfo;
-  meter("adapter", `${description || `${vendor} ${architecture}`}${isFallbackAdapter ? " (software)" : ""}`);
+  const name = description || `${vendor} ${architecture}`.trim() || "unnamed adapter";
+  meter("adapter", `${name}${isFallbackAdapter ? " (software)" : ""}`);
 });

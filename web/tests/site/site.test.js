@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { modelsFolder, REPOSITORY, withPage } from "../support/browser.js";
-import { ADAPTER, IN_FIREFOX } from "../support/which_browser.js";
+import { ADAPTER, IN_FIREFOX, PROFILE } from "../support/which_browser.js";
 
 const PHONE = { width: 360, height: 740 };
 let site;
@@ -40,13 +40,16 @@ function visit(name, use) {
       assert.deepEqual(await page.getByRole("alert").allTextContents(), []);
     });
     assert.match(await page.textContent("#meter"), new RegExp(`adapter .*${ADAPTER}`, "i"));
-    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), PHONE.width);
+    const [needed, room] = await page.locator("html").evaluate((root) => [root.scrollWidth, root.clientWidth]);
+    assert.ok(needed === room && room <= PHONE.width, `the page needs ${needed} pixels of ${room}`);
     if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
   });
 }
 
 /** Keeps each picture that the page draws, which is gone once it has been presented. */
 function watchCanvas() {
+  // Firefox runs this in the blank page before, too.
+  if (!isSecureContext) return;
   let canvas;
   const { getCurrentTexture } = GPUCanvasContext.prototype;
   GPUCanvasContext.prototype.getCurrentTexture = function () {
@@ -89,8 +92,9 @@ async function openWhitePicture(page) {
 }
 
 function untilMiddleIs(page, rgba) {
-  const isDrawn = (wanted) => `${globalThis.drawn?.subarray(2112, 2116)}` === `${wanted}`;
-  return page.waitForFunction(isDrawn, rgba, { timeout: 0, polling: 200 });
+  const isDrawn = ([wanted, most]) => wanted.every((byte, i) => Math.abs(globalThis.drawn?.[2112 + i] - byte) <= most);
+  // Firefox's canvas rounds down when it divides a colour by its alpha.
+  return page.waitForFunction(isDrawn, [rgba, IN_FIREFOX && rgba[3] < 255 ? 1 : 0], { timeout: 0, polling: 200 });
 }
 
 test("the video page explains a denied camera, and filters an allowed one", () =>
@@ -198,14 +202,15 @@ test("the measure page compares both runtimes, and its report is saved and sent 
     await page.click("#start");
     await shown(page.locator("#outcome"));
     assert.match(await page.textContent("#summary"), /at [\d.]+× the speed.* 1 of 1 workloads/);
-    assert.match(await page.textContent("#meter"), /status done.*profile swiftshader/);
+    assert.match(await page.textContent("#meter"), new RegExp(`status done.*profile ${PROFILE}`));
     const [ratio, kiln, ort] = await page.locator("#workloads li").first().locator("b, .time").allTextContents();
     assert.ok(Math.abs((parseFloat(ratio) * parseFloat(kiln)) / parseFloat(ort) - 1) < 0.06);
 
     const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
     const report = readFileSync(await saved.path(), "utf8");
     assert.equal(report, await page.inputValue("#report"));
-    assert.match(report, /profile swiftshader, on .*swiftshader.*version 1\..*Words: [\d.]+×.*Kiln: [\d.]+ ms/s);
+    assert.match(report, new RegExp(`profile ${PROFILE}, on ${ADAPTER}`));
+    assert.match(report, /version 1\..*Words: [\d.]+×.*Kiln: [\d.]+ ms/s);
     assert.ok(requests.length > 0);
     for (const request of requests) {
       const { origin, search } = new URL(request.url());

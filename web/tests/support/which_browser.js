@@ -6,3 +6,4 @@ export const notInFirefox = (reason) => ({ skip: IN_FIREFOX && reason });
 
 /** What Kiln calls the software adapter. Firefox says nothing about any. */
 export const ADAPTER = IN_FIREFOX ? "unnamed adapter" : "google swiftshader";
+export const PROFILE = IN_FIREFOX ? "software" : "swiftshader";
