@@ -163,6 +163,8 @@ struct DeviceProfile {
     /// The taps that are unrolled; more where a thread has one output, since the GPU is not full.
     int taps = 9;
     int taps_of_one_output = 25;
+    /// As ThreadMapping::is_rolled. All taps at once take many registers.
+    bool is_rolled = false;
     /// The work, in multiples of `busy_threads`, from which a thread computes two neighbouring outputs, and four.
     double waves_for_two_outputs = 0.5;
     double waves_for_four_outputs = 2;

@@ -92,7 +92,7 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
       .fusion = {.dispatch_cost = 1e6, .round_trip_cost = 60},
       .elementwise = {.patch_width = 1},
-      .windows = {.taps_of_one_output = 9, .waves_for_four_outputs = kUnlimited},
+      .windows = {.taps_of_one_output = 9, .is_rolled = true, .waves_for_four_outputs = kUnlimited},
       .gemm = {.candidates = kOf16Sums,
                .split_us = 10,
                .us_for_each_partial = 5e-3 / cores,

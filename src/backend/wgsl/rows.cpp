@@ -74,7 +74,8 @@ class RowWriter {
   void open_loop(const Expr& counter, int depth, const std::string& start, const std::string& stride) {
     const std::string name = cat("step", depth);
     const Expr& extent = counter.arg(0);
-    const std::string end = extent.is_constant() && extent->range.max <= 8 ? literal(extent) : module_.uniform(extent);
+    const bool is_shown = extent.is_constant() && extent->range.max <= 8 && !mapping_.is_rolled;
+    const std::string end = is_shown ? literal(extent) : module_.uniform(extent);
     block_.open("for (var ", name, " = ", start, "; ", name, " < ", end, "; ", name, " += ", stride, ')');
     block_.bind(counter, name);
   }

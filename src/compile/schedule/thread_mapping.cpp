@@ -105,6 +105,7 @@ int map_rows(const Compilation& compilation, Kernel& kernel) {
   const Exprs& reduce_axes = kernel.loops[0].reduce_axes;
   mapping.threads = profile.windows.threads;
   mapping.taps = profile.windows.taps;
+  mapping.is_rolled = profile.windows.is_rolled;
   mapping.width = width_along(kernel.along_reduction ? reduce_axes : kernel.axes);
   for (const plan::Loop& loop : kernel.loops) {
     if (loop.result.defined() && is_wide(loop.result)) mapping.width = 1;

@@ -72,6 +72,8 @@ struct ThreadMapping {
   int outputs = 1;
   /// The most steps to unroll.
   int taps = 1;
+  /// Whether the counts of the other loops are hidden from the driver, which might unroll them too.
+  bool is_rolled = false;
   /// One thread does everything, for updates that cannot be atomic.
   bool serial = false;
   /// By Var id, the neighbouring points that one thread of an Elementwise kernel computes, since they share most work.
