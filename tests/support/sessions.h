@@ -40,7 +40,8 @@ class SessionFixture : public ::testing::Test {
   }
 
   std::shared_ptr<CountingDevice> calls = std::make_shared<CountingDevice>();
-  SessionOptions options{.device = host::adopt(calls, {.verify_passes = true})};
+  /// A made-up clock could start a tuner, whose thread would then share the counting device.
+  SessionOptions options{.device = host::adopt(calls, {.verify_passes = true}), .tune = false};
 };
 
 }  // namespace kiln::testing

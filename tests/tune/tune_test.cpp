@@ -51,6 +51,7 @@ class Tune : public SessionFixture {
  protected:
   Tune() {
     options.device_profile = "portable";
+    options.tune = true;
     calls->limits.features = {"timestamp-query"};
     calls->milliseconds = [this] { return clock_; };
     calls->next_timestamp = [this] { return 1e6 * latest_ms_; };
