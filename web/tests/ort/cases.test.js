@@ -62,7 +62,7 @@ test(
   },
 );
 
-test("the runner fails on a wrong value", () => {
+test("the runner fails on a wrong value", notInFirefox("it tests no browser"), () => {
   const folder = join(scratch, "wrong");
   cpSync(join(suite, "node/test_add"), folder, { recursive: true });
   cpSync(join(suite, "node/test_sub/model.onnx"), join(folder, "model.onnx"));
