@@ -1,5 +1,5 @@
 // How long a run and the read of its result take, which for a small model is how soon the browser reports finished work.
-//   KILN_BROWSER=firefox python3 bench/browse.py /bench/pages/latency.js [size=32] [runs=200] [runtime=URL]
+//   KILN_BROWSER=firefox python3 bench/browse.py /bench/pages/latency.js [size=32] [runs=200] [settle_s=5] [runtime=URL]
 // The model multiplies a matrix of that size by itself. `empty_submits` is what Kiln sent in a run to end its wait.
 import { hideExperimentalFeatures, median, watch } from "./common.js";
 
@@ -21,7 +21,7 @@ function squaringModel() {
   return Uint8Array.from([...field(1, 10), ...field(8, field(2, 21)), ...graph]);
 }
 
-export default async function latency({ runtime = "/kiln/index.js", size = 32, runs = 200 }) {
+export default async function latency({ runtime = "/kiln/index.js", size = 32, runs = 200, settle_s = 5 }) {
   hideExperimentalFeatures();
   const { Session, Tensor } = await import(runtime);
   const n = Number(size);
@@ -29,6 +29,8 @@ export default async function latency({ runtime = "/kiln/index.js", size = 32, r
   const data = new Float32Array(n * n);
   const x = new Tensor("float32", data, [n, n]);
   const empty = watch(GPUQueue.prototype, "submit", (commands) => commands.length === 0);
+  // A browser that has just started is still busy with itself.
+  await new Promise((resolve) => setTimeout(resolve, 1000 * settle_s));
   const times = [];
   for (let run = -WARM_UPS; run < runs; run++) {
     if (run === 0) empty.calls = times.length = 0;
