@@ -174,6 +174,7 @@ def print_means(rows: list[Comparison]) -> None:
 def compare(workload: str, options: argparse.Namespace) -> Comparison:
     def measure(runtime: str, capture: bool = False) -> Measurement:
         args = {"runtime": runtime, "workload": workload, "capture": capture, "experimental": options.experimental}
+        args["deviceProfile"] = options.device_profile
         return Measurement.of(browse(chosen_folders(options), "/bench/pages/measure.js", args, options.patience))
 
     # onnxruntime-web's graph capture needs fixed shapes and buffers, which state that is fed back does not have.
@@ -189,6 +190,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--alone", action="store_true", help="leave out onnxruntime-web")
     parser.add_argument("--experimental", action="store_true", help="show both runtimes experimental GPU features")
+    parser.add_argument("--device-profile", metavar="NAME", help="for Kiln, in place of the adapter's own")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement here")
     add_options(parser, "kiln", "onnxruntime-web", "workloads")
     options = parser.parse_intermixed_args()

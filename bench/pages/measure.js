@@ -86,7 +86,8 @@ export async function timeRuns(ort, session, { read, spec, feeds }, options) {
   return { ...result, steady_ms: median(times.slice(3)), runs: times.length };
 }
 
-export default async function measure({ runtime, workload, capture, experimental, defaultLimits, threads }) {
+export default async function measure(args) {
+  const { runtime, workload, capture, experimental, defaultLimits, threads, deviceProfile } = args;
   if (!experimental && !threads) hideExperimentalFeatures();
   let start = performance.now();
   const ort = await import(runtime);
@@ -102,6 +103,7 @@ export default async function measure({ runtime, workload, capture, experimental
         externalData,
         // Kiln's own: these are the times of a first visit.
         tune: false,
+        deviceProfile,
       };
   if (threads) ort.env.wasm.numThreads = Number(threads);
 

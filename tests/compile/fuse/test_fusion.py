@@ -177,10 +177,9 @@ def test_a_large_convolution_takes_winograds_steps(dtype, dynamic, pads, tmp_pat
 
 def test_a_product_that_fills_the_gpu_once_split_takes_the_large_tile(tmp_path):
     case = Case("y = MatMul(x, w)", {"x": normal(765, 1541)}, weights={"w": normal(1541, 1280) / 40})
-    assert [kernel["workgroups"] for kernel in report(case, tmp_path)["kernels"] if kernel["kind"] == "gemm"] == [
-        12 * 10 * 3
-    ]
-    assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
+    kernels = report(case, tmp_path, "--device-profile=nvidia")["kernels"]
+    assert [kernel["workgroups"] for kernel in kernels if kernel["kind"] == "gemm"] == [12 * 10 * 3]
+    assert kiln_test([tmp_path], "gpu", "--device-profile=nvidia")[tmp_path.name].verdict == "ok"
 
 
 def test_logits_that_read_more_tensors_than_a_kernel_can_bind(tmp_path):
