@@ -36,6 +36,8 @@ struct DeviceProfile {
   double busy_threads = 65536;
   /// In a workgroup, unless the device allows fewer.
   int most_threads = 256;
+  /// A long kernel runs in slices. Fewer workgroups would leave much of the GPU idle, and take no less time.
+  int least_slice = 64;
 
   struct Rewrites {
     /// Counting is quadratic but takes one pass, so it sorts runs of this length; merging does the rest.

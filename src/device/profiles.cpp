@@ -88,6 +88,7 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .keywords = keywords,
       .cores = cores,
       .busy_threads = 1024 * cores,
+      .least_slice = static_cast<int>(std::min(4 * cores, 64.0)),
       // A dispatch is worth less arithmetic than on a large GPU, and a byte of memory more.
       .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
       .fusion = {.dispatch_cost = 1e6, .round_trip_cost = 60},

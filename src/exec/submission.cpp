@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "device/profile.h"
+
 namespace kiln::exec {
 namespace {
 
 /// What starting a kernel costs, as plan::work_of counts.
 constexpr double kDispatchWork = 2e5;
-/// Fewer would leave much of a GPU idle, and take no less time.
-constexpr int64_t kLeastWorkgroups = 64;
 /// A part may be this much longer than asked, to spare a short one after it.
 constexpr double kSlack = 1.5;
 
@@ -48,7 +48,7 @@ Submission::Part Submission::take_slice(double budget) {
   const int64_t all = executable_.kernels().workgroups(kernel);
   const int64_t left = all - workgroups_done_;
   const double each = work_of(next_) / static_cast<double>(all);
-  const double wanted = std::max(budget / each, static_cast<double>(kLeastWorkgroups));
+  const double wanted = std::max<double>(budget / each, executable_.context_.target.profile->least_slice);
   int64_t count = kSlack * wanted >= static_cast<double>(left) ? left : static_cast<int64_t>(wanted);
   // Only past the kernel's end do the spare workgroups of a grid idle.
   if (count < left && count > backend::kGridWidth) count -= count % backend::kGridWidth;

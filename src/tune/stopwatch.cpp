@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "device/profile.h"
 
 namespace kiln::tune {
 namespace {
@@ -20,8 +21,6 @@ constexpr double kLatenciesOfSample = 4;
 constexpr double kLongestBackgroundSampleMs = 32;
 /// Encoding them takes the host's thread.
 constexpr int kMostRepeats = 256;
-/// Fewer would leave much of a GPU idle.
-constexpr int64_t kLeastWorkgroups = 64;
 constexpr int kAttempts = 4;
 constexpr int kMostStillTimestamps = 16;
 constexpr int kMostCalibrations = 5;
@@ -33,9 +32,9 @@ std::vector<host::Dispatch> repeated(const Program& program, int repeats) {
   return dispatches;
 }
 
-int64_t workgroups_of_slice(int64_t all, double slices) {
+int64_t workgroups_of_slice(int64_t all, double slices, int64_t least) {
   if (slices <= 1) return all;
-  const int64_t count = std::max(static_cast<int64_t>(std::ceil(static_cast<double>(all) / slices)), kLeastWorkgroups);
+  const int64_t count = std::max(static_cast<int64_t>(std::ceil(static_cast<double>(all) / slices)), least);
   // Only past the kernel's end do the spare workgroups of a grid idle.
   return count > backend::kGridWidth ? count - count % backend::kGridWidth : count;
 }
@@ -135,7 +134,7 @@ Task<> Stopwatch::submit_all(Program program, double expected_ms, int repeats, d
     const int kernel = turn % program.kernels.size();
     const double ms = expected_ms * program.kernels.work(kernel) / program.work();
     const int64_t all = program.kernels.workgroups(kernel);
-    const int64_t count = workgroups_of_slice(all, std::ceil(ms / submit_ms_));
+    const int64_t count = workgroups_of_slice(all, std::ceil(ms / submit_ms_), context_.target.profile->least_slice);
     for (int64_t first = 0; first < all && measured_ms_ < limit_ms; first += count) {
       const host::Dispatch slice =
           program.kernels.encode_slice(kernel, program.bound, first, std::min(count, all - first));

@@ -1,4 +1,5 @@
 import { about, type Check, messageOf } from "../base/errors.js";
+import { backgroundTimeout } from "../base/scheduling.js";
 import { ShaderHistory, takeHistory } from "./shader_history.js";
 
 /** How long a pipeline that was compiled early waits for its model. */
@@ -46,7 +47,7 @@ export class Pipelines {
     this.#history = new ShaderHistory();
     this.#expected = await takeHistory();
     this.#compileExpected();
-    setTimeout(() => {
+    backgroundTimeout(() => {
       this.#expected = [];
       this.#early.clear();
     }, EARLY_LIFE_MS);
