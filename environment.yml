@@ -12,7 +12,7 @@ dependencies:
   # Native WebGPU, and a software adapter for machines without a GPU
   - wgpu-native=27.0.4.0
   - webgpu-headers=0.0.0.2024.11.12.bac5208
-  - libvulkan-loader=1.4.357.0
+  - libvulkan-loader=1.4.341.0
   - mesa-lavapipe=26.2.3
   # For reading drivers' statistics of a shader
   - libvulkan-headers=1.4.341.0
