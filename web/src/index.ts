@@ -1,6 +1,7 @@
 /// <reference types="@webgpu/types" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 import { Engine } from "./runtime/engine.js";
+import { readWinnersEarly } from "./runtime/winner_store.js";
 import { defaultDevice } from "./gpu/default_device.js";
 import { warmUp } from "./bridge/warm_up.js";
 
@@ -23,6 +24,7 @@ export { defaultDevice };
 
 // These take long and need no model, so they start with the import. A failure shows again when a session loads.
 if ((globalThis.navigator as Partial<Navigator> | undefined)?.gpu) {
+  readWinnersEarly();
   const opening = defaultDevice().then((gpu) => Engine.on(gpu));
   Promise.all([warmUp(), opening.then(({ device }) => device.compiler.anticipate())]).catch(() => undefined);
 }

@@ -15,13 +15,22 @@ async function read(): Promise<string> {
   }
 }
 
+let earlyReading: Promise<string> | undefined;
+
+/** Reads the store for the first engine while its device opens, since a small model compiles sooner than a read ends. */
+export function readWinnersEarly(): void {
+  earlyReading = read();
+}
+
 /** Gives one instance of the core the winners of earlier visits, and keeps its new ones. */
 export class WinnerStore {
-  readonly #reading = read();
+  readonly #reading = earlyReading ?? read();
   #writing: Promise<unknown> = Promise.resolve();
   #isQueued = false;
 
-  constructor(private readonly core: Core) {}
+  constructor(private readonly core: Core) {
+    earlyReading = undefined;
+  }
 
   /** Once the core has its device. No load waits for this: a plan that comes first gets its winners when it is tuned. */
   async recall(): Promise<void> {

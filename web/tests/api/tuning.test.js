@@ -71,6 +71,34 @@ test("a winner serves the session at once, and the next visit; a corrupt store i
     assert.deepEqual(await visit(page, origin, reportOfNewSessions, spoil), [null, null]);
   }));
 
+/** Runs one workgroup of each kernel, so that runs count for much work and take no time. */
+function skipWork() {
+  const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
+  GPUComputePassEncoder.prototype.dispatchWorkgroups = function () {
+    dispatchWorkgroups.call(this, 1);
+  };
+}
+
+test("a session that has run for long tunes itself, and stores what it finds", () =>
+  withPage(async (page, origin) => {
+    const runForLong = async ({ load, floats, ramp }) => {
+      const session = await load("heavy", { deviceProfile: "portable" });
+      const inputs = { x: floats(ramp(2000), [2000, 1]), steps: floats(ramp(1500)) };
+      for (let runs = 0; runs < 500 && !(await caches.has("kiln-tuning")); runs++) {
+        (await session.run(inputs)).y.dispose();
+        globalThis.isTuning = true;
+        await session.idle();
+      }
+      // With no budget, this only waits for the store.
+      await session.tune({ budgetMs: 0 });
+      return (await (await caches.open("kiln-tuning")).matchAll())[0]?.text();
+    };
+    assert.match(
+      await visit(page, origin, runForLong, `(${fakeTimes})(); (${skipWork})()`),
+      /;portable columns 2048x2048 /,
+    );
+  }));
+
 test("tuning by timestamps times each candidate, and misuse leaves the session usable", () =>
   withPage(async (page, origin) => {
     const { errors, tuning } = await visit(page, origin, async ({ create, ort, ramp, failure }) => {
