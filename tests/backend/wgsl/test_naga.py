@@ -54,11 +54,15 @@ def translate_model(model: Path, flags: list[str], folder: Path) -> list[Path]:
     return shaders
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_case(name: str, tmp_path: Path) -> None:
+# Between them, these profiles use every template.
+@pytest.mark.parametrize(
+    ("name", "profile"), [*((name, "mali") for name in CASES), *((name, "nvidia") for name in test_templates.CASES)]
+)
+def test_a_case(name: str, profile: str, tmp_path: Path) -> None:
     case = CASES[name]
     case.save(tmp_path)
-    assert translate_model(tmp_path / "model.onnx", case.input_flags(tmp_path), tmp_path)
+    flags = [*case.input_flags(tmp_path), f"--device-profile={profile}"]
+    assert translate_model(tmp_path / "model.onnx", flags, tmp_path)
 
 
 @pytest.mark.parametrize("shader", [*REPOSITORY.glob("web/src/**/*.wgsl")], ids=lambda path: path.name)
