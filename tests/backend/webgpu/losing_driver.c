@@ -39,17 +39,22 @@ typedef struct {
   uint32_t command_buffer_count;
 } Submit;
 
+static int (*wait_until_idle)(intptr_t queue);
 static void* real_vkQueueSubmit;
 static int losing_vkQueueSubmit(intptr_t queue, intptr_t count, intptr_t submit, intptr_t fence) {
   static int submits;
   if (getenv("DROP") && submits++ == atoi(getenv("DROP"))) ((Submit*)submit)->command_buffer_count = 0;
-  return call("vkQueueSubmit", real_vkQueueSubmit, queue, count, submit, fence);
+  const int result = call("vkQueueSubmit", real_vkQueueSubmit, queue, count, submit, fence);
+  // The caller frees what a failed submit would have used.
+  if (is_lost) wait_until_idle(queue);
+  return result;
 }
 
 static Lookup real_device_lookup;
 
 static void* device_lookup(void* device, const char* name) {
   void* const found = real_device_lookup(device, name);
+  wait_until_idle = (int (*)(intptr_t))real_device_lookup(device, "vkQueueWaitIdle");
 #define REPLACE(function) \
   if (found && strcmp(name, #function) == 0) return real_##function = found, (void*)losing_##function;
   REPLACE(vkQueueSubmit)
