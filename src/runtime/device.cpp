@@ -31,7 +31,8 @@ void host::on_new_winner(const kiln::Device& device, std::function<void()> notif
   runtime::context_of(device).target.winners->on_change = std::move(notify);
 }
 
-host::DeviceInfo host::cpu_info() {  // Bindings still bound how much is fused into one formula.
+host::DeviceInfo host::cpu_info() {
+  // Bindings still bound how much is fused into one formula.
   return {.adapter = "CPU",
           .software = true,
           .max_binding_bytes = INT32_MAX,
