@@ -15,6 +15,15 @@ bool has_symbol(const Definition& tensor) {
   return any(tensor.shape) || any(tensor.extents) || any(tensor.body);
 }
 
+std::vector<int> cached_operands(const Definition& tensor, TensorInfo& info) {
+  if (!tensor.operands.empty()) return graph::operands_of(tensor);
+  if (info.analysed_body != tensor.body) {
+    info.analysed_body = tensor.body;
+    info.loaded = graph::operands_of(tensor);
+  }
+  return info.loaded;
+}
+
 }  // namespace
 
 TensorInfo& Compilation::info(int id) {
@@ -77,7 +86,7 @@ UseAnalysis::UseAnalysis(Compilation& compilation)
   while (!pending.empty()) {
     const int id = pending.back();
     pending.pop_back();
-    operands[id] = graph::operands_of(graph[id]);
+    operands[id] = cached_operands(graph[id], compilation.info(id));
     for (const int operand : operands[id]) use(operand);
   }
 

@@ -38,6 +38,9 @@ struct TensorInfo {
   int inner = -1;
   /// The origins of the maps that were inlined into it.
   std::vector<int> inlined;
+  /// What `operands_of` gave for this body. Every pass asks, and few change it.
+  Exprs analysed_body;
+  std::vector<int> loaded;
 };
 
 /// What the passes have made of a graph so far.

@@ -37,7 +37,9 @@ class Block {
 
   template <class... Parts>
   void line(const Parts&... parts) {
-    text_ += cat(std::string(2 * scopes_.size() + 2, ' '), parts..., '\n');
+    text_.append(2 * scopes_.size() + 2, ' ');
+    (append_text(text_, parts), ...);
+    text_ += '\n';
   }
   template <class... Parts>
   void open(const Parts&... head) {

@@ -15,8 +15,7 @@ std::string_view trimmed(std::string_view line) {
   return line.substr(std::min(line.find_first_not_of(' '), line.size()));
 }
 
-std::string filled(std::string_view line, const Fields& fields) {
-  std::string text;
+void append_filled(std::string& text, std::string_view line, const Fields& fields) {
   for (size_t start = line.find("${"); start != std::string_view::npos; start = line.find("${")) {
     const size_t end = line.find('}', start);
     const std::string_view name = line.substr(start + 2, end - start - 2);
@@ -25,7 +24,13 @@ std::string filled(std::string_view line, const Fields& fields) {
     text.append(line.substr(0, start)).append(field->second);
     line.remove_prefix(end + 1);
   }
-  return text.append(line);
+  text.append(line);
+}
+
+std::string filled(std::string_view line, const Fields& fields) {
+  std::string text;
+  append_filled(text, line, fields);
+  return text;
 }
 
 // The position of the //#else or //#end that closes the lines before it.
@@ -57,7 +62,9 @@ void expand(Lines lines, Fields& fields, std::string& text) {
     const std::string_view line = trimmed(whole);
     lines = lines.subspan(1);
     if (!line.starts_with("//#")) {
-      if (!line.starts_with("///")) text.append(filled(whole, fields)).append("\n");
+      if (line.starts_with("///")) continue;
+      append_filled(text, whole, fields);
+      text += '\n';
       continue;
     }
     const long value = std::strtol(filled(line.substr(line.rfind(' ')), fields).c_str(), nullptr, 10);

@@ -118,6 +118,37 @@ Op logical_form(Op op) {
   return op == Op::Mul || op == Op::Min ? Op::And : op;
 }
 
+Expr build_binary(Op op, Expr a, Expr b) {
+  unify(a, b);
+  if (a.type() == Type::Bool) {
+    op = logical_form(op);
+    if (op == Op::Less) return !a && b;
+    if (op == Op::LessEqual) return !a || b;
+    if (op != Op::And && op != Op::Or && op != Op::Xor && op != Op::Equal) bug("arithmetic on the bool ", a);
+  }
+  if (is_real(a.type()) && op >= Op::And && op <= Op::ShiftRight) bug("a bit operation on the real ", a);
+  if (commutes(op) && a.is_constant()) std::swap(a, b);
+  if (!a.is_constant() || !b.is_constant()) {
+    if (Expr simpler = simplify(op, a, b); simpler.defined()) return simpler;
+  }
+  const Type type = is_comparison(op) ? Type::Bool : a.type();
+  return make({.op = op, .type = type, .args = {std::move(a), std::move(b)}});
+}
+
+struct RecentResult {
+  Op op = Op::Const;
+  Expr a;
+  Expr b;
+  Expr result;
+};
+
+// The one place of a direct-mapped cache that may hold this operation.
+RecentResult& recent_result(Op op, const Expr& a, const Expr& b) {
+  constexpr size_t kPlaces = 4096;
+  thread_local std::vector<RecentResult> results(kPlaces);
+  return results[(a->hash + 31 * b->hash + static_cast<uint64_t>(op)) % kPlaces];
+}
+
 // Whether a cast from `from` to `to` keeps every value of `x`.
 bool is_lossless(const Expr& x, Type to) {
   if (x.type() == Type::Bool) return true;
@@ -176,21 +207,13 @@ Expr make_read(Op op, int id, DType dtype, Exprs index) {
   return intern({.op = op, .type = compute_type(dtype), .dtype = dtype, .id = id, .args = std::move(index)});
 }
 
-Expr binary(Op op, Expr a, Expr b) {
-  unify(a, b);
-  if (a.type() == Type::Bool) {
-    op = logical_form(op);
-    if (op == Op::Less) return !a && b;
-    if (op == Op::LessEqual) return !a || b;
-    if (op != Op::And && op != Op::Or && op != Op::Xor && op != Op::Equal) bug("arithmetic on the bool ", a);
-  }
-  if (is_real(a.type()) && op >= Op::And && op <= Op::ShiftRight) bug("a bit operation on the real ", a);
-  if (commutes(op) && a.is_constant()) std::swap(a, b);
-  if (!a.is_constant() || !b.is_constant()) {
-    if (Expr simpler = simplify(op, a, b); simpler.defined()) return simpler;
-  }
-  const Type type = is_comparison(op) ? Type::Bool : a.type();
-  return make({.op = op, .type = type, .args = {std::move(a), std::move(b)}});
+Expr binary(Op op, const Expr& a, const Expr& b) {
+  const auto is_plain_index = [](const Expr& x) { return x.type() == Type::Index && !x->has_load; };
+  if (!is_plain_index(a) || !is_plain_index(b)) return build_binary(op, a, b);
+  // Most of a compilation's index arithmetic is what it has just done for a neighbouring lane, tap or layer.
+  RecentResult& recent = recent_result(op, a, b);
+  if (recent.op != op || recent.a != a || recent.b != b) recent = {op, a, b, build_binary(op, a, b)};
+  return recent.result;
 }
 
 Expr unary(Op op, const Expr& x) {

@@ -79,6 +79,7 @@ enum class Op : uint8_t {
   AttentionTotal,
 };
 
+inline bool is_binary(Op op) { return op >= Op::Add && op <= Op::Equal; }
 inline bool is_kernel_result(Op op) { return op >= Op::LoopResult; }
 /// Whether its arguments only say which value is meant, and do not make that value.
 inline bool is_read(Op op) { return op == Op::Load || is_kernel_result(op); }
@@ -172,7 +173,7 @@ Expr load(int id, DType dtype, Exprs index);
 Expr make_read(Op op, int id, DType dtype, Exprs index);
 
 // Where types differ, a Literal or an Index takes the other operand's type; together they give F32.
-Expr binary(Op op, Expr a, Expr b);
+Expr binary(Op op, const Expr& a, const Expr& b);
 Expr unary(Op op, const Expr& x);
 /// Both arms may be evaluated.
 Expr select(const Expr& condition, Expr if_true, Expr if_false);
