@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backend/wgsl/cancellation.h"
 #include "backend/wgsl/extremes.h"
@@ -16,6 +17,10 @@ namespace {
 constexpr int kMostOpenBranches = 3;
 
 bool is_scalar_only(const Expr& value) { return value.type() == Type::Index || is_wide(value.type()); }
+
+bool is_fraction(const Expr& value) {
+  return value.is_constant() && value.type() == Type::F32 && std::floor(value->value.real) < value->value.real;
+}
 
 // Float64 reaches a kernel only as a choice among values that the host knows.
 Expr cast_choices(Type type, const Expr& value) {
@@ -102,6 +107,10 @@ std::string Block::compute(const Expr& value) {
   if (const std::optional<size_t> position = cancelling_operand(value)) {
     args[*position] = opaque(args[*position], mixes_widths && !varies(value.arg(*position)) ? 1 : width);
   }
+  if (value.op() == Op::Pow && is_fraction(value.arg(1)))
+    return module_.library().call("pow_fraction_f32", args, width);
+  // Equal text shares a pipeline.
+  if (value.op() == Op::Add && value.type() == Type::F32 && args[1] < args[0]) std::swap(args[0], args[1]);
   if (value.op() >= Op::Cast) return conversion(module_.library(), value, args[0], width);
   return operation(module_.library(), value.op(), first.type(), args, width);
 }
@@ -136,10 +145,12 @@ std::string Block::index_division(const Expr& value) {
     return module_.library().call("floor_div", std::array{top, (*this)(divisor)});
   }
   // GPUs have no integer divider. Below 2^21, a reciprocal's error cannot cross half a step.
-  if (is_uniform(divisor) && divisor->range.max > 4 && x->range.max < (1 << 21)) {
+  const bool is_small = divisor->range.max <= 4;
+  if (is_uniform(divisor) && !is_small && x->range.max < (1 << 21)) {
     return cat("i32((f32(", top, ") + 0.5) * ", module_.uniform(1.0 / cast(Type::F32, divisor)), ')');
   }
-  return cat("i32(u32(", top, ") / u32(", (*this)(divisor), "))");
+  return cat("i32(u32(", top, ") / u32(", is_small && divisor.is_constant() ? literal(divisor) : (*this)(divisor),
+             "))");
 }
 
 std::string Block::chosen(const Expr& select) {

@@ -76,7 +76,9 @@ void add_epilogue_fields(const Tile& tile, Fields& fields) {
   const int stored_rows = tile.columns > 1 && tile.rows % 2 == 0 ? 2 : tile.rows;
   std::string moves;
   for (int j = 0; j < tile.columns; ++j) moves += moves_forward("sum", tile.rows, stored_rows, cat('_', j));
-  fields.insert(fields.end(), {{"stored_rows", cat(stored_rows)}, {"next_rows", moves}});
+  fields.insert(
+      fields.end(),
+      {{"stored_rows", cat(stored_rows)}, {"later_rows", cat(tile.rows - stored_rows)}, {"next_rows", moves}});
 }
 
 void add_loop_fields(const Tile& tile, Fields& fields) {
@@ -123,7 +125,7 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
                                {"is_unrolled", tile.is_unrolled ? "1" : "0"},
-                               {"is_ragged", (steps.count() % (tile.depth * tile.slices)).is(0) ? "false" : "true"},
+
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},
                                {"shared_size", cat(gemm_shared_vectors(tile))},

@@ -51,10 +51,14 @@ std::string type_name(Type type, int width) {
 }
 
 std::string Library::call(std::string_view name, std::span<const std::string> args, int width) {
-  define(name);
-  if (width == 1) return cat(name, '(', join(args, ", "), ')');
-  define_wrapper(name, width);
-  return cat(name, "_x", width, '(', join(args, ", "), ')');
+  const std::string callee = width == 1 ? cat(name) : cat(name, "_x", width);
+  if (width == 1 || functions().contains(callee)) {
+    define(callee);
+  } else {
+    define(name);
+    define_wrapper(name, width);
+  }
+  return cat(callee, '(', join(args, ", "), ')');
 }
 
 void Library::define(std::string_view name) {

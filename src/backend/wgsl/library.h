@@ -16,7 +16,7 @@ inline bool is_wide(Type type) { return type == Type::I64 || type == Type::U64; 
 /// The functions of math.wgsl and integers.wgsl that one shader calls.
 class Library {
  public:
-  /// A call of a scalar function, or for vectors of a wrapper that calls it for each lane.
+  /// A call of a scalar function, or for vectors of its vector form, or else of a wrapper that calls it for each lane.
   std::string call(std::string_view name, std::span<const std::string> args, int width = 1);
   const std::string& definitions() const { return definitions_; }
 

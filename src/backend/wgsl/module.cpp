@@ -24,7 +24,7 @@ std::string head_of_main(int threads, std::string_view parameters, std::string_v
 
 std::string Module::known(const Expr& value) {
   if (!value.is_constant()) return uniform(value);
-  const bool is_size = value.type() == Type::Index && !value->range.within(-4, 4);
+  const bool is_size = value.type() == Type::Index && !value->range.within(-largest_literal_, largest_literal_);
   // WGSL rejects a constant expression that is infinite or NaN.
   return is_size || (is_real(value.type()) && !std::isfinite(value->value.real)) ? uniform(value) : literal(value);
 }

@@ -10,7 +10,8 @@ namespace kiln::wgsl {
 /// One shader in the making: its uniforms, buffers and library functions.
 class Module {
  public:
-  explicit Module(const plan::Plan& plan) : plan_(plan) {}
+  /// A size up to `largest_literal` stays in the text, where a driver can fold it.
+  Module(const plan::Plan& plan, int largest_literal) : plan_(plan), largest_literal_(largest_literal) {}
 
   /// WGSL for a constant or an expression of symbols. Sizes become uniforms, so that like kernels share a pipeline.
   std::string known(const Expr& value);
@@ -29,6 +30,7 @@ class Module {
   std::string word(const Expr& value);
 
   const plan::Plan& plan_;
+  int largest_literal_;
   std::string preamble_;
   Library library_;
   Exprs uniforms_{Expr(0)};

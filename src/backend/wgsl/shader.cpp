@@ -23,7 +23,9 @@ CompiledKernel generate(Module& module, const plan::Kernel& kernel) {
 }  // namespace
 
 CompiledKernel generate(const plan::Plan& plan, const plan::Kernel& kernel) {
-  Module module(plan);
+  // A product takes longest to compile, so it gains most from sharing a pipeline.
+  const bool is_product = kernel.kind == plan::KernelKind::Gemm || kernel.kind == plan::KernelKind::Gemv;
+  Module module(plan, is_product ? 1 : 4);
   CompiledKernel shader = generate(module, kernel);
   shader.work = plan::work_of(kernel);
   return shader;

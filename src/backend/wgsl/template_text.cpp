@@ -46,13 +46,14 @@ size_t closing_line(Lines lines) {
 
 void expand(Lines lines, Fields& fields, std::string& text);
 
-void expand_loop(std::string_view name, long count, Lines body, Fields& fields, std::string& text) {
+void expand_loop(std::string_view indent, std::string_view name, long count, Lines body, Fields& fields,
+                 std::string& text) {
   const bool is_unrolled = filled("${is_unrolled}", fields) != "0";
   for (long turn = 0; turn < (is_unrolled ? count : 1); ++turn) {
-    text += is_unrolled ? cat("{ const ", name, " = ", turn, ";\n")
-                        : cat("for (var ", name, " = 0; ", name, " < ", count, "; ", name, "++) {\n");
+    text += is_unrolled ? cat(indent, "{ const ", name, " = ", turn, ";\n")
+                        : cat(indent, "for (var ", name, " = 0; ", name, " < ", count, "; ", name, "++) {\n");
     expand(body, fields, text);
-    text += "}\n";
+    text.append(indent).append("}\n");
   }
 }
 
@@ -74,7 +75,7 @@ void expand(Lines lines, Fields& fields, std::string& text) {
     const size_t name_start = line.find(' ') + 1;
     const std::string_view name = line.substr(name_start, line.rfind(' ') - name_start);
     if (line.starts_with("//#loop")) {
-      expand_loop(name, value, body, fields, text);
+      expand_loop(whole.substr(0, whole.size() - line.size()), name, value, body, fields, text);
     } else if (line.starts_with("//#for")) {
       fields.emplace_back(name, "");
       for (long turn = 0; turn < value; ++turn) {

@@ -12,9 +12,10 @@ magnitudes = np.exp(draw.uniform(-20, 80, 2000))
 ANY = np.concatenate([magnitudes, -magnitudes, draw.uniform(-12, 12, 4000), np.float32([0, np.inf, -np.inf, np.nan])])
 OTHER = draw.rng.permutation(ANY)
 EXPONENTS = np.where(np.arange(ANY.size) % 2, draw.uniform(-1, 1, ANY.size), draw.integers(-1, 2, ANY.size))
+ANGLES = np.concatenate([ANY, np.geomspace(1e34, 3e38, 200, dtype=np.float32)])
 FUNCTIONS = {
-    "Sin": (np.sin, ANY),
-    "Cos": (np.cos, ANY),
+    "Sin": (np.sin, ANGLES),
+    "Cos": (np.cos, ANGLES),
     "Atan": (np.arctan, ANY),
     "Tanh": (np.tanh, ANY),
     "Erf": (np.vectorize(math.erf), ANY),
@@ -41,6 +42,18 @@ def test_a_function_is_accurate_everywhere(name, backend, instructions, tmp_path
     # Near a zero of the sine, the error is that of the angle.
     write_data(tmp_path / "case", [arguments], [[expected]], 3e-5, 1e-7 if name in ("Sin", "Cos") else 1e-30)
     outcome = kiln_test([tmp_path / "case"], backend)["case"]
+    assert outcome.verdict == "ok", outcome.detail
+
+
+@pytest.mark.parametrize("exponent", [-0.75, 0.25, 1.0625])
+def test_a_power_by_a_constant_fraction(exponent, tmp_path):
+    with np.errstate(all="ignore"):
+        expected = np.power(ANY.astype(np.float64), exponent).astype(np.float32)
+    Case("y = Pow(a, e)", {"a": ANY}, weights={"e": np.array(exponent, np.float32)}, expect=[expected]).save(
+        tmp_path / "case"
+    )
+    write_data(tmp_path / "case", [[ANY]], [[expected]], 3e-5, 1e-30)
+    outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
     assert outcome.verdict == "ok", outcome.detail
 
 

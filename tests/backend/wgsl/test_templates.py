@@ -25,6 +25,12 @@ for m, k, n in [
             "p = MatMul(x, w) s = Add(p, b) y = Relu(s)", {"x": normal(m, k).astype(dtype)}, weights=weights
         )
 
+# A tile's steps past the end of the sum read its last one again, and must not multiply that by zero.
+for depth in (64, 68):
+    left, right = draw.uniform(0.5, 1, 40, depth), draw.uniform(0.5, 1, depth, 40)
+    left[0, -1] = right[-1, 0] = np.inf
+    CASES[f"infinity-at-depth-{depth}"] = Case("y = MatMul(x, w)", {"x": left, "w": right})
+
 CASES["image-smaller-than-filter"] = Case(
     "y = Conv<pads=[3,3,3,3]>(x, w)", {"x": normal(1, 130, 2, 3)}, weights={"w": normal(9, 130, 7, 7) / 30}
 )

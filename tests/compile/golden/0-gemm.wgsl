@@ -24,16 +24,12 @@ fn write4_x4(i: u32, value: vec4f) {
   buffer4[i] = raw;
 }
 
-fn is_nan(x: f32) -> bool {
-  return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
+fn is_nan_x4(x: vec4f) -> vec4<bool> {
+  return (bitcast<vec4u>(x) & vec4u(0x7fffffffu)) > vec4u(0x7f800000u);
 }
 
-fn max_f32(a: f32, b: f32) -> f32 {
-  return select(b, a, (a > b) | is_nan(a));
-}
-
-fn max_f32_x4(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
-  return vec4<f32>(max_f32(a.x, b.x), max_f32(a.y, b.y), max_f32(a.z, b.z), max_f32(a.w, b.w));
+fn max_f32_x4(a: vec4f, b: vec4f) -> vec4f {
+  return select(b, a, (a > b) | is_nan_x4(a));
 }
 
 fn load_left(batch: i32, row: i32, k: i32) -> vec4f {
@@ -94,10 +90,9 @@ fn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index)
   var sum3_0 = vec4f();
 
   // Each turn fetches one tile while it multiplies the one before.
-  const IS_RAGGED = true;
+  let last = depth - 1;
   let stride = splits * SPAN;
   for (var start = split * SPAN; start < depth + stride; start += stride) {
-    let last = select(0x7fffffff, depth - 1, IS_RAGGED);
     let left_at0 = thread_id + 0 * THREADS;
     let left_k0 = start + i32(left_at0 % SPAN);
     var next_left0 = vec4f();
@@ -116,40 +111,44 @@ fn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index)
                                   i32(right_at1 / WIDTH % 4));
     }
     if (start >= stride) {
-for (var d = 0; d < 2; d++) {
+      for (var d = 0; d < 2; d++) {
         let k = slice * 2 + d;
-        let b0_0 = staged[RIGHT + (k * 4 + 0) * WIDTH + 0 * ACROSS + x];
-        let b0_1 = staged[RIGHT + (k * 4 + 1) * WIDTH + 0 * ACROSS + x];
-        let b0_2 = staged[RIGHT + (k * 4 + 2) * WIDTH + 0 * ACROSS + x];
-        let b0_3 = staged[RIGHT + (k * 4 + 3) * WIDTH + 0 * ACROSS + x];
-        let a0 = staged[(0 * DOWN + y) * SPAN + k];
+        let a_at = u32(y * SPAN + k);
+        let b_at = u32(RIGHT + k * (4 * WIDTH) + x);
+        let b0_0 = staged[b_at + (0 * WIDTH + 0 * ACROSS)];
+        let b0_1 = staged[b_at + (1 * WIDTH + 0 * ACROSS)];
+        let b0_2 = staged[b_at + (2 * WIDTH + 0 * ACROSS)];
+        let b0_3 = staged[b_at + (3 * WIDTH + 0 * ACROSS)];
+        let a0 = staged[a_at + 0 * DOWN * SPAN];
         sum0_0 = sum0_0 + a0.x * b0_0 + a0.y * b0_1 + a0.z * b0_2 + a0.w * b0_3;
-        let a1 = staged[(1 * DOWN + y) * SPAN + k];
+        let a1 = staged[a_at + 1 * DOWN * SPAN];
         sum1_0 = sum1_0 + a1.x * b0_0 + a1.y * b0_1 + a1.z * b0_2 + a1.w * b0_3;
-        let a2 = staged[(2 * DOWN + y) * SPAN + k];
+        let a2 = staged[a_at + 2 * DOWN * SPAN];
         sum2_0 = sum2_0 + a2.x * b0_0 + a2.y * b0_1 + a2.z * b0_2 + a2.w * b0_3;
-        let a3 = staged[(3 * DOWN + y) * SPAN + k];
+        let a3 = staged[a_at + 3 * DOWN * SPAN];
         sum3_0 = sum3_0 + a3.x * b0_0 + a3.y * b0_1 + a3.z * b0_2 + a3.w * b0_3;
-}
+      }
     }
     if (start >= depth) { break; }
     workgroupBarrier();
-    if (left_at0 < RIGHT) { staged[left_at0] = select(next_left0, vec4f(), IS_RAGGED && left_k0 >= depth); }
-    if (right_at0 < 4 * SPAN * WIDTH) {
-      staged[RIGHT + right_at0] = select(next_right0, vec4f(), IS_RAGGED && right_k0 >= depth);
+    if (start + SPAN > depth) {
+      next_left0 = select(next_left0, vec4f(), left_k0 > last);
+      next_right0 = select(next_right0, vec4f(), right_k0 > last);
+      next_right1 = select(next_right1, vec4f(), right_k1 > last);
     }
-    if (right_at1 < 4 * SPAN * WIDTH) {
-      staged[RIGHT + right_at1] = select(next_right1, vec4f(), IS_RAGGED && right_k1 >= depth);
-    }
+    if (left_at0 < RIGHT) { staged[left_at0] = next_left0; }
+    if (right_at0 < 4 * SPAN * WIDTH) { staged[RIGHT + right_at0] = next_right0; }
+    if (right_at1 < 4 * SPAN * WIDTH) { staged[RIGHT + right_at1] = next_right1; }
     workgroupBarrier();
   }
 
+  let sums_at = u32((slice * HEIGHT + y) * ACROSS + x);
   // The slices' sums meet in workgroup memory, and all threads share the epilogue.
   workgroupBarrier();
-  staged[slice * HEIGHT * ACROSS + (0 * DOWN + y) * ACROSS + x] = sum0_0;
-  staged[slice * HEIGHT * ACROSS + (1 * DOWN + y) * ACROSS + x] = sum1_0;
-  staged[slice * HEIGHT * ACROSS + (2 * DOWN + y) * ACROSS + x] = sum2_0;
-  staged[slice * HEIGHT * ACROSS + (3 * DOWN + y) * ACROSS + x] = sum3_0;
+  staged[sums_at + 0 * DOWN * ACROSS] = sum0_0;
+  staged[sums_at + 1 * DOWN * ACROSS] = sum1_0;
+  staged[sums_at + 2 * DOWN * ACROSS] = sum2_0;
+  staged[sums_at + 3 * DOWN * ACROSS] = sum3_0;
   workgroupBarrier();
   for (var at = thread_id; at < HEIGHT * ACROSS; at += THREADS) {
     var total = staged[at];

@@ -56,14 +56,16 @@ ${visible}
       //#end
       workgroupBarrier();
       for (var step = 0; step < DEPTH; step += ${unrolled}) {
+        let queries_at = u32(y * DEPTH + step);
         //#for d ${unrolled}
         {
+          let keys_at = u32((step + ${d}) * 64 + (x ^ ((step + ${d}) & 7)));
           //#for q 4
-          let k${q} = staged[(step + ${d}) * 64 + ${q} * 16 + (x ^ ((step + ${d}) & 7))];
+          let k${q} = staged[keys_at + ${q} * 16];
           //#end
           let turned = transpose(mat4x4f(k0, k1, k2, k3));
           //#for i 4
-          let q${i} = queries[(${i} * DOWN + y) * DEPTH + step + ${d}];
+          let q${i} = queries[queries_at + (${i} * DOWN * DEPTH + ${d})];
           score${i} = score${i} + q${i}.x * turned[0] + q${i}.y * turned[1] + q${i}.z * turned[2] + q${i}.w * turned[3];
           //#end
         }
@@ -91,7 +93,7 @@ ${visible}
       //#for i 4
       var sum${i} = sums0[${i}] * fade[${i}];
       //#end
-      for (var start = 0; start < 16 && first + 4 * start < keys; start += DEPTH) {
+      for (var start = 0; start < min(16, (keys - first + 3) >> 2); start += DEPTH) {
         //#for t ${key_turns}
         let value${t} = load_value(batch, min(left + j * ACROSS + x, n - 1), min(first + 4 * start + ${t} * DOWN + y, keys - 1));
         //#end
@@ -101,13 +103,15 @@ ${visible}
         //#end
         workgroupBarrier();
         for (var step = 0; step < DEPTH; step += ${unrolled}) {
+          let values_at = u32(step * 64 + x);
+          let weights_at = u32(y * 16 + start + step);
           //#for d ${unrolled}
           {
             //#for q 4
-            let v${q} = staged[((step + ${d}) * 4 + ${q}) * 16 + x];
+            let v${q} = staged[values_at + (${d} * 4 + ${q}) * 16];
             //#end
             //#for i 4
-            let w${i} = results[(${i} * DOWN + y) * 16 + start + step + ${d}];
+            let w${i} = results[weights_at + (${i} * DOWN * 16 + ${d})];
             sum${i} = sum${i} + w${i}.x * v0 + w${i}.y * v1 + w${i}.z * v2 + w${i}.w * v3;
             //#end
           }

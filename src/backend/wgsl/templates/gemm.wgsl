@@ -18,11 +18,12 @@ ${entry}  const SPAN = ${depth} * SLICES;
 
 ${loop}
   //#if ${is_sliced}
+  let sums_at = u32((slice * HEIGHT + y) * ACROSS + x);
   //#for j ${columns}
   // The slices' sums meet in workgroup memory, and all threads share the epilogue.
   workgroupBarrier();
   //#for i ${rows}
-  staged[slice * HEIGHT * ACROSS + (${i} * DOWN + y) * ACROSS + x] = sum${i}_${j};
+  staged[sums_at + ${i} * DOWN * ACROSS] = sum${i}_${j};
   //#end
   workgroupBarrier();
   for (var at = thread_id; at < HEIGHT * ACROSS; at += THREADS) {
@@ -34,17 +35,27 @@ ${loop}
   }
   //#end
   //#else
+  //#if ${later_rows}
   for (var first = 0; first < ${rows}; first += ${stored_rows}) {
+  //#else
+  {
+    const first = 0;
+  //#end
+    let first_row = top + first * DOWN + y;
+    let last_row = m - 1;
     // With no branch around each row, the epilogues' loads are in flight together.
     //#for j ${columns}
-    if (left + ${j} * ACROSS + x < n) {
+    let column${j} = left + ${j} * ACROSS + x;
+    if (column${j} < n) {
       //#for i ${stored_rows}
-      let row${i} = top + (first + ${i}) * DOWN + y;
-      store(batch, min(row${i}, m - 1), left + ${j} * ACROSS + x, sum${i}_${j}, (row${i} < m));
+      let row${i} = first_row + ${i} * DOWN;
+      store(batch, min(row${i}, last_row), column${j}, sum${i}_${j}, (row${i} < m));
       //#end
     }
     //#end
+    //#if ${later_rows}
     ${next_rows}
+    //#end
   }
   //#end
 }

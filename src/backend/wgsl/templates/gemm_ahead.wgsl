@@ -1,9 +1,8 @@
 /// The loop of gemm.wgsl with Staging::Ahead.
   // Each turn fetches one tile while it multiplies the one before.
-  const IS_RAGGED = ${is_ragged};
+  let last = depth - 1;
   let stride = splits * SPAN;
   for (var start = split * SPAN; start < depth + stride; start += stride) {
-    let last = select(0x7fffffff, depth - 1, IS_RAGGED);
     //#for i ${left_turns}
     let left_at${i} = thread_id + ${i} * THREADS;
     let left_k${i} = start + i32(left_at${i} % SPAN);
@@ -32,13 +31,19 @@ ${multiply}
     }
     if (start >= depth) { break; }
     workgroupBarrier();
+    if (start + SPAN > depth) {
+      //#for i ${left_turns}
+      next_left${i} = select(next_left${i}, ${vector}(), left_k${i} > last);
+      //#end
+      //#for i ${right_turns}
+      next_right${i} = select(next_right${i}, ${vector}(), right_k${i} > last);
+      //#end
+    }
     //#for i ${left_turns}
-    if (left_at${i} < RIGHT) { staged[left_at${i}] = select(next_left${i}, ${vector}(), IS_RAGGED && left_k${i} >= depth); }
+    if (left_at${i} < RIGHT) { staged[left_at${i}] = next_left${i}; }
     //#end
     //#for i ${right_turns}
-    if (right_at${i} < 4 * SPAN * WIDTH) {
-      staged[RIGHT + right_at${i}] = select(next_right${i}, ${vector}(), IS_RAGGED && right_k${i} >= depth);
-    }
+    if (right_at${i} < 4 * SPAN * WIDTH) { staged[RIGHT + right_at${i}] = next_right${i}; }
     //#end
     workgroupBarrier();
   }

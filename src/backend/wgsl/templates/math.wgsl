@@ -30,6 +30,19 @@ fn max_f32(a: f32, b: f32) -> f32 {
   return select(b, a, (a > b) | is_nan(a));
 }
 
+// Most epilogues call these for each row, and they compile sooner on whole vectors.
+fn is_nan_x4(x: vec4f) -> vec4<bool> {
+  return (bitcast<vec4u>(x) & vec4u(0x7fffffffu)) > vec4u(0x7f800000u);
+}
+
+fn min_f32_x4(a: vec4f, b: vec4f) -> vec4f {
+  return select(b, a, (a < b) | is_nan_x4(a));
+}
+
+fn max_f32_x4(a: vec4f, b: vec4f) -> vec4f {
+  return select(b, a, (a > b) | is_nan_x4(a));
+}
+
 // Correctly rounded, which matters once a quotient is rounded or truncated. The remainder of the mantissas corrects
 // the built-in's estimate; it is found in integers, which a driver cannot rearrange.
 fn div_f32(a: f32, b: f32) -> f32 {
@@ -89,6 +102,17 @@ fn expm1_f32(x: f32) -> f32 {
   return select(exp(x) - 1, series, abs(x) < 0.25);
 }
 
+fn pow_of_magnitude(base: f32, exponent: f32) -> f32 {
+  if (exponent == 0.5) { return sqrt_f32(abs(base)); }
+  let power = select(exp(exponent * log_f32(abs(base))), 1, abs(base) == 1);
+  return select(power, 0, (base == 0) & (exponent > 0));
+}
+
+// For an exponent that is no whole number.
+fn pow_fraction_f32(base: f32, exponent: f32) -> f32 {
+  return select(pow_of_magnitude(base, exponent), nan_from(base), is_nan(base) | ((base < 0) & is_finite(base)));
+}
+
 fn pow_f32(base: f32, exponent: f32) -> f32 {
   if (is_nan(base) || is_nan(exponent)) {
     return select(nan_from(base), 1, bitcast<u32>(base) == 0x3f800000u || (bitcast<u32>(exponent) << 1) == 0);
@@ -104,9 +128,7 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
     return select(result, div_f32(1, result), exponent < 0);
   }
   if (base < 0 && !is_whole && is_finite(base)) { return nan_from(base); }
-  if (exponent == 0.5) { return sqrt_f32(abs(base)); }
-  let power = select(exp(exponent * log_f32(abs(base))), 1, abs(base) == 1);
-  let magnitude = select(power, 0, (base == 0) & (exponent > 0));
+  let magnitude = pow_of_magnitude(base, exponent);
   return select(magnitude, with_sign(magnitude, base), is_whole && fract(exponent / 2) == 0.5);
 }
 
@@ -141,10 +163,15 @@ fn atan_f32(x: f32) -> f32 {
   return with_sign(series + select(select(0f, 0.78539816, is_middle), 1.5707963, is_steep), x);
 }
 
-// The 32 bits of 2 / pi that start `skip - 32` places after the point.
-fn two_over_pi(skip: u32) -> u32 {
-  var digits = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u);
-  return shift_left_u64(vec2u(digits[skip / 32 + 1], digits[skip / 32]), vec2u(skip % 32, 0)).y;
+// The 64 bits of 2 / pi that start `skip - 32` places after the point. An array would be copied for each call.
+fn two_over_pi(skip: u32) -> vec2u {
+  var words = vec3u(0, 0xa2f9836e, 0x4e441529);
+  words = select(words, vec3u(words.yz, 0xfc2757d1), skip >= 32);
+  words = select(words, vec3u(words.yz, 0xf534ddc0), skip >= 64);
+  words = select(words, vec3u(words.yz, 0xdb629599), skip >= 96);
+  words = select(words, vec3u(words.yz, 0x3c439041), skip >= 128);
+  let shift = vec2u(skip % 32);
+  return (words.yx << shift) | ((words.zy >> vec2u(1)) >> (31 - shift));
 }
 
 // A non-negative angle as a number of quarter turns, and what is left within pi / 4.
@@ -157,7 +184,7 @@ fn quarter_turns(x: f32) -> vec2f {
   // Payne and Hanek: only those bits of 2 / pi matter that make less than a full turn of the mantissa.
   let skip = (bitcast<u32>(x) >> 23) - 120;
   let mantissa = vec2u((bitcast<u32>(x) & 0x7fffffu) | 0x800000u, 0);
-  let phase = mul_u64(mantissa, vec2u(two_over_pi(skip + 32), two_over_pi(skip)));
+  let phase = mul_u64(mantissa, two_over_pi(skip));
   let rest = f32(bitcast<i32>(phase.y << 2)) + f32(phase.x >> 8) * 0x1p-22f;
   return vec2f(f32((phase.y + 0x20000000u) >> 30), rest * 3.6572952e-10);
 }
