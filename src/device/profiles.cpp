@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/profile.h"
+#include "device/target.h"
 #include "kiln/device.h"
 #include "kiln/device_options.h"
 
@@ -185,7 +186,7 @@ const DeviceProfile& profile_for(const host::DeviceInfo& info, const DeviceOptio
   if (info.is_cpu) return kCpu;
   const DeviceProfile& portable = gpu_profiles().back();
   // At the default limits any adapter stands in for the weakest GPU.
-  if (options.default_limits || options.compatibility_limits) return portable;
+  if (has_default_limits(options)) return portable;
   const std::vector<std::string> words = words_of(info.adapter);
   for (const DeviceProfile& profile : kGpus) {
     // A software adapter may name the maker of its processor.

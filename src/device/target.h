@@ -27,6 +27,11 @@ struct Target {
   bool saves_memory = false;
 };
 
+/// Whether the options ask for no more than WebGPU's default limits, whatever the adapter offers.
+inline bool has_default_limits(const DeviceOptions& options) {
+  return options.default_limits || options.compatibility_limits;
+}
+
 Target target_of(const host::DeviceInfo& info, const DeviceOptions& options);
 
 }  // namespace kiln

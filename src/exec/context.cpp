@@ -23,9 +23,7 @@ Context::Context(const std::shared_ptr<host::Device>& device, const DeviceOption
       target(target_of(device->info(), options)),
       generator(device->info().is_cpu ? cpu::kGenerator : wgsl::kGenerator),
       buffers(std::make_shared<BufferPool>(
-          device,
-          limits_of(device->info(), target,
-                    options.default_limits || options.compatibility_limits || options.binding_limit > 0),
+          device, limits_of(device->info(), target, has_default_limits(options) || options.binding_limit > 0),
           options.poison_buffers)),
       pipelines(device) {
   target.winners =

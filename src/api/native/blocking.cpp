@@ -10,6 +10,7 @@
 #include "api/native/winner_store.h"
 #include "backend/webgpu/open.h"
 #include "base/error.h"
+#include "device/target.h"
 #include "kiln/host.h"
 #include "runtime/driver.h"
 #include "runtime/memory_source.h"
@@ -61,7 +62,7 @@ Task<> catch_up(const Device& device) {
 }  // namespace
 
 Device Device::open(const DeviceOptions& options) {
-  const Device device = host::adopt(webgpu::open(options.default_limits || options.compatibility_limits), options);
+  const Device device = host::adopt(webgpu::open(has_default_limits(options)), options);
   api::open_winner_store(device, options);
   api::keep_swept(device);
   return device;
