@@ -32,7 +32,7 @@ class DriverFor : public Driver {
 };
 
 /// Takes the compiler a step through a tiny model, for a host whose code is slow at its first call. Call it from one
-/// thread until it gives true.
+/// thread until it gives true or throws. A further call starts another round.
 bool warm_up();
 
 /// Called where a load tries the GPU back end, and throws if there is no GPU. Without it, the options have a device.

@@ -64,15 +64,15 @@ onnx::Program tiny_model() {
   return load_program(std::move(model), {});
 }
 
-onnx::Frame tiny_inputs() {
-  return {.values = {placeholder_input(DType::Float32, {1, 4, kSide, kSide}), placeholder_input(DType::Int64, {1})}};
+onnx::Frame tiny_inputs(int64_t height) {
+  return {.values = {placeholder_input(DType::Float32, {1, 4, height, kSide}), placeholder_input(DType::Int64, {1})}};
 }
 
 }  // namespace
 
-Task<plan::Plan> warm_up() {
+Task<plan::Plan> warm_up(int round) {
   onnx::Tracer tracer(tiny_model());
-  const onnx::Segment segment = co_await tracer.trace(tiny_inputs());
+  const onnx::Segment segment = co_await tracer.trace(tiny_inputs(kSide + round));
   plan::Plan plan = co_await compile::compile(*segment.graph, {});
   for (const std::vector<plan::Kernel>* kernels : {&plan.load_kernels, &plan.kernels}) {
     for (const plan::Kernel& kernel : *kernels) {
@@ -86,9 +86,9 @@ Task<plan::Plan> warm_up() {
 }  // namespace kiln::runtime
 
 bool kiln::host::warm_up() {
-  static Task<plan::Plan> task = runtime::warm_up();
-  static bool is_over = false;
-  // An error ends it too.
-  if (!std::exchange(is_over, true)) is_over = task.resume().kind == Suspension::Kind::Done;
-  return is_over;
+  static int rounds = 0;
+  static std::optional<Task<plan::Plan>> task;
+  if (!task) task.emplace(runtime::warm_up(rounds++));
+  if (task->resume().kind == Suspension::Kind::Done) task.reset();
+  return !task;
 }

@@ -2,6 +2,7 @@ import { ErrorSet, messageOf, passed } from "../base/errors.js";
 import { unlessAborted } from "../base/scheduling.js";
 import { type Backend, BACKENDS } from "../bridge/backend.js";
 import type { Pointer } from "../bridge/core.js";
+import { endWarmUp } from "../bridge/warm_up.js";
 import { checkThreads } from "../cpu/device.js";
 import type { ModelFiles } from "../files/model_files.js";
 import { Batch } from "../gpu/commands.js";
@@ -84,6 +85,7 @@ export async function load(model: Model, options: LoadOptions, gpuFailure?: stri
   if (backend === "cpu") opening.then(({ cpu }) => cpu.open(threads)).catch(() => undefined);
   const [engine] = await unlessAborted(Promise.all([opening, model.files?.readable]), signal);
 
+  endWarmUp();
   const usesGpu = backends.includes("gpu") && gpuFailure === undefined;
   // A verification must know that the GPU has run its work.
   const batch = usesGpu || model.verifies ? new Batch(!model.verifies) : undefined;
