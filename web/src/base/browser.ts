@@ -7,3 +7,6 @@ export const IS_WEBKIT = /AppleWebKit\/6/.test((globalThis.navigator as Navigato
 /** Safari 26 has no `Symbol.dispose`. Bundlers that rewrite `using` for it look under this key. */
 export const dispose: typeof Symbol.dispose =
   (Symbol as Partial<SymbolConstructor>).dispose ?? (Symbol.for("Symbol.dispose") as never);
+
+export const coreCount = (): number =>
+  (globalThis.navigator as Partial<Navigator> | undefined)?.hardwareConcurrency ?? 1;

@@ -1,5 +1,6 @@
 import { fetchModule } from "../bridge/core.js";
 import { about } from "../base/errors.js";
+import { coreCount } from "../base/browser.js";
 import { pause } from "../base/scheduling.js";
 import { instantiate, type Interpreter, timeCall } from "./module.js";
 import { Workers } from "./workers.js";
@@ -65,7 +66,7 @@ export class Executor {
 
   /** How many threads a session would like that asks for `threads`, or with 0 for the default. */
   static wanted(threads: number): number {
-    const cores = (globalThis.navigator as Partial<Navigator> | undefined)?.hardwareConcurrency ?? 1;
+    const cores = coreCount();
     return threads || Math.min(cores, MOST_DEFAULT_THREADS);
   }
 

@@ -1,3 +1,5 @@
+import { coreCount } from "../base/browser.js";
+
 /** A smaller array is ready before the GPU is. */
 const LEAST_BYTES = 4 << 20;
 const KEPT_BYTES = 128 << 20;
@@ -47,7 +49,7 @@ class ArrayPool {
   /** An array that is made or being made, and that nobody else gets. */
   take(size: number): Order | undefined {
     if (size < LEAST_BYTES || size * WORKERS > KEPT_BYTES) return undefined;
-    if (this.#hasFailed || navigator.hardwareConcurrency < LEAST_CORES) return undefined;
+    if (this.#hasFailed || coreCount() < LEAST_CORES) return undefined;
     clearTimeout(this.#idle);
     this.#idle = setTimeout(() => this.#stop(), IDLE_MS);
     const orders = this.#orders.get(size);

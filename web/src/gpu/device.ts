@@ -1,5 +1,5 @@
 import type { Core, Imports, Pointer } from "../bridge/core.js";
-import { type Check, passed, ErrorSet } from "../base/errors.js";
+import { type Check, passed } from "../base/errors.js";
 import type { ModelFile } from "../files/file.js";
 import type { Sources } from "../files/sources.js";
 import { HandleTable } from "../base/handle_table.js";
@@ -7,8 +7,7 @@ import type { Tickets } from "../bridge/tickets.js";
 import { Commands } from "./commands.js";
 import { Downloads } from "./downloads.js";
 import { WaitHistory } from "../base/wait_history.js";
-import type { CompletionPoller } from "./completion_poller.js";
-import { compiledOf, type Pipeline, Pipelines } from "./pipelines.js";
+import { compiledOf, hurry, type Pipeline, Pipelines } from "./pipelines.js";
 import { FileUploads } from "./file_uploads.js";
 import { timePasses } from "./timestamps.js";
 import { Uploads } from "./uploads.js";
@@ -26,7 +25,6 @@ export class Device {
   readonly commands: Commands;
   readonly uploads: Uploads;
   readonly downloads: Downloads;
-  readonly poller: CompletionPoller;
   readonly compiler: Pipelines;
   readonly buffers = new HandleTable<GPUBuffer>();
   readonly #core: Core;
@@ -44,10 +42,9 @@ export class Device {
     this.#tickets = tickets;
     this.compiler = new Pipelines(gpu);
     this.commands = new Commands(gpu);
-    this.poller = this.commands.poller;
-    this.uploads = new Uploads(this.commands, this.poller);
+    this.uploads = new Uploads(this.commands);
     this.#fileUploads = new FileUploads(this.commands, this.uploads);
-    this.downloads = new Downloads(this.commands, this.poller);
+    this.downloads = new Downloads(this.commands);
   }
 
   /** The size of the buffers that are kept for uploads and read-backs. */
@@ -84,7 +81,7 @@ export class Device {
 
   /** Resolves once the work that `check` covers is done, and rejects if it failed. */
   finished(check: Check): Promise<void> {
-    return this.poller.wait(passed(check), this.#checkWaits);
+    return this.commands.poller.wait(passed(check), this.#checkWaits);
   }
 
   /** The buffer, with any upload to it issued. */
@@ -126,9 +123,8 @@ export class Device {
   }
 
   #awaitPipelines(pipelines: Pointer, count: number): number {
-    const errors = new ErrorSet();
-    for (const id of new Uint32Array(this.#core.memory, pipelines, count)) errors.add(this.#pipelines.get(id).compiled);
-    return this.#tickets.issue(passed(errors.check));
+    const ids = new Uint32Array(this.#core.memory, pipelines, count);
+    return this.#tickets.issue(passed(hurry(new Set(Array.from(ids, (id) => this.#pipelines.get(id))))));
   }
 
   #createGroup(pipeline: number, ranges: Pointer, count: number): number {

@@ -1,7 +1,6 @@
 import { type Check, passed } from "../base/errors.js";
 import type { Commands, Piece } from "./commands.js";
 import type { WaitHistory } from "../base/wait_history.js";
-import type { CompletionPoller } from "./completion_poller.js";
 import { prefaulted } from "./prefault.js";
 import { RECEIPT_BYTES } from "./receipts.js";
 import { roundUp, StagingPool, sizeClass } from "./staging_pool.js";
@@ -25,11 +24,9 @@ interface StagedPiece extends Piece {
 export class Downloads {
   readonly pool = new StagingPool(POOL_BYTES);
   readonly #commands: Commands;
-  readonly #poller: CompletionPoller;
 
-  constructor(commands: Commands, poller: CompletionPoller) {
+  constructor(commands: Commands) {
     this.#commands = commands;
-    this.#poller = poller;
   }
 
   /** Adds the copy to the current batch. No piece is empty. */
@@ -70,7 +67,7 @@ export class Downloads {
         ({ buffer, size, mapping }) => mapping ?? buffer.mapAsync(GPUMapMode.READ, 0, roundUp(size, 4)),
       );
       const [, data] = await Promise.all([
-        this.#poller.wait(Promise.all(mappings), waits, total / BYTES_PER_MS),
+        this.#commands.poller.wait(Promise.all(mappings), waits, total / BYTES_PER_MS),
         this.#gather(staged, mappings, total),
       ]);
       await passed(check);
@@ -90,7 +87,7 @@ export class Downloads {
 
   async #gather(staged: Staged, mappings: readonly Promise<ArrayBuffer | undefined>[], total: number) {
     // Even with no spare, this wait lets the browser send the requests for the mappings first.
-    const data = new Uint8Array((await arrayPool.take(total)) ?? prefaulted(total, () => this.#poller.poll()));
+    const data = new Uint8Array((await arrayPool.take(total)) ?? prefaulted(total, () => this.#commands.poller.poll()));
     for (const [index, { buffer, offset, size }] of staged.entries()) {
       const mapped = (await mappings[index]) ?? buffer.getMappedRange(0, roundUp(size, 4));
       data.set(new Uint8Array(mapped, 0, size), offset);

@@ -1,20 +1,19 @@
-import { about, type Check, messageOf } from "../base/errors.js";
+import { about, type Check, ErrorSet, messageOf } from "../base/errors.js";
 import { backgroundTimeout } from "../base/scheduling.js";
+import { type Compilation, CompileQueue } from "./compile_queue.js";
 import { ShaderHistory, takeHistory } from "./shader_history.js";
 
 /** How long a pipeline that was compiled early waits for its model. */
 const EARLY_LIFE_MS = 60_000;
-/** A core has its next pipeline at hand even while the page is too busy to ask for one. */
-const PENDING_PER_CORE = 2;
 
-export interface Pipeline {
+export interface Pipeline extends Compilation {
   readonly layout: GPUBindGroupLayout;
-  /** How many were requested of the browser before it. */
-  readonly place: number;
+  /** Resolves when the browser gets it, to how many it got before. */
+  readonly place: Promise<number>;
   readonly compiled: Check;
-  /** Absent while it compiles. */
+  /** Absent until it has compiled. */
   result?: GPUComputePipeline | Error;
-  /** From its request to its result. */
+  /** From the browser's getting it to its result. */
   ms?: number;
 }
 
@@ -27,12 +26,10 @@ interface Layouts {
 export class Pipelines {
   readonly #device: GPUDevice;
   readonly #layouts = new Map<string, Layouts>();
+  readonly #queue = new CompileQueue();
   #history: ShaderHistory | undefined;
-  /** Shaders of the visit before that are still to be compiled, the next one last. */
-  #expected: string[] = [];
+  /** The shaders of the visit before, until a model asks for them. */
   readonly #early = new Map<string, Pipeline>();
-  #requested = 0;
-  #finished = 0;
 
   constructor(device: GPUDevice) {
     this.#device = device;
@@ -44,11 +41,15 @@ export class Pipelines {
    */
   async anticipate(): Promise<void> {
     if (!("caches" in globalThis)) return;
-    this.#history = new ShaderHistory();
-    this.#expected = await takeHistory();
-    this.#compileExpected();
+    const history = (this.#history = new ShaderHistory());
+    for (const shader of (await takeHistory()).reverse()) {
+      const bindings = /^([rw]*):/.exec(shader)?.[1];
+      // A layout that WebGPU refuses would be an error that no scope catches.
+      if (bindings === undefined || bindings.length > this.#device.limits.maxStorageBuffersPerShaderStage) continue;
+      if (!history.has(shader)) this.#early.set(shader, this.#enqueue(shader.slice(bindings.length + 1), bindings));
+    }
     backgroundTimeout(() => {
-      this.#expected = [];
+      this.#queue.dropGuesses();
       this.#early.clear();
     }, EARLY_LIFE_MS);
   }
@@ -58,45 +59,47 @@ export class Pipelines {
     const shader = `${bindings}:${code}`;
     const early = this.#early.get(shader);
     this.#early.delete(shader);
-    const pipeline = early && !(early.result instanceof Error) ? early : this.#compile(code, bindings);
-    this.#history?.note(shader, pipeline.place);
+    const pipeline = early && !(early.result instanceof Error) ? early : this.#enqueue(code, bindings);
+    pipeline.isGuess = false;
+    void pipeline.place.then((place) => this.#history?.note(shader, place));
     return pipeline;
   }
 
-  /** A few at a time, and none while the cores have enough to do, so that a wrong guess holds up no model for long. */
-  #compileExpected(): void {
-    while (this.#requested - this.#finished < PENDING_PER_CORE * navigator.hardwareConcurrency) {
-      const shader = this.#expected.pop();
-      if (shader === undefined) return;
-      const bindings = /^([rw]*):/.exec(shader)?.[1];
-      // A layout that WebGPU refuses would be an error that no scope catches.
-      if (bindings === undefined || bindings.length > this.#device.limits.maxStorageBuffersPerShaderStage) continue;
-      if (!this.#history?.has(shader))
-        this.#early.set(shader, this.#compile(shader.slice(bindings.length + 1), bindings));
-    }
+  #enqueue(code: string, bindings: string): Pipeline {
+    const layouts = this.#layoutsFor(bindings);
+    let admit!: (place: number) => void;
+    const place = new Promise<number>((resolve) => (admit = resolve));
+    const compiled = place.then(async () => {
+      const start = performance.now();
+      const result = await this.#compile(code, layouts.pipeline).catch((error: unknown) =>
+        about("a shader did not compile", error),
+      );
+      Object.assign(pipeline, { result, ms: performance.now() - start });
+      return result instanceof Error ? result : undefined;
+    });
+    const pipeline: Pipeline = {
+      layout: layouts.group,
+      place,
+      compiled,
+      length: code.length,
+      isGuess: true,
+      awaitedAmong: Infinity,
+      start: (number) => (admit(number), compiled),
+    };
+    this.#queue.add(pipeline);
+    return pipeline;
   }
 
-  #compile(code: string, bindings: string): Pipeline {
-    const start = performance.now();
-    const layouts = this.#layoutsFor(bindings);
-    // A fault in the shader is reported through the pipeline, and must not fail the batch as well.
+  async #compile(code: string, layout: GPUPipelineLayout): Promise<GPUComputePipeline> {
+    // A fault in the shader is reported through the pipeline alone.
     this.#device.pushErrorScope("validation");
     const module = this.#device.createShaderModule({ code });
     const shaderFault = this.#device.popErrorScope().catch(() => null);
-    const compiled: Check = this.#device
-      .createComputePipelineAsync({ layout: layouts.pipeline, compute: { module, entryPoint: "main" } })
-      .catch(async (error: unknown) =>
-        about("a shader did not compile", await faultIn(module, (await shaderFault)?.message ?? error)),
-      )
-      .then((result) => {
-        pipeline.result = result;
-        pipeline.ms = performance.now() - start;
-        this.#finished++;
-        if (this.#expected.length > 0) this.#compileExpected();
-        return result instanceof Error ? result : undefined;
-      });
-    const pipeline: Pipeline = { layout: layouts.group, place: this.#requested++, compiled };
-    return pipeline;
+    try {
+      return await this.#device.createComputePipelineAsync({ layout, compute: { module, entryPoint: "main" } });
+    } catch (error) {
+      throw new Error(await faultIn(module, (await shaderFault)?.message ?? error), { cause: error });
+    }
   }
 
   #layoutsFor(bindings: string): Layouts {
@@ -123,6 +126,16 @@ async function faultIn(module: GPUShaderModule, summary: unknown): Promise<strin
   const info = await module.getCompilationInfo().catch(() => undefined);
   const [text, detail = ""] = [messageOf(summary), info?.messages.find(({ type }) => type === "error")?.message];
   return text.includes(detail) ? text : `${text}\n${detail.trim()}`;
+}
+
+/** Covers these pipelines, and brings those forward that are still in the queue. */
+export function hurry(pipelines: ReadonlySet<Pipeline>): Check {
+  const errors = new ErrorSet();
+  for (const pipeline of pipelines) {
+    pipeline.awaitedAmong = Math.min(pipeline.awaitedAmong, pipelines.size);
+    errors.add(pipeline.compiled);
+  }
+  return errors.check;
 }
 
 export function compiledOf({ result }: Pipeline): GPUComputePipeline {

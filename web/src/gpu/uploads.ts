@@ -2,7 +2,6 @@ import { about, type Check } from "../base/errors.js";
 import { pause } from "../base/scheduling.js";
 import { Batch, type Commands } from "./commands.js";
 import { WaitHistory } from "../base/wait_history.js";
-import type { CompletionPoller } from "./completion_poller.js";
 import { roundUp, StagingPool, sizeClass } from "./staging_pool.js";
 
 /** Less is not worth a staging buffer, and goes by writeBuffer. */
@@ -38,16 +37,14 @@ interface Piece extends Place {
 export class Uploads {
   readonly pool = new StagingPool(INPUTS_IN_FLIGHT);
   readonly #commands: Commands;
-  readonly #poller: CompletionPoller;
   readonly #waits = new WaitHistory();
   readonly #waiting = new Map<GPUBuffer, Upload>();
   #inFlight = 0;
   readonly #onReturn: (() => void)[] = [];
   #draining: Check | undefined;
 
-  constructor(commands: Commands, poller: CompletionPoller) {
+  constructor(commands: Commands) {
     this.#commands = commands;
-    this.#poller = poller;
   }
 
   /** `data` may change as soon as this returns. */
@@ -58,7 +55,7 @@ export class Uploads {
 
   /** Writes one piece, a multiple of 4 bytes, that `fill` makes where it is sent from. Gives what `fill` does. */
   writeMade<T>(buffer: GPUBuffer, offset: number, size: number, fill: (piece: Uint8Array) => T): T {
-    if (offset > 0) this.#poller.poll();
+    if (offset > 0) this.#commands.poller.poll();
     if (this.#inFlight < INPUTS_IN_FLIGHT) return this.#stage([{ buffer, offset, size }], fill);
     const piece = new Uint8Array(size);
     const result = fill(piece);
@@ -91,7 +88,7 @@ export class Uploads {
   /** Resolves when weights may be sent. */
   async room(): Promise<void> {
     while (this.#inFlight >= WEIGHTS_IN_FLIGHT) {
-      await this.#poller.wait(new Promise<void>((resolve) => this.#onReturn.push(resolve)), this.#waits);
+      await this.#commands.poller.wait(new Promise<void>((resolve) => this.#onReturn.push(resolve)), this.#waits);
     }
   }
 
@@ -116,7 +113,7 @@ export class Uploads {
   #sendRest(buffer: GPUBuffer, upload: Upload): void {
     while (upload.sent < upload.size) {
       // Hands the piece before to the GPU process.
-      if (upload.sent > 0) this.#poller.poll();
+      if (upload.sent > 0) this.#commands.poller.poll();
       this.#sendPiece(buffer, upload, PIECE);
     }
   }

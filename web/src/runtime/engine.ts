@@ -218,7 +218,7 @@ export class Engine {
   }
 
   async #wait(job: Job<unknown>, { settled, needsGpu, waits }: Awaited): Promise<void> {
-    await (waits && (!job.inBackground || job.awaitTurn) ? this.device.poller.wait(settled, waits) : settled);
+    await (waits && (!job.inBackground || job.awaitTurn) ? this.device.commands.poller.wait(settled, waits) : settled);
     if (job.batch?.failure) throw job.batch.failure;
     if (!needsGpu) return;
     // The core must not act on what failed work has left behind.

@@ -10,6 +10,15 @@ import onnx.parser
 from diffusion import write_diffusion
 from onnx import numpy_helper
 
+
+def powers(count):
+    """Each output is a higher power of its own input, and so has a longer shader."""
+    inputs = ", ".join(f"float[{4 * i + 4}] p{i}_0" for i in range(count))
+    outputs = ", ".join(f"float[?] p{i}_{i + 1}" for i in range(count))
+    nodes = " ".join(f"p{i}_{k + 1} = Mul(p{i}_{k}, p{i}_0)" for i in range(count) for k in range(i + 1))
+    return f"({inputs}) => ({outputs}) {{ {nodes} }}"
+
+
 GRAPHS = {
     "running_sum": "(float[1] x, float[1] state) => (float[1] next, float[1] sum) { next = Add(state, x) sum = Abs(next) }",
     "double": "(float[n] x) => (float[n] y) { y = Add(x, x) }",
@@ -47,6 +56,7 @@ GRAPHS = {
     "grow": "(float[n] x) => (float[n] y) { [grow] y = Exp(x) }",
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
+    "powers": powers(20),
 }
 # More than the upload ring holds at once, and no multiple of its pieces.
 RAMP = np.arange(5_000_003, dtype=np.float32)
