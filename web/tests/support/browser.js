@@ -17,6 +17,8 @@ export const REPOSITORY = join(import.meta.dirname, "../../..");
 export const ON_LAVAPIPE = {
   VK_DRIVER_FILES: join(REPOSITORY, `.env/share/vulkan/icd.d/lvp_icd.${machine()}.json`),
   LD_LIBRARY_PATH: join(REPOSITORY, ".env/lib"),
+  // Tests run each shader about once, so lavapipe would spend longer optimising it.
+  GALLIVM_PERF: "nopt",
   ...process.env,
 };
 const TESTS = join(REPOSITORY, "web/tests");
@@ -74,9 +76,8 @@ async function launch() {
     "dom.testing.testutils.enabled": true,
     "ui.prefersReducedMotion": 1,
   };
-  const env = { GALLIVM_PERF: "nopt", ...ON_LAVAPIPE };
   // This channel speaks WebDriver BiDi to a stock Firefox. From 1.65 on, Playwright sends a command that ESR 153 lacks.
-  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs, env });
+  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs, env: ON_LAVAPIPE });
 }
 
 before(async () => {
