@@ -125,7 +125,6 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
                                {"is_unrolled", tile.is_unrolled ? "1" : "0"},
-
                                {"left_turns", turns(left_size)},
                                {"right_turns", turns(right_size)},
                                {"shared_size", cat(gemm_shared_vectors(tile))},

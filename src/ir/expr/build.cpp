@@ -6,6 +6,7 @@
 #include "ir/expr/index_algebra.h"
 #include "ir/expr/intern.h"
 #include "ir/expr/range.h"
+#include "ir/expr/recent_results.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln {
@@ -133,20 +134,6 @@ Expr build_binary(Op op, Expr a, Expr b) {
   }
   const Type type = is_comparison(op) ? Type::Bool : a.type();
   return make({.op = op, .type = type, .args = {std::move(a), std::move(b)}});
-}
-
-struct RecentResult {
-  Op op = Op::Const;
-  Expr a;
-  Expr b;
-  Expr result;
-};
-
-// The one place of a direct-mapped cache that may hold this operation.
-RecentResult& recent_result(Op op, const Expr& a, const Expr& b) {
-  constexpr size_t kPlaces = 4096;
-  thread_local std::vector<RecentResult> results(kPlaces);
-  return results[(a->hash + 31 * b->hash + static_cast<uint64_t>(op)) % kPlaces];
 }
 
 // Whether a cast from `from` to `to` keeps every value of `x`.

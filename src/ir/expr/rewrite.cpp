@@ -28,7 +28,8 @@ class Rewriter {
       const Expr a = (*this)(expr.arg(0));
       const Expr b = (*this)(expr.arg(1));
       return a == expr.arg(0) && b == expr.arg(1) ? expr : binary(expr.op(), a, b);
-    }Exprs args;
+    }
+    Exprs args;
     args.reserve(expr->args.size());
     for (const Expr& arg : expr->args) {
       args.push_back((*this)(arg));
