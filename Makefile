@@ -27,7 +27,7 @@ PORT ?= 8000
 PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 760000
 
-.PHONY: demo site build native web install check test test-native test-cpp test-python test-web test-hub test-hub-all \
+.PHONY: demo site build native web packages install check test test-native test-cpp test-python test-web test-hub test-hub-all \
         test-firefox test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web \
         fuzz lint tidy format size bench workloads setup clean
 
@@ -48,6 +48,11 @@ web: build/wasm/build.ninja
 	cmake --build --preset wasm --parallel $(JOBS)
 	node web/bundle.js
 	tsc --project web
+
+packages: web
+	node web/companion/build.js build/kiln-onnxruntime
+	mkdir -p dist
+	npm pack --silent --ignore-scripts --pack-destination dist . ./build/kiln-onnxruntime
 
 install: native
 	cmake --install build/native --prefix "$(PREFIX)"
@@ -101,11 +106,11 @@ build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
 quick-web: web
 	$(CHROMIUM_FOUND) && $(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
 
-test-web: native web $(HUB)/node_modules/package-lock.json
+test-web: native packages $(HUB)/node_modules/package-lock.json
 	$(CHROMIUM_FOUND) && $(NODE_TEST) 'web/tests/*/*.test.js'
 
 # In one process, since Firefox is slow to start.
-test-firefox: native web $(HUB)/node_modules/package-lock.json
+test-firefox: native packages $(HUB)/node_modules/package-lock.json
 	$(FIREFOX_FOUND) && $(NODE_TEST) --test-isolation=none $(FIREFOX_TESTS)
 
 fuzz: native build/newest-onnx/requirements.txt
@@ -122,7 +127,7 @@ test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requi
 	$(CHECK_HUB) $(CASES) --page docs/reference/known-models.md
 
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.
-test-from-git: setup
+test-from-git: packages
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) pytest -q -m from_git
 	$(CHROMIUM_FOUND) && KILN_PACKAGE=git+file://$(CURDIR)#$$(git rev-parse HEAD) node --test web/tests/package/package.test.js
 
@@ -210,4 +215,4 @@ setup:
 	@$(call up_to_date,node_modules,package-lock.json) || { npm ci --ignore-scripts && cp package-lock.json node_modules/; }
 
 clean:
-	rm -rf build/native build/wasm build/demo build/site web/dist
+	rm -rf build/native build/wasm build/demo build/site build/kiln-onnxruntime dist web/dist

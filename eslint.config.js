@@ -4,7 +4,7 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: [".env", "build", "web/dist", "web/tests/ort/ort_program.ts"] },
+  { ignores: [".env", "build", "web/dist", "web/{companion,typescript-5}/*.d.ts", "web/tests/ort/ort_program.ts"] },
   js.configs.recommended,
   {
     files: ["**/*.js"],

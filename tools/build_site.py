@@ -91,7 +91,8 @@ def write_measuring(folder: Path) -> None:
 def main() -> None:
     folder = Path(sys.argv[1])
     shutil.copytree(REPOSITORY / "site", folder, dirs_exist_ok=True)
-    shutil.copytree(REPOSITORY / "web/dist", folder / "kiln", dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.ts"))
+    unserved = shutil.ignore_patterns("*.ts", "node")
+    shutil.copytree(REPOSITORY / "web/dist", folder / "kiln", dirs_exist_ok=True, ignore=unserved)
     shutil.copy(TRANSFORMERS, folder / "transformers.js")
     write_self_test(folder / "cases")
     write_measuring(folder)

@@ -46,6 +46,7 @@ LAYERS = (
     "src/api",
     "cli web/wasm",
     "web/src/base",
+    "web/src/host",
     "web/src/bridge",
     "web/src/files",
     "web/src/gpu",
@@ -56,6 +57,7 @@ LAYERS = (
     "web/src/index.ts",
     "web/src/ort",
     "web/src/ort.ts",
+    "web/src/companion",
 )
 # These use Kiln as any program does, through the public headers alone.
 CLIENTS = ("cli", "web/wasm")

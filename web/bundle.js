@@ -1,35 +1,18 @@
-// Bundles web/src into index.js, ort.js and the workers' scripts in web/dist.
-import { build } from "esbuild";
+// Bundles web/src into index.js, ort.js and the workers' scripts in web/dist, and the first two again for Node.
+import { join } from "node:path";
 
-const common = {
-  absWorkingDir: import.meta.dirname,
-  bundle: true,
-  format: "esm",
-  target: "es2022",
-  minify: true,
-  loader: { ".wgsl": "text" },
-};
+import { bundle, COMMON_NOTICE, CPU_NOTICE, DIST } from "./bundler.js";
 
 // ort.js imports index.js, so that a program that uses both has one core and one device.
-const shareIndex = {
-  name: "share-index",
-  setup(bundler) {
-    bundler.onResolve({ filter: /^\.\.\/index\.js$/ }, () => ({ path: "./index.js", external: true }));
-  },
-};
-const notice =
-  "/*! Includes onnxruntime-common. Copyright (c) Microsoft Corporation. Licensed under the MIT License. */";
-const cpuNotice =
-  "/*! kiln-cpu.wasm includes Highway. Copyright Google LLC. Licensed under Apache-2.0 or BSD-3-Clause. */";
+const ort = { imports: { "../index.js": "./index.js" }, notices: [COMMON_NOTICE] };
 
 await Promise.all([
-  build({ ...common, entryPoints: ["src/index.ts"], outdir: "dist" }),
-  build({ ...common, entryPoints: ["src/ort.ts"], outdir: "dist", plugins: [shareIndex], banner: { js: notice } }),
-  build({
-    ...common,
-    entryPoints: ["src/cpu/worker.ts"],
-    outfile: "dist/kiln-cpu-worker.js",
-    banner: { js: cpuNotice },
-  }),
-  build({ ...common, entryPoints: ["src/gpu/array_worker.ts"], outfile: "dist/kiln-array-worker.js" }),
+  bundle("cpu/worker.ts", join(DIST, "kiln-cpu-worker.js"), { notices: [CPU_NOTICE] }),
+  bundle("gpu/array_worker.ts", join(DIST, "kiln-array-worker.js")),
+]);
+await Promise.all([
+  bundle("index.ts", join(DIST, "index.js")),
+  bundle("ort.ts", join(DIST, "ort.js"), ort),
+  bundle("index.ts", join(DIST, "node/index.js"), { host: "node", notices: [CPU_NOTICE] }),
+  bundle("ort.ts", join(DIST, "node/ort.js"), { host: "node", ...ort }),
 ]);

@@ -1,4 +1,3 @@
-/// <reference types="@webgpu/types" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 import { Engine } from "./runtime/engine.js";
 import { readWinnersEarly } from "./runtime/winner_store.js";

@@ -1,7 +1,6 @@
 import { about, messageOf, printable } from "../base/errors.js";
-import { openOnDisk } from "../base/disk.js";
 import { keepSweeping } from "../base/sweeps.js";
-import { fetchOk } from "../base/fetch.js";
+import { compile } from "../host/served.js";
 
 /** An address in the module's memory. */
 export type Pointer = number;
@@ -89,21 +88,11 @@ const decoder = new TextDecoder();
 const encoder = new TextEncoder();
 let compiled: Promise<WebAssembly.Module> | undefined;
 
-export async function fetchModule(url: URL): Promise<WebAssembly.Module> {
-  const file = await openOnDisk(url);
-  if (file) return WebAssembly.compile((await file.read(0, file.size)) as Uint8Array<ArrayBuffer>);
-  const response = await fetchOk(url);
-  return response.headers.get("Content-Type") === "application/wasm"
-    ? WebAssembly.compileStreaming(response)
-    : WebAssembly.compile(await response.arrayBuffer());
-}
-
 /** Fetches and compiles the module once, or again after a failure. */
 function compileCore(): Promise<WebAssembly.Module> {
-  const url = new URL("./kiln.wasm", import.meta.url);
-  return (compiled ??= fetchModule(url).catch((error: unknown) => {
+  return (compiled ??= compile("kiln").catch((error: unknown) => {
     compiled = undefined;
-    throw about(`cannot load ${url.href}`, error);
+    throw error;
   }));
 }
 

@@ -1,7 +1,7 @@
-import { fetchModule } from "../bridge/core.js";
 import { about } from "../base/errors.js";
 import { coreCount } from "../base/browser.js";
 import { pause } from "../base/scheduling.js";
+import { compile } from "../host/served.js";
 import { instantiate, type Interpreter, timeCall } from "./module.js";
 import { Workers } from "./workers.js";
 
@@ -54,13 +54,12 @@ export class Executor {
 
   static async #start(): Promise<Executor> {
     const hasFma = WebAssembly.validate(Uint8Array.from(atob(USES_FMA), (letter) => letter.charCodeAt(0)));
-    const url = hasFma ? new URL("./kiln-cpu-fma.wasm", import.meta.url) : new URL("./kiln-cpu.wasm", import.meta.url);
     try {
-      const [module, memory] = [await fetchModule(url), reserveMemory()];
+      const [module, memory] = [await compile(hasFma ? "kiln-cpu-fma" : "kiln-cpu"), reserveMemory()];
       return new Executor(module, memory, await instantiate(module, memory));
     } catch (error) {
       shared = undefined;
-      throw about(`cannot load ${url.href}`, error);
+      throw error;
     }
   }
 

@@ -1,20 +1,16 @@
 import { messageOf } from "../base/errors.js";
+import { startCpuWorker, whyNoThreads } from "../host/served.js";
+import type { Thread } from "../host/types.js";
 import type { WorkerSetup } from "./module.js";
 
 /** A worker that has not answered by then is taken for one that the page cannot have. */
 const PATIENCE_MS = 20_000;
 
-function whyNone(): string {
-  if (typeof Worker === "undefined") return "there are no Web Workers here";
-  if (globalThis.crossOriginIsolated) return "";
-  return "the page is not cross-origin isolated, so threads cannot share memory; it needs the headers Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp";
-}
-
 /** The threads of the CPU back end. The first leads, so that the page's own never has to wait for the others. */
 export class Workers {
   /** Why no more can be started, once that is so. */
-  obstacle = whyNone();
-  readonly #workers: Worker[] = [];
+  obstacle = whyNoThreads();
+  readonly #workers: Thread[] = [];
   #starting: Promise<unknown> = Promise.resolve();
   #failure: Error | undefined;
   #abandon: ((error: Error) => void) | undefined;
@@ -39,7 +35,7 @@ export class Workers {
 
   /** Has the leader run the calls that are prepared. Gives their nanoseconds. */
   run(count: number): Promise<number[]> {
-    const leader = this.#workers[0] as Worker;
+    const leader = this.#workers[0] as Thread;
     return new Promise((resolve, reject) => {
       if (this.#failure) throw this.#failure;
       this.#abandon = reject;
@@ -52,9 +48,8 @@ export class Workers {
     for (const worker of this.#workers) worker.terminate();
   }
 
-  async #start(thread: number): Promise<Worker> {
-    // Bundlers look for exactly this form.
-    const worker = new Worker(new URL("./kiln-cpu-worker.js", import.meta.url), { type: "module" });
+  async #start(thread: number): Promise<Thread> {
+    const worker = startCpuWorker();
     let timer;
     try {
       await new Promise((resolve, reject) => {
@@ -74,7 +69,8 @@ export class Workers {
   }
 }
 
-function errorOf(event: Event): Error {
+/** A script that could not be loaded gives a plain event. */
+function errorOf(event: Event & { message?: string }): Error {
   event.preventDefault();
-  return new Error(event instanceof ErrorEvent ? event.message : "its script kiln-cpu-worker.js could not be loaded");
+  return new Error(event.message ?? "its script kiln-cpu-worker.js could not be loaded");
 }

@@ -1,3 +1,4 @@
+import { findGpu } from "../host/served.js";
 import { MATRIX_FEATURES } from "./matrices.js";
 
 const FEATURES: readonly GPUFeatureName[] = [...MATRIX_FEATURES, "timestamp-query", "core-features-and-limits"];
@@ -14,8 +15,7 @@ const LIMITS = [
 
 /** A GPU that has only OpenGL ES or Direct3D 11 is offered in compatibility mode alone. */
 export async function requestAdapter(options: GPURequestAdapterOptions): Promise<GPUAdapter> {
-  const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;
-  if (!gpu) throw new Error("Kiln needs WebGPU, which is missing: use a browser that has it, on https or localhost");
+  const gpu = findGpu();
   const adapter =
     (await gpu.requestAdapter(options)) ?? (await gpu.requestAdapter({ ...options, featureLevel: "compatibility" }));
   if (!adapter) throw new Error("Kiln needs WebGPU, but the browser offers no adapter: the GPU is blocked or absent");

@@ -1,4 +1,5 @@
 import { coreCount } from "../base/browser.js";
+import { startArrayWorker } from "../host/served.js";
 
 /** A smaller array is ready before the GPU is. */
 const LEAST_BYTES = 4 << 20;
@@ -14,8 +15,7 @@ type Order = Promise<ArrayBuffer | undefined>;
 /** One worker, which makes arrays in the order asked. */
 class ArrayWorker {
   isReady = false;
-  // Bundlers look for exactly this form.
-  readonly #worker = new Worker(new URL("./kiln-array-worker.js", import.meta.url), { type: "module" });
+  readonly #worker = startArrayWorker();
   readonly #waiting: ((array?: ArrayBuffer) => void)[] = [];
 
   constructor(onFailure: () => void) {

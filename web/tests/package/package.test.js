@@ -1,142 +1,173 @@
-// The package as npm packs it, installed outside the checkout with the files of ./package.
-// KILN_PACKAGE names a git URL to install in its place.
+// Both packages as `make packages` packs them, installed outside the checkout. recipes.js has the slower tests.
+// KILN_PACKAGE names a git URL to install in place of kiln-onnx.
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
-import { once } from "node:events";
-import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
-import { readFile } from "node:fs/promises";
-import { createServer } from "node:http";
+import { cpSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from "node:fs";
 import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
-import { extname, join } from "node:path";
-import { after, before, test } from "node:test";
-import { promisify } from "node:util";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
 
-import { ON_LAVAPIPE, REPOSITORY, withPage } from "../support/browser.js";
+import { build } from "esbuild";
+
+import { ON_LAVAPIPE, REPOSITORY } from "../support/browser.js";
 import { notInFirefox } from "../support/which_browser.js";
+import { KILN, MIGRATED, OVERRIDES, Project } from "./project.js";
 
-const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
-const TYPES = { ".js": "text/javascript", ".wasm": "application/wasm", ".html": "text/html" };
-const PATIENCE_MS = 300_000;
 /** 1 and 2, doubled three times. */
 const RESULT = "8,16";
-const ISOLATION = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };
+/** The last output of external.onnx for the input 1. */
+const EXTERNAL = 5_000_003;
 const NO_BROWSER = notInFirefox("it opens no browser");
+const SAME_BUILD = notInFirefox("other tests load the same build there");
 
-let project, server, origin;
-
-const run = async (command, args, options) =>
-  (await promisify(execFile)(command, args, { cwd: project, timeout: PATIENCE_MS, ...options })).stdout;
-const installed = (name) => import(createRequire(join(project, "index.html")).resolve(name));
-
-/** The title that the page at `url` gives itself when it is done. */
-const titleAt = (url) =>
-  withPage(async (page) => {
-    await page.goto(url);
-    await page.waitForSelector("title", { state: "attached", timeout: 0 });
-    return page.title();
-  });
-
-/** All is served under the strict policy. /?SCRIPT is a page with that script tag. */
-async function answer(request, response) {
-  const { pathname, search } = new URL(request.url, origin);
-  const page = `<!doctype html><script type="module" src="${search.slice(1)}"></script>`;
-  const body = pathname === "/" ? page : await readFile(join(project, pathname)).catch(() => undefined);
-  const type = TYPES[extname(pathname) || ".html"] ?? "application/octet-stream";
-  response
-    .writeHead(body ? 200 : 404, { "Content-Type": type, "Content-Security-Policy": POLICY, ...ISOLATION })
-    .end(body);
-}
-
-async function install() {
-  const command = ["install", "--no-audit", "--no-fund", "--prefer-offline"];
-  // From git, the package's own script builds it.
-  if (process.env.KILN_PACKAGE) return run("npm", [...command, process.env.KILN_PACKAGE], { timeout: 0 });
-  const packed = (await run("npm", ["pack", "--silent", "--ignore-scripts", REPOSITORY])).trim();
-  return run("npm", [...command, "--ignore-scripts", `./${packed}`]);
-}
+let project;
 
 before(async () => {
-  project = mkdtempSync(join(tmpdir(), "kiln-project-"));
-  cpSync(join(import.meta.dirname, "project"), project, { recursive: true });
-  await Promise.all([install(), run("python", [join(import.meta.dirname, "../support/models.py"), project])]);
-  server = createServer(answer).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  origin = `http://127.0.0.1:${server.address().port}`;
+  const fromGit = process.env.KILN_PACKAGE;
+  project = new Project({
+    dependencies: { "kiln-onnx": fromGit ?? KILN, library: "file:library" },
+    devDependencies: { typescript: "7.1.2", vite: "8.4.5", webgpu: "0.6.2", webpack: "5.114.2" },
+    overrides: OVERRIDES,
+  });
+  // From git, the package's own script builds it.
+  await (fromGit ? project.install([], { timeout: 0 }) : project.install());
 });
 
-after(() => {
-  server?.close();
-  rmSync(project, { recursive: true });
-});
+after(() => project?.remove());
 
-for (const [way, script] of Object.entries({
-  "a script tag": "by_path.js",
-  "a worker": "workers.js",
-  "a service worker": "workers.js?service",
-})) {
-  const options = way === "a service worker" ? notInFirefox("Firefox has no WebGPU there") : {};
-  test(`runs in ${way}`, options, async () => assert.equal(await titleAt(`${origin}/?${script}`), RESULT));
+const inNode = async (...args) => JSON.parse(await project.run("node", args, { env: ON_LAVAPIPE }));
+
+async function checkTypes(file, ...flags) {
+  for (const folder of [REPOSITORY, project.folder]) {
+    const tsc = join(folder, "node_modules/.bin/tsc");
+    const common = ["--noEmit", "--strict", "--target", "es2022", "--typeRoots", "none"];
+    assert.equal(await project.run(tsc, [...common, ...flags, file]), "");
+  }
 }
 
-test("runs as Vite builds it", async () => {
-  await (await installed("vite")).build({ root: project, base: "./", logLevel: "warn" });
-  assert.equal(await titleAt(`${origin}/dist/index.html`), RESULT);
-});
-
-test("runs on Vite's development server", async () => {
-  const options = {
-    root: project,
-    logLevel: "warn",
-    server: { host: "127.0.0.1", port: 0, watch: null, headers: ISOLATION },
-  };
-  const vite = await (await (await installed("vite")).createServer(options)).listen();
-  try {
-    assert.equal(await titleAt(vite.resolvedUrls.local[0]), RESULT);
-  } finally {
-    await vite.close();
+describe("kiln-onnx", () => {
+  for (const [way, script] of Object.entries({
+    "a script tag": "by_path.js",
+    "a worker": "workers.js",
+    "a service worker": "workers.js?service",
+  })) {
+    const options = way === "a service worker" ? notInFirefox("Firefox has no WebGPU there") : {};
+    test(`runs in ${way}`, options, async () => assert.equal(await project.titleAt(`?${script}`), RESULT));
   }
-});
 
-test("runs as webpack builds it", async () => {
-  const { default: webpack } = await installed("webpack");
-  const output = { path: join(project, "packed"), publicPath: "/packed/" };
-  const stats = await promisify(webpack)({
-    mode: "production",
-    context: project,
-    entry: "./by_name.js",
-    output,
-    performance: false,
+  test("runs as Vite builds it", async () => {
+    await project.buildWithVite("index.html");
+    assert.equal(await project.titleAt("dist/index.html"), RESULT);
   });
-  assert.match(stats.toString("errors-warnings"), /compiled successfully/);
-  assert.equal(await titleAt(`${origin}/?packed/main.js`), RESULT);
+
+  test("runs on Vite's development server", SAME_BUILD, async () => {
+    assert.equal(await project.titleOnVite("index.html"), RESULT);
+  });
+
+  test("runs as webpack builds it", SAME_BUILD, async () => {
+    await project.buildWithWebpack("./by_name.js");
+    assert.equal(await project.titleAt("?packed/main.js"), RESULT);
+  });
+
+  test("runs in Node, on files by path, and follows no link out of a model's folder", NO_BROWSER, async () => {
+    for (const folder of ["linked", "alone"]) cpSync(project.at("external.onnx"), project.at(folder, "model.onnx"));
+    symlinkSync("../ramp.bin", project.at("linked/ramp.bin"));
+    // A Hugging Face cache, in which the weights are in the store that its repositories share.
+    mkdirSync(project.at("hub/models--a--b/snapshots/1/onnx"), { recursive: true });
+    cpSync(project.at("external.onnx"), project.at("hub/models--a--b/blobs/m"));
+    cpSync(project.at("ramp.bin"), project.at("hub/blobs/00/w"));
+    symlinkSync("../../blobs/00/w", project.at("hub/models--a--b/blobs/w"));
+    symlinkSync("../../../blobs/m", project.at("hub/models--a--b/snapshots/1/onnx/model.onnx"));
+    symlinkSync("../../../blobs/w", project.at("hub/models--a--b/snapshots/1/onnx/ramp.bin"));
+    const models = [
+      "external.onnx",
+      "hub/models--a--b/snapshots/1/onnx/model.onnx",
+      "linked/model.onnx",
+      "alone/model.onnx",
+    ];
+    const [result, external, inHub, linked, alone] = await inNode("in_node.js", ...models);
+    assert.deepEqual([result, external, inHub], [RESULT, EXTERNAL, EXTERNAL]);
+    assert.match(linked, /"ramp.bin".*leads out of the model's folder/);
+    assert.match(alone, /"ramp.bin".*no such file/);
+  });
+
+  test("has types for TypeScript 5 and 7", NO_BROWSER, () => checkTypes("typed.mts", "--module", "nodenext"));
 });
 
-test("runs in Node, on files by path, and follows no link out of a model's folder", NO_BROWSER, async () => {
-  for (const folder of ["linked", "alone"]) cpSync(join(project, "external.onnx"), join(project, folder, "model.onnx"));
-  symlinkSync("../ramp.bin", join(project, "linked/ramp.bin"));
-  // A Hugging Face cache, in which the weights are in the store that its repositories share.
-  mkdirSync(join(project, "hub/models--a--b/snapshots/1/onnx"), { recursive: true });
-  cpSync(join(project, "external.onnx"), join(project, "hub/models--a--b/blobs/m"));
-  cpSync(join(project, "ramp.bin"), join(project, "hub/blobs/00/w"));
-  symlinkSync("../../blobs/00/w", join(project, "hub/models--a--b/blobs/w"));
-  symlinkSync("../../../blobs/m", join(project, "hub/models--a--b/snapshots/1/onnx/model.onnx"));
-  symlinkSync("../../../blobs/w", join(project, "hub/models--a--b/snapshots/1/onnx/ramp.bin"));
-  const models = [
-    "external.onnx",
-    "hub/models--a--b/snapshots/1/onnx/model.onnx",
-    "linked/model.onnx",
-    "alone/model.onnx",
-  ];
-  const [result, external, inHub, linked, alone] = JSON.parse(
-    await run("node", ["in_node.js", ...models], { env: ON_LAVAPIPE }),
-  );
-  assert.deepEqual([result, external, inHub], [RESULT, 5_000_003, 5_000_003]);
-  assert.match(linked, /"ramp.bin".*leads out of the model's folder/);
-  assert.match(alone, /"ramp.bin".*no such file/);
-});
+describe("a library on kiln-onnxruntime", () => {
+  test("runs as Vite builds it, with the modules as files", SAME_BUILD, async () => {
+    await project.buildWithVite("migrated/index.html");
+    assert.ok(readdirSync(project.at("dist/assets")).some((file) => file.endsWith(".wasm")));
+    assert.equal(await project.titleAt("dist/migrated/index.html"), MIGRATED);
+  });
 
-test("has types for both entry points", NO_BROWSER, async () => {
-  const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
-  assert.equal(await run(join(REPOSITORY, "node_modules/.bin/tsc"), [...flags, "typed.mts"]), "");
+  test("runs on Vite's development server", SAME_BUILD, async () => {
+    assert.equal(await project.titleOnVite("migrated/index.html"), MIGRATED);
+  });
+
+  test("runs as webpack builds it", SAME_BUILD, async () => {
+    await project.buildWithWebpack("./migrated/page.js");
+    assert.equal(await project.titleAt("?packed/main.js"), MIGRATED);
+  });
+
+  test("runs as esbuild builds it", async () => {
+    const entryPoints = ["migrated/page.js", "migrated/worker.js"];
+    await build({ absWorkingDir: project.folder, entryPoints, bundle: true, format: "esm", outdir: "built" });
+    assert.equal(await project.titleAt("?built/page.js", { blobWorkers: true }), MIGRATED);
+  });
+
+  test("runs from a classic script and by importScripts", async () => {
+    const title = await project.titleAt("migrated/classic.html", { blobWorkers: true });
+    assert.equal(title, "2,4 with 2 threads; 2,4 with 2 threads");
+  });
+
+  test("runs in Node, with threads that let it end, and on the GPU", NO_BROWSER, async () => {
+    const onCpu = { value: 2, backend: "cpu", threads: 2 };
+    const { gpu, warnings, ...others } = await inNode("migrated/in_node.js");
+    assert.deepEqual(others, {
+      isShared: true,
+      cpu: { ...onCpu, value: EXTERNAL },
+      web: onCpu,
+      common: { value: 2 },
+      accelerated: [onCpu, onCpu],
+    });
+    assert.deepEqual([gpu.value, gpu.backend], [2, "gpu"]);
+    assert.match(warnings.join("\n"), /^Kiln runs on the CPU in place of "cuda": .* software .*$/);
+  });
+
+  test("runs in Node without the package webgpu", NO_BROWSER, async () => {
+    const [installed, hidden] = [project.at("node_modules/webgpu"), project.at("webgpu")];
+    renameSync(installed, hidden);
+    const { accelerated, gpu, warnings } = await inNode("migrated/in_node.js").finally(() =>
+      renameSync(hidden, installed),
+    );
+    assert.deepEqual(accelerated[0], { value: 2, backend: "cpu", threads: 2 });
+    for (const message of [gpu, ...warnings]) assert.match(message, /install the package "webgpu"/);
+  });
+
+  test("finds each entry point, script and binary of onnxruntime-web", NO_BROWSER, async () => {
+    const [theirs, ours] = [
+      join(REPOSITORY, "node_modules/onnxruntime-web"),
+      project.at("node_modules/onnxruntime-web"),
+    ];
+    const { resolve } = createRequire(project.at("package.json"));
+    for (const entry of Object.keys(JSON.parse(readFileSync(join(theirs, "package.json"))).exports)) {
+      assert.ok(resolve(`onnxruntime-web${entry.slice(1)}`).startsWith(ours));
+    }
+    const files = new Set(readdirSync(join(ours, "dist")));
+    assert.deepEqual(
+      readdirSync(join(theirs, "dist")).filter((file) => !file.endsWith(".map") && !files.has(file)),
+      [],
+    );
+    const names = Object.keys(await import("onnxruntime-web"));
+    for (const file of ["ort.node.min.mjs", "ort.all.min.mjs", "ort.webgl.min.mjs"]) {
+      const module = await import(join(ours, "dist", file));
+      assert.deepEqual(
+        names.filter((name) => !module[name]),
+        [],
+        file,
+      );
+    }
+  });
+
+  test("has types for TypeScript 5 and 7", NO_BROWSER, () => checkTypes("migrated/typed.mts", "--module", "nodenext"));
 });

@@ -1,11 +1,7 @@
 import * as kiln from "kiln-onnx";
 import * as ort from "kiln-onnx/ort";
-import { create, globals } from "webgpu";
 
 import { use } from "./use.js";
-
-Object.assign(globalThis, globals);
-navigator.gpu = create([]);
 
 const lastOf = async (path) => {
   const session = await kiln.Session.load(path);
@@ -14,5 +10,3 @@ const lastOf = async (path) => {
 const results = [await use(kiln, ort, "double.onnx")];
 for (const path of process.argv.slice(2)) results.push(await lastOf(path).catch(({ message }) => message));
 console.log(JSON.stringify(results));
-(await kiln.defaultDevice()).destroy();
-delete navigator.gpu;

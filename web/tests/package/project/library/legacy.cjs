@@ -1,0 +1,3 @@
+const { env, InferenceSession } = require("onnxruntime-web/wasm");
+
+module.exports = { env, InferenceSession };

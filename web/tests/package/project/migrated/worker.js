@@ -1,0 +1,3 @@
+import { double } from "library";
+
+double(`${location.origin}/double.onnx`).catch(String).then(postMessage);
