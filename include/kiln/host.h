@@ -60,6 +60,8 @@ void close_files(const Session& session);
 /// As in the report.
 Backend backend_of(const Session& session);
 int compilations_of(const Session& session);
+/// Session::outputs, with what follows from the inputs' declared shapes added. It traces the model, and never waits.
+std::vector<ValueInfo> infer_outputs(const Session& session);
 
 /// Follows Session::inputs. Only state may be left out.
 using Inputs = std::vector<std::optional<Tensor>>;

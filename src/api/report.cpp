@@ -4,7 +4,10 @@
 #include "device/profile.h"
 #include "ir/expr/evaluate.h"
 #include "ir/plan/tunable.h"
+#include "kiln/host.h"
+#include "onnx/trace/output_shapes.h"
 #include "runtime/compile_segment.h"
+#include "runtime/signature.h"
 
 namespace kiln {
 namespace {
@@ -88,6 +91,15 @@ Report Session::report(const ReportOptions& options) const {
   report.memory.held = buffers.held_bytes();
   report.memory.peak = buffers.peak_bytes();
   return report;
+}
+
+std::vector<ValueInfo> host::infer_outputs(const Session& session) {
+  const auto lock = runtime::lock(session);
+  try {
+    return runtime::declared("output", onnx::infer_outputs(runtime::Access::state(api::active(session)).program()));
+  } catch (const exec::WeightNeeded&) {
+    return session.outputs();
+  }
 }
 
 }  // namespace kiln

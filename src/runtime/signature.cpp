@@ -70,7 +70,7 @@ std::optional<std::vector<int64_t>> runtime::static_shape(const ValueInfo& value
 }
 
 void runtime::check_input(const ValueInfo& expected, const Tensor& given) {
-  const bool shape_fits = !expected.shape || fits(*expected.shape, given.shape());
+  const bool shape_fits = !expected.shape || expected.shape->empty() || fits(*expected.shape, given.shape());
   if (shape_fits && expected.dtype == given.dtype()) return;
   fail("input \"", expected.name, "\": expected ", to_string(expected), ", got ", given.dtype(), given.shape(),
        shape_fits ? "" : likely_mistake(*expected.shape, given.shape()));

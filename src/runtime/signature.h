@@ -15,7 +15,8 @@ std::string quoted_names(const std::vector<ValueInfo>& values);
 /// Absent unless every size is declared.
 std::optional<std::vector<int64_t>> static_shape(const ValueInfo& value);
 
-/// Dimensions that share a name may differ in size: real exports reuse names.
+/// As in ONNX Runtime, dimensions that share a name may differ in size, since real exports reuse names. And what is
+/// declared a scalar may have any shape: programs give one as [1], and some exporters mean an unknown rank by it.
 void check_input(const ValueInfo& expected, const Tensor& given);
 
 /// The positions of the named outputs, rising; none where that would be all. An unknown name is an error.

@@ -174,6 +174,14 @@ KILN_EXPORT(report) void kiln_report(const Session* session, bool sources) {
   });
 }
 
+/// Replies with a report that has only the outputs.
+KILN_EXPORT(inferOutputs) void kiln_infer_outputs(const Session* session) {
+  guarded([&] {
+    const std::string json = to_json(Report{.outputs = host::infer_outputs(*session)});
+    js::reply(json.data(), json.size());
+  });
+}
+
 /// The scratch area holds the shape, and after it the data.
 KILN_EXPORT(hostTensor) Tensor* kiln_host_tensor(DType dtype, std::size_t rank, std::size_t size) {
   return guarded([&] {

@@ -32,7 +32,7 @@ export class Tensor<T extends DType = DType> {
   }
 
   /**
-   * A tensor over the first bytes of a buffer that has the usages STORAGE and COPY_SRC, and is on the session's device.
+   * A tensor over the first bytes of a buffer that has the usage STORAGE, and is on the session's device.
    * Kiln never writes or destroys it. A size that is a multiple of 16 spares each run a copy.
    */
   static fromGpuBuffer<T extends DType>(dtype: T, buffer: GPUBuffer, shape: readonly number[]): Tensor<T> {

@@ -38,12 +38,17 @@ function rankedTurn(rank: number): Promise<void> {
  * Of those that give a rank, only the lowest that is waiting gets the next turn.
  */
 export function pause(rank?: number): Promise<void> | undefined {
+  if (!isPauseDue()) return undefined;
+  return rank === undefined ? nextTurn() : rankedTurn(rank);
+}
+
+/** Whether `pause` would give a turn to wait for. */
+export function isPauseDue(): boolean {
   if (sliceStart === undefined) {
     sliceStart = performance.now();
     void nextTurn();
   }
-  if (performance.now() - sliceStart < SLICE_MS) return undefined;
-  return rank === undefined ? nextTurn() : rankedTurn(rank);
+  return performance.now() - sliceStart >= SLICE_MS;
 }
 
 /** A timer that Node does not wait for before it exits. */

@@ -51,6 +51,7 @@ interface Exports {
   closeFiles(session: Pointer): void;
   takeOutputs(job: Pointer): Pointer;
   report(session: Pointer, sources: boolean): void;
+  inferOutputs(session: Pointer): void;
   hostTensor(dtype: number, rank: number, size: number): Pointer;
   allocateTensor(dtype: number, rank: number, onCpu: boolean): Pointer;
   wrapBuffer(dtype: number, rank: number, buffer: number, size: number): Pointer;

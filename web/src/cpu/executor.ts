@@ -119,9 +119,15 @@ export class Executor {
   async #runHere(count: number): Promise<number[]> {
     const times = [];
     for (let call = 0; call < count; call++) {
-      // Never within the core's own call.
-      await pause();
-      times.push(timeCall(this.interpreter, call));
+      let [task, ms] = [0, 0];
+      do {
+        // Never within the core's own call.
+        await pause();
+        const start = performance.now();
+        task = this.interpreter.runUntilPause(call, task);
+        ms += performance.now() - start;
+      } while (task > 0);
+      times.push(ms * 1e6);
     }
     return times;
   }

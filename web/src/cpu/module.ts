@@ -1,3 +1,5 @@
+import { isPauseDue } from "../base/scheduling.js";
+
 /** The functions of web/wasm/cpu/exports.cpp, which documents them. */
 export interface Interpreter {
   _initialize(): void;
@@ -15,6 +17,7 @@ export interface Interpreter {
   prepare(count: number, threads: number): void;
   onlyCopies(): number;
   run(call: number): void;
+  runUntilPause(call: number, first: number): number;
   serve(thread: number): void;
 }
 
@@ -29,6 +32,7 @@ export interface WorkerSetup {
 export async function instantiate(module: WebAssembly.Module, memory: WebAssembly.Memory): Promise<Interpreter> {
   const { exports } = await WebAssembly.instantiate(module, {
     env: { memory, emscripten_notify_memory_growth: () => undefined },
+    kiln: { isPauseDue },
   });
   return exports as unknown as Interpreter;
 }

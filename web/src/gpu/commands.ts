@@ -1,6 +1,7 @@
 import { about, type Check, ErrorSet } from "../base/errors.js";
 import { CompletionPoller } from "./completion_poller.js";
 import { DroppedWork, Receipts } from "./receipts.js";
+import { copyByShader } from "./shader_copy.js";
 
 /** How long a failed mapping waits to hear that the device is lost. */
 const LOSS_NOTICE_MS = 200;
@@ -117,6 +118,7 @@ export class Commands {
 
   /** The first bytes of a buffer, if they are few enough to come back with the receipt of this submit. */
   readSmall(buffer: GPUBuffer, size: number): Promise<number[]> | undefined {
+    if (!(buffer.usage & GPUBufferUsage.COPY_SRC)) return undefined;
     this.#copied.add(buffer);
     const reading = this.receipts.carry(this.#open(), buffer, size);
     return reading?.catch(async (error: unknown) => {
@@ -139,7 +141,21 @@ export class Commands {
   }
 
   copy(from: GPUBuffer, to: GPUBuffer, toOffset: number, size: number, fromOffset = 0): void {
-    this.#open().copyBufferToBuffer(from, fromOffset, to, toOffset, size);
+    const { STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
+    if (from.usage & COPY_SRC && to.usage & COPY_DST) {
+      this.#open().copyBufferToBuffer(from, fromOffset, to, toOffset, size);
+    } else if (to.usage & STORAGE) {
+      const [source, target] = [
+        { buffer: from, offset: fromOffset },
+        { buffer: to, offset: toOffset },
+      ];
+      copyByShader(this.device, this.#open(), source, target, size);
+    } else {
+      const between = this.createBuffer({ size, usage: STORAGE | COPY_SRC });
+      this.copy(from, between, 0, size, fromOffset);
+      this.#open().copyBufferToBuffer(between, 0, to, toOffset, size);
+      this.afterSubmit(() => between.destroy());
+    }
     this.#copied.add(from).add(to);
   }
 

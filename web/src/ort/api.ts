@@ -10,14 +10,11 @@ export {
   TRACE_FUNC_BEGIN,
   TRACE_FUNC_END,
 } from "onnxruntime-common";
+export { listSupportedBackends, registerBackend } from "./backends.js";
 export { env } from "./env.js";
 export { InferenceSession } from "./session.js";
 
 export type LoraAdapter = Ort.LoraAdapter;
 export const LoraAdapter: Ort.LoraAdapterFactory = {
   create: () => Promise.reject(new Error("Kiln has no LoRA adapters")),
-};
-
-export const registerBackend: typeof Ort.registerBackend = () => {
-  throw new Error("Kiln takes no other back ends");
 };

@@ -19,9 +19,14 @@ async function openChosen(): Promise<GPUDevice> {
   });
 }
 
-async function currentDevice(mayReplace = true): Promise<GPUDevice> {
+/** Whether the flags ask for a device that is yet to be opened. */
+function isChoiceNew(): boolean {
   const { adapter, powerPreference, forceFallbackAdapter } = flags;
-  if (adapter || forceFallbackAdapter || powerPreference === "low-power") chosen ??= openChosen();
+  return !chosen && (Boolean(adapter) || Boolean(forceFallbackAdapter) || powerPreference === "low-power");
+}
+
+async function currentDevice(mayReplace = true): Promise<GPUDevice> {
+  if (isChoiceNew()) chosen = openChosen();
   const opening = chosen;
   if (!opening) return defaultDevice();
   const forget = () => chosen === opening && (chosen = undefined);
@@ -35,15 +40,46 @@ async function currentDevice(mayReplace = true): Promise<GPUDevice> {
   return currentDevice(false);
 }
 
+/** What `env.webgpu.device` gives without a promise, until it is lost. */
+let known: GPUDevice | undefined;
+/** Why the default device could not be opened, the last time. */
+let absence: Promise<GPUDevice> | undefined;
+
+function remember(device: GPUDevice): void {
+  if (known === device) return;
+  known = device;
+  void device.lost.then(() => known === device && (known = undefined));
+}
+
+/** For a session. One that does not ask for WebGPU spares a browser without it the request, which that would log. */
+export function openDevice(isAskedFor = true): Promise<GPUDevice> {
+  if (absence && !isAskedFor && !isChoiceNew()) return absence;
+  const opening = currentDevice();
+  const source = chosen;
+  opening.then(
+    (device) => {
+      absence = undefined;
+      if (chosen === source) remember(device);
+    },
+    () => void (absence = opening),
+  );
+  return opening;
+}
+
 Object.defineProperty(env.webgpu, "device", {
   enumerable: true,
   configurable: true,
-  get: () => currentDevice(),
+  get: () => (known && !isChoiceNew() ? known : openDevice()),
   set(device: GPUDevice | Promise<GPUDevice> | null | undefined) {
     chosen = device ? Promise.resolve(device) : undefined;
+    known = absence = undefined;
+    if (device && "lost" in device) remember(device);
   },
 });
 // Programs set its members, which mean nothing here.
 env.webgpu.profiling = {};
+// The version of the API. Where they find no paths, libraries download that version's binaries from a CDN.
+Object.defineProperty(env.versions, "web", { value: env.versions.common, enumerable: true, configurable: true });
+env.wasm.wasmPaths ??= {};
 
 export { env };

@@ -2,64 +2,83 @@ import type { InferenceSession } from "onnxruntime-common";
 
 import { describeAdapter } from "../gpu/adapter.js";
 import type { FileSource, SessionOptions } from "../index.js";
-import { env, flags } from "./env.js";
+import { env, flags, openDevice } from "./env.js";
 
 /** With Kiln's additions. */
 export type Options = InferenceSession.SessionOptions &
   Pick<SessionOptions, "seed" | "verify" | "deviceProfile" | "tune">;
 
+const ON_CPU = ["wasm", "cpu", "xnnpack"];
+/** What a program names to get more speed, and Kiln lacks. Each stands for the fastest that there is. */
+const ACCELERATORS = ["webgl", "webnn", "cuda", "tensorrt", "dml", "coreml", "qnn", "nnapi"];
+const MOST_THREADS = 256;
+/** As ONNX Runtime numbers them. */
+const SEVERITIES = ["verbose", "info", "warning", "error", "fatal"];
+
 function refuse(option: string, why: string): never {
   throw new Error(`Kiln cannot honour the option ${option}: ${why}`);
 }
 
-/** Providers are a list of preferences. As in ONNX Runtime, WebGPU comes first wherever it is named. */
-function providersOf({ executionProviders = [] }: Options): {
-  webGpu: Partial<InferenceSession.WebGpuExecutionProviderOption> | undefined;
-  hasCpu: boolean;
-} {
-  if (executionProviders.length === 0) return { webGpu: {}, hasCpu: true };
+interface Providers {
+  /** Where it is named. As in ONNX Runtime, it then comes first. */
+  readonly webGpu: InferenceSession.WebGpuExecutionProviderOption | undefined;
+  /** Whether the list leaves the choice to Kiln. */
+  readonly isOpen: boolean;
+  readonly hasCpu: boolean;
+}
+
+function providersOf({ executionProviders = [] }: Options): Providers {
   const providers = executionProviders.map((provider) =>
     typeof provider === "string" ? { name: provider } : provider,
   );
-  const webGpu = providers.find(({ name }) => name === "webgpu") as
-    InferenceSession.WebGpuExecutionProviderOption | undefined;
-  const hasCpu = providers.some(({ name }) => name === "wasm" || name === "cpu");
+  const has = (names: readonly string[]) => providers.some(({ name }) => names.includes(name));
+  const webGpu = providers.find(({ name }) => name === "webgpu") as Providers["webGpu"];
+  const isOpen = providers.length === 0 || has(ACCELERATORS);
+  const hasCpu = isOpen || has(ON_CPU);
   const asked = providers.map(({ name }) => `"${name}"`).join(", ");
   if (!webGpu && !hasCpu) refuse("executionProviders", `it has "webgpu", "wasm" and "cpu", and was asked for ${asked}`);
-  return { webGpu, hasCpu };
+  return { webGpu, isOpen, hasCpu };
+}
+
+function locationsOf({ preferredOutputLocation: preferred = {} }: Options): string[] {
+  return typeof preferred === "string" ? [preferred] : Object.values(preferred);
 }
 
 /** A software adapter is many times slower than the CPU back end, so it is used only where something asks for it. */
-async function prefersCpu({ executionProviders = [], preferredOutputLocation = {} }: Options): Promise<boolean> {
-  const locations =
-    typeof preferredOutputLocation === "string" ? [preferredOutputLocation] : Object.values(preferredOutputLocation);
-  if (executionProviders.length > 0 || locations.includes("gpu-buffer") || flags.forceFallbackAdapter) return false;
-  return Promise.resolve(env.webgpu.device).then(
-    (device) => describeAdapter(device).software,
+function isWorthUsing(device: Promise<GPUDevice>, options: Options): Promise<boolean> {
+  const isAskedFor = locationsOf(options).includes("gpu-buffer") || flags.forceFallbackAdapter === true;
+  return device.then(
+    (gpu) => isAskedFor || !describeAdapter(gpu).software,
     () => false,
   );
 }
 
-/** Options that only tune ONNX Runtime are ignored. Those that ask for something Kiln does not do are errors. */
+/** As in ONNX Runtime, only Node heeds the session's own count, and what is no count means the default. */
+function threadsOf({ intraOpNumThreads }: Options): number {
+  const counts = ["location" in globalThis ? 0 : intraOpNumThreads, env.wasm.numThreads];
+  return Math.min(counts.find((count = 0) => Number.isInteger(count) && count > 0) ?? 0, MOST_THREADS);
+}
+
+/** Options that tune or observe ONNX Runtime are ignored. */
 export async function translate(options: Options): Promise<SessionOptions> {
-  const { webGpu, hasCpu } = providersOf(options);
-  if (webGpu?.forceCpuNodeNames?.length) refuse("forceCpuNodeNames", "it does not place nodes by name");
-  if (options.optimizedModelFilePath) refuse("optimizedModelFilePath", "it writes no optimised model");
-  if (options.enableProfiling) refuse("enableProfiling", "it writes no profile in ONNX Runtime's format");
-  if (options.epContextDataRead) refuse("epContextDataRead", "it loads no precompiled models");
-  const { preferredOutputLocation: preferred = {} } = options;
-  for (const location of typeof preferred === "string" ? [preferred] : Object.values(preferred)) {
-    if (!["cpu", "cpu-pinned", "gpu-buffer"].includes(location)) {
+  const { webGpu, isOpen, hasCpu } = providersOf(options);
+  for (const location of locationsOf(options)) {
+    if (!["cpu", "cpu-pinned", "gpu-buffer", "ml-tensor"].includes(location)) {
       refuse("preferredOutputLocation", `outputs can be in "cpu" or "gpu-buffer", not in "${location}"`);
     }
   }
+  const severity = options.logSeverityLevel ?? SEVERITIES.indexOf(env.logLevel ?? "warning");
+  const onWarning = (message: string) => severity > SEVERITIES.indexOf("warning") || console.warn(message);
+  if (options.optimizedModelFilePath) onWarning("Kiln ignores optimizedModelFilePath, and writes no such file");
   const files = (options.externalData ?? []).map((file): [string, FileSource] =>
     typeof file === "string" ? [file, file] : [file.path, file.data],
   );
   const extra = options.extra?.session as Record<string, unknown> | undefined;
   const noFallback = extra?.disable_cpu_ep_fallback ?? options.extra?.["session.disable_cpu_ep_fallback"];
   const allowHost = !["1", 1, true].some((yes) => yes === noFallback);
-  const onGpu = webGpu && !(allowHost && (await prefersCpu(options)));
+  const needsGpu = webGpu !== undefined || (isOpen && !allowHost);
+  const device = webGpu?.device ? Promise.resolve(webGpu.device) : openDevice(needsGpu);
+  const onGpu = needsGpu || (isOpen && (await isWorthUsing(device, options)));
   const { seed, verify, deviceProfile, tune = true } = options;
   return {
     ...(seed !== undefined && { seed }),
@@ -68,11 +87,12 @@ export async function translate(options: Options): Promise<SessionOptions> {
     tune,
     backend: onGpu ? "gpu" : "cpu",
     fallbacks: onGpu && hasCpu && allowHost ? ["cpu"] : [],
-    threads: env.wasm.numThreads ?? 0,
+    threads: threadsOf(options),
     externalData: Object.fromEntries(files),
     dimensions: options.freeDimensionOverrides ?? {},
     allowHost,
-    device: webGpu?.device ?? env.webgpu.device,
+    device,
+    onWarning,
   };
 }
 

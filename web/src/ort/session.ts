@@ -1,4 +1,4 @@
-import type { InferenceSession as Ort, OnnxValue, Tensor as OrtTensor } from "onnxruntime-common";
+import { InferenceSession as Ort, type OnnxValue, type Tensor as OrtTensor } from "onnxruntime-common";
 
 import { about } from "../base/errors.js";
 import {
@@ -10,8 +10,9 @@ import {
   type Tuning,
   type ValueInfo,
 } from "../index.js";
+import { asksForRegistered } from "./backends.js";
 import { checkRunOptions, type Options, staysOnGpu, translate } from "./options.js";
-import { fill, fromOrt, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";
+import { fill, fromOrt, isElsewhere, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";
 
 /** The outputs that a run returns, each with the tensor to fill, if the program gave one. */
 type Wanted = ReadonlyMap<string, OnnxValue | null>;
@@ -30,7 +31,7 @@ export class InferenceSession implements Ort {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly Ort.ValueMetadata[];
-  readonly outputMetadata: readonly Ort.ValueMetadata[];
+  #outputMetadata: readonly Ort.ValueMetadata[] | undefined;
   readonly #session: Session;
   readonly #onGpu: ReadonlySet<string>;
   readonly #everything: Wanted;
@@ -40,9 +41,19 @@ export class InferenceSession implements Ort {
     this.inputNames = session.inputs.map(({ name }) => name);
     this.outputNames = session.outputs.map(({ name }) => name);
     this.inputMetadata = session.inputs.map(metadataOf);
-    this.outputMetadata = session.outputs.map(metadataOf);
+
     this.#onGpu = new Set(this.outputNames.filter((name) => staysOnGpu(options, name)));
     this.#everything = new Map(this.outputNames.map((name) => [name, null]));
+  }
+
+  /** Few programs ask, and inferring the shapes takes time. */
+  get outputMetadata(): readonly Ort.ValueMetadata[] {
+    return (this.#outputMetadata ??= this.#session.core.inferOutputs().map(metadataOf));
+  }
+
+  /** Keeps Vue and its like from wrapping a session in a Proxy, through which private members are out of reach. */
+  get [Symbol.toStringTag](): string {
+    return "InferenceSession";
   }
 
   static create(model: string | ArrayBufferLike | Uint8Array, options?: Options): Promise<InferenceSession>;
@@ -52,10 +63,11 @@ export class InferenceSession implements Ort {
     byteLength?: number,
     options?: Options,
   ): Promise<InferenceSession>;
-  static async create(model: FileSource, ...rest: unknown[]): Promise<InferenceSession> {
+  static async create(model: FileSource, ...rest: unknown[]): Promise<Ort> {
     const [offset, length] = rest.filter((argument) => typeof argument === "number");
     const options: Options = rest.find((argument) => typeof argument === "object") ?? {};
     if (offset !== undefined) model = new Uint8Array(model as ArrayBufferLike, offset, length);
+    if (asksForRegistered(options)) return Ort.create(model as string, options);
     return new InferenceSession(await Session.load(model, await translate(options)), options);
   }
 
@@ -65,6 +77,8 @@ export class InferenceSession implements Ort {
     const fetches = this.#fetches(second);
     checkRunOptions((fetches ? third : second) ?? {});
     const wanted = fetches ?? this.#everything;
+    const downloads = Object.values(feeds).filter(isElsewhere);
+    if (downloads.length > 0) await Promise.all(downloads.map((value) => value.getData()));
     const inputs = Object.entries(feeds).map(([name, value]): [string, Tensor] => {
       try {
         return [name, fromOrt(value)];
@@ -105,18 +119,19 @@ export class InferenceSession implements Ort {
   }
 
   startProfiling(): void {
-    throw new Error("Kiln writes no profile in ONNX Runtime's format");
+    // As in onnxruntime-web, it does nothing.
   }
 
   endProfiling(): void {
-    // No profile can have started.
+    // Kiln writes no profile in ONNX Runtime's format.
   }
 
   /** The second argument of `run` is fetches if it is a list or names an output, and else options. */
   #fetches(second: object | undefined): Wanted | undefined {
     const list = Array.isArray(second) ? (second as string[]) : undefined;
-    const named = Object.entries((list ? {} : (second ?? {})) as Ort.NullableOnnxValueMapType);
-    if (!list && !named.some(([name]) => this.#everything.has(name))) return undefined;
+    const entries = Object.entries((list ? {} : (second ?? {})) as Ort.NullableOnnxValueMapType);
+    const named = entries.filter(([name, value]) => this.#everything.has(name) && typeof value === "object");
+    if (!list && named.length === 0) return undefined;
     const wanted = new Map(list?.map((name) => [name, null]) ?? named);
     const unknown = [...wanted.keys()].find((name) => !this.#everything.has(name));
     if (unknown !== undefined || wanted.size === 0) {

@@ -8,13 +8,34 @@ const behind = new WeakMap<OrtTensor, Tensor>();
 const sameShape = (a: readonly number[], b: readonly number[]) =>
   a.length === b.length && a.every((size, axis) => size === b[axis]);
 
-/** `value` may come from another copy of onnxruntime-common. */
+// Up to version 1.15 `data` was a tensor's own, and programs of that time copy tensors with Object.assign or postMessage.
+// onnxruntime-common now keeps it in `cpuData`, so the first assignment to that makes both.
+const ownData: PropertyDescriptor = {
+  ...Object.getOwnPropertyDescriptor(OrtTensor.prototype, "data"),
+  set(this: { cpuData: unknown }, data: unknown) {
+    this.cpuData = data;
+  },
+  enumerable: true,
+};
+Object.defineProperty(OrtTensor.prototype, "cpuData", {
+  configurable: true,
+  set(this: OrtTensor, value: unknown) {
+    Object.defineProperty(this, "cpuData", { value, writable: true, enumerable: true, configurable: true });
+    if (value) Object.defineProperty(this, "data", ownData);
+  },
+});
+
+/** Whether it is in WebGL's or WebNN's memory, and so must be downloaded first. */
+export const isElsewhere = (value: OrtTensor | undefined): boolean =>
+  value?.location === "texture" || value?.location === "ml-tensor";
+
+/** `value` may come from another copy of onnxruntime-common, of any version. */
 export function fromOrt(value: OrtTensor): Tensor {
   const { location, type, dims } = (value as OrtTensor | undefined) ?? {};
   if (!type || !dims) throw new TypeError("expected a Tensor");
   if (type === "string") throw new TypeError("Kiln has no string tensors");
   if (location === "none") throw new Error("the tensor is disposed");
-  if (location === "texture" || location === "ml-tensor") throw new Error(`Kiln cannot take a tensor in "${location}"`);
+
   if (location !== "gpu-buffer") return new Tensor<DType>(type, value.data as DataOf[DType], dims);
   const known = behind.get(value);
   // Programs reshape a tensor by assigning to its dims.
@@ -61,6 +82,9 @@ export async function fill(target: OrtTensor, tensor: Tensor): Promise<OrtTensor
       throw new Error(`the run made ${made}, but the tensor given for it is ${given}`);
     }
     if (target.location === "gpu-buffer") {
+      if (!(target.gpuBuffer.usage & (GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST))) {
+        throw new TypeError("the GPUBuffer given for it has neither the usage STORAGE nor COPY_DST");
+      }
       await tensor.copyTo(target.gpuBuffer);
     } else {
       const [from, to] = [await tensor.read(), target.data as ArrayBufferView];

@@ -165,6 +165,13 @@ export class CoreSession {
     };
   }
 
+  /** `outputs`, with what follows from the inputs' shapes added. It takes about as long as tracing the model. */
+  inferOutputs(): readonly ValueInfo[] {
+    if (!this.#isAlive) return this.outputs;
+    this.engine.core.call("inferOutputs", this.#pointer);
+    return (JSON.parse(this.engine.core.reply) as Report).outputs;
+  }
+
   release(): void {
     this.#pointer = 0;
     this.background.stop();

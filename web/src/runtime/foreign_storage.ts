@@ -23,9 +23,7 @@ export class ForeignStorage extends Storage {
     const what = `the GPUBuffer of ${describe(dtype, shape)}`;
     const least = roundUp(this.size, 4);
     if (!(buffer.size >= least)) throw new RangeError(`${what}: expected at least ${least} bytes, got ${buffer.size}`);
-    if (!(buffer.usage & GPUBufferUsage.STORAGE) || !(buffer.usage & GPUBufferUsage.COPY_SRC)) {
-      throw new TypeError(`${what}: expected the usages STORAGE and COPY_SRC`);
-    }
+    if (!(buffer.usage & GPUBufferUsage.STORAGE)) throw new TypeError(`${what}: expected the usage STORAGE`);
   }
 
   bind(run: RunInputs): Pointer {

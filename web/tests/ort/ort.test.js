@@ -17,7 +17,7 @@ test("has what transformers.js relies on", async () => {
       names: [session.inputNames, session.outputNames],
       metadata: session.inputMetadata[0],
       sum: [sum instanceof ort.Tensor, sum.location, sum.type, sum.dims, [...sum.data]],
-      version: ort.env.versions.web,
+      versions: [ort.env.versions.web === ort.env.versions.common, ort.env.wasm.wasmPaths],
     };
   });
   assert.deepEqual(result, {
@@ -27,7 +27,7 @@ test("has what transformers.js relies on", async () => {
     ],
     metadata: { name: "a", isTensor: true, type: "float32", shape: ["rows", 2] },
     sum: [true, "cpu", "float32", [2], [4, 6]],
-    version: undefined,
+    versions: [true, {}],
   });
 });
 
@@ -177,10 +177,8 @@ test("refuses what it cannot honour", async () => {
   const [accepted, ...refused] = await inPage(async ({ ort, create, failure }) => {
     const attempts = [
       { executionProviders: ["webnn", { name: "webgpu", preferredLayout: "NHWC" }, "wasm"], enableGraphCapture: true },
-      { executionProviders: ["webgl"] },
-      { executionProviders: [{ name: "webgpu", forceCpuNodeNames: ["add"] }] },
-      { preferredOutputLocation: "ml-tensor" },
-      { optimizedModelFilePath: "optimised.onnx" },
+      { executionProviders: ["abacus"] },
+      { preferredOutputLocation: "texture" },
     ];
     const onHost = async () => {
       const session = await create("float64", { extra: { session: { disable_cpu_ep_fallback: "1" } } });
@@ -189,13 +187,7 @@ test("refuses what it cannot honour", async () => {
     return Promise.all([...attempts.map((options) => () => create("double", options)), onHost].map(failure));
   });
   assert.equal(accepted, "no error");
-  const patterns = [
-    /executionProviders.*"webgl"/,
-    /forceCpuNodeNames/,
-    /"ml-tensor"/,
-    /optimizedModelFilePath/,
-    /Sqrt/,
-  ];
+  const patterns = [/executionProviders.*"abacus"/, /"texture"/, /Sqrt/];
   patterns.forEach((pattern, i) => assert.match(refused[i], pattern));
 });
 
@@ -203,12 +195,12 @@ test("exports all that onnxruntime-web does, also as its default", async () => {
   const { named, inDefault, refused } = await inPage(async ({ ort, failure }) => ({
     named: Object.keys(ort),
     inDefault: Object.keys(ort.default).filter((name) => ort.default[name] === ort[name]),
-    refused: await Promise.all([() => ort.LoraAdapter.create("adapter"), ort.registerBackend].map(failure)),
+    refused: await failure(() => ort.LoraAdapter.create("adapter")),
   }));
-  const expected = Object.keys(await import("onnxruntime-common"));
+  const expected = [...Object.keys(await import("onnxruntime-common")), "listSupportedBackends"];
   assert.deepEqual(named.sort(), [...expected, "default"].sort());
   assert.deepEqual(inDefault.sort(), expected.sort());
-  assert.deepEqual(refused, ["Kiln has no LoRA adapters", "Kiln takes no other back ends"]);
+  assert.equal(refused, "Kiln has no LoRA adapters");
 });
 
 test("runs that overlap each get their own result", async () => {

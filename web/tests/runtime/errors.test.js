@@ -109,7 +109,7 @@ test("a tensor is checked when it is made", async () => {
     /expected 16 bytes of data, got 12/,
     /whole numbers/,
     /at least 8 bytes, got 4/,
-    /STORAGE and COPY_SRC/,
+    /the usage STORAGE/,
   ]);
 });
 

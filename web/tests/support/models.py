@@ -57,6 +57,10 @@ GRAPHS = {
     "unknown": "(float[2] x) => (float[2] y) { y = Frobnicate(x) }",
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
     "powers": powers(20),
+    "by_rate": "(float[2] x, int64 rate) => (float[2] y) { divisor = Cast<to = 1>(rate) y = Div(x, divisor) }",
+    "undeclared": "(float[n, 3] x) => (float[] wide, float[] tall, float[a, b] named, float[] few, float[] same)"
+    "<int64[1] zero = {0}, int64[1] ten = {10}> { wide = Concat<axis = 1>(x, x) tall = Concat<axis = 0>(x, x)"
+    "named = Neg(wide) few = Slice(x, zero, ten) same = Identity(x) }",
 }
 # More than the upload ring holds at once, and no multiple of its pieces.
 RAMP = np.arange(5_000_003, dtype=np.float32)

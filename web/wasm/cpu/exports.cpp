@@ -6,9 +6,10 @@
 
 #define KILN_EXPORT(name) extern "C" __attribute__((export_name(#name)))
 
+__attribute__((import_module("kiln"), import_name("isPauseDue"))) bool is_pause_due();
+
 namespace kiln::cpu {
 namespace {
-
 constexpr size_t kStackBytes = 256 << 10;
 
 Resources* resources;
@@ -58,6 +59,10 @@ KILN_EXPORT(prepare) void kiln_prepare(size_t count, int threads) {
 }
 KILN_EXPORT(onlyCopies) bool kiln_only_copies() { return runner->only_copies(); }
 KILN_EXPORT(run) void kiln_run(size_t call) { runner->run(call); }
+/// For the page's own thread, which it leaves as soon as the page is due a turn.
+KILN_EXPORT(runUntilPause) int kiln_run_until_pause(size_t call, int first) {
+  return runner->run_until(call, first, [] { return is_pause_due(); });
+}
 KILN_EXPORT(serve) void kiln_serve(int thread) { runner->team().serve(thread); }
 
 }  // namespace kiln::cpu

@@ -15,6 +15,11 @@ void copy_rows(const Call& call) {
   }
 }
 
+auto routine_of(const Call& call) {
+  constexpr std::array kRoutines{run_tiles, run_product, run_window, run_attention, run_suppress};
+  return kRoutines[static_cast<size_t>(call.program->header.routine)];
+}
+
 }  // namespace
 
 void Runner::prepare(Resources& resources, std::span<const host::Dispatch> dispatches, int threads) {
@@ -42,13 +47,27 @@ void Runner::run(size_t position, int most_threads) {
   Call call = calls_[position];
   call.threads = std::min(call.threads, most_threads);
   if (call.program->header.routine == Routine::CopyRows) return copy_rows(call);
-  constexpr std::array kRoutines{run_tiles, run_product, run_window, run_attention, run_suppress};
-  const auto routine = kRoutines[static_cast<size_t>(call.program->header.routine)];
+  const auto routine = routine_of(call);
   machines_[0]->begin(call);
   team_.share(routine(*machines_[0], nullptr), call.threads, [&](int thread, Team::Tasks& tasks) {
     if (thread > 0) machines_[thread]->begin(call);
     routine(*machines_[thread], &tasks);
   });
+}
+
+int Runner::run_until(size_t position, int first, FunctionRef<bool()> must_pause) {
+  const Call& call = calls_[position];
+  if (call.program->header.routine == Routine::CopyRows) {
+    copy_rows(call);
+    return 0;
+  }
+  Machine& machine = *machines_[0];
+  machine.begin(call);
+  const auto routine = routine_of(call);
+  const int count = routine(machine, nullptr);
+  const int next =
+      team_.work_until(first, count, must_pause, [&](int, Team::Tasks& tasks) { routine(machine, &tasks); });
+  return next < count ? next : 0;
 }
 
 }  // namespace kiln::cpu

@@ -17,6 +17,8 @@ class Runner {
   int demand() const;
   /// Runs one of them, as the leader of those that serve.
   void run(size_t call, int most_threads = Team::kMostThreads);
+  /// Runs one of them alone, from the task `first` until `must_pause`. Returns the task to go on with, or 0 at the end.
+  int run_until(size_t call, int first, FunctionRef<bool()> must_pause);
   Team& team() { return team_; }
 
  private:

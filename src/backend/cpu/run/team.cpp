@@ -1,6 +1,7 @@
 #include "backend/cpu/run/team.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace kiln::cpu {
 namespace {
@@ -46,6 +47,7 @@ void Signal::await_change(uint32_t seen) {
 }
 
 int Team::Tasks::next() {
+  if (must_pause_ != nullptr && std::has_single_bit(taken_++) && (*must_pause_)()) return -1;
   for (; shares_left_ > 0; --shares_left_, share_ = (share_ + 1) % team_.threads_) {
     Share& share = team_.shares_[share_];
     if (const int task = share.next.fetch_add(1, std::memory_order_relaxed); task < share.end) return task;
@@ -67,6 +69,16 @@ void Team::share(int count, int threads, Work work) {
   work(0, tasks);
   door_ &= ~kOpen;
   for (uint32_t seen = left_.value(); door_ != 0; seen = left_.value()) left_.await_change(seen);
+}
+
+int Team::work_until(int first, int count, FunctionRef<bool()> must_pause, Work work) {
+  threads_ = 1;
+  shares_[0].next = first;
+  shares_[0].end = count;
+  Tasks tasks(*this, 0);
+  tasks.must_pause_ = &must_pause;
+  work(0, tasks);
+  return std::min(shares_[0].next.load(), count);
 }
 
 void Team::serve(int thread) {

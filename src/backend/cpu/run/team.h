@@ -40,11 +40,16 @@ class Team {
     Team& team_;
     int share_;
     int shares_left_;
+    const FunctionRef<bool()>* must_pause_ = nullptr;
+    uint32_t taken_ = 0;
   };
   using Work = FunctionRef<void(int thread, Tasks& tasks)>;
 
   /// For the leader, which is thread 0. Returns when all tasks are done, by the threads numbered below `threads`.
   void share(int count, int threads, Work work);
+  /// For a leader that works alone, on a thread with other duties. Does tasks from `first` on, at least one, until
+  /// `must_pause`, which is asked each time that their number has doubled. Returns the first that is not done.
+  int work_until(int first, int count, FunctionRef<bool()> must_pause, Work work);
   /// For each other thread, with its number. Returns after dismiss().
   void serve(int thread);
   /// Has the threads from this number on sleep through all work, so that they leave their cores to another team.
