@@ -28,6 +28,7 @@ PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 760000
 
 .PHONY: demo site build native web packages install check test test-native test-cpp test-python test-web test-hub test-hub-all \
+        test-libraries test-libraries-all \
         test-firefox test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web \
         fuzz lint tidy format size bench workloads setup clean
 
@@ -59,7 +60,7 @@ install: native
 
 # Most suites keep only one core busy, so two run at a time.
 test:
-	$(MAKE) --jobs=2 lint test-web test-python test-firefox test-hub test-cpp fuzz size tidy
+	$(MAKE) --jobs=2 lint test-web test-python test-firefox test-hub test-libraries test-cpp fuzz size tidy
 
 # What a change usually needs.
 check:
@@ -70,6 +71,7 @@ check:
 after = $(filter $(1),$(MAKECMDGOALS))
 test-firefox: | $(call after,test-web)
 test-hub: | $(call after,test-web test-firefox)
+test-libraries: | $(call after,test-web test-firefox test-hub)
 quick-cpp: | $(call after,test-python quick-python)
 fuzz: | $(call after,test-cpp test-native)
 tidy: | $(call after,test-cpp)
@@ -125,6 +127,11 @@ test-hub: web $(HUB)/node_modules/package-lock.json
 test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requirements.txt
 	build/hub-exporter/bin/python $(HUB)/prepare.py build/hub
 	$(CHECK_HUB) $(CASES) --page docs/reference/known-models.md
+
+# make test-libraries-all LIBRARIES="vad kokoro" runs a subset.
+test-libraries test-libraries-all: packages
+	python $(HUB)/prepare.py build/hub --quick
+	$(CHROMIUM_FOUND) && node web/tests/libraries/check.js $(if $(filter %-all,$@),$(LIBRARIES),--quick)
 
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.
 test-from-git: packages

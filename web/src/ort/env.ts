@@ -45,6 +45,12 @@ let known: GPUDevice | undefined;
 /** Why the default device could not be opened, the last time. */
 let absence: Promise<GPUDevice> | undefined;
 
+// The import of index.js has asked already.
+if ((globalThis.navigator as Partial<Navigator> | undefined)?.gpu) {
+  const opening = defaultDevice();
+  opening.catch(() => void (absence = opening));
+}
+
 function remember(device: GPUDevice): void {
   if (known === device) return;
   known = device;

@@ -22,7 +22,7 @@ from huggingface_hub import snapshot_download
 from kokoro import make_comparable
 
 TEXT_FILES = ("config.json", "generation_config.json", "preprocessor_config.json", "tokenizer*.json")
-QUICK = ("all-MiniLM-L6-v2", "whisper-tiny", "kokoro")
+QUICK = ("all-MiniLM-L6-v2", "whisper-tiny", "kokoro", "piper")
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 KOKORO_VOICES = "kokoro-js@1.2.1"
 PHONEMES = "ðə hˈaʊs ɪz smˈɔːl."  # noqa: RUF001
@@ -43,7 +43,12 @@ MODELS = {
         precisions=("fp16", "int8", "uint8", "q4", "q4f16", "bnb4"),
     ),
     "whisper-tiny": Model(
-        "Xenova/whisper-tiny", downloads=("onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx")
+        "Xenova/whisper-tiny",
+        downloads=tuple(
+            f"onnx/{part}{precision}.onnx"
+            for part in ("encoder_model", "decoder_model_merged")
+            for precision in ("", "_quantized")
+        ),
     ),
     "piper": Model("rhasspy/piper-voices", downloads=(PIPER_VOICE, f"{PIPER_VOICE}.json")),
     "kokoro": Model("onnx-community/Kokoro-82M-v1.0-ONNX", downloads=("onnx/model.onnx", "onnx/model_quantized.onnx")),
@@ -134,12 +139,12 @@ def main() -> None:
     for name in QUICK if options.quick else MODELS:
         prepare(MODELS[name], options.folder / name)
     add_kokoro_voice(options.folder)
+    add_speech(options.folder)
     if options.quick:
         return
     for name, model in MODELS.items():
         add_precisions(model, options.folder / name)
     add_photograph(options.folder)
-    add_speech(options.folder)
     kokoro = options.folder / "kokoro/onnx"
     make_comparable(kokoro / "model.onnx", kokoro / "model_comparable.onnx", keep_waveform=True)
     make_comparable(kokoro / "model_quantized.onnx", kokoro / "model_quantized_spectrum.onnx", keep_waveform=False)
