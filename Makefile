@@ -28,7 +28,7 @@ PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 760000
 
 .PHONY: demo site build native web packages install check test test-native test-cpp test-python test-web test-hub test-hub-all \
-        test-libraries test-libraries-all \
+        test-libraries test-libraries-all test-recipes \
         test-firefox test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web \
         fuzz lint tidy format size bench workloads setup clean
 
@@ -51,7 +51,7 @@ web: build/wasm/build.ninja
 	tsc --project web
 
 packages: web
-	node web/companion/build.js build/kiln-onnxruntime
+	node web/companion/build.js
 	mkdir -p dist
 	npm pack --silent --ignore-scripts --pack-destination dist . ./build/kiln-onnxruntime
 
@@ -132,6 +132,11 @@ test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requi
 test-libraries test-libraries-all: packages
 	python $(HUB)/prepare.py build/hub --quick
 	$(CHROMIUM_FOUND) && node web/tests/libraries/check.js $(if $(filter %-all,$@),$(LIBRARIES),--quick)
+
+# Installs Next.js, pnpm, Yarn and others beside the packed packages.
+test-recipes: packages $(HUB)/node_modules/package-lock.json
+	python $(HUB)/prepare.py build/hub --quick
+	$(CHROMIUM_FOUND) && node --test web/tests/package/recipes.js
 
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.
 test-from-git: packages

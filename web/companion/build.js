@@ -1,7 +1,7 @@
-// Assembles the package kiln-onnxruntime from web/src and web/dist: node web/companion/build.js FOLDER
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+// Assembles the package kiln-onnxruntime in build/, from web/src and web/dist.
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 
 import { bundle, COMMON_NOTICE, CPU_NOTICE, DIST } from "../bundler.js";
 import { BINARIES, BUILDS, PATHS } from "./layout.js";
@@ -10,12 +10,12 @@ const REPOSITORY = join(import.meta.dirname, "../..");
 const EMPTY_MODULE = Buffer.from("\0asm\x01\0\0\0");
 const NO_FACTORY = 'export default () => Promise.reject(new Error("Kiln has none of the binaries of ONNX Runtime"));\n';
 
-const at = (...path) => resolve(process.argv[2], ...path);
+const at = (...path) => join(REPOSITORY, "build/kiln-onnxruntime", ...path);
 
 /** For bundlers that copy the files which a module names. */
 async function writeServed(build) {
-  const imports = build === "web" ? {} : { "./web.js": "./web.mjs" };
-  await bundle(`companion/${build}.ts`, at(`served/${build}.mjs`), { imports, notices: [COMMON_NOTICE] });
+  const imports = build === "web" ? {} : { "./web.js": "./kiln.web.mjs" };
+  await bundle(`companion/${build}.ts`, at(`dist/kiln.${build}.mjs`), { imports, notices: [COMMON_NOTICE] });
 }
 
 /** The ES modules lead to one of them, and so share a core. A classic script cannot import, so each is whole. */
@@ -67,16 +67,13 @@ function writeManifest() {
   writeFileSync(at("package.json"), JSON.stringify(manifest, null, 2));
 }
 
-for (const folder of ["dist", "served"]) {
-  rmSync(at(folder), { recursive: true, force: true });
-  mkdirSync(at(folder), { recursive: true });
-}
+rmSync(at(), { recursive: true, force: true });
 await Promise.all([
   writeForNode(),
   ...Object.keys(BUILDS).flatMap((build) => [writeServed(build), writeEmbedded(build)]),
 ]);
 for (const file of readdirSync(DIST).filter((name) => name.startsWith("kiln")))
-  cpSync(join(DIST, file), at("served", file));
+  cpSync(join(DIST, file), at("dist", file));
 for (const file of BINARIES) writeFileSync(at("dist", file), file.endsWith(".wasm") ? EMPTY_MODULE : NO_FACTORY);
 cpSync(join(import.meta.dirname, "types.d.ts"), at("types.d.ts"));
 cpSync(join(REPOSITORY, "LICENSE"), at("LICENSE"));

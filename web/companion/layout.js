@@ -1,6 +1,8 @@
 // The entry points and files of onnxruntime-web, from 1.14 on, and what kiln-onnxruntime has in their place.
 
 const ENTRIES = [".", "./all", "./wasm", "./webgpu", "./jspi", "./webgl", "./experimental", "./wasm-core"];
+/** Builds that versions up to 1.18 had, which programs import by path. */
+const OLD_BUILDS = ["./dist/ort-web.*", "./dist/ort.es6.*", "./dist/esm/*", "./dist/cjs/*"];
 
 /** Kiln's two builds for browsers, each with the builds of onnxruntime-web that it stands for. The first is its own name. */
 export const BUILDS = {
@@ -28,7 +30,7 @@ function conditionsOf(entry) {
       // Angular, which sets "production" too, but copies no files.
       es2020: embedded,
       // Vite and webpack copy the files that a module names, so a page need not wait for them.
-      production: `./served/${build}.mjs`,
+      production: `./dist/kiln.${build}.mjs`,
       default: embedded,
     },
     import: embedded,
@@ -45,7 +47,7 @@ export const PATHS = {
   types: "types.d.ts",
   typesVersions: { "*": { "*": ["types.d.ts"] } },
   exports: {
-    ...Object.fromEntries(ENTRIES.map((entry) => [entry, conditionsOf(entry)])),
+    ...Object.fromEntries([...ENTRIES, ...OLD_BUILDS].map((entry) => [entry, conditionsOf(entry)])),
     ...Object.fromEntries(BINARIES.map((file) => [`./${file}`, `./dist/${file}`])),
     "./dist/*": "./dist/*",
     "./package.json": "./package.json",

@@ -4,10 +4,9 @@ import { type InferenceSession as Ort, registerBackend } from "onnxruntime-commo
 import { messageOf } from "../base/errors.js";
 import { describeAdapter } from "../gpu/adapter.js";
 import * as base from "../ort/api.js";
+import { ACCELERATORS } from "../ort/options.js";
 import { type Providers, withProviders } from "./providers.js";
 
-/** WebGPU stands in for these. */
-const ACCELERATORS = ["cuda", "tensorrt", "dml", "coreml", "qnn"];
 /** Below that of a real onnxruntime-node, which a program may have kept. */
 const PRIORITY = 50;
 
@@ -24,18 +23,20 @@ async function whyNoGpu(): Promise<string> {
   }
 }
 
-async function choose(named: Providers): Promise<Providers> {
-  const accelerator = named.map(nameOf).find((name) => ACCELERATORS.includes(name));
-  if (!accelerator) return named;
-  const problem = await whyNoGpu();
-  if (!problem) return [...named.filter((provider) => nameOf(provider) === "webgpu"), "webgpu", "cpu"];
-  if (!hasWarned) console.warn(`Kiln runs on the CPU in place of "${accelerator}": ${problem}`);
-  hasWarned = true;
-  return ["cpu"];
+/** onnxruntime-node fails without the accelerator that is named. Kiln goes on, but says once what it lacks. */
+async function warnWithoutGpu(named: Providers): Promise<Providers> {
+  const names = named.map(nameOf);
+  const accelerator = names.find((name) => ACCELERATORS.includes(name));
+  const problem = accelerator && !names.includes("webgpu") && (await whyNoGpu());
+  if (problem && !hasWarned) {
+    hasWarned = true;
+    console.warn(`Kiln runs on the CPU in place of "${accelerator}": ${problem}`);
+  }
+  return named;
 }
 
 export * from "../ort/api.js";
-export const InferenceSession = withProviders(base.InferenceSession, choose);
+export const InferenceSession = withProviders(base.InferenceSession, warnWithoutGpu);
 export default { ...base, InferenceSession };
 
 Object.assign(base.env.versions, { node: base.env.versions.common });
@@ -49,7 +50,9 @@ const backend: Parameters<typeof registerBackend>[1] = {
       inputNames: session.inputNames,
       outputNames: session.outputNames,
       inputMetadata: session.inputMetadata,
-      outputMetadata: session.outputMetadata,
+      get outputMetadata() {
+        return session.outputMetadata;
+      },
       run: (feeds, fetches, runOptions) => session.run(feeds, fetches, runOptions),
       dispose: () => session.release(),
       startProfiling: () => session.startProfiling(),

@@ -16,5 +16,3 @@ export function withProviders(base: Factory, choose: (named: Providers) => Provi
   // With the same prototype, instanceof holds for the sessions of every entry point.
   return Object.assign(function InferenceSession() {}, { prototype: base.prototype, create }) as unknown as Factory;
 }
-
-export const orElse = (defaults: Providers) => (named: Providers) => (named.length > 0 ? named : defaults);

@@ -1,23 +1,8 @@
 // As served.ts, with all inside the script: for one that cannot know its address, or whose bundler copies no files.
-import arrayWorker from "contents:kiln-array-worker.js";
-import cpuWorker from "contents:kiln-cpu-worker.js";
-
 import { MODULES } from "./modules.js";
 import type * as Served from "./served.js";
 
-export { findGpu, whyNoThreads } from "./web.js";
-
-function startWorker(script: string): Worker {
-  const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
-  try {
-    return new Worker(url);
-  } finally {
-    URL.revokeObjectURL(url);
-  }
-}
-
-export const startCpuWorker: typeof Served.startCpuWorker = () => startWorker(cpuWorker);
-export const startArrayWorker: typeof Served.startArrayWorker = () => startWorker(arrayWorker);
+export { findGpu, startArrayWorker, startCpuWorker, whyNoThreads } from "./web.js";
 
 export const compile: typeof Served.compile = async (name) => {
   const text = atob(MODULES[name]);

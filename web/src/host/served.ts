@@ -3,6 +3,7 @@ import { openOnDisk } from "../base/disk.js";
 import { about } from "../base/errors.js";
 import { fetchOk } from "../base/fetch.js";
 import type { ModuleName, Thread } from "./types.js";
+import * as fromBlob from "./web.js";
 
 export { findGpu, whyNoThreads } from "./web.js";
 
@@ -13,11 +14,18 @@ function urlOf(name: ModuleName): URL {
   return new URL("./kiln-cpu-fma.wasm", import.meta.url);
 }
 
+/** A worker's file must have the page's origin, which it lacks on a CDN. */
+const isOwnOrigin = () => urlOf("kiln").origin === location.origin;
+
 export const startCpuWorker = (): Thread =>
-  new Worker(new URL("./kiln-cpu-worker.js", import.meta.url), { type: "module" });
+  isOwnOrigin()
+    ? new Worker(new URL("./kiln-cpu-worker.js", import.meta.url), { type: "module" })
+    : fromBlob.startCpuWorker();
 
 export const startArrayWorker = (): Worker =>
-  new Worker(new URL("./kiln-array-worker.js", import.meta.url), { type: "module" });
+  isOwnOrigin()
+    ? new Worker(new URL("./kiln-array-worker.js", import.meta.url), { type: "module" })
+    : fromBlob.startArrayWorker();
 
 async function fetchModule(url: URL): Promise<WebAssembly.Module> {
   const file = await openOnDisk(url);
@@ -29,7 +37,9 @@ async function fetchModule(url: URL): Promise<WebAssembly.Module> {
 }
 
 export async function compile(name: ModuleName): Promise<WebAssembly.Module> {
-  const url = urlOf(name);
+  const given = urlOf(name);
+  // Turbopack gives a bare path, and may run its workers from blobs, where that leads nowhere.
+  const url = given.protocol ? given : new URL(given.href, location.origin);
   return fetchModule(url).catch((error: unknown) => {
     throw about(`cannot load ${url.href}`, error);
   });

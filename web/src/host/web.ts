@@ -1,4 +1,20 @@
 // What a page or a worker offers, wherever Kiln's modules come from.
+import arrayWorker from "contents:kiln-array-worker.js";
+import cpuWorker from "contents:kiln-cpu-worker.js";
+
+import type { Thread } from "./types.js";
+
+function startWorker(script: string): Worker {
+  const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
+  try {
+    return new Worker(url);
+  } finally {
+    URL.revokeObjectURL(url);
+  }
+}
+
+export const startCpuWorker = (): Thread => startWorker(cpuWorker);
+export const startArrayWorker = (): Worker => startWorker(arrayWorker);
 
 export function findGpu(): GPU {
   const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;

@@ -10,7 +10,7 @@ export type Options = InferenceSession.SessionOptions &
 
 const ON_CPU = ["wasm", "cpu", "xnnpack"];
 /** What a program names to get more speed, and Kiln lacks. Each stands for the fastest that there is. */
-const ACCELERATORS = ["webgl", "webnn", "cuda", "tensorrt", "dml", "coreml", "qnn", "nnapi"];
+export const ACCELERATORS = ["webgl", "webnn", "cuda", "tensorrt", "dml", "coreml", "qnn", "nnapi"];
 const MOST_THREADS = 256;
 /** As ONNX Runtime numbers them. */
 const SEVERITIES = ["verbose", "info", "warning", "error", "fatal"];

@@ -10,7 +10,7 @@ import { build } from "esbuild";
 
 import { ON_LAVAPIPE, REPOSITORY } from "../support/browser.js";
 import { notInFirefox } from "../support/which_browser.js";
-import { KILN, MIGRATED, OVERRIDES, Project } from "./project.js";
+import { KILN, MIGRATED, OVERRIDES, Project, WITH_BLOBS } from "./project.js";
 
 /** 1 and 2, doubled three times. */
 const RESULT = "8,16";
@@ -53,6 +53,10 @@ describe("kiln-onnx", () => {
     const options = way === "a service worker" ? notInFirefox("Firefox has no WebGPU there") : {};
     test(`runs in ${way}`, options, async () => assert.equal(await project.titleAt(`?${script}`), RESULT));
   }
+
+  test("runs from another origin, with threads", async () => {
+    assert.equal(await project.titleAt("?from_cdn.js", "worker-src blob:"), RESULT);
+  });
 
   test("runs as Vite builds it", async () => {
     await project.buildWithVite("index.html");
@@ -112,11 +116,11 @@ describe("a library on kiln-onnxruntime", () => {
   test("runs as esbuild builds it", async () => {
     const entryPoints = ["migrated/page.js", "migrated/worker.js"];
     await build({ absWorkingDir: project.folder, entryPoints, bundle: true, format: "esm", outdir: "built" });
-    assert.equal(await project.titleAt("?built/page.js", { blobWorkers: true }), MIGRATED);
+    assert.equal(await project.titleAt("?built/page.js", WITH_BLOBS), MIGRATED);
   });
 
   test("runs from a classic script and by importScripts", async () => {
-    const title = await project.titleAt("migrated/classic.html", { blobWorkers: true });
+    const title = await project.titleAt("migrated/classic.html", WITH_BLOBS);
     assert.equal(title, "2,4 with 2 threads; 2,4 with 2 threads");
   });
 

@@ -24,7 +24,9 @@ export const ISOLATION = {
 /** The title of project/migrated/index.html, which runs the library in the page and in a worker. */
 export const MIGRATED = Array(2).fill("8,16 on gpu, and cpu with 2 threads").join("; ");
 
-const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
+const STRICT = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
+/** For Kiln's workers where they are not files. */
+export const WITH_BLOBS = `${STRICT}; worker-src 'self' blob:`;
 const TYPES = {
   ".js": "text/javascript",
   ".mjs": "text/javascript",
@@ -73,15 +75,15 @@ export class Project {
     return import(createRequire(this.at("package.json")).resolve(name));
   }
 
-  /** As `titleAt`, with the folder served under a strict policy. /?SCRIPT is a page with that script tag. */
-  async titleAt(path, { blobWorkers = false } = {}) {
-    const policy = blobWorkers ? `${POLICY}; worker-src 'self' blob:` : POLICY;
+  /** As `titleAt`, with the folder served under a content security policy. /?SCRIPT is a page with that script tag. */
+  async titleAt(path, policy = STRICT) {
     const server = createServer(async (request, response) => {
       const { pathname, search } = new URL(request.url, "http://127.0.0.1");
       const page = `<!doctype html><script type="module" src="${search.slice(1)}"></script>`;
       const body = pathname === "/" ? page : await readFile(this.at(pathname)).catch(() => undefined);
       const type = TYPES[extname(pathname) || ".html"] ?? "application/octet-stream";
-      response.writeHead(body ? 200 : 404, { "Content-Type": type, "Content-Security-Policy": policy, ...ISOLATION });
+      const headers = { "Content-Type": type, "Content-Security-Policy": policy, "Access-Control-Allow-Origin": "*" };
+      response.writeHead(body ? 200 : 404, { ...headers, ...ISOLATION });
       response.end(body);
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
@@ -89,24 +91,26 @@ export class Project {
   }
 
   /** Builds a page into dist/. */
-  async buildWithVite(page, vite = "vite") {
+  async buildWithVite(page) {
+    process.env.NODE_ENV = "production";
     const build = { rollupOptions: { input: this.at(page) } };
-    await (await this.import(vite)).build({ root: this.folder, base: "./", logLevel: "warn", build });
+    await (await this.import("vite")).build({ root: this.folder, base: "./", logLevel: "warn", build });
   }
 
-  async titleOnVite(page, vite = "vite") {
+  async titleOnVite(page) {
+    // Vite keeps what a build in this process has set.
+    process.env.NODE_ENV = "development";
     const server = { host: "127.0.0.1", port: 0, watch: null, headers: ISOLATION };
     // Vite would also scan the other tests' pages.
     const options = { root: this.folder, logLevel: "warn", server, optimizeDeps: { entries: [page] } };
-    const running = await (await (await this.import(vite)).createServer(options)).listen();
+    const running = await (await (await this.import("vite")).createServer(options)).listen();
     return titleAt(running.resolvedUrls.local[0] + page).finally(() => running.close());
   }
 
   /** Builds packed/main.js. */
-  async buildWithWebpack(entry, mode = "production") {
+  async buildWithWebpack(entry) {
     const stats = await promisify((await this.import("webpack")).default)({
-      mode,
-      devtool: false,
+      mode: "production",
       context: this.folder,
       entry,
       output: { path: this.at("packed"), publicPath: "/packed/" },

@@ -1,3 +1,4 @@
-const { env, InferenceSession } = require("onnxruntime-web/wasm");
+const { env } = require("onnxruntime-web/dist/ort-web.min.js");
+const { InferenceSession } = require("onnxruntime-web/wasm");
 
 module.exports = { env, InferenceSession };

@@ -1,8 +1,3 @@
-import { double } from "library";
+import { show } from "./show.js";
 
-const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
-const inWorker = new Promise((resolve) => {
-  worker.onmessage = ({ data }) => resolve(data);
-  worker.onerror = ({ message }) => resolve(`the worker failed: ${message}`);
-});
-Promise.all([double("/double.onnx").catch(String), inWorker]).then((results) => (document.title = results.join("; ")));
+show();
