@@ -32,6 +32,8 @@ struct TensorInfo {
   bool is_packed = false;
   /// A product or an attention of tensors that the model holds in float16.
   bool has_half_factors = false;
+  /// A product of 8-bit codes, whose weights are signed.
+  bool has_byte_factors = false;
   /// Of a Map that is stored in every run, even if it is constant: by axis, the points that one thread computes.
   std::vector<int> patch;
   /// The axis that is contiguous in memory; the others keep their order. -1 until chosen, or if every axis is 1.

@@ -24,7 +24,9 @@ void leave_as_traced(Compilation& /*compilation*/) {}
 constexpr Pass kPasses[] = {
     {"trace", leave_as_traced},
     {"copy_outputs", copy_outputs},
-    // These two come first, while ids are still in the order that the reference evaluator needs.
+    // Before folding, which would dequantise small weights.
+    {"byte_products", byte_products},
+    // These two come early, while the ids of constants are still in the order that the reference evaluator needs.
     {"fold_scales", fold_scales},
     {"fold_constants", fold_constants},
     // Before unrolling, which would take a softmax over a few keys apart.
@@ -41,6 +43,7 @@ constexpr Pass kPasses[] = {
     // From here on, a formula shows everything between it and the buffers it reads.
     {"split_reduce_axes", split_reduce_axes},
     {"choose_layouts", choose_layouts},
+    {"split_long_reductions", split_long_reductions},
     // From here on, passes work on the plan.
     {"fuse_kernels", fuse_kernels},
     {"fuse_statistics", fuse_statistics},

@@ -9,6 +9,10 @@ namespace kiln::compile {
 /// Copies each output that is a weight, or flags that are kept a word each, since an output's buffer is the caller's.
 void copy_outputs(Compilation& compilation);
 
+/// Where the device has dot products of bytes, has each product of two 8-bit tensors sum their codes as integers, also
+/// where the model dequantises them first.
+void byte_products(Compilation& compilation);
+
 /// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights if they are
 /// small. Otherwise all that follows becomes one scale and one offset.
 void fold_scales(Compilation& compilation);
@@ -53,6 +57,9 @@ void split_reduce_axes(Compilation& compilation);
 
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
 void choose_layouts(Compilation& compilation);
+
+/// On a CPU, makes two stages of a reduction that has too few results for threads to share.
+void split_long_reductions(Compilation& compilation);
 
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a loop of a row.
 Task<> fuse_kernels(Compilation& compilation);

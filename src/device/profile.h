@@ -29,6 +29,8 @@ struct DeviceProfile {
   bool has_workgroups = true;
   /// Products and reductions get a thread for each result, in place of tiles in workgroup memory.
   bool avoids_barriers = false;
+  /// Whether 8-bit products run on dot products of four bytes.
+  bool has_byte_products = false;
 
   /// WebGPU does not say how wide a GPU is, so this is what its family usually has.
   double cores = 132;

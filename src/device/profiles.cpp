@@ -34,6 +34,7 @@ constexpr DeviceProfile kCpu{
     .name = "cpu",
     .has_float64 = true,
     .has_workgroups = false,
+    .has_byte_products = true,
     // Its threads would not share the work within a patch of Winograd's transforms.
     .convolutions = {.least_winograd_channels = kUnlimited, .merged_weight_cost = 100},
     // It pays for converting float16, computes every arm of a select, and starts a kernel cheaply.

@@ -49,6 +49,8 @@ struct MatrixTile {
 
 /// On a CPU, a product's weights lie in panels of this many columns, so that each step reads one cache line.
 constexpr int kPanelColumns = 16;
+/// In a panel of bytes, this many steps of a column lie together, for one dot product.
+constexpr int kQuadSteps = 4;
 /// A CPU holds whole heads of an attention in its scratch arrays.
 constexpr int kMostCpuHeadSize = 1024;
 

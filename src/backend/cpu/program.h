@@ -34,6 +34,7 @@ enum class Code : uint8_t {
   Apply,      // `op` of the operands, which have the type `from`
   MulAdd,     // a * b + c
   Clamp,      // min(max(a, b), c), where b and c are scalars and no NaN
+  Quantise,   // the code of type `dtype` nearest to `op` of a and b, plus the scalar c; 0 for NaN
   Decode,     // the value of a `dtype` of fewer than 32 bits, from those bits
   Encode,     // and back
   Digit,      // position / a % b, for the positions of the level `index`
@@ -84,7 +85,7 @@ struct Loop {
   Register columns = 0;
 };
 
-/// A float32 matrix, or one for each tap of a window.
+/// A matrix of float32 or of bytes, or one for each tap of a window.
 struct Operand {
   static constexpr int kMostLimits = 8;
   /// Where `buffer` is negative, the elements, with taps as the level Step.
@@ -99,6 +100,10 @@ struct Operand {
   std::array<Register, kMostLimits> row_limits{};
   std::array<Register, kMostLimits> tap_limits{};
   Register fill = 0;
+
+  /// Bytes stand for their distance from the zero that this block gives for their row, and padding for none.
+  int32_t dtype = static_cast<int32_t>(DType::Float32);
+  Block zeros;
 };
 
 /// The right side of a product, whose rows are the steps.
@@ -109,19 +114,21 @@ struct Weights {
   int32_t buffer = -1;
   int32_t dtype = 0;
   Register panel_stride = 0;
-  /// For integers: a weight is (code - zero) * scale. The rows of these two are groups of that many steps.
+  /// For integers: a weight is (code - zero) * scale. The rows of these two are groups of that many steps. A
+  /// ByteProduct has at most one row of zeros, as integers.
   Register group = 0;
   Block zeros;
   Block scales;
 };
 
 enum class Routine : int32_t {
-  Tiles,      // for each tile, the loops and then `finish`
-  Product,    // `finish` is given the product of `left` and `weights`
-  Window,     // `finish` is given the taps of `left`, each times its row of `weights` if that has a value, reduced
-  Attention,  // `left` has the queries, and the loops give the logits and the first and last visible key
-  Suppress,   // the loops store and give the flags: at first, after a choice (the Step) and once the limit is reached
-  CopyRows,   // as wgsl/templates/copy_rows.wgsl
+  Tiles,        // for each tile, the loops and then `finish`
+  Product,      // `finish` is given the product of `left` and `weights`
+  ByteProduct,  // likewise in int32. The weights are signed, in quads, and have their taps as the level Step
+  Window,       // `finish` is given the taps of `left`, each times its row of `weights` if that has a value, reduced
+  Attention,    // `left` has the queries, and the loops give the logits and the first and last visible key
+  Suppress,     // the loops store and give the flags: at first, after a choice (the Step) and once the limit is reached
+  CopyRows,     // as wgsl/templates/copy_rows.wgsl
 };
 
 /// Counts are uniforms.
@@ -135,8 +142,7 @@ struct Header {
   Register depth = 0;
   /// For Tiles, the most columns in one.
   int32_t widest = kTileElements;
-  /// For a product of integers, how many steps float32 sums exactly.
-  int32_t exact_depth = 0;
+
   /// For a Window, whether it takes the maximum and not the sum.
   int32_t takes_maximum = 0;
   Operand left;

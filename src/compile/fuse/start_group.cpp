@@ -73,7 +73,8 @@ Group start_contraction(Compilation& compilation, int id) {
   if (!roles.is_gemm || compilation.profile().avoids_barriers) return start_rows(compilation, id, roles.vector_axis);
   // One row against a matrix that is contiguous along the sum is a set of dot products.
   const Expr contiguous = contiguous_var(compilation, roles.right, vars_used(compilation.graph[id], roles.right));
-  if (roles.rows.empty() && !roles.reduce_axes.empty() && contiguous == roles.reduce_axes.back())
+  if (roles.rows.empty() && !roles.reduce_axes.empty() && contiguous == roles.reduce_axes.back() &&
+      !compilation.info(id).has_byte_factors)
     return start_rows(compilation, id, -1);
   const bool is_gemv = compilation.count(plan::extents_of(roles.rows)) <= compilation.profile().gemv.most_rows;
   Group group = start_tiled(is_gemv ? KernelKind::Gemv : KernelKind::Gemm, roles.batch, roles.rows, roles.columns);

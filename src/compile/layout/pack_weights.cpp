@@ -85,21 +85,26 @@ class WeightPacker {
     return roles.is_gemm && roles.columns.back()->id == roles.vector_axis;
   }
 
-  Expr packed(const Definition& tensor, int axis, Exprs formulas, Exprs ends, const Expr& pick = {}) {
+  Expr packed(int id, const Definition& tensor, int axis, Exprs formulas, Exprs ends, const Expr& pick = {}) {
     const Expr column = var(axis, tensor.shape[axis]);
     Exprs outer = axes_of(tensor);
     outer.erase(outer.begin() + axis);
     if (pick.defined()) outer.insert(outer.begin(), pick);
     for (Expr& step : reduce_axes_of(tensor)) outer.push_back(std::move(step));
-    return pack(compilation_, analysis_,
-                {std::move(formulas), std::move(ends), column, std::move(outer), tensor.origin, wants_panels(tensor)});
+    Weights weights{std::move(formulas), std::move(ends), column,
+                    std::move(outer),    tensor.origin,   wants_panels(tensor)};
+    if (weights.in_panels && compilation_.info(id).has_byte_factors) {
+      const Exprs steps = Contraction(compilation_, tensor).reduce_axes;
+      if (!steps.empty()) weights.quad_axis = steps.back();
+    }
+    return pack(compilation_, analysis_, weights);
   }
 
   // The steps of a recurrent layer read the same weights in the same way, and share one copy.
   void pack_alone(const Candidate& single) {
     Definition& tensor = graph_[single.id];
     Expr& copy = copies_[single.weights];
-    if (!copy.defined()) copy = packed(tensor, single.axis, {single.weights}, {});
+    if (!copy.defined()) copy = packed(single.id, tensor, single.axis, {single.weights}, {});
     if (copy.defined()) tensor.body[1] = copy;
   }
 
@@ -114,7 +119,7 @@ class WeightPacker {
     const Expr pick = spare_vars(tensor)(graph_[read->id].shape[0]);
     const Expr matrix = rebuild(read, graph::replaced(read->args, 0, pick));
     if (pick.is_constant() || !analysis_.is_known_at_load(matrix)) return;
-    const Expr copy = packed(tensor, axis, {opened(matrix, 0)}, {}, pick);
+    const Expr copy = packed(id, tensor, axis, {opened(matrix, 0)}, {}, pick);
     Exprs values(kMaxVars);
     values[pick->id] = read.arg(0);
     if (copy.defined()) graph_[id].body[1] = substitute(copy, values);
@@ -133,9 +138,10 @@ class WeightPacker {
       values[axis] = var(axis, starts.back()) - starts[i];
       formulas.push_back(substitute(siblings[i].weights, values));
     }
-    merged.body[1] = packed(merged, axis, std::move(formulas), {starts.begin() + 1, starts.end()});
+    merged.body[1] = packed(siblings[0].id, merged, axis, std::move(formulas), {starts.begin() + 1, starts.end()});
     if (!merged.body[1].defined()) return false;
     const int id = graph_.add(merged).id();
+    compilation_.info(id).has_byte_factors = compilation_.info(siblings[0].id).has_byte_factors;
     for (size_t i = 0; i < siblings.size(); ++i) {
       Exprs index = axes_of(graph_[siblings[i].id]);
       index[axis] = index[axis] + starts[i];

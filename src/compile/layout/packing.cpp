@@ -114,6 +114,10 @@ class Packer {
 
   // None for what is dequantised already, and so must be taken apart further.
   std::optional<DType> packed_dtype(const Exprs& parts) const {
+    if (weights_.quad_axis.defined()) {
+      const auto fits = [](const Expr& part) { return !is_real(part.type()) && part->range.within(-128, 127); };
+      return std::ranges::all_of(parts, fits) ? std::optional(DType::Int8) : std::nullopt;
+    }
     if (const auto dtype = narrowest_integer(parts)) return dtype;
     for (const Expr& read : loads_in(parts)) {
       if (analysis_.is_dequantised[read->id]) return std::nullopt;
@@ -139,10 +143,11 @@ class Packer {
     const int depth = 32 / bits_of(dtype);
     const bool is_blocked = compilation_.profile().layout.blocks_narrow_weights && depth > 2 && !outer.empty() &&
                             block_along(whole, outer.back()).is(1);
+    const bool has_quads = !outer.empty() && outer.back() == weights_.quad_axis;
     constexpr int kPanel = kPanelColumns;
     if (weights_.in_panels) values[column->id] = add_axis(column / kPanel, ceil_div(column.arg(0), kPanel)) * kPanel;
     for (const Expr& axis : outer) {
-      const Expr size = is_blocked && axis == outer.back() ? depth : block_along(whole, axis);
+      const Expr size = (is_blocked || has_quads) && axis == outer.back() ? depth : block_along(whole, axis);
       values[axis->id] = add_axis(axis / size, ceil_div(padded_extent(whole, axis), size)) * size;
     }
     if (is_blocked) {
@@ -151,6 +156,7 @@ class Packer {
       values[column->id] = values[column->id] + add_axis(column % 4, 4);
     } else if (weights_.in_panels) {
       values[column->id] = values[column->id] + add_axis(column % kPanel, kPanel);
+      if (has_quads) values[outer.back()->id] = values[outer.back()->id] + add_axis(outer.back() % depth, depth);
     } else {
       values[column->id] = add_axis(column, column.arg(0));
     }
@@ -162,7 +168,7 @@ class Packer {
       source_bits += compilation_.size(read->id) * bits_of(read->dtype);
       if (copied_bits_.contains(read->id)) bits += copied_bits_[read->id];
     }
-    if (bits > (is_float(dtype) ? 2 : 1.25) * source_bits + (1 << 19)) return {};
+    if (bits > (is_float(dtype) || has_quads ? 2 : 1.25) * source_bits + (1 << 19)) return {};
     const bool is_in_order =
         whole.op() == Op::Load && compilation_.graph[whole->id].kind == Kind::Constant && (column.arg(0) % 4).is(0) &&
         flatten_index(whole->args, compilation_.graph[whole->id].shape) == flatten_index(index, shape);

@@ -15,6 +15,8 @@ struct Weights {
   int origin = -1;
   /// Whether to cut the columns into panels of kPanelColumns.
   bool in_panels = false;
+  /// If defined, the panels hold signed bytes, with kQuadSteps neighbours along this Var together.
+  Expr quad_axis;
 };
 
 /// One formula for all the weights, over new tensors in which columns are contiguous. Quantised numbers keep their

@@ -59,7 +59,7 @@ class Folder {
   void fold_into(int id) {
     Definition& tensor = graph_[id];
     for (Expr& body : tensor.body) {
-      if (!body->has_load) continue;
+      if (!body->has_load || compilation_.info(id).has_byte_factors) continue;
       body = rewrite(body, [&](const Expr& part) { return part->has_load ? hoist(tensor, part) : part; });
     }
     for (const int operand : graph::operands_of(tensor)) {

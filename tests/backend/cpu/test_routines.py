@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import byte_cases
 import numpy as np
 import pytest
 from casekit import Case, Draw, attributes, f32, i64, kiln_test, onnx_reference
@@ -10,7 +11,7 @@ from onnx_cases import write_data
 
 draw = Draw()
 normal = draw.normal
-CASES = {}
+CASES = dict(byte_cases.CASES)
 
 # Rows left over from a block, columns from a panel, and sums longer than a stretch or than the panels that are held.
 for m, k, n in [(1, 17000, 35), (2, 70, 300), (7, 1100, 17), (13, 5, 530), (50, 2300, 260), (400, 33, 4)]:
@@ -53,12 +54,6 @@ CASES["one-weight-in-two-slices"] = Case(
 )
 
 for rows in (1, 2, 20):
-    # Sums far beyond 2^24, which must still be exact.
-    a, b = draw.integers(200, 256, rows, 3001, dtype=np.uint8), draw.integers(100, 128, 3001, 37, dtype=np.int8)
-    exact = [(a.astype(np.int32) - 3) @ b.astype(np.int32)]
-    CASES[f"integers-{rows}"] = Case(
-        "y = MatMulInteger(a, b, zero)", {"a": a, "zero": np.uint8(3)}, weights={"b": b}, expect=exact
-    )
     for dtype in (np.int8, np.uint8):
         codes = draw.integers(0, 256, 300, 40, dtype=dtype)
         CASES[f"dequantised-{rows}-{dtype.__name__}"] = Case(
@@ -122,11 +117,13 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return root
 
 
-@pytest.mark.parametrize("instructions", ["", "avx2", "baseline"])
+# Only the products of bytes differ with VNNI.
+@pytest.mark.parametrize("instructions", ["", "avx512", "avx2-vnni", "avx2", "baseline"])
 def test_routines(instructions: str, folder: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("KILN_SIMD", instructions)
-    outcomes = kiln_test([folder], "cpu")
-    assert len(outcomes) == 2 * len(CASES | DOUBLES)
+    names = byte_cases.CASES if instructions in ("avx512", "avx2-vnni") else CASES | DOUBLES
+    outcomes = kiln_test([folder / f"{name}{sizes}" for name in names for sizes in ("", ".dynamic")], "cpu")
+    assert len(outcomes) == 2 * len(names)
     assert not {
         name: outcome for name, outcome in outcomes.items() if outcome.verdict != "ok" or "host" in outcome.detail
     }

@@ -7,6 +7,8 @@
 #include "backend/cpu/lower/allocate_registers.h"
 #include "base/error.h"
 #include "ir/expr/polynomial.h"
+#include "ir/expr/quantised.h"
+#include "ir/expr/range.h"
 
 namespace kiln::cpu {
 namespace {
@@ -163,9 +165,13 @@ Register Builder::compute(const Expr& expr) {
   const Type from = first.type();
   switch (expr.op()) {
     case Op::Add: return sum(expr);
-    case Op::Cast: return convert(value(first), from, expr.type());
+    case Op::Cast:
+      // Unsigned words are slow to convert.
+      return convert(value(first), from == Type::U32 && fits_32_bits(first) ? Type::I32 : from, expr.type());
     case Op::Bitcast: return value(first);
-    case Op::Narrow: return recode(Code::Decode, expr->dtype, recode(Code::Encode, expr->dtype, value(first)));
+    case Op::Narrow:
+      if (const Register code = quantised(expr); code != 0) return code;
+      return recode(Code::Decode, expr->dtype, recode(Code::Encode, expr->dtype, value(first)));
     case Op::Select: {
       const std::array<Register, 5> operands{value(first), value(expr.arg(1)), value(expr.arg(2))};
       return operation({.op = Op::Select, .type = expr.type(), .from = expr.type(), .operands = operands});
@@ -224,6 +230,34 @@ Register Builder::clamped(const Expr& expr) {
                     .type = Type::F32,
                     .from = Type::F32,
                     .operands = {value(inner), uniform(bounds[0]), uniform(bounds[1])}});
+}
+
+// None, unless this is a whole quantisation to bytes with one zero.
+Register Builder::quantised(const Expr& expr) {
+  if (expr->dtype != DType::Int8 && expr->dtype != DType::Uint8) return 0;
+  const Range codes = range_of(expr->dtype);
+  Expr inner = expr.arg(0);
+  const auto strips = [&](bool is_there) { return is_there && (inner = Expr(inner.arg(0))).defined(); };
+  strips(inner.op() == Op::Cast && inner.arg(0).type() == Type::I32);
+  if (!strips(inner.op() == Op::Cast && inner.type() == Type::I32) || inner.type() != Type::F32 ||
+      !strips(inner.op() == Op::Min && inner.arg(1).is(static_cast<double>(codes.max))) ||
+      !strips(inner.op() == Op::Max && inner.arg(1).is(static_cast<double>(codes.min))))
+    return 0;
+  const Expr zero = inner.op() == Op::Add ? as_integer(inner.arg(1)) : cast(Type::I32, 0);
+  strips(inner.op() == Op::Add);
+  if (!zero.defined() || zero->vars != 0 || !zero->range.within(codes.min, codes.max) ||
+      !strips(inner.op() == Op::Round))
+    return 0;
+  const bool is_scaled =
+      (inner.op() == Op::Mul || inner.op() == Op::Div) && (inner.arg(1)->vars & ~inner.arg(0)->vars) == 0;
+  const std::array<Register, 5> operands{value(is_scaled ? inner.arg(0) : inner),
+                                         value(is_scaled ? inner.arg(1) : cast(Type::F32, 1)), value(zero)};
+  return operation({.code = Code::Quantise,
+                    .op = is_scaled ? inner.op() : Op::Mul,
+                    .type = expr.type(),
+                    .from = Type::F32,
+                    .dtype = expr->dtype,
+                    .operands = operands});
 }
 
 Register Builder::convert(Register value, Type from, Type to) {

@@ -66,6 +66,7 @@ class Builder {
   Register compute(const Expr& expr);
   Register sum(const Expr& expr);
   Register clamped(const Expr& expr);
+  Register quantised(const Expr& expr);
   Register digit(const Expr& var);
   Register load(const Expr& expr);
   Register offsets(const Expr& part, Span span);

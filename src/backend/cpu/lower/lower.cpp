@@ -54,7 +54,7 @@ class Lowering {
     switch (kernel_.kind) {
       case KernelKind::Gemm:
       case KernelKind::Gemv:
-        if (!product_sum()) tiles();
+        if (!product_sum() && !byte_product()) tiles();
         break;
       case KernelKind::Attention: attention(); break;
       case KernelKind::Suppress: suppress(); break;
@@ -201,15 +201,7 @@ class Lowering {
 
   bool product_sum() {
     const plan::Loop& loop = kernel_.loops[0];
-    if (loop.result.type() != Type::F32) {
-      // Small integers go through float32, in stretches whose sums stay below 2^24.
-      int64_t exact = 1 << 24;
-      for (const Expr& term : loop.terms) {
-        if (!term->range.within(-512, 512)) return false;
-        exact /= std::max({-term->range.min, term->range.max, int64_t{1}});
-      }
-      header_.exact_depth = static_cast<int32_t>(exact);
-    }
+    if (loop.result.type() != Type::F32) return false;
     begin(Routine::Product, tiled_levels());
     Levels left{levels_.rows, last(loop.reduce_axes), levels_.outers, but_last(loop.reduce_axes)};
     std::optional<Operand> in_place = operand_in_place(builder_, left, loop.terms[0]);
@@ -223,6 +215,22 @@ class Lowering {
     header_.taps = builder_.count(left.steps);
     header_.depth = builder_.count(left.columns);
     header_.weights = weights_of(builder_, {loop.reduce_axes, levels_.columns, levels_.outers}, loop.terms[1]);
+    finish_sums();
+    return true;
+  }
+
+  bool byte_product() {
+    const plan::Loop& loop = kernel_.loops[0];
+    const std::optional<Quantised> left = as_quantised(loop.terms[0], loop.reduce_axes);
+    const std::optional<Quantised> right = as_quantised(loop.terms[1], loop.reduce_axes);
+    if (!left || !right || !left->has_zero_code() || !right->has_zero_code()) return false;
+    begin(Routine::ByteProduct, tiled_levels());
+    const Exprs taps = but_last(loop.reduce_axes);
+    const Exprs depth = last(loop.reduce_axes);
+    header_.taps = builder_.count(taps);
+    header_.depth = builder_.count(depth);
+    header_.left = byte_operand_of(builder_, {levels_.rows, depth, levels_.outers, taps}, *left);
+    header_.weights = byte_weights_of(builder_, {depth, levels_.columns, levels_.outers, taps}, right->as_signed());
     finish_sums();
     return true;
   }

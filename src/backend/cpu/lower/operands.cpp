@@ -33,19 +33,31 @@ struct Panels {
   Expr stride;
 };
 
-std::optional<Panels> panels_of(const Expr& read, const Levels& levels) {
+// `together` neighbouring steps of a column lie side by side, and then `levels.steps` are the taps.
+std::optional<Panels> panels_of(const Expr& read, const Levels& levels, int together = 1) {
   constexpr int kPanel = kPanelColumns;
-  const auto varies = [&](const Expr& part) { return uses_any(part, levels.rows) || uses_any(part, levels.columns); };
+  Exprs steps = levels.steps;
+  steps.insert(steps.end(), levels.rows.begin(), levels.rows.end());
+  const auto varies = [&](const Expr& part) { return uses_any(part, steps) || uses_any(part, levels.columns); };
   if (levels.columns.empty() || std::ranges::any_of(loads_in(read.arg(0)), varies)) return std::nullopt;
   const Expr& column = levels.columns[0];
   const Expr panel = var(column->id, ceil_div(column.arg(0), kPanel));
-  const Expr lane = spare_vars(levels)(kPanel);
+  VarAllocator spare = spare_vars(levels);
+  const Expr lane = spare(kPanel);
+  const Expr member = spare(together);
   Exprs values(kMaxVars);
   values[column->id] = panel * kPanel + lane;
-  const Expr rest =
-      substitute(read.arg(0), values) - lane - flatten_index(levels.rows, plan::extents_of(levels.rows)) * kPanel;
+  if (together > 1) {
+    if (steps.empty()) return std::nullopt;
+    const int id = steps.back()->id;
+    steps.back() = var(id, ceil_div(steps.back().arg(0), together));
+    values[id] = steps.back() * together + member;
+  }
+  const Expr rest = substitute(read.arg(0), values) - member -
+                    (flatten_index(steps, plan::extents_of(steps)) * kPanel + lane) * together;
   const Expr stride = stride_along(rest, {&panel, 1});
-  if (!stride.defined() || stride->has_load || depends_on(rest, lane) || uses_any(rest, levels.rows))
+  if (!stride.defined() || stride->has_load || depends_on(rest, lane) || depends_on(rest, member) ||
+      uses_any(rest, steps))
     return std::nullopt;
   return Panels{rest - panel * stride, stride};
 }
@@ -97,15 +109,22 @@ bool add_groups(Builder& builder, Levels levels, Dequantisation parts, Weights& 
   return true;
 }
 
-}  // namespace
+void place_panels(Builder& builder, const Levels& levels, const Expr& read, const Panels& panels, Weights& weights) {
+  weights.block = builder.formula({.outers = levels.outers}, panels.start, kScalar);
+  weights.buffer = builder.binding(read->id);
+  weights.panel_stride = builder.uniform(panels.stride);
+}
 
-std::optional<Operand> operand_in_place(Builder& builder, const Levels& levels, const Expr& term) {
-  const bool is_padded = term.op() == Op::Select && is_uniform(term.arg(2));
-  const Expr& read = is_padded ? term.arg(1) : term;
-  if (read.op() != Op::Load || read->dtype != DType::Float32) return std::nullopt;
+// The load, if the codes are just that.
+Expr read_of(const Quantised& term, DType dtype) {
+  const Expr& read = term.codes.op() == Op::Cast ? term.codes.arg(0) : term.codes;
+  return read.op() == Op::Load && read->dtype == dtype ? read : Expr();
+}
+
+std::optional<Operand> read_in_place(Builder& builder, const Levels& levels, const Expr& read, const Expr& condition) {
   if (product(plan::extents_of(levels.steps)).integer().value_or(INT64_MAX) > kTileElements) return std::nullopt;
   Exprs sums{read.arg(0) - flatten_index(levels.columns, plan::extents_of(levels.columns))};
-  if (is_padded) collect_limits(term.arg(0), sums);
+  if (!condition.is(1)) collect_limits(condition, sums);
   if (sums.size() > 1 + Operand::kMostLimits) return std::nullopt;
 
   builder.open({.rows = levels.rows, .columns = levels.steps, .outers = levels.outers});
@@ -120,8 +139,18 @@ std::optional<Operand> operand_in_place(Builder& builder, const Levels& levels, 
     (i == 0 ? operand.tap_offsets : operand.tap_limits[i - 1]) =
         builder.keep(builder.value(parts[i][kScalar] + parts[i][kColumns], kColumns));
   }
-  if (is_padded) operand.fill = builder.uniform(term.arg(2));
   operand.block = builder.close();
+  return operand;
+}
+
+}  // namespace
+
+std::optional<Operand> operand_in_place(Builder& builder, const Levels& levels, const Expr& term) {
+  const bool is_padded = term.op() == Op::Select && is_uniform(term.arg(2));
+  const Expr& read = is_padded ? term.arg(1) : term;
+  if (read.op() != Op::Load || read->dtype != DType::Float32) return std::nullopt;
+  std::optional<Operand> operand = read_in_place(builder, levels, read, is_padded ? term.arg(0) : true);
+  if (operand && is_padded) operand->fill = builder.uniform(term.arg(2));
   return operand;
 }
 
@@ -142,12 +171,34 @@ Weights weights_of(Builder& builder, const Levels& levels, const Expr& term) {
     } else if (read != term || (read->dtype != DType::Float32 && read->dtype != DType::Float16)) {
       continue;
     }
-    weights.block = builder.formula({.outers = levels.outers}, panels->start, kScalar);
-    weights.buffer = builder.binding(read->id);
-    weights.panel_stride = builder.uniform(panels->stride);
+    place_panels(builder, levels, read, *panels, weights);
     return weights;
   }
   return {.block = builder.formula(levels, cast(Type::F32, term), kTile)};
+}
+
+Operand byte_operand_of(Builder& builder, const Levels& levels, const Quantised& term) {
+  const DType dtype = term.is_signed() ? DType::Int8 : DType::Uint8;
+  const Expr read = read_of(term, dtype);
+  std::optional<Operand> operand = read.defined() ? read_in_place(builder, levels, read, term.condition) : std::nullopt;
+  if (!operand)
+    operand = Operand{.block = builder.formula(levels, select(term.condition, term.codes, term.zero), kTile)};
+  operand->dtype = static_cast<int32_t>(dtype);
+  operand->zeros = builder.formula({.rows = levels.rows, .outers = levels.outers}, term.zero, kRows);
+  return *operand;
+}
+
+Weights byte_weights_of(Builder& builder, const Levels& levels, const Quantised& term) {
+  Weights weights;
+  const Expr read = term.condition.is(1) ? read_of(term, DType::Int8) : Expr();
+  if (const std::optional<Panels> panels = read.defined() ? panels_of(read, levels, kQuadSteps) : std::nullopt) {
+    place_panels(builder, levels, read, *panels, weights);
+  } else {
+    weights.block = builder.formula(levels, select(term.condition, term.codes, term.zero), kTile);
+  }
+  if (!term.zero.is(0))
+    weights.zeros = builder.formula({.columns = levels.columns, .outers = levels.outers}, term.zero, kColumns);
+  return weights;
 }
 
 }  // namespace kiln::cpu

@@ -1,6 +1,7 @@
 #include "backend/cpu/run/instruction_set.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -20,19 +21,44 @@ InstructionSet supported() {
 #endif
 }
 
-InstructionSet allowed() {
+bool supports_vnni([[maybe_unused]] InstructionSet set) {
+#if defined(__x86_64__)
+  if (set == InstructionSet::Avx512) return __builtin_cpu_supports("avx512vnni");
+  if (set == InstructionSet::Avx2) return __builtin_cpu_supports("avxvnni");
+#endif
+  return false;
+}
+
+struct Limit {
+  std::string_view name;
+  InstructionSet set;
+  bool allows_vnni;
+};
+
+const Limit& limit() {
+  static constexpr std::array<Limit, 5> kLimits{{{"", InstructionSet::Avx512, true},
+                                                 {"avx512", InstructionSet::Avx512, false},
+                                                 {"avx2-vnni", InstructionSet::Avx2, true},
+                                                 {"avx2", InstructionSet::Avx2, false},
+                                                 {"baseline", InstructionSet::Baseline, false}}};
   const char* variable = std::getenv("KILN_SIMD");
   const std::string_view name = variable != nullptr ? variable : "";
-  if (name.empty()) return InstructionSet::Avx512;
-  require(name == "avx2" || name == "baseline", "KILN_SIMD: expected \"avx2\" or \"baseline\", got \"", name, '"');
-  return name == "avx2" ? InstructionSet::Avx2 : InstructionSet::Baseline;
+  const auto* found = std::ranges::find(kLimits, name, &Limit::name);
+  require(found != kLimits.end(), R"(KILN_SIMD: expected "avx512", "avx2-vnni", "avx2" or "baseline", got ")", name,
+          '"');
+  return *found;
 }
 
 }  // namespace
 
 InstructionSet instruction_set() {
-  static const InstructionSet chosen = std::min(supported(), allowed());
+  static const InstructionSet chosen = std::min(supported(), limit().set);
   return chosen;
+}
+
+bool has_vnni() {
+  static const bool has = limit().allows_vnni && supports_vnni(instruction_set());
+  return has;
 }
 
 }  // namespace kiln::cpu

@@ -5,8 +5,10 @@ namespace kiln::cpu {
 
 enum class InstructionSet : int { Baseline, Avx2, Avx512 };
 
-/// The best that the machine has. The environment variable KILN_SIMD, as "avx2" or "baseline", may ask for less.
+/// The best that the machine has. The environment variable KILN_SIMD may ask for less.
 InstructionSet instruction_set();
+/// Whether dot products of bytes go with that set.
+bool has_vnni();
 
 template <class Function>
 Function* best_of(Function* baseline, Function* avx2, Function* avx512) {

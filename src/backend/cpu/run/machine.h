@@ -50,6 +50,7 @@ struct Scratch {
   struct alignas(64) Array : std::array<T, kCount + kSlackBytes / sizeof(T)> {};
 
   Array<float, kRows> rows;
+  Array<float, kRows / 2> more_rows;
   Array<float, kPanels> panels;
   Array<float, kSums> sums;
   Array<float, kSums> more_sums;

@@ -9,10 +9,8 @@ namespace kiln::cpu {
 namespace {
 
 constexpr int kPanel = kPanelColumns;
-constexpr int kMostColumns = 256;
 constexpr int kLeastRows = 48;
-constexpr int kMostRows = 192;
-constexpr int kMostTaps = Scratch::kStarts / kMostRows;
+constexpr int kMostTaps = Scratch::kStarts / kMostProductRows;
 // A stretch of the panels that one block of rows meets stays in the second-level cache for the next.
 constexpr int kStretch = 1024;
 // So few rows do not pay for storing the weights as float32.
@@ -29,10 +27,10 @@ class Product {
     const int taps = machine.count(header_.taps);
     const int depth = machine.count(header_.depth);
     steps_ = taps * depth;
-    cut_into_tiles();
+    tiling_ = product_tiling(machine, steps_);
     const bool has_few_rows = tiling_.rows.whole <= kFewRows;
-    int stretch = has_few_rows ? std::min(Scratch::kLongestRow, Scratch::kPanels / tiling_.columns.size) : kStretch;
-    if (header_.exact_depth > 0) stretch = std::min(stretch, header_.exact_depth);
+    const int stretch =
+        has_few_rows ? std::min(Scratch::kLongestRow, Scratch::kPanels / tiling_.columns.size) : kStretch;
     depth_ = Cut(depth, stretch);
     taps_ = Cut(taps, depth_.count > 1 ? 1 : std::min(stretch / depth_.size, kMostTaps));
     holds_all_steps_ = int64_t{steps_} * tiling_.columns.size <= Scratch::kPanels;
@@ -51,8 +49,6 @@ class Product {
   void run(const Tile& tile) {
     float* sums = scratch_.sums.data();
     const size_t bytes = sizeof(float) * tile.rows * pitch_;
-    const bool is_exact = header_.exact_depth > 0;
-    if (is_exact) std::memset(scratch_.more_sums.data(), 0, bytes);
     if (steps_ == 0) std::memset(sums, 0, bytes);
     const bool has_panels = holds_all_steps_ && held_weights_ == std::pair(tile.outer, tile.column);
     held_weights_ = {tile.outer, tile.column};
@@ -66,49 +62,21 @@ class Product {
       }
       const Tile steps{tile.outer, taps_.first(tap) * depth_.whole + depth_.first(part), left_.taps * left_.depth,
                        tile.column, tile.columns};
-      const bool adds = stretch > 0 && !is_exact;
+      const bool adds = stretch > 0;
       if (unpacks_in_registers_) {
         if (!adds) std::memset(sums, 0, bytes);
         multiply_unpacking(steps);
       } else {
         multiply(left_, panels_of(steps, has_panels), sums, pitch_, adds);
       }
-      if (is_exact) add_to_integers(tile.rows * pitch_);
     }
     held_rows_ = {tile.outer, tile.row};
-    machine_.give(kResult, is_exact ? scratch_.more_sums.data() : sums, pitch_);
+    machine_.give(kResult, sums, pitch_);
     machine_.sweep(header_.finish, tile);
   }
 
  private:
   DType dtype() const { return static_cast<DType>(weights_.dtype); }
-
-  // As large as the caches like, and then smaller until each thread has a few.
-  void cut_into_tiles() {
-    const int rows = machine_.count(header_.rows);
-    const int columns = machine_.count(header_.columns);
-    int width = kMostColumns;
-    int height =
-        std::clamp(round_up(kLeastRows * kMostColumns / std::max(columns, 1), kRowGroup), kLeastRows, kMostRows);
-    for (const int threads = machine_.call().threads;;) {
-      tiling_ = {machine_.count(header_.outers), Cut(rows, height, kRowGroup),
-                 Cut(columns, width, columns > width && width > 4 * kPanel ? 4 * kPanel : kPanel)};
-      const int64_t work = int64_t{std::min(rows, tiling_.rows.size)} * tiling_.columns.size * steps_;
-      if (threads == 1 || tiling_.count() >= 4 * threads || work < 2 * kLeastWork) return;
-      if (height > kLeastRows / 2 && (height > kLeastRows || width <= 4 * kPanel)) {
-        height = round_up(height / 2, kRowGroup);
-      } else if (width > kPanel) {
-        width /= 2;
-      } else {
-        return;
-      }
-    }
-  }
-
-  void add_to_integers(int count) {
-    auto* totals = reinterpret_cast<uint32_t*>(scratch_.more_sums.data());
-    for (int i = 0; i < count; ++i) totals[i] += static_cast<int32_t>(scratch_.sums[i]);
-  }
 
   // The position of a weight that lies in place, at the start of a panel's row.
   size_t position_of(int outer, int step, int column) {
@@ -194,6 +162,28 @@ class Product {
 };
 
 }  // namespace
+
+// As large as the caches like, and then smaller until each thread has a few.
+Tiling product_tiling(Machine& machine, int steps) {
+  const Header& header = machine.header();
+  const int rows = machine.count(header.rows);
+  const int columns = machine.count(header.columns);
+  int width = kMostProductColumns;
+  int height = std::clamp(round_up(kLeastRows * width / std::max(columns, 1), kRowGroup), kLeastRows, kMostProductRows);
+  for (const int threads = machine.call().threads;;) {
+    const Tiling tiling{machine.count(header.outers), Cut(rows, height, kRowGroup),
+                        Cut(columns, width, columns > width && width > 4 * kPanel ? 4 * kPanel : kPanel)};
+    const int64_t work = int64_t{std::min(rows, tiling.rows.size)} * tiling.columns.size * steps;
+    if (threads == 1 || tiling.count() >= 4 * threads || work < 2 * kLeastWork) return tiling;
+    if (height > kLeastRows / 2 && (height > kLeastRows || width <= 4 * kPanel)) {
+      height = round_up(height / 2, kRowGroup);
+    } else if (width > kPanel) {
+      width /= 2;
+    } else {
+      return tiling;
+    }
+  }
+}
 
 int run_product(Machine& machine, Team::Tasks* tasks) {
   Product product(machine);

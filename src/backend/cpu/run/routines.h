@@ -9,6 +9,7 @@ namespace kiln::cpu {
 /// Without `tasks`, each of these only says how many there are. The machine has begun the call.
 int run_tiles(Machine& machine, Team::Tasks* tasks);
 int run_product(Machine& machine, Team::Tasks* tasks);
+int run_byte_product(Machine& machine, Team::Tasks* tasks);
 int run_window(Machine& machine, Team::Tasks* tasks);
 int run_attention(Machine& machine, Team::Tasks* tasks);
 int run_suppress(Machine& machine, Team::Tasks* tasks);
@@ -55,6 +56,11 @@ struct Tiling {
     return count();
   }
 };
+
+/// The tiles of a product whose sums have this many steps, each of at most kMostProductRows by kMostProductColumns.
+Tiling product_tiling(Machine& machine, int steps);
+constexpr int kMostProductRows = 192;
+constexpr int kMostProductColumns = 256;
 
 /// The rows of `tile` for some taps, from where they lie or else computed into `room`, where the taps are side by side
 /// and so count as one. The table is written to `starts`. Rows that are padding last until the next such call.

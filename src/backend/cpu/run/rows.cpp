@@ -22,17 +22,18 @@ void pad_rows(const int32_t* row_limits, const int32_t* tap_limits, const RowTab
 void find_in_place(Machine& machine, const Operand& operand, const Tile& tile, int first_tap, const RowTable& table,
                    const float** starts) {
   machine.run(operand.block, {tile.outer, tile.row, tile.rows, first_tap, table.taps});
+  const int shift = operand.dtype == static_cast<int32_t>(DType::Float32) ? 2 : 0;
   const int32_t* row_offsets = machine.values<int32_t>(operand.row_offsets);
   for (int tap = 0; tap < table.taps; ++tap) {
     // As a number, since a row that is padding may start anywhere.
     const uintptr_t base =
         reinterpret_cast<uintptr_t>(machine.call().buffers[operand.buffer].data()) +
-        sizeof(float) * (static_cast<uintptr_t>(machine.values<int32_t>(operand.tap_offsets)[tap]) + tile.column);
-    fill_addresses(starts + tap * table.pitch, base, row_offsets, tile.rows);
+        ((static_cast<uintptr_t>(machine.values<int32_t>(operand.tap_offsets)[tap]) + tile.column) << shift);
+    fill_addresses(starts + tap * table.pitch, base, row_offsets, shift, tile.rows);
   }
   if (operand.limit_count == 0) return;
   float* fill = machine.scratch().fill.data();
-  repeat_values(fill, machine.values<float>(operand.fill), 1, tile.columns);
+  if (operand.fill != 0) repeat_values(fill, machine.values<float>(operand.fill), 1, tile.columns);
   for (int i = 0; i < operand.limit_count; ++i) {
     pad_rows(machine.values<int32_t>(operand.row_limits[i]), machine.values<int32_t>(operand.tap_limits[i]), table,
              fill, starts);

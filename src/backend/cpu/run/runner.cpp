@@ -16,7 +16,7 @@ void copy_rows(const Call& call) {
 }
 
 auto routine_of(const Call& call) {
-  constexpr std::array kRoutines{run_tiles, run_product, run_window, run_attention, run_suppress};
+  constexpr std::array kRoutines{run_tiles, run_product, run_byte_product, run_window, run_attention, run_suppress};
   return kRoutines[static_cast<size_t>(call.program->header.routine)];
 }
 

@@ -10,6 +10,9 @@
 
 #include <limits>
 
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define KILN_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 

@@ -98,7 +98,7 @@ void write_rows(void* to, const Offsets& offsets, const void* tile, int pitch, i
   }
 }
 
-void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int count) {
+void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int shift, int count) {
   using Address = hwy::SignedFromSize<sizeof base>;
   constexpr hn::Repartition<Address, decltype(kInts)> kAddresses;
   const auto first = hn::Set(kAddresses, static_cast<Address>(base));
@@ -108,7 +108,7 @@ void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, i
 #else
     const Ints wide = hn::LoadU(kInts, offsets + i);
 #endif
-    hn::StoreU(first + hn::ShiftLeft<2>(wide), kAddresses, reinterpret_cast<Address*>(out + i));
+    hn::StoreU(first + hn::ShiftLeftSame(wide, shift), kAddresses, reinterpret_cast<Address*>(out + i));
   }
 }
 
@@ -129,8 +129,8 @@ void read_rows(void* out, const void* from, const Offsets& rows, int columns) {
 void write_rows(void* to, const Offsets& rows, const void* tile, int pitch, int columns) {
   KILN_BEST(write_rows)(to, rows, tile, pitch, columns);
 }
-void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int count) {
-  KILN_BEST(fill_addresses)(out, base, offsets, count);
+void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int shift, int count) {
+  KILN_BEST(fill_addresses)(out, base, offsets, shift, count);
 }
 
 }  // namespace kiln::cpu

@@ -184,8 +184,28 @@ Operation arithmetic(const Instruction& instruction) {
   }
 }
 
+// Adding this to a small number rounds it to an integer, which is then in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+
+template <int kLeast, bool kDivides>
+Operation quantiser(int scalars) {
+  return loop<float, 4, 5, 6>(
+      scalars, KILN_OF(Floats a, Floats b, Floats zero_bits) {
+        const Ints zero = bits_of(zero_bits);
+        const Floats low = hn::ConvertTo(kFloats, splat(kLeast) - zero);
+        const Floats x = kDivides ? a / b : a * b;
+        const Floats rounded = at_most(at_least(x, low), low + splat(255.0F)) + splat(kRounder);
+        return hn::IfThenZeroElse(hn::IsNaN(x), from_bits(bits_of(rounded) - (bits_of(splat(kRounder)) - zero)));
+      });
+}
+
 Operation on_floats(const Instruction& instruction) {
   const int scalars = instruction.guard;
+  if (instruction.code == Code::Quantise) {
+    const bool divides = instruction.op == Op::Div;
+    if (instruction.dtype == DType::Int8) return (divides ? quantiser<-128, true> : quantiser<-128, false>)(scalars);
+    return (divides ? quantiser<0, true> : quantiser<0, false>)(scalars);
+  }
   if (instruction.code == Code::Clamp) {
     return loop<float, 6>(
         scalars, KILN_OF(Floats x, Floats low, Floats high) { return at_most(at_least(x, low), high); });
@@ -278,6 +298,12 @@ struct Maximum {
   }
 };
 
+struct Minimum {
+  static constexpr float kIdentity = INFINITY;
+  HWY_INLINE Floats operator()(Floats a, Floats b) const { return minimum(a, b); }
+  static HWY_INLINE float across(Floats x) { return -Maximum::across(hn::Neg(x)); }
+};
+
 template <class Reducer>
 HWY_INLINE float reduced(const float* row, int count) {
   const Reducer reduce;
@@ -319,7 +345,12 @@ Operation vector_operation(const Instruction& instruction) {
 
 RowReduction vector_row_reduction(const Instruction& instruction) {
   if (instruction.code != Code::Fold || instruction.from != Type::F32) return nullptr;
-  return instruction.op == Op::Add ? reduce_rows<Sum> : instruction.op == Op::Max ? reduce_rows<Maximum> : nullptr;
+  switch (instruction.op) {
+    case Op::Add: return reduce_rows<Sum>;
+    case Op::Min: return reduce_rows<Minimum>;
+    case Op::Max: return reduce_rows<Maximum>;
+    default: return nullptr;
+  }
 }
 
 float weigh_logits(float* logits, int count, float& peak) {

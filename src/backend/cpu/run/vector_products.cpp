@@ -14,9 +14,6 @@
 #include "backend/cpu/run/vector_math-inl.h"
 // clang-format on
 
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define KILN_EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
-
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
@@ -289,8 +286,6 @@ void add_weighted_rows(const float* weights, const RowTable& values, float* out)
 
 }  // namespace kiln::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#undef KILN_EACH
 
 #if HWY_ONCE
 namespace kiln::cpu {

@@ -43,8 +43,8 @@ void read_rows(void* out, const void* from, const Offsets& rows, int columns);
 /// The reverse, which writes nothing else. The tile's rows are `pitch` apart.
 void write_rows(void* to, const Offsets& rows, const void* tile, int pitch, int columns);
 
-/// Writes the addresses `base` + 4 * offsets[i].
-void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int count);
+/// Writes the addresses `base` + (offsets[i] << shift).
+void fill_addresses(const float** out, uintptr_t base, const int32_t* offsets, int shift, int count);
 
 // vector_products.cpp
 
@@ -96,5 +96,42 @@ void slide(const RowTable& image, const float* weights, float* out);
 void score_rows(const float* query, const RowTable& keys, float* out);
 /// Adds each row, times its weight, to `out`.
 void add_weighted_rows(const float* weights, const RowTable& values, float* out);
+
+// vector_bytes.cpp
+
+/// The most steps of a packed row, and how far such rows are apart, in bytes.
+constexpr int kPackedSteps = 1024;
+constexpr int kPackedPitch = 2 * (kPackedSteps + 96);
+
+/// Rows of bytes that stand for their distance from a zero.
+struct ByteRows {
+  RowTable table;
+  bool is_signed = false;
+  const int32_t* zeros = nullptr;
+  /// The start of each row that is padding.
+  const void* padding = nullptr;
+};
+
+/// Copies rows, their taps side by side and each padded to whole quads, into the form that this machine multiplies
+/// fastest. `zeros` gets what the packed numbers are distances from.
+void pack_rows(const ByteRows& rows, std::byte* packed, int32_t* zeros);
+/// A row whose product with the weights is the sum of each column.
+void pack_ones(std::byte* packed, int steps);
+/// Adds the sum of each packed row to `sums`.
+void add_row_sums(const std::byte* packed, int rows, int steps, int32_t* sums);
+/// Makes one panel in quads of `steps` rows of kPanelColumns codes.
+void pack_quads(const int32_t* codes, int steps, int8_t* panel);
+
+struct BytePanels {
+  const int8_t* first = nullptr;
+  size_t stride = 0;
+  int columns = 0;
+};
+
+/// As `multiply`, and it too may go on to a whole kRowGroup. Sums wrap.
+void multiply_bytes(const std::byte* packed, int rows, int steps, const BytePanels& right, int32_t* out, int pitch,
+                    bool adds);
+/// Takes down[row] * across[column] from each sum.
+void subtract_outer_product(int32_t* sums, int rows, int pitch, const int32_t* down, const int32_t* across);
 
 }  // namespace kiln::cpu
