@@ -52,9 +52,10 @@ export function isPauseDue(): boolean {
 }
 
 /** A timer that Node does not wait for before it exits. */
-export function backgroundTimeout(action: () => void, ms: number): void {
-  const timer: unknown = setTimeout(action, ms);
-  (timer as { unref?: () => void }).unref?.();
+export function backgroundTimeout(action: () => void, ms: number): ReturnType<typeof setTimeout> {
+  const timer = setTimeout(action, ms);
+  (timer as unknown as { unref?: () => void }).unref?.();
+  return timer;
 }
 
 /** As `work`, but rejects as soon as the signal is aborted. */

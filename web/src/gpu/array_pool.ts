@@ -1,4 +1,5 @@
 import { coreCount } from "../base/browser.js";
+import { backgroundTimeout } from "../base/scheduling.js";
 import { startArrayWorker } from "../host/served.js";
 
 /** A smaller array is ready before the GPU is. */
@@ -51,7 +52,7 @@ class ArrayPool {
     if (size < LEAST_BYTES || size * WORKERS > KEPT_BYTES) return undefined;
     if (this.#hasFailed || coreCount() < LEAST_CORES) return undefined;
     clearTimeout(this.#idle);
-    this.#idle = setTimeout(() => this.#stop(), IDLE_MS);
+    this.#idle = backgroundTimeout(() => this.#stop(), IDLE_MS);
     const orders = this.#orders.get(size);
     this.#remember(size, orders ?? []);
     const oldest = orders?.shift();

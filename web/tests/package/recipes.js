@@ -149,8 +149,10 @@ test("transformers.js in Node gives what it gives on onnxruntime-node", async ()
     await project.install();
     return embed(project);
   });
-  assert.deepEqual([theirs.backend, ours.backend], [undefined, "cpu"]);
+  assert.deepEqual([theirs.float32.backend, ours.float32.backend], [undefined, "cpu"]);
+  const error = Math.max(...ours.float32.values.map((value, i) => Math.abs(value - theirs.float32.values[i])));
+  assert.ok(error < 1e-5, `the error is ${error}`);
   // Both have length 1. Dynamic 8-bit quantisation turns a difference in the last bits into whole steps.
-  const cosine = ours.embedding.reduce((sum, value, i) => sum + value * theirs.embedding[i], 0);
+  const cosine = ours.q8.values.reduce((sum, value, i) => sum + value * theirs.q8.values[i], 0);
   assert.ok(cosine > 0.995, `the cosine is ${cosine}`);
 });
