@@ -86,22 +86,25 @@ test-cpp: quick-cpp
 	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
 	build/native/kiln_tsan --gtest_brief=1
 
-quick-python: native
+quick-python: native build/estimators/requirements.txt
 	$(PYTEST) -m 'not (slow or from_git or naga)'
 
-test-python: native build/newest-onnx/requirements.txt
+test-python: native build/newest-onnx/requirements.txt build/estimators/requirements.txt
 	$(PYTEST)
 	PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py
 
 # The operator cases and random graphs that `make test` runs on the adapter's own profile, on each of the others.
 PROFILES ?= nvidia apple intel amd adreno mali swiftshader portable
-test-profiles: native build/newest-onnx/requirements.txt
+test-profiles: native build/newest-onnx/requirements.txt build/estimators/requirements.txt
 	set -e; for profile in $(PROFILES); do echo $$profile; export KILN_DEVICE_PROFILE=$$profile; \
 	  $(PYTEST) tests/onnx/ops tests/backend/wgsl tests/random_graphs -k 'gpu or both_agree'; \
 	  PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py -k gpu; done
 
 # Beside the environment's ONNX, whose stored test data the newest releases lack.
-build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt | setup
+build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt
+# scikit-learn, LightGBM, XGBoost and their converters.
+build/estimators/requirements.txt: tests/onnx/ops/ml/requirements.txt
+build/newest-onnx/requirements.txt build/estimators/requirements.txt: | setup
 	pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
 	cp $< $@
 

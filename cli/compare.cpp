@@ -21,12 +21,14 @@ bool is_float8_nan(DType dtype, double bits) {
 /// A tensor's elements. Doubles cannot tell large 64-bit integers apart, so those are kept as well.
 class Elements {
  public:
-  explicit Elements(const Tensor& tensor)
-      : dtype_(tensor.dtype()), data_(tensor.data()), values_(tensor.to_doubles()) {}
+  explicit Elements(const Tensor& tensor) : dtype_(tensor.dtype()), data_(tensor.data()), values_(tensor.to_doubles()) {
+    if (dtype_ == DType::String) strings_ = tensor.strings();
+  }
 
   size_t size() const { return values_.size(); }
 
   bool accepts(const Elements& actual, size_t i, Tolerance tolerance) const {
+    if (dtype_ == DType::String) return strings_[i] == actual.strings_[i];
     if (is_wide()) return bits(i) == actual.bits(i);
     const double expected = values_[i];
     const double value = actual.values_[i];
@@ -37,6 +39,7 @@ class Elements {
   }
 
   std::string text(size_t i) const {
+    if (dtype_ == DType::String) return '"' + strings_[i] + '"';
     if (!is_wide()) return format("%.10g", values_[i]);
     return dtype_ == DType::Int64 ? std::to_string(static_cast<int64_t>(bits(i))) : std::to_string(bits(i));
   }
@@ -52,6 +55,7 @@ class Elements {
   DType dtype_;
   std::span<const std::byte> data_;
   std::vector<double> values_;
+  std::span<const std::string> strings_;
 };
 
 std::vector<int64_t> index_at(size_t position, const std::vector<int64_t>& shape) {

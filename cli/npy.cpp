@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
 
 #include "terminal.h"
 
@@ -64,7 +65,8 @@ DType parse_type(std::string_view description) {
   for (const auto& [code, dtype] : kTypes) {
     if (quoted.size() == 3 && quoted.substr(1) == code) return dtype;
   }
-  throw Error("expected an array of bools, integers or floats, got the type " + std::string(quoted.substr(0, 20)));
+  throw Error("expected an array of bools, integers, floats or strings, got the type " +
+              std::string(quoted.substr(0, 20)));
 }
 
 std::vector<int64_t> parse_shape(std::string_view tuple) {
@@ -93,6 +95,54 @@ std::vector<std::byte> to_row_major(std::span<const std::byte> column_major, con
   return result;
 }
 
+/// The letters of each string, if `description` starts like '<U5'.
+std::optional<size_t> parse_string_length(std::string_view description) {
+  size_t length = 0;
+  if (description.size() < 3 || description[2] != 'U') return std::nullopt;
+  std::from_chars(description.data() + 3, description.data() + description.size(), length);
+  if (length == 0 || length > INT32_MAX) throw Error("the type in the .npy header is malformed");
+  return length;
+}
+
+/// The standard library converts between UTF-8 and UTF-32 only by way of a path.
+template <class Action>
+auto recoded(const Action& action) {
+  try {
+    return action();
+  } catch (const std::system_error&) {
+    throw Error("a string is no valid Unicode");
+  }
+}
+
+/// NumPy's strings are UTF-32, padded with zeros.
+std::vector<std::string> decode_strings(std::span<const std::byte> data, size_t length) {
+  std::vector<std::string> strings;
+  for (; data.size() / 4 >= length; data = data.subspan(4 * length)) {
+    std::u32string letters(length, 0);
+    std::memcpy(letters.data(), data.data(), 4 * length);
+    letters.erase(letters.find_last_not_of(U'\0') + 1);
+    if (std::ranges::any_of(letters, [](char32_t letter) { return letter >= 0xd800 && letter < 0xe000; }))
+      throw Error("a string has a surrogate, which UTF-8 cannot hold");
+    strings.push_back(recoded([&] { return std::filesystem::path(letters).string(); }));
+  }
+  return strings;
+}
+
+/// The type's code, and the data.
+std::pair<std::string, std::string> encode_strings(const std::vector<std::string>& strings) {
+  std::vector<std::u32string> all;
+  size_t length = 1;
+  for (const std::string& string : strings)
+    length =
+        std::max(length, all.emplace_back(recoded([&] { return std::filesystem::path(string).u32string(); })).size());
+  std::string data;
+  for (std::u32string& letters : all) {
+    letters.resize(length);
+    data.append(reinterpret_cast<const char*>(letters.data()), 4 * length);
+  }
+  return {'U' + std::to_string(length), data};
+}
+
 template <class Element>
 Tensor converted(const Tensor& tensor, DType dtype) {
   const std::vector<double> values = tensor.to_doubles();
@@ -111,31 +161,44 @@ Tensor widened(const Tensor& tensor) {
   }
 }
 
+std::pair<std::string, std::string> encode_numbers(const Tensor& tensor) {
+  const Tensor array = widened(tensor);
+  const auto* const type =
+      std::find_if(kTypes.begin(), kTypes.end(), [&](const TypeCode& entry) { return entry.dtype == array.dtype(); });
+  if (type == kTypes.end()) throw Error("NumPy has no type for " + type_text(tensor));
+  return {std::string(type->code), {reinterpret_cast<const char*>(array.data().data()), array.data().size()}};
+}
+
 }  // namespace
 
 Tensor decode_npy(std::string_view file) {
   const std::string_view header = take_header(file);
   const std::string_view description = value_of(header, "descr");
-  const DType dtype = parse_type(description);
+  const std::optional<size_t> length = parse_string_length(description);
+  const DType dtype = length ? DType::Uint32 : parse_type(description);
   const auto width = static_cast<size_t>(bits_of(dtype) / 8);
   const auto bytes = std::as_bytes(std::span(file));
   std::vector<std::byte> data(bytes.begin(), bytes.end());
   if (description[1] == '>') {
     for (size_t i = 0; i + width <= data.size(); i += width) std::reverse(&data[i], &data[i] + width);
   }
-  Tensor tensor(dtype, parse_shape(value_of(header, "shape")), std::move(data));
-  if (!value_of(header, "fortran_order").starts_with("True")) return tensor;
+  const std::vector<int64_t> shape = parse_shape(value_of(header, "shape"));
+  const bool is_column_major = value_of(header, "fortran_order").starts_with("True");
+  if (length) {
+    Tensor tensor = Tensor::from_strings(shape, decode_strings(data, *length));
+    if (!is_column_major) return tensor;
+    data.resize(tensor.strings().size() * 4 * *length);
+    return Tensor::from_strings(shape, decode_strings(to_row_major(data, shape, 4 * *length), *length));
+  }
+  Tensor tensor(dtype, shape, std::move(data));
+  if (!is_column_major) return tensor;
   return {dtype, tensor.shape(), to_row_major(tensor.data(), tensor.shape(), width)};
 }
 
 std::string encode_npy(const Tensor& tensor) {
-  const Tensor array = widened(tensor);
-  const auto* const type =
-      std::find_if(kTypes.begin(), kTypes.end(), [&](const TypeCode& entry) { return entry.dtype == array.dtype(); });
-  if (type == kTypes.end()) throw Error("NumPy has no type for " + type_text(tensor));
-
-  std::string header = "{'descr': '<" + std::string(type->code) + "', 'fortran_order': False, 'shape': (";
-  for (const int64_t size : array.shape()) header += std::to_string(size) + ',';
+  const auto [code, data] = tensor.dtype() == DType::String ? encode_strings(tensor.strings()) : encode_numbers(tensor);
+  std::string header = "{'descr': '<" + code + "', 'fortran_order': False, 'shape': (";
+  for (const int64_t size : tensor.shape()) header += std::to_string(size) + ',';
   header += ")}";
   std::string file = std::string(kMagic) + std::string{1, 0};
   constexpr size_t kAlignment = 64;
@@ -143,7 +206,7 @@ std::string encode_npy(const Tensor& tensor) {
   header += '\n';
   file += {static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
   file += header;
-  file.append(reinterpret_cast<const char*>(array.data().data()), array.data().size());
+  file += data;
   return file;
 }
 

@@ -35,8 +35,14 @@ std::multimap<std::string, std::string> output_files(const Options& options, con
 
 std::string summary_of(const Tensor& tensor) {
   constexpr size_t kListed = 8;
-  std::vector<double> values = tensor.to_doubles();
   std::vector<std::string> parts;
+  if (tensor.dtype() == DType::String) {
+    for (const std::string& string : tensor.strings()) {
+      if (parts.size() <= kListed) parts.push_back(parts.size() < kListed ? '"' + string + '"' : "...");
+    }
+    return parts.empty() ? "empty" : joined(parts);
+  }
+  std::vector<double> values = tensor.to_doubles();
   if (values.size() <= kListed) {
     for (const double value : values) parts.push_back(format("%.7g", value));
     return values.empty() ? "empty" : joined(parts);
@@ -69,6 +75,7 @@ int run(const Options& options) {
   for (const ValueInfo& output : session.outputs()) {
     const Tensor& tensor = outputs.at(output.name);
     print("output \"" + output.name + "\": " + type_text(tensor) + ": " + summary_of(tensor));
+    if (!output.keys.empty()) print("  its columns: " + joined(output.keys));
   }
   for (const auto& [name, path] : files) {
     write_tensor(path, outputs.at(name));

@@ -152,6 +152,7 @@ NamedTensors given_inputs(const Options& options, const Session& session) {
   NamedTensors inputs;
   for (const auto& [name, path] : named_files(options.inputs, session.inputs(), exists)) {
     const ValueInfo* input = find_value(session.inputs(), name);
+    if (input == nullptr) input = find_value(session.overridable(), name);
     if (input == nullptr)
       throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(session.inputs()));
     inputs.emplace(name, read_input(path, *input));

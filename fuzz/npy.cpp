@@ -14,7 +14,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   }
   const kiln::Tensor again = kiln::cli::decode_npy(kiln::cli::encode_npy(*tensor));
   if (again.dtype() != tensor->dtype() || again.shape() != tensor->shape() ||
-      !std::ranges::equal(again.data(), tensor->data())) {
+      !std::ranges::equal(again.data(), tensor->data()) ||
+      (again.dtype() == kiln::DType::String && again.strings() != tensor->strings())) {
     std::abort();
   }
   return 0;

@@ -3,7 +3,9 @@
 import argparse
 import shutil
 import subprocess
+import sys
 import sysconfig
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -25,10 +27,15 @@ def seed_model(corpus: Path) -> None:
     for name, model in models.items():
         if len(model) <= MAX_BYTES:
             (corpus / name).write_bytes(model)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, ROOT / "tests/support/ort_files.py", folder], check=True)
+        for path in Path(folder).glob("*.o*"):
+            if path.stat().st_size <= MAX_BYTES:
+                shutil.copy(path, corpus)
 
 
 def seed_npy(corpus: Path) -> None:
-    for number, dtype in enumerate(["?", "u1", ">i2", "f2", "f4", ">f8", "i8"]):
+    for number, dtype in enumerate(["?", "u1", ">i2", "f2", "f4", ">f8", "i8", "U2"]):
         array = np.arange(6).reshape(1, 2, 3).astype(dtype)
         for form, variant in enumerate([array, np.asfortranarray(array), array[0, 0, 0], array[:, :0]]):
             np.save(corpus / f"{number}-{form}.npy", variant)

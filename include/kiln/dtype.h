@@ -14,6 +14,7 @@ enum class DType : std::uint8_t {
   Int16 = 5,
   Int32 = 6,
   Int64 = 7,
+  String = 8,  // a run holds each as its 32-bit code in a vocabulary
   Bool = 9,
   Float16 = 10,
   Float64 = 11,

@@ -63,7 +63,7 @@ int compilations_of(const Session& session);
 /// Session::outputs, with what follows from the inputs' declared shapes added. It traces the model, and never waits.
 std::vector<ValueInfo> infer_outputs(const Session& session);
 
-/// Follows Session::inputs. Only state may be left out.
+/// Follows Session::inputs, of which only state may be left out. It may go on as Session::overridable, with any gaps.
 using Inputs = std::vector<std::optional<Tensor>>;
 
 /// `outputs` has rising positions in Session::outputs, or none for all; the result has those that are no state. It is
@@ -95,7 +95,7 @@ void forget_sizes(const Session& session);
 /// Destroys the buffers that have been idle since the call before, and says whether any idle ones are left.
 bool sweep(const kiln::Device& device);
 
-/// Puts tensors in the order of Session::inputs. An unknown name is an error.
+/// Puts tensors in the order of Inputs. An unknown name is an error.
 Inputs order_inputs(const Session& session, const NamedTensors& inputs);
 
 /// A GPU tensor from the pool, whose buffer the host fills before it uses the tensor.
@@ -112,6 +112,9 @@ BufferId buffer_of(const kiln::Device& device, const Tensor& tensor, int piece =
 
 /// The bytes of a tensor that is on the host, whatever its status.
 const std::byte* data_of(const Tensor& tensor);
+
+/// The elements of a tensor of strings, as a JSON list.
+std::string strings_as_json(const Tensor& tensor);
 
 /// Milliseconds since any fixed moment.
 using Clock = double (*)();

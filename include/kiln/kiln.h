@@ -52,6 +52,8 @@ class Tensor {
   Tensor(DType dtype, std::vector<std::int64_t> shape, std::vector<std::byte> data);
   /// Copies `data`.
   Tensor(DType dtype, std::vector<std::int64_t> shape, std::span<const std::byte> data);
+  /// A tensor of DType::String, which is always on the host.
+  static Tensor from_strings(std::vector<std::int64_t> shape, std::vector<std::string> strings);
   /// Parses a serialised TensorProto, the contents of a .pb file in ONNX's tests.
   static Tensor from_proto(std::span<const std::byte> proto);
 
@@ -64,6 +66,8 @@ class Tensor {
   std::span<const std::byte> data() const;
   /// The elements converted to double; for float8 and float4, their bits.
   std::vector<double> to_doubles() const;
+  /// The elements of a tensor of DType::String, whose data() means nothing. Valid while the tensor lives.
+  const std::vector<std::string>& strings() const;
 
   struct State;
 
@@ -95,7 +99,7 @@ struct Trial {
 };
 
 /// A tensor for an input, with 1 for each dynamic size. Floats lie above 0 and up to 1, bytes take any value, and wider
-/// integers and bools are 0 or 1.
+/// integers and bools are 0 or 1. Strings are empty.
 Tensor seeded_tensor(const ValueInfo& input, std::uint32_t seed);
 
 struct SessionOptions {
@@ -148,8 +152,10 @@ class Session {
   static Session from_file(const std::string& path, const SessionOptions& options = {});
   static Session from_bytes(std::vector<std::byte> model, const SessionOptions& options = {});
 
-  /// Weights that an older export lists among its inputs are left out.
+  /// Those that each run needs.
   const std::vector<ValueInfo>& inputs() const;
+  /// Weights that the model lists among its inputs. A run may give others in their place, with a plan for that choice.
+  const std::vector<ValueInfo>& overridable() const;
   const std::vector<ValueInfo>& outputs() const;
 
   /// On the GPU it returns once the work is submitted, and the outputs stay there until read. It waits where several

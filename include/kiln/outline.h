@@ -22,7 +22,8 @@ struct WeightRange {
 struct OutlineStep {
   /// Found since the step before.
   std::vector<WeightRange> weights;
-  /// The range to fetch before the next step, which reads no other. It is empty after the last.
+  /// The range to fetch before the next step, which reads no other. It is empty after the last. A negative size asks
+  /// for the whole file, and is the last.
   std::int64_t offset = 0;
   std::int64_t size = 0;
 };

@@ -29,10 +29,12 @@ struct Dimension {
 /// What a model declares of an input or output.
 struct ValueInfo {
   std::string name;
-  /// Only an output may leave its type undeclared.
+  /// Only an output may leave its type undeclared. One that is no tensor has none, and a run cannot give it.
   std::optional<DType> dtype;
   /// Absent where the rank is not declared.
   std::optional<std::vector<Dimension>> shape;
+  /// Only for the output of a ZipMap, which is given as a matrix: the label of each column, with integers in decimal.
+  std::vector<std::string> keys;
 };
 
 /// Such as "float32[batch,3,224,224]".
@@ -102,6 +104,8 @@ struct Report {
   /// The family of devices that it compiled for, as SessionOptions::device_profile. Empty on the reference back end.
   std::string device_profile;
   std::vector<ValueInfo> inputs;
+  /// As Session::overridable.
+  std::vector<ValueInfo> overridable;
   std::vector<ValueInfo> outputs;
   /// The nodes that the GPU back end computed on the host.
   std::vector<Note> host_nodes;

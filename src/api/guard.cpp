@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "checks/runs.h"
 #include "checks/verify.h"
 #include "kiln/host.h"
 #include "runtime/plans/variants.h"
@@ -39,10 +40,28 @@ std::shared_ptr<Candidate> next_after(const Guard& guard, Candidate& candidate) 
   return candidate.next;
 }
 
-Trial trial_of(const Guard& guard, const Session& session, const std::vector<Tensor>& inputs) {
+/// A trial overrides nothing, so for a run that does, a twin takes those weights as inputs.
+Task<Verification> verify_run(const Guard& guard, Session session, const std::vector<Tensor>& inputs,
+                              const runtime::RunSettings& settings) {
+  if (const Session::State& state = Access::state(session); !settings.overrides.empty())
+    session = checks::twin_of(state, onnx::with_overrides(state.program(), settings.overrides));
   Trial trial{.frames = {{}}, .runs = 1, .tolerance = guard.tolerance};
   for (size_t i = 0; i < inputs.size(); ++i) trial.frames[0].emplace(session.inputs()[i].name, inputs[i]);
-  return trial;
+  return checks::verify(std::move(session), std::move(trial), settings.outputs);
+}
+
+/// Moves the tensors that override weights from the end of `given` to `tensors`.
+runtime::Overrides take_overrides(const Session::State& state, host::Inputs& given, std::vector<Tensor>& tensors) {
+  runtime::Overrides positions;
+  if (given.size() != state.inputs.size() + state.overridable.size()) return positions;
+  for (int i = 0; i < std::ssize(state.overridable); ++i) {
+    const std::optional<Tensor>& tensor = given[state.inputs.size() + i];
+    if (!tensor) continue;
+    positions.push_back(i);
+    tensors.push_back(*tensor);
+  }
+  given.resize(state.inputs.size());
+  return positions;
 }
 
 /// After each of the caller's own runs has been submitted, as opposed to those of a check.
@@ -77,8 +96,7 @@ Task<std::vector<Tensor>> attempt(const Guard& guard, Candidate& candidate, cons
   check_refusal();
   const auto is_trusted = [](const auto& segment) { return segment->is_verified || !segment->executable; };
   if (guard.verifies && !std::ranges::all_of(result.segments, is_trusted)) {
-    const Verification verification =
-        co_await checks::verify(candidate.session, trial_of(guard, candidate.session, inputs), settings.outputs);
+    const Verification verification = co_await verify_run(guard, candidate.session, inputs, settings);
     if (!verification.passed) candidate.refusal = "the model failed verification: " + verification.summary;
     check_refusal();
     for (const runtime::SegmentRef& segment : result.segments) segment->is_verified = true;
@@ -136,8 +154,12 @@ std::string fallback_warning(Backend backend, const std::vector<Report::Fallback
 
 Task<std::vector<Tensor>> run(Session session, host::Inputs given, runtime::OutputChoice outputs) {
   Session::State& state = Access::state(session);
+  std::vector<Tensor> weights;
+  runtime::Overrides overrides = take_overrides(state, given, weights);
   std::vector<Tensor> inputs = state.recurrent.complete(state.inputs, std::move(given));
-  const runtime::RunSettings settings{.outputs = state.recurrent.with_state(outputs), .draw = state.next_draw()};
+  for (Tensor& weight : weights) inputs.push_back(std::move(weight));
+  const runtime::RunSettings settings{
+      .outputs = state.recurrent.with_state(outputs), .overrides = std::move(overrides), .draw = state.next_draw()};
   Guard* const guard = state.guard.get();
   if (!guard) {
     runtime::RunResult result = co_await runtime::run(session, std::move(inputs), settings);

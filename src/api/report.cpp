@@ -57,6 +57,7 @@ Report Session::report(const ReportOptions& options) const {
                 .fallbacks = session.fallbacks,
                 .threads = std::max(session.cpu_threads, 1),
                 .inputs = session.inputs,
+                .overridable = session.overridable,
                 .outputs = session.outputs,
                 .compilations = session.compilations,
                 .background_compilations = session.background_compilations};
@@ -96,7 +97,7 @@ Report Session::report(const ReportOptions& options) const {
 std::vector<ValueInfo> host::infer_outputs(const Session& session) {
   const auto lock = runtime::lock(session);
   try {
-    return runtime::declared("output", onnx::infer_outputs(runtime::Access::state(api::active(session)).program()));
+    return runtime::declared(onnx::infer_outputs(runtime::Access::state(api::active(session)).program()));
   } catch (const exec::WeightNeeded&) {
     return session.outputs();
   }

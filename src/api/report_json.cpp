@@ -1,4 +1,5 @@
 #include "checks/json.h"
+#include "kiln/host.h"
 
 namespace kiln {
 namespace checks {
@@ -25,7 +26,9 @@ Json::Json(const AdapterInfo& adapter)
 Json::Json(const Dimension& dimension) : Json(object({{"size", dimension.size}, {"name", dimension.name}})) {}
 
 Json::Json(const ValueInfo& value)
-    : Json(object({{"name", value.name}, {"dtype", value.dtype}, {"shape", value.shape}})) {}
+    : Json(object({{"name", value.name}, {"dtype", value.dtype}, {"shape", value.shape}})) {
+  if (!value.keys.empty()) text.insert(text.size() - 1, ",\"keys\":" + Json(value.keys).text);
+}
 
 Json::Json(const Report::Note& note) : Json(object({{"node", note.node}, {"reason", note.reason}})) {}
 
@@ -52,6 +55,7 @@ Json::Json(const Report& report)
                    {"adapter", report.adapter},
                    {"device_profile", report.device_profile},
                    {"inputs", report.inputs},
+                   {"overridable", report.overridable},
                    {"outputs", report.outputs},
                    {"host_nodes", report.host_nodes},
                    {"read_backs", report.read_backs},
@@ -66,5 +70,7 @@ Json::Json(const Report& report)
 }  // namespace checks
 
 std::string to_json(const Report& report) { return checks::Json(report).text; }
+
+std::string host::strings_as_json(const Tensor& tensor) { return checks::Json(tensor.strings()).text; }
 
 }  // namespace kiln

@@ -9,7 +9,7 @@
 namespace kiln {
 namespace {
 
-enum class Family : uint8_t { None, Bool, Signed, Unsigned, Float, Minifloat };
+enum class Family : uint8_t { None, Bool, String, Signed, Unsigned, Float, Minifloat };
 
 struct Traits {
   std::string_view name;
@@ -17,7 +17,7 @@ struct Traits {
   Family family = Family::None;
 };
 
-// Indexed by ONNX's code. The gaps are strings and complex numbers.
+// Indexed by ONNX's code. The gaps are complex numbers.
 constexpr std::array<Traits, 29> kTraits{{
     {},
     {"float32", 32, Family::Float},
@@ -27,7 +27,7 @@ constexpr std::array<Traits, 29> kTraits{{
     {"int16", 16, Family::Signed},
     {"int32", 32, Family::Signed},
     {"int64", 64, Family::Signed},
-    {},
+    {"string", 32, Family::String},
     {"bool", 8, Family::Bool},
     {"float16", 16, Family::Float},
     {"float64", 64, Family::Float},

@@ -42,6 +42,8 @@ Tensor seeded_tensor(const ValueInfo& input, uint32_t seed) {
   require(count <= INT32_MAX, "input \"", input.name, "\": ", to_string(input), " is too large to make up");
 
   const DType dtype = input.dtype.value_or(DType::Float32);
+  if (dtype == DType::String)
+    return Tensor::from_strings(std::move(shape), std::vector<std::string>(static_cast<size_t>(count)));
   uint64_t state = seed;
   for (const char letter : input.name) state = next_random(state) + static_cast<unsigned char>(letter);
   Bytes data(static_cast<size_t>(byte_size(dtype, static_cast<int64_t>(count))));

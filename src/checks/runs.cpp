@@ -1,8 +1,17 @@
 #include "checks/runs.h"
 
+#include "device/profile.h"
 #include "runtime/transfer.h"
 
 namespace kiln::checks {
+
+Session twin_of(const Session::State& session, const onnx::Program& program) {
+  SessionOptions options{.backend = session.backend(), .device = session.device, .threads = session.cpu_threads};
+  if (options.backend == Backend::Gpu) options.device_profile = session.target.profile->name;
+  const Session twin = Access::make<Session>(program, options);
+  Access::state(twin).target.winners = session.target.winners;
+  return twin;
+}
 
 Task<Tensors> run(const Session& session, const Tensors& inputs, uint32_t seed, const runtime::OutputChoice& outputs) {
   co_return (co_await runtime::run(session, inputs, {.outputs = outputs, .draw = {seed, seed}})).outputs;

@@ -9,6 +9,9 @@ using runtime::Access;
 using runtime::live_of;
 using Tensors = std::vector<Tensor>;
 
+/// A new session of `program` that compiles as this one does, and borrows its weights.
+Session twin_of(const Session::State& session, const onnx::Program& program);
+
 /// The outputs may still be on their way.
 Task<Tensors> run(const Session& session, const Tensors& inputs, uint32_t seed,
                   const runtime::OutputChoice& outputs = {});

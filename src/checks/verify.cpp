@@ -6,7 +6,6 @@
 #include "checks/comparison.h"
 #include "checks/feed.h"
 #include "checks/probes.h"
-#include "device/profile.h"
 #include "runtime/compile_segment.h"
 
 namespace kiln::checks {
@@ -52,7 +51,7 @@ struct Bisection {
 
   /// Whether a new session like the one under test gives other outputs than the CPU in the failed frame.
   Task<bool> differs(const onnx::Program& probed) const {
-    const Session twin = twin_for(probed);
+    const Session twin = twin_of(session, probed);
     for (size_t frame = 0; frame + 1 < frames.size(); ++frame) co_await run(twin, frames[frame], frame);
     const Tensors actual = co_await run_and_read(twin, frames.back(), frames.size() - 1);
     co_return !agree(co_await on_cpu(probed), actual, tolerance);
@@ -60,14 +59,6 @@ struct Bisection {
 
   Task<Tensors> on_cpu(const onnx::Program& probed) const {
     co_return co_await run_and_read(cpu_session(probed, trusted), frames.back(), frames.size() - 1);
-  }
-
-  Session twin_for(const onnx::Program& probed) const {
-    SessionOptions options{.backend = session.backend(), .device = session.device, .threads = session.cpu_threads};
-    if (options.backend == Backend::Gpu) options.device_profile = session.target.profile->name;
-    const Session probing = Access::make<Session>(probed, options);
-    Access::state(probing).target.winners = session.target.winners;
-    return probing;
   }
 
   /// Gives all computed values that are alive after a stretch.

@@ -10,6 +10,7 @@
 #include "runtime/compile_segment.h"
 #include "runtime/plans/variants.h"
 #include "runtime/signature.h"
+#include "runtime/strings.h"
 #include "runtime/transfer.h"
 #include "runtime/weights.h"
 
@@ -30,13 +31,15 @@ class Run {
   Run(Session::State& session, const RunSettings& settings)
       : session_(session),
         is_timed_(settings.is_timed),
-        plans_(session.plans_for(settings.outputs)),
+        plans_(session.plans_for(settings.outputs, settings.overrides)),
+        strings_(session.program()),
         frame_{.seed = settings.draw.seed, .run = settings.draw.run} {}
 
-  Task<RunResult> run(std::vector<Tensor>& inputs) {
-    take_inputs(inputs);
+  Task<RunResult> run(std::vector<Tensor>& inputs, const Overrides& overrides) {
+    take_inputs(inputs, overrides);
     std::vector<std::shared_ptr<const std::byte>> fetched_weights;
     while (true) {
+      if (frame_.finished) read_strings();
       // Only on a GPU does a run end before its work has.
       if (frame_.finished && (session_.backend() != Backend::Gpu || status_.size() > kMaxUnreadRecords))
         status_.start_reading(waits_);
@@ -126,7 +129,9 @@ class Run {
   const onnx::Segment& segment() const { return current_->segment; }
   exec::Context& context() const { return context_of(*session_.device); }
 
-  void take_inputs(std::vector<Tensor>& inputs);
+  void take_inputs(std::vector<Tensor>& inputs, const Overrides& overrides);
+  /// Outputs that are strings are given on the host.
+  void read_strings();
   void bind();
   void note_visit();
   void compute_on_host();
@@ -145,6 +150,7 @@ class Run {
   Session::State& session_;
   bool is_timed_;
   std::shared_ptr<PlanCache> plans_;
+  StringCodes strings_;
   onnx::Frame frame_;
   /// The frame after the current segment.
   onnx::Frame next_;
@@ -163,21 +169,30 @@ class Run {
   std::vector<Timing> timings_;
 };
 
-void Run::take_inputs(std::vector<Tensor>& inputs) {
-  require(inputs.size() == session_.inputs.size(), "expected ", session_.inputs.size(), " inputs, got ", inputs.size());
+void Run::take_inputs(std::vector<Tensor>& inputs, const Overrides& overrides) {
+  const size_t needed = session_.inputs.size();
+  require(inputs.size() == needed + overrides.size(), "expected ", needed, " inputs, got ", inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    check_input(session_.inputs[i], inputs[i]);
+    const ValueInfo& declared = i < needed ? session_.inputs[i] : session_.overridable[overrides[i - needed]];
+    check_input(declared, inputs[i]);
     status_.inherit(status_of(inputs[i]));
     frame_.values.push_back({onnx::ValueKind::Tensor, {live_of(inputs[i])}});
     onnx::LiveTensor& tensor = frame_.values.back().tensors.front();
+    if (tensor.dtype == DType::String) strings_.encode(tensor);
     const exec::BufferRef buffer = buffer_of(tensor);
     if (session_.device && (!buffer || buffer->pool == context().buffers.get())) continue;
-    require(session_.backend() != Backend::Gpu || !is_on_gpu(tensor), "input \"", session_.inputs[i].name,
+    require(session_.backend() != Backend::Gpu || !is_on_gpu(tensor), "input \"", declared.name,
             "\": the tensor is on another device than the session");
     read(tensor);
     tensor.storage.reset();
   }
   inputs.clear();
+}
+
+void Run::read_strings() {
+  for (onnx::LiveValue& value : frame_.values) {
+    if (value.kind == onnx::ValueKind::Tensor && value.tensors[0].dtype == DType::String) read(value.tensors[0]);
+  }
 }
 
 void Run::bind() {
@@ -292,6 +307,7 @@ RunResult Run::result() {
             "\" is a sequence or an empty optional; a model's inputs and outputs must be tensors");
     const onnx::LiveTensor& result = value.tensors.front();
     onnx::LiveTensor tensor{.dtype = result.dtype, .dims = result.dims, .host = result.host, .storage = result.storage};
+    if (tensor.dtype == DType::String) strings_.decode(tensor);
     if (const exec::BufferRef buffer = buffer_of(tensor); buffer && buffer->foreign) {
       set_buffer(tensor, buffer->pool->copy(*buffer, exec::padded_size(byte_size(tensor))));
     }
@@ -319,7 +335,7 @@ std::vector<double> Run::kernel_times() const {
 }  // namespace
 
 Task<RunResult> run(Session session, std::vector<Tensor> inputs, RunSettings settings) {
-  co_return co_await Run(Access::state(session), settings).run(inputs);
+  co_return co_await Run(Access::state(session), settings).run(inputs, settings.overrides);
 }
 
 }  // namespace kiln::runtime

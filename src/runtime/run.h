@@ -7,6 +7,8 @@ namespace kiln::runtime {
 
 struct RunSettings {
   OutputChoice outputs;
+  /// Their tensors follow the inputs.
+  Overrides overrides;
   Draw draw;
   /// Whether each kernel is timed.
   bool is_timed = false;

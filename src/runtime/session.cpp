@@ -40,16 +40,21 @@ std::string runtime::name_of(Backend backend) {
   return backend == Backend::Gpu ? "gpu" : backend == Backend::Cpu ? "cpu" : "reference";
 }
 
-Session::State::State(onnx::Program program, const SessionOptions& options)
+Session::State::State(const onnx::Program& program, const SessionOptions& options)
     : device(device_for(options)),
       target(target_for(device, options)),
       cpu_threads(options.backend == Backend::Cpu ? runtime::context_of(*device).device->threads(options.threads) : 0),
       allow_host(options.allow_host),
       tunes(options.tune),
-      inputs(runtime::declared("input", program.inputs)),
-      outputs(runtime::declared("output", program.outputs)),
+      inputs(runtime::declared(program.inputs)),
+      outputs(runtime::declared(program.outputs)),
       draw{.seed = options.seed ? *options.seed : std::random_device()()},
-      plans(plans_of(std::move(program), target)) {
+      plans(plans_of(program, target)) {
+  for (const ValueInfo& input : inputs) {
+    require(input.dtype.has_value(), "input \"", input.name,
+            "\" is a sequence or an optional; a model's inputs and outputs must be tensors");
+  }
+  for (const onnx::Overridable& weight : program.overridable) overridable.push_back(runtime::declared(weight.declared));
   require(device || options.backend != Backend::Gpu, "the GPU back end needs a device");
 }
 
@@ -59,12 +64,16 @@ Session::State::~State() {
   if (device) runtime::context_of(*device).buffers->trim();
 }
 
-std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::OutputChoice& choice) {
-  if (choice.empty()) return plans;
+std::shared_ptr<runtime::PlanCache> Session::State::plans_for(const runtime::OutputChoice& outputs,
+                                                              const runtime::Overrides& overrides) {
+  if (outputs.empty() && overrides.empty()) return plans;
+  const std::pair choice(outputs, overrides);
   auto found = std::ranges::find(partial_plans, choice, [](const auto& entry) { return entry.first; });
   if (found == partial_plans.end()) {
     if (partial_plans.size() == kMaxOutputChoices) partial_plans.pop_back();
-    found = partial_plans.emplace(partial_plans.end(), choice, plans_of(onnx::with_outputs(program(), choice), target));
+    onnx::Program chosen = overrides.empty() ? program() : onnx::with_overrides(program(), overrides);
+    if (!outputs.empty()) chosen = onnx::with_outputs(chosen, outputs);
+    found = partial_plans.emplace(partial_plans.end(), choice, plans_of(std::move(chosen), target));
   }
   std::rotate(partial_plans.begin(), found, found + 1);
   return partial_plans.front().second;
@@ -89,6 +98,7 @@ void Session::State::forget_sizes() {
 }
 
 const std::vector<ValueInfo>& Session::inputs() const { return state_->inputs; }
+const std::vector<ValueInfo>& Session::overridable() const { return state_->overridable; }
 const std::vector<ValueInfo>& Session::outputs() const { return state_->outputs; }
 
 }  // namespace kiln

@@ -22,6 +22,9 @@ struct Draw {
   uint32_t run = 0;
 };
 
+/// Rising positions in Session::overridable.
+using Overrides = std::vector<int>;
+
 /// As Report::backend.
 std::string name_of(Backend backend);
 
@@ -30,14 +33,15 @@ std::string name_of(Backend backend);
 struct Session::State {
   static constexpr size_t kMaxOutputChoices = 16;
 
-  State(onnx::Program program, const SessionOptions& options);
+  State(const onnx::Program& program, const SessionOptions& options);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State();
 
   Backend backend() const { return cpu_threads > 0 ? Backend::Cpu : device ? Backend::Gpu : Backend::Reference; }
   const onnx::Program& program() const { return plans->tracer.program(); }
-  std::shared_ptr<runtime::PlanCache> plans_for(const runtime::OutputChoice& choice);
+  std::shared_ptr<runtime::PlanCache> plans_for(const runtime::OutputChoice& outputs,
+                                                const runtime::Overrides& overrides = {});
   runtime::Draw next_draw() { return {draw.seed, draw.run++}; }
   /// Takes the first task out of `background`, which has one.
   Task<> next_in_background();
@@ -56,14 +60,16 @@ struct Session::State {
   /// Whether it does so by itself.
   bool tunes;
   std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> overridable;
   std::vector<ValueInfo> outputs;
   runtime::Draw draw;
   exec::Workspace workspace;
   exec::Throughput throughput;
-  /// For all outputs.
+  /// For all outputs, and no overrides.
   std::shared_ptr<runtime::PlanCache> plans;
-  /// For some of them, the latest used first.
-  std::vector<std::pair<runtime::OutputChoice, std::shared_ptr<runtime::PlanCache>>> partial_plans;
+  /// For other choices, the latest used first.
+  std::vector<std::pair<std::pair<runtime::OutputChoice, runtime::Overrides>, std::shared_ptr<runtime::PlanCache>>>
+      partial_plans;
   /// Where it is set, this session runs nothing itself, and stands for the guard's active one.
   std::shared_ptr<api::Guard> guard;
   /// Of the session that the caller holds, so that it outlasts a fallback.

@@ -45,17 +45,20 @@ std::string runtime::quoted_names(const std::vector<ValueInfo>& values) {
   return names.empty() ? "none" : join(names, ", ");
 }
 
-std::vector<ValueInfo> runtime::declared(std::string_view role, const std::vector<onnx::ValueInfo>& values) {
+ValueInfo runtime::declared(const onnx::ValueInfo& value) {
+  if (value.optional || value.kind == onnx::ValueKind::Sequence) return {.name = value.name};
+  ValueInfo info{.name = value.name, .dtype = value.dtype, .keys = value.keys};
+  if (!value.shape) return info;
+  info.shape.emplace();
+  for (const auto& [size, name] : *value.shape)
+    info.shape->push_back({size < 0 ? std::nullopt : std::optional(size), name});
+  return info;
+}
+
+std::vector<ValueInfo> runtime::declared(const std::vector<onnx::ValueInfo>& values) {
   std::vector<ValueInfo> result;
-  for (const onnx::ValueInfo& value : values) {
-    require(!value.optional && value.kind != onnx::ValueKind::Sequence, role, " \"", value.name, "\" is ",
-            value.optional ? "an optional" : "a sequence", "; a model's inputs and outputs must be tensors");
-    ValueInfo& info = result.emplace_back(value.name, value.dtype);
-    if (!value.shape) continue;
-    info.shape.emplace();
-    for (const auto& [size, name] : *value.shape)
-      info.shape->push_back({size < 0 ? std::nullopt : std::optional(size), name});
-  }
+  result.reserve(values.size());
+  for (const onnx::ValueInfo& value : values) result.push_back(declared(value));
   return result;
 }
 
@@ -100,8 +103,12 @@ host::Inputs host::order_inputs(const Session& session, const NamedTensors& inpu
     ++found;
   }
   if (found == inputs.size()) return ordered;
+  const std::vector<ValueInfo>& overridable = session.overridable();
+  ordered.resize(expected.size() + overridable.size());
   for (const auto& [name, tensor] : inputs) {
-    require(std::ranges::count(expected, name, &ValueInfo::name) > 0, "input \"", name,
+    const auto weight = std::ranges::find(overridable, name, &ValueInfo::name);
+    if (weight != overridable.end()) ordered[expected.size() + (weight - overridable.begin())] = tensor;
+    require(weight != overridable.end() || std::ranges::count(expected, name, &ValueInfo::name) > 0, "input \"", name,
             "\": the model has no such input; it takes ", runtime::quoted_names(expected));
   }
   return ordered;

@@ -6,8 +6,9 @@
 // A model's declared inputs and outputs, and the checks of what a caller gives.
 namespace kiln::runtime {
 
-/// Refuses what is no plain tensor. `role` is "input" or "output".
-std::vector<ValueInfo> declared(std::string_view role, const std::vector<onnx::ValueInfo>& values);
+/// A sequence or an optional has only its name.
+ValueInfo declared(const onnx::ValueInfo& value);
+std::vector<ValueInfo> declared(const std::vector<onnx::ValueInfo>& values);
 
 /// As `"a", "b"`, or `none`.
 std::string quoted_names(const std::vector<ValueInfo>& values);

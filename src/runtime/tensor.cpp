@@ -10,10 +10,8 @@ namespace {
 
 using runtime::Access;
 
-/// A tensor without data, of a type and shape that are checked.
-onnx::LiveTensor described(DType dtype, std::vector<int64_t> shape) {
-  require(dtype_from_onnx(static_cast<int>(dtype)).has_value(), "tensor: ", static_cast<int>(dtype),
-          " is no element type");
+/// A tensor without data, of a shape that is checked.
+onnx::LiveTensor shaped(DType dtype, std::vector<int64_t> shape) {
   require(std::ssize(shape) <= onnx::kMaxRank, "tensor: expected at most ", onnx::kMaxRank, " axes, got ",
           shape.size());
   double count = 1;
@@ -24,6 +22,14 @@ onnx::LiveTensor described(DType dtype, std::vector<int64_t> shape) {
   require(count <= static_cast<double>(onnx::kMaxElements), "tensor: the shape ", shape, " has more than ",
           onnx::kMaxElements, " elements");
   return {.dtype = dtype, .dims = std::move(shape)};
+}
+
+/// The same for one whose elements are given as bytes.
+onnx::LiveTensor described(DType dtype, std::vector<int64_t> shape) {
+  require(dtype_from_onnx(static_cast<int>(dtype)).has_value(), "tensor: ", static_cast<int>(dtype),
+          " is no element type");
+  require(dtype != DType::String, "tensor: expected strings, got bytes");
+  return shaped(dtype, std::move(shape));
 }
 
 void check_length(const onnx::LiveTensor& tensor, bool fits, int64_t length) {
@@ -66,10 +72,25 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::vector<std::byte> d
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::span<const std::byte> data)
     : Tensor(dtype, std::move(shape), Bytes(data.begin(), data.end())) {}
 
+Tensor Tensor::from_strings(std::vector<int64_t> shape, std::vector<std::string> strings) {
+  onnx::LiveTensor tensor = shaped(DType::String, std::move(shape));
+  require(runtime::element_count(tensor) == std::ssize(strings), "tensor: string", tensor.dims, " takes ",
+          runtime::element_count(tensor), " strings, got ", strings.size());
+  tensor.host = runtime::share_bytes(Bytes(runtime::byte_size(tensor)));
+  tensor.strings = std::make_shared<std::vector<std::string>>(std::move(strings));
+  return Access::make<Tensor>(std::move(tensor));
+}
+
 Tensor Tensor::from_proto(std::span<const std::byte> proto) {
+  onnx::Vocabulary vocabulary;
   const onnx::TensorData tensor =
-      onnx::read_tensor(std::make_shared<runtime::MemorySource>(Bytes(proto.begin(), proto.end())));
-  return {tensor.dtype, tensor.dims, *tensor.data.read()};
+      onnx::read_tensor(std::make_shared<runtime::MemorySource>(Bytes(proto.begin(), proto.end())), vocabulary);
+  const auto data = tensor.data.read();
+  if (tensor.dtype != DType::String) return {tensor.dtype, tensor.dims, *data};
+  std::vector<std::string> strings(data->size() * 8 / bits_of(tensor.dtype));
+  for (int64_t i = 0; i < std::ssize(strings); ++i)
+    strings[i] = vocabulary[read_element(tensor.dtype, data->data(), i).integer];
+  return from_strings(tensor.dims, std::move(strings));
 }
 
 DType Tensor::dtype() const { return state_->live.dtype; }
@@ -100,6 +121,11 @@ std::vector<double> Tensor::to_doubles() const {
     }
   }
   return values;
+}
+
+const std::vector<std::string>& Tensor::strings() const {
+  require(dtype() == DType::String, "expected a tensor of strings, got ", dtype(), shape());
+  return *state_->live.strings;
 }
 
 const std::byte* host::data_of(const Tensor& tensor) {

@@ -18,7 +18,7 @@ using exec::WeightRef;
 /// Puts a Weight in front of the data of each tensor that is in a file or is large.
 class Redirector {
  public:
-  // The reader has made these objects, and nothing else has seen them yet.
+  // The load has made these objects, and no plan has seen them yet.
   void visit(const onnx::GraphProto& graph) {
     for (const onnx::TensorData& tensor : graph.initializers) redirect(const_cast<onnx::TensorData&>(tensor));
     for (const onnx::NodeProto& node : graph.nodes) visit(node.attributes);
@@ -95,13 +95,13 @@ std::vector<WeightRef> fetched_with(const Session::State& session, const WeightR
 }  // namespace
 
 onnx::Program load_program(onnx::ModelProto model, const onnx::LoadOptions& options) {
+  onnx::Program program = onnx::load(std::move(model), options);
   Redirector redirector;
-  redirector.visit(model.graph);
-  for (const onnx::FunctionProto& function : model.functions) {
+  redirector.visit(program.code->model.graph);
+  for (const onnx::FunctionProto& function : program.code->model.functions) {
     redirector.visit(function.body);
     redirector.visit(function.defaults);
   }
-  onnx::Program program = onnx::load(std::move(model), options);
   const std::vector<WeightRef> in_order = weights_of(program);
   const std::set<WeightRef> used(in_order.begin(), in_order.end());
   const std::vector<WeightRef> unrounded = weights_of(program, casts_to_float16);

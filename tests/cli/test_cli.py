@@ -384,3 +384,22 @@ def test_malformed_utf8_in_a_name_is_replaced_where_python_finds_it(tmp_path):
     assert name.decode(errors="backslashreplace") in kiln("inspect", path)
     replaced = re.sub("[\udc80-\udcff]", "\ufffd", name.decode(errors="surrogateescape"))
     assert json.loads(kiln("inspect", path, "--json"))["outputs"][0]["name"] == replaced
+
+
+@pytest.mark.parametrize(("order", "letters"), [("C", "<U5"), ("F", ">U9")])
+def test_strings_pass_through_npy_files(tmp_path, order, letters):
+    strings = np.array([["a", "", "größe"], ["🔥", "b c", "a"]], letters, order=order)
+    np.save(tmp_path / "x.npy", strings)
+    model = write_model(tmp_path, "g (string[2, 3] x) => (string[3, 2] y) { y = Transpose(x) }")
+    printed = kiln("run", model, "--backend", "cpu", "-i", tmp_path / "x.npy", "-o", tmp_path / "y.npy")
+    assert 'string[3,2]: "a", "🔥", "", "b c", "größe", "a"' in printed
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), strings.T)
+
+
+def test_run_overrides_a_weight_and_names_the_columns_of_a_zip_map(tmp_path):
+    graph = """g (float[3] w = {7, 8, 9}) => (seq(map(int64, float[])) y) {
+        y = ai.onnx.ml.ZipMap<classlabels_int64s = [4, 5, -6]>(w) }"""
+    np.save(tmp_path / "w.npy", ONES)
+    command = "run", write_model(tmp_path, graph), "--backend", "cpu"
+    assert "float32[1,3]: 7, 8, 9\n  its columns: 4, 5, -6" in kiln(*command)
+    assert "float32[1,3]: 1, 1, 1" in kiln(*command, "-i", f"w={tmp_path}/w.npy")

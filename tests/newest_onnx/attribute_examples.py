@@ -18,6 +18,16 @@ SUPPORTED = {*re.findall(r"`(\w+)`", LISTED), "If", "Loop", "Scan", "SequenceMap
 
 draw = Draw()
 IMAGE = {"x": draw.normal(2, 3, 4, 5)}
+WORDS = np.array(["a", "b"], object)
+MACHINE = "kernel_params=[0.5, 0.1, 2.0], support_vectors=[1.0, 0.0, -1.0, 0.5], coefficients=[1.0, -1.0], rho=[0.1]"
+
+
+def tree(votes):
+    return f"""nodes_treeids=[0, 0, 0], nodes_nodeids=[0, 1, 2], nodes_featureids=[1, 0, 0], nodes_values=[0.1, 0.0, 0.0],
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"], nodes_truenodeids=[1, 0, 0], nodes_falsenodeids=[2, 0, 0],
+        {votes}_treeids=[0, 0], {votes}_nodeids=[1, 2], {votes}_ids=[0, 0], {votes}_weights=[0.25, 0.75]"""
+
+
 # For what ONNX's tests lack.
 WRITTEN = [
     *(
@@ -67,6 +77,45 @@ WRITTEN = [
     Case("y = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x)", {"x": draw.normal(2, 3)}),
     Case("y = ai.onnx.ml.LabelEncoder<keys_int64s=[1], values_floats=[2.0]>(x)", {"x": i64(1, 2)}),
     Case("y = ai.onnx.ml.LabelEncoder<keys_floats=[1.0], values_int64s=[2]>(x)", {"x": f32(1, 2)}),
+    Case('y = Constant<value_string="a">()'),
+    Case('y = Constant<value_strings=["a"]>()'),
+    Case(
+        """y = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0, ngram_counts=[0],
+        ngram_indexes=[0], pool_strings=["a"]>(x)""",
+        {"x": WORDS},
+    ),
+    *(
+        Case(f"y = ai.onnx.ml.{node}(x)", {"x": x})
+        for x in (WORDS, i64(0, 1))
+        for node in (
+            'CategoryMapper<cats_strings=["a"], cats_int64s=[1]>',
+            'LabelEncoder<classes_strings=["a"]>',
+            'LabelEncoder<keys_strings=["a"], values_strings=["b"]>',
+        )
+    ),
+    Case("y = ai.onnx.ml.Imputer<imputed_value_int64s=[5]>(x)", {"x": i64(0, 1)}),
+    *(
+        Case(f"{outputs} = ai.onnx.ml.{node}(x)", {"x": draw.normal(4, 2)}, outputs=outputs)
+        for outputs, node in (
+            ("y", "FeatureVectorizer<inputdimensions=[2]>"),
+            ("y", "Imputer<imputed_value_floats=[5.0]>"),
+            ("y", "LinearRegressor<coefficients=[1.0, 2.0], intercepts=[0.5]>"),
+            ("y", "Normalizer"),
+            ("y", "OneHotEncoder<cats_int64s=[-2, -1, 0, 1, 2]>"),
+            ("y", f"SVMRegressor<{MACHINE}, n_supports=2>"),
+            ("y", f"TreeEnsembleRegressor<{tree('target')}, n_targets=1>"),
+            ("y", "ZipMap<classlabels_int64s=[0, 1]>"),
+            (
+                "l, y",
+                "LinearClassifier<coefficients=[1.0, 2.0, -1.0, 0.5], intercepts=[0.5, 0.0], classlabels_ints=[0, 1]>",
+            ),
+            (
+                "l, y",
+                f"SVMClassifier<{MACHINE}, vectors_per_class=[1, 1], classlabels_ints=[0, 1], prob_a=[-2.0], prob_b=[0.1]>",
+            ),
+            ("l, y", f"TreeEnsembleClassifier<{tree('class')}, classlabels_int64s=[0, 1]>"),
+        )
+    ),
 ]
 
 

@@ -12,14 +12,13 @@ from onnx import AttributeProto
 
 # What no result depends on, as Operator.attribute, or Operator.attribute-version.
 WITHOUT_EFFECT = {
-    r".*\.consumed_inputs|LinearAttention\.chunk_size|TreeEnsemble\.nodes_hitrates": "a hint for speed",
+    r".*\.consumed_inputs|LinearAttention\.chunk_size|TreeEnsemble\w*\.nodes_hitrates\w*": "a hint for speed",
+    r"LinearClassifier\.multi_class|SVMRegressor\.post_transform": "ONNX Runtime passes over it",
     r"(GRU|LSTM|RNN)\.output_sequence|Gemm\.broadcast|TopK\.sorted": "what it permits is always permitted",
     r"Dropout\.ratio-(7|10)": "these versions have no training mode",
     r"Optional\.type|SequenceEmpty\.dtype": "the type of what has no elements",
     r"(GroupNormalization|Range)\.stash_type|Attention\.softmax_precision": "arithmetic is float32",
 }
-# These go only with string tensors, which are refused. So does all of the first LabelEncoder.
-FOR_STRINGS = r"(Constant|LabelEncoder|TfIdfVectorizer)\.\w+_strings?|LabelEncoder\.\w+-1"
 # Where ONNX Runtime is no oracle.
 OWN_RESULTS = {
     r"(Bernoulli|Dropout|Multinomial|Random\w+)\..*": "random numbers",
@@ -77,7 +76,7 @@ def test_every_attribute_is_read(attributes, tmp_path):
     assert len(attributes) > 1000
     suspects = unread(attributes, slice(1), tmp_path / "first")
     assert all(any(attribute.is_among([pattern]) for attribute in suspects) for pattern in WITHOUT_EFFECT)
-    suspects = [attribute for attribute in suspects if not attribute.is_among([*WITHOUT_EFFECT, FOR_STRINGS])]
+    suspects = [attribute for attribute in suspects if not attribute.is_among(WITHOUT_EFFECT)]
     # Some attributes matter only beside others, or with certain inputs.
     ignored = [str(attribute) for attribute in unread(suspects, slice(1, None), tmp_path / "others")]
     assert not ignored, ", ".join(ignored)

@@ -33,7 +33,8 @@ def write(root, case, model=None, data_sets=None):
     onnx.save(model or case.model, folder / "model.onnx")
     data_sets = [(arrays(inputs), arrays(outputs)) for inputs, outputs in data_sets or case.data_sets]
     if any(matches(pattern, folder) for pattern in REFUSED):
-        data_sets = [([], [])]
+        # An output that is no tensor fails the run, and such an input the load.
+        data_sets = [([a for a in data_sets[0][0] if isinstance(a, np.ndarray | np.generic)], [])]
     write_data(folder, *zip(*data_sets), case.rtol, case.atol)
     return folder
 

@@ -31,6 +31,34 @@ TEST_F(RunOptionsTest, ABranchComputesOnlyWhatIsWantedOfIt) {
   EXPECT_EQ(session.report().kernels.size(), 1);
 }
 
+TEST_F(RunOptionsTest, ARunMayOverrideTheWeightsThatAreListedAsInputs) {
+  Fields graph = float_input("x", {"1"});
+  Names terms{"x"};
+  for (const auto& [name, value] : {std::pair{"hidden", 1.0F}, {"a", 10.0F}, {"b", 100.0F}, {"c", 1000.0F}}) {
+    graph += weight(name, DType::Float32, {5000}, Floats(5000, value)) +
+             node("Neg", {name}, {terms.emplace_back(cat('-', name))});
+  }
+  graph += float_input("c", {"n"}) + float_input("a", {"5000"}) + float_input("b", {"n"}) + node("Sum", terms, {"y"}) +
+           output("y") + output("b");
+  options.verify.emplace();
+  const Session session = open(graph);
+  ASSERT_EQ(session.inputs().size(), 1);
+  ASSERT_EQ(session.overridable().size(), 3);
+  for (int choice = 8; choice-- > 0;) {
+    NamedTensors inputs{{"x", floats({1}, {2})}};
+    if ((choice & 1) != 0) inputs.emplace("a", floats({5000}, Floats(5000, 20)));
+    if ((choice & 2) != 0) inputs.emplace("b", floats({1}, {200}));
+    if ((choice & 4) != 0) inputs.emplace("c", floats({1}, {2000}));
+    const double b = (choice & 2) != 0 ? 200 : 100;
+    const double sum = 1 + (10 << (choice & 1)) + b + (1000 << (choice >> 2));
+    EXPECT_EQ(session.run(inputs, {.outputs = {"y"}}).at("y").to_doubles(), Doubles(5000, 2 - sum)) << choice;
+    EXPECT_EQ(session.run(inputs).at("b").to_doubles().at(0), b) << choice;
+  }
+  const Tensor one = floats({1}, {1});
+  expect_error([&] { session.run({{"x", one}, {"a", one}}); }, R"(input "a": expected float32[5000], got float32[1])");
+  expect_error([&] { session.run({{"x", one}, {"hidden", one}}); }, "the model has no such input");
+}
+
 class RandomTest : public SessionFixture {
  protected:
   /// What a new session draws in three runs.

@@ -103,12 +103,13 @@ class Case:
         weights: Arrays | None = None,
         outputs: str = "y",
         opset: int = 21,
+        ml_opset: int = 5,
         expect: Sequence[Array] | None = None,
         oracle: Callable[[onnx.ModelProto, Sequence[Arrays]], list[list[Array]]] = onnx_runtime,
         same_as: str | None = None,
         error: str | None = None,
     ) -> None:
-        self.body, self.outputs, self.opset = body, outputs, opset
+        self.body, self.outputs, self.opset, self.ml_opset = body, outputs, opset, ml_opset
         self.runs = [{name: np.asarray(a) for name, a in run.items()} for run in runs or [{}]]
         self.weights = {name: np.asarray(a) for name, a in (weights or {}).items()}
         self.expect, self.oracle, self.same_as, self.error = expect, oracle, same_as, error
@@ -116,7 +117,7 @@ class Case:
 
     def model(self, body: str, runs: Sequence[Arrays], weights: Arrays, dynamic: bool = False) -> onnx.ModelProto:
         """Sizes that differ between the runs are left dynamic, and with `dynamic` all are."""
-        imports = f'"": {self.opset}, "com.microsoft": 1, "ai.onnx.ml": 5'
+        imports = f'"": {self.opset}, "com.microsoft": 1, "ai.onnx.ml": {self.ml_opset}'
         model = onnx.parser.parse_model(
             f"<ir_version: 10, opset_import: [{imports}]> g () => ({self.outputs}) {{ {body} }}"
         )

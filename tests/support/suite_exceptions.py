@@ -4,7 +4,6 @@ import re
 
 # The cases that are refused, and what the error must say.
 REFUSED = {
-    r"ai_onnx_ml_label_encoder_.*|equal_string.*": "real numbers, integers (or|and) bools",
     r"(image_decoder|regex_full_match|string_concat|string_split|strnorm|gradient_of).*": "unsupported operators",
     r"identity_(opt|sequence)|if_(opt|seq)|loop13_seq|loop16_seq_none|(sequence_(insert|map)|split_to_sequence)_.*"
     r"|optional_get_element_(optional_.*|sequence)|optional_has_element_(empty_optional|optional|tensor)_input": (

@@ -86,7 +86,7 @@ void kiln_open_device(std::size_t name_size, bool software, double max_binding_b
   });
 }
 
-/// The scratch area holds the input tensors, with null for state that is left out, and after them the positions of the
+/// The scratch area holds the input tensors, as host::Inputs with null for a gap, and after them the positions of the
 /// outputs, unless all are wanted.
 KILN_EXPORT(startRun) Job* kiln_start_run(const Session* session, std::size_t count, std::size_t wanted) {
   return guarded([&] {
@@ -187,6 +187,24 @@ KILN_EXPORT(hostTensor) Tensor* kiln_host_tensor(DType dtype, std::size_t rank, 
   return guarded([&] {
     const std::span data(reinterpret_cast<const std::byte*>(scratch.data() + rank), size);
     return new Tensor(dtype, scratch_shape(rank), data);
+  });
+}
+
+/// The scratch area holds the shape, then the size of each string, and after them their UTF-8.
+KILN_EXPORT(stringTensor) Tensor* kiln_string_tensor(std::size_t rank, std::size_t count) {
+  return guarded([&] {
+    const auto* text = reinterpret_cast<const char*>(scratch.data() + rank + count);
+    std::vector<std::string> strings(count);
+    for (std::size_t i = 0; i < count; ++i)
+      text += strings[i].assign(text, static_cast<std::size_t>(scratch[rank + i])).size();
+    return new Tensor(Tensor::from_strings(scratch_shape(rank), std::move(strings)));
+  });
+}
+
+KILN_EXPORT(stringsOf) void kiln_strings_of(const Tensor* tensor) {
+  guarded([&] {
+    const std::string json = host::strings_as_json(*tensor);
+    js::reply(json.data(), json.size());
   });
 }
 

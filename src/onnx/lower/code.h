@@ -59,6 +59,7 @@ struct Code {
   std::deque<Attribute> made_attributes;
   std::shared_ptr<const Code> original;
 
+  const Vocabulary& vocabulary() const { return original ? original->vocabulary() : model.vocabulary; }
   /// The values of a frame at this position, in order.
   std::vector<int> live_at(int position) const;
 };

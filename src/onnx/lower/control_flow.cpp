@@ -223,7 +223,8 @@ class ControlFlow {
   Ints ints_attribute(std::string_view name, size_t count) const {
     const int found = call_.find(name);
     if (found < 0) return Ints(count);
-    const Ints& values = call_.attributes[found].attribute->ints;
+    const Attribute& given = *call_.attributes[found].attribute;
+    const Ints values = given.strings.empty() ? given.ints : Ints();
     expect(values.size() == count, "attribute \"", name, "\": expected ", count, " integers, got ", values.size());
     return values;
   }

@@ -154,6 +154,9 @@ Values Lowering::lower_node(const NodeProto& node, const Scope& scope) {
     call.opset = opset_of(node, scope);
     if (std::optional<Values> outputs = lower_control_flow(*this, call)) return *outputs;
   }
+  if (node.domain == "com.microsoft") {
+    if (std::optional<Values> outputs = lower_channels_last(*this, call)) return *outputs;
+  }
   if (name == "ai.onnx.preview.FlexAttention") return lower_flex_attention(*this, call);
   ++unsupported_[name];
   return new_values(call.output_count);

@@ -73,6 +73,8 @@ std::vector<ValueInfo> true_inputs(const GraphProto& graph);
 
 /// The outputs, if the node is an If, a Loop, a Scan or a SequenceMap.
 std::optional<Values> lower_control_flow(Lowering& lowering, const Call& call);
+/// The outputs, if the node is com.microsoft's QLinearConv or NhwcMaxPool.
+std::optional<Values> lower_channels_last(Lowering& lowering, Call call);
 Values lower_flex_attention(Lowering& lowering, const Call& call);
 
 }  // namespace kiln::onnx

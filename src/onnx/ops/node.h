@@ -52,6 +52,9 @@ class Node {
                                   std::optional<std::vector<double>> fallback = std::nullopt) const;
   std::vector<std::string> strings_attr(std::string_view name,
                                         std::optional<std::vector<std::string>> fallback = std::nullopt) const;
+  /// The codes of a list of strings, or of a single one, as elements of DType::String.
+  Ints codes_attr(std::string_view name) const;
+  int64_t code_attr(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
   /// A dense or sparse tensor attribute, as a Constant.
   Tensor tensor_attr(std::string_view name) const;
   DType dtype_attr(std::string_view name, std::optional<DType> fallback = std::nullopt) const;

@@ -13,7 +13,8 @@ bool belongs(DType dtype, Types types) {
     case Types::Floats: return is_float(dtype);
     case Types::Integers: return is_integer(dtype);
     case Types::Numbers: return is_float(dtype) || is_integer(dtype);
-    case Types::NumbersOrBool: return !is_minifloat(dtype);
+    case Types::NumbersOrBool: return !is_minifloat(dtype) && dtype != DType::String;
+    case Types::Comparable: return !is_minifloat(dtype);
     case Types::Indices: return dtype == DType::Int32 || dtype == DType::Int64;
     case Types::Bytes: return dtype == DType::Int8 || dtype == DType::Uint8;
   }
@@ -29,12 +30,13 @@ Tensor single_input(const Node& node, int position, Types types) {
 }  // namespace
 
 void require_type(std::string_view what, DType dtype, Types types) {
-  constexpr std::array<std::string_view, 8> kNames{"",
+  constexpr std::array<std::string_view, 9> kNames{"",
                                                    "bool",
                                                    "a float type",
                                                    "an integer type",
                                                    "a float or integer type",
                                                    "a float, integer or bool type",
+                                                   "a float, integer, bool or string type",
                                                    "int32 or int64",
                                                    "int8 or uint8"};
   require(belongs(dtype, types), what, ": expected ", kNames[static_cast<size_t>(types)], ", got ", dtype);

@@ -25,8 +25,9 @@ enum class Types : uint8_t {
   Integers,
   Numbers,
   NumbersOrBool,
-  Indices,  // int32 and int64
-  Bytes,    // int8 and uint8
+  Comparable,  // those, and strings
+  Indices,     // int32 and int64
+  Bytes,       // int8 and uint8
 };
 
 /// `what` names the value in the error, as in "input 0".

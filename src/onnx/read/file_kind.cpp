@@ -24,7 +24,6 @@ constexpr Signature kSignatures[] = {
     {0, "\x80\5", kPickle},
     {0, "GGUF", "a GGUF file"},
     {4, "TFL3", "a TFLite model"},
-    {4, "ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"},
     {4, "\0\0\0\0{"sv, "a safetensors file, which holds weights but no graph"},
     {0, "\x1f\x8b", "compressed with gzip"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model"},

@@ -8,8 +8,9 @@
 
 #include "base/blob.h"
 #include "base/dtype.h"
+#include "onnx/read/vocabulary.h"
 
-// An ONNX file as plain data, and its readers.
+// An ONNX or .ort file as plain data, and its readers.
 namespace kiln::onnx {
 
 using Ints = std::vector<int64_t>;
@@ -24,7 +25,7 @@ struct TensorData {
   std::string name;
   DType dtype = DType::Float32;
   Ints dims;
-  /// Dense and row-major. Large data is a handle into its source.
+  /// Dense and row-major. Large data is a handle into its source. Strings are their codes in the model's vocabulary.
   Blob data;
 };
 
@@ -44,6 +45,8 @@ struct ValueInfo {
   bool optional = false;
   std::optional<DType> dtype;
   std::optional<std::vector<Dimension>> shape;
+  /// As in kiln::ValueInfo.
+  std::vector<std::string> keys;
 };
 
 struct GraphProto;
@@ -56,7 +59,7 @@ struct Attribute {
   Type type = Type::Other;
   /// In a function, the attribute of the caller that this one stands for.
   std::string reference;
-  // A single value is a list of one.
+  // A single value is a list of one. Strings have their codes in `ints`.
   std::vector<double> floats;
   Ints ints;
   std::vector<std::string> strings;
@@ -98,6 +101,7 @@ struct ModelProto {
   GraphProto graph;
   std::vector<FunctionProto> functions;
   Opsets opsets;
+  Vocabulary vocabulary;
 };
 
 /// Opens a file of external data by its location in the model. It is called once for each location, and only for
@@ -107,6 +111,6 @@ using ExternalData = std::function<std::shared_ptr<const Source>(const std::stri
 ModelProto read_model(const std::shared_ptr<const Source>& source, const ExternalData& external_data = {});
 
 /// Reads a serialised TensorProto, as in the .pb files of ONNX's tests.
-TensorData read_tensor(const std::shared_ptr<const Source>& source);
+TensorData read_tensor(const std::shared_ptr<const Source>& source, Vocabulary& vocabulary);
 
 }  // namespace kiln::onnx

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "onnx/read/file_kind.h"
+#include "onnx/read/ort_format.h"
 #include "onnx/read/tensor_reader.h"
 
 // The field numbers are those of onnx.proto.
@@ -68,25 +69,15 @@ ValueInfo read_value_info(Message message) {
 }
 
 void append_floats(const Message& message, std::vector<double>& list) {
+  if (!message.is_delimited()) return list.push_back(message.real());
   const auto bytes = message.fixed_values(4).read();
   for (int64_t i = 0; i < std::ssize(*bytes) / 4; ++i)
     list.push_back(read_element(DType::Float32, bytes->data(), i).real);
 }
 
-/// Writers may leave out a value that is zero or empty.
-void fill_default(Attribute& attribute) {
-  if (attribute.type == Attribute::Type::Float) attribute.floats.resize(1);
-  if (attribute.type == Attribute::Type::Int) attribute.ints.resize(1);
-  if (attribute.type == Attribute::Type::String) attribute.strings.resize(1);
-  if ((attribute.type == Attribute::Type::Tensor && !attribute.tensor) ||
-      (attribute.type == Attribute::Type::Graph && !attribute.graph)) {
-    attribute.type = Attribute::Type::Other;
-  }
-}
-
 class ModelReader {
  public:
-  explicit ModelReader(const ExternalData& external_data) : tensors_(external_data) {}
+  explicit ModelReader(const ExternalData& external_data) : tensors_(external_data, vocabulary_) {}
 
   ModelProto read(Message message) {
     ModelProto model;
@@ -99,6 +90,7 @@ class ModelReader {
     }
     if (!has_graph) throw WireError("it holds no graph; it may be truncated");
     if (model.opsets.empty()) throw WireError("it imports no operator set; it may be truncated");
+    model.vocabulary = std::move(vocabulary_);
     return model;
   }
 
@@ -182,7 +174,7 @@ class ModelReader {
     if (declared > 0 && declared <= static_cast<int64_t>(Attribute::Type::Strings)) {
       attribute.type = static_cast<Attribute::Type>(declared);
     }
-    fill_default(attribute);
+    complete(attribute, vocabulary_);
     return attribute;
   }
 
@@ -202,6 +194,7 @@ class ModelReader {
     }
   }
 
+  Vocabulary vocabulary_;
   TensorReader tensors_;
   int depth_ = 0;
   int node_count_ = 0;
@@ -213,6 +206,7 @@ ModelProto read_model(const std::shared_ptr<const Source>& source, const Externa
   constexpr std::string_view kNoModel = "the file is no ONNX model: ";
   require(source->size() > 0, kNoModel, "it is empty");
   Window window(source);
+  if (is_ort_format(window)) return read_ort_model(window);
   try {
     return ModelReader(external_data).read(Message(window));
   } catch (const WireError& error) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "onnx/read/ort_format.h"
 #include "onnx/read/tensor_reader.h"
 
 namespace kiln::onnx {
@@ -79,6 +80,11 @@ class Outline {
     Message message = open_.back().message;
     const int64_t start = message.position();
     if (!has(start, start)) return;
+    // A flatbuffer's tables lie all over it.
+    if (start == 0 && is_ort_format(window_)) {
+      step_.size = -1;
+      return open_.clear();
+    }
     if (!message.next()) return close_message();
     const Kind kind = kind_of(parent, message);
     if ((kind == Kind::Other || kind == Kind::Entry) && !has(start, message.position())) return;

@@ -109,44 +109,55 @@ int64_t checked_count(const Ints& dims, std::string_view what) {
 }
 
 TensorData TensorReader::dense(Message message) {
-  TensorData tensor;
-  int64_t type_code = 0;
+  StoredTensor stored;
   bool is_external = false;
   Entries entries;
-  std::optional<Blob> raw;
-  std::vector<Blob> reals;
-  Ints integers;
   while (message.next()) {
     switch (message.field()) {
-      case 1: message.append_integers(tensor.dims); break;
-      case 2: type_code = message.integer(); break;
-      case 4: reals.push_back(message.fixed_values(4)); break;
-      case 10: reals.push_back(message.fixed_values(8)); break;
+      case 1: message.append_integers(stored.dims); break;
+      case 2: stored.type_code = message.integer(); break;
+      case 4: stored.reals.push_back(message.fixed_values(4)); break;
+      case 10: stored.reals.push_back(message.fixed_values(8)); break;
       case 5:
       case 7:
-      case 11: message.append_integers(integers); break;
-      case 8: tensor.name = message.text(); break;
-      case 9: raw = message.blob(); break;
+      case 11: message.append_integers(stored.integers); break;
+      case 6: stored.strings.push_back(message.text()); break;
+      case 8: stored.name = message.text(); break;
+      case 9: stored.raw = message.blob(); break;
       case 13: entries.insert(read_entry(message.message())); break;
       case 14: is_external = message.integer() == 1; break;
       default: break;
     }
   }
+  if (is_external) stored.external = std::move(entries);
+  return dense(std::move(stored));
+}
+
+TensorData TensorReader::dense(StoredTensor stored) {
+  TensorData tensor{.name = std::move(stored.name), .dims = std::move(stored.dims)};
   const std::string label = label_of(tensor);
-  const std::optional<DType> dtype = dtype_from_onnx(type_code);
-  if (!dtype)
-    fail(label, ": has element type ", type_code, ", and only real numbers, integers and bools are supported");
+  const std::optional<DType> dtype = dtype_from_onnx(stored.type_code);
+  if (!dtype) {
+    fail(label, ": has element type ", stored.type_code,
+         ", and only real numbers, integers, bools and strings are supported");
+  }
   tensor.dtype = *dtype;
   const int64_t count = checked_count(tensor.dims, label);
-  const bool is_packed = is_external || raw;
+  const bool is_packed = stored.external || stored.raw;
   const int64_t size = is_packed ? stored_size(tensor.dtype, count) : byte_size(tensor.dtype, count);
-  if (is_external) {
-    tensor.data = external(tensor, entries, size);
-  } else if (raw) {
-    tensor.data = *raw;
+  if (tensor.dtype == DType::String) {
+    require(std::ssize(stored.strings) == count, label, ": ", tensor.dims, " takes ", count, " strings, but it has ",
+            stored.strings.size());
+    Ints codes;
+    for (const std::string& string : stored.strings) codes.push_back(vocabulary_.add(string));
+    tensor.data = from_integers(tensor.dtype, codes);
+  } else if (stored.external) {
+    tensor.data = external(tensor, *stored.external, size);
+  } else if (stored.raw) {
+    tensor.data = *stored.raw;
   } else {
     const bool in_reals = tensor.dtype == DType::Float32 || tensor.dtype == DType::Float64;
-    tensor.data = in_reals ? joined(reals) : from_integers(tensor.dtype, integers);
+    tensor.data = in_reals ? joined(stored.reals) : from_integers(tensor.dtype, stored.integers);
   }
   require(tensor.data.size() == size, label, ": ", tensor.dtype, tensor.dims, " takes ", size,
           " bytes, but its data has ", tensor.data.size());
@@ -195,19 +206,23 @@ TensorData TensorReader::sparse(Message message) {
     if (message.field() == 3) message.append_integers(dims);
   }
   if (!values) fail("a sparse tensor has no values");
-  TensorData tensor{.name = values->name, .dtype = values->dtype, .dims = dims};
+  return scattered(*values, indices, dims);
+}
+
+TensorData scattered(const TensorData& values, const TensorData& indices, const Ints& dims) {
+  TensorData tensor{.name = values.name, .dtype = values.dtype, .dims = dims};
   const std::string label = "sparse " + label_of(tensor);
   const int64_t count = checked_count(dims, label);
   require(count <= kMaxExpandedElements, label, ": ", dims, " is past the limit of ", kMaxExpandedElements,
           " elements");
-  const int64_t stored = checked_count(values->dims, label);
+  const int64_t stored = checked_count(values.dims, label);
   const bool flat = indices.dims == Ints{stored};
   require(indices.dtype == DType::Int64 && (flat || indices.dims == Ints{stored, std::ssize(dims)}), label,
           ": expected int64 indices for ", stored, " values, got ", indices.dtype, indices.dims);
 
   const Ints extents = flat ? Ints{count} : dims;
   const auto index_bytes = indices.data.read();
-  const auto value_bytes = values->data.read();
+  const auto value_bytes = values.data.read();
   Bytes bytes(byte_size(tensor.dtype, count));
   for (int64_t i = 0; i < stored; ++i) {
     write_element(tensor.dtype, bytes.data(), sparse_position(tensor, extents, *index_bytes, i),
@@ -217,11 +232,23 @@ TensorData TensorReader::sparse(Message message) {
   return tensor;
 }
 
-TensorData read_tensor(const std::shared_ptr<const Source>& source) {
+void complete(Attribute& attribute, Vocabulary& vocabulary) {
+  using enum Attribute::Type;
+  if (attribute.type == Float) attribute.floats.resize(1);
+  if (attribute.type == Int) attribute.ints.resize(1);
+  if (attribute.type == String) attribute.strings.resize(1);
+  if ((attribute.type == Tensor && !attribute.tensor) || (attribute.type == Graph && !attribute.graph))
+    attribute.type = Other;
+  if (attribute.type != String && attribute.type != Strings) return;
+  attribute.ints.clear();
+  for (const std::string& string : attribute.strings) attribute.ints.push_back(vocabulary.add(string));
+}
+
+TensorData read_tensor(const std::shared_ptr<const Source>& source, Vocabulary& vocabulary) {
   require(source->size() > 0, "the file is no ONNX tensor: it is empty");
   Window window(source);
   try {
-    return TensorReader({}).dense(Message(window));
+    return TensorReader({}, vocabulary).dense(Message(window));
   } catch (const WireError& error) {
     fail("the file is no ONNX tensor: ", error.what());
   }

@@ -12,11 +12,25 @@ std::pair<std::string, std::string> read_entry(Message message);
 /// The entry `key`, or `absent`. Negative where it is no number of bytes.
 int64_t byte_count(const Entries& entries, const std::string& key, int64_t absent);
 
+/// A tensor as a file has it. Its elements are in one of the members after `dims`.
+struct StoredTensor {
+  std::string name;
+  int64_t type_code = 0;
+  Ints dims;
+  std::optional<Entries> external;
+  std::optional<Blob> raw;
+  std::vector<Blob> reals;
+  Ints integers;
+  std::vector<std::string> strings;
+};
+
 /// Reads tensors in all their encodings, and opens each file of external data once.
 class TensorReader {
  public:
-  explicit TensorReader(ExternalData external_data) : open_(std::move(external_data)) {}
+  TensorReader(ExternalData external_data, Vocabulary& vocabulary)
+      : open_(std::move(external_data)), vocabulary_(vocabulary) {}
 
+  TensorData dense(StoredTensor stored);
   TensorData dense(Message message);
   TensorData sparse(Message message);
 
@@ -24,8 +38,15 @@ class TensorReader {
   Blob external(const TensorData& tensor, const Entries& entries, int64_t size);
 
   ExternalData open_;
+  Vocabulary& vocabulary_;
   std::map<std::string, std::shared_ptr<const Source>> files_;
 };
+
+/// A sparse tensor as a dense one.
+TensorData scattered(const TensorData& values, const TensorData& indices, const Ints& dims);
+
+/// Fills in what a writer may leave out, and the codes of its strings.
+void complete(Attribute& attribute, Vocabulary& vocabulary);
 
 /// The number of elements. An error that begins with `what` where the dimensions are negative or past the limits.
 int64_t checked_count(const Ints& dims, std::string_view what);

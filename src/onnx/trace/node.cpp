@@ -123,6 +123,15 @@ std::vector<std::string> Node::strings_attr(std::string_view name,
   return found != nullptr ? found->strings : *fallback;
 }
 
+Ints Node::codes_attr(std::string_view name) const {
+  return typed_attribute(state_->instruction, name, AttributeType::Strings, false)->ints;
+}
+
+int64_t Node::code_attr(std::string_view name, std::optional<int64_t> fallback) const {
+  const Attribute* found = typed_attribute(state_->instruction, name, AttributeType::String, fallback.has_value());
+  return found != nullptr ? found->ints.at(0) : *fallback;
+}
+
 Tensor Node::tensor_attr(std::string_view name) const {
   const TensorData& tensor = *typed_attribute(state_->instruction, name, AttributeType::Tensor, false)->tensor;
   return graph().constant(tensor.dtype, {tensor.dims.begin(), tensor.dims.end()}, tensor.data);
@@ -132,7 +141,8 @@ DType Node::dtype_attr(std::string_view name, std::optional<DType> fallback) con
   if (fallback && !has_attr(name)) return *fallback;
   const int64_t code = int_attr(name);
   const std::optional<DType> dtype = dtype_from_onnx(code);
-  if (!dtype) fail("attribute \"", name, "\": expected a type of real numbers, integers or bools, got type ", code);
+  if (!dtype || dtype == DType::String)
+    fail("attribute \"", name, "\": expected a type of real numbers, integers or bools, got type ", code);
   return *dtype;
 }
 

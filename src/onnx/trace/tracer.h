@@ -26,6 +26,8 @@ struct LiveTensor {
   std::shared_ptr<const std::byte> host;
   /// The runtime's own, such as a GPU buffer. The tracer only hands it on.
   std::shared_ptr<void> storage;
+  /// The elements of a caller's tensor of strings. Within a run, `host` or `storage` has their codes.
+  std::shared_ptr<const std::vector<std::string>> strings;
 
   // Set by Segment::advance.
   uint32_t dynamic_axes = 0;

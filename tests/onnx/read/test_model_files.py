@@ -110,7 +110,6 @@ OTHER_FILES = {
     "safetensors": (16).to_bytes(8, "little") + b'{"w": {"a": 1}} ',
     "GGUF": b"GGUF\3\0\0\0" + bytes(16),
     "TFLite": b"\x1c\0\0\0TFL3" + bytes(16),
-    ".ort": b"\x14\0\0\0ORTM" + bytes(16),
 }
 
 
@@ -176,5 +175,5 @@ def test_folding_work_is_limited(tmp_path):
     assert "more than the limit of 268435456 steps" in refusal(tmp_path, model, [X])
 
 
-def test_strings_are_refused(tmp_path):
-    assert 'input "x": expected a tensor of real numbers' in refusal(tmp_path, parse("g (string[1] x) => (x) {}"))
+def test_complex_numbers_are_refused(tmp_path):
+    assert 'input "x": expected a tensor of real numbers' in refusal(tmp_path, parse("g (complex64[1] x) => (x) {}"))

@@ -36,14 +36,16 @@ const quoted = (names: readonly string[]) => names.map((name) => `"${name}"`).jo
 
 /** A loaded model. */
 export class Session {
-  /** Weights that an older export lists among its inputs are left out. */
+  /** Those that each run needs. */
   readonly inputs: readonly ValueInfo[];
+  /** Weights that the model lists among its inputs. A run may give others in their place, with a plan for that choice. */
+  readonly overridable: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly #core: CoreSession;
   readonly #queue: FrameQueue | undefined;
 
   private constructor(core: CoreSession, { images, state }: SessionOptions) {
-    ({ inputs: this.inputs, outputs: this.outputs } = core);
+    ({ inputs: this.inputs, overridable: this.overridable, outputs: this.outputs } = core);
     this.#core = core;
     if (images ?? state) this.#queue = new FrameQueue(core, Object.keys(images ?? {}));
   }
@@ -124,10 +126,13 @@ export class Session {
   ): Promise<Record<string, Tensor>> {
     signal?.throwIfAborted();
     this.#core.throwIfReleased();
-    this.#checkNames(inputs);
+    const overrides = this.#checkNames(inputs);
     const storages = this.inputs.map(({ name }) =>
       !inputs[name] && this.#core.stateInputs.includes(name) ? undefined : inputStorage(name, inputs[name]),
     );
+    for (const { name } of overrides ? this.overridable : []) {
+      storages.push(Object.hasOwn(inputs, name) ? inputStorage(name, inputs[name]) : undefined);
+    }
     const outputs = await this.#core.run(storages, positions, signal);
     return Object.fromEntries(Array.from(outputs, ([name, storage]) => [name, new Tensor(storage.dtype, storage)]));
   }
@@ -144,13 +149,16 @@ export class Session {
     return positions.length < names.length ? positions : [];
   }
 
-  #checkNames(inputs: object): void {
+  /** Says whether any of them overrides a weight. */
+  #checkNames(inputs: object): boolean {
     const given = Object.keys(inputs);
     const expected = this.inputs.map(({ name }) => name);
     const absent = expected.filter((name) => !Object.hasOwn(inputs, name));
     const missing = absent.filter((name) => !this.#core.stateInputs.includes(name));
-    if (missing.length === 0 && given.length + absent.length === expected.length) return;
-    const unknown = given.filter((name) => !expected.includes(name));
+    if (missing.length === 0 && given.length + absent.length === expected.length) return false;
+    const known = new Set([...expected, ...this.overridable.map(({ name }) => name)]);
+    const unknown = given.filter((name) => !known.has(name));
+    if (missing.length === 0 && unknown.length === 0) return true;
     const fault = unknown.length > 0 ? `unknown input ${quoted(unknown)}` : `missing input ${quoted(missing)}`;
     throw new Error(`${fault}; the model takes ${quoted(expected)}`);
   }

@@ -8,6 +8,7 @@ import { CoreStorage } from "../runtime/core_storage.js";
 import { ForeignStorage } from "../runtime/foreign_storage.js";
 import { HostStorage } from "../runtime/host_storage.js";
 import { Storage } from "../runtime/storage.js";
+import { StringStorage } from "../runtime/string_storage.js";
 
 /** A dense, row-major array on the CPU or the GPU. It outlives the session that made it. */
 export class Tensor<T extends DType = DType> {
@@ -20,10 +21,13 @@ export class Tensor<T extends DType = DType> {
   constructor(dtype: T, data: DataOf[T], shape?: readonly number[]);
   /** @internal Takes over the caller's share of `storage`. */
   constructor(dtype: T, storage: Storage);
-  constructor(dtype: T, data: ArrayBufferView | Storage, shape?: readonly number[]) {
+  constructor(dtype: T, data: ArrayBufferView | string[] | Storage, shape?: readonly number[]) {
     if (!(data instanceof Storage)) {
       const sizes = [...(shape ?? [(data as Uint8Array).length])];
-      data = new HostStorage(dtype, sizes, bytesOf(dtype, data, sizes));
+      data =
+        dtype === "string"
+          ? new StringStorage(sizes, data as string[])
+          : new HostStorage(dtype, sizes, bytesOf(dtype, data as ArrayBufferView, sizes));
     }
     this.dtype = dtype;
     this.shape = Object.freeze(data.shape);
@@ -40,13 +44,20 @@ export class Tensor<T extends DType = DType> {
   }
 
   /** A new array with the elements. It waits for the run that made them, and rejects if that failed. */
-  read(): Promise<DataOf[T]>;
+  read(): Promise<Exclude<DataOf[T], string[]>>;
+  /** The same for strings, such as class labels. */
+  read(as: "string"): Promise<string[]>;
   /** The same, converted on the GPU. */
   read(as: "float32"): Promise<Float32Array>;
   /** The RGBA bytes that `toPixels` makes of it. */
   read(as: "pixels"): Promise<Uint8ClampedArray>;
-  async read(as?: string): Promise<ArrayBufferView> {
-    if (as === undefined || as === this.dtype) return new LAYOUTS[this.dtype].array(await this.storage.read());
+  async read(as?: string): Promise<ArrayBufferView | string[]> {
+    if (as === undefined || as === this.dtype) {
+      const { storage } = this;
+      return storage instanceof StringStorage
+        ? [...storage.strings]
+        : new LAYOUTS[storage.dtype].array(await storage.read());
+    }
     if (as === "pixels") return new Uint8ClampedArray(await readOnce(await pixelsOf(this.storage)));
     if (as !== "float32") throw new TypeError(`expected "float32" or "pixels" to read as, got "${as}"`);
     const [floats] = await runOperator({

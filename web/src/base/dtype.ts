@@ -7,6 +7,7 @@ export interface DataOf {
   int16: Int16Array;
   int32: Int32Array;
   int64: BigInt64Array;
+  string: string[];
   bool: Uint8Array;
   float16: Uint16Array;
   float64: Float64Array;
@@ -33,7 +34,7 @@ interface Layout<T extends DType> {
   /** The type's number in ONNX, and in kiln::DType. */
   readonly code: number;
   readonly bits: number;
-  readonly array: new (buffer: ArrayBuffer) => DataOf[T];
+  readonly array: new (buffer: ArrayBuffer) => T extends "string" ? Uint32Array : DataOf[T];
 }
 
 export const LAYOUTS: { readonly [T in DType]: Layout<T> } = {
@@ -44,6 +45,8 @@ export const LAYOUTS: { readonly [T in DType]: Layout<T> } = {
   int16: { code: 5, bits: 16, array: Int16Array },
   int32: { code: 6, bits: 32, array: Int32Array },
   int64: { code: 7, bits: 64, array: BigInt64Array },
+  // Only within a run, as codes.
+  string: { code: 8, bits: 32, array: Uint32Array },
   bool: { code: 9, bits: 8, array: Uint8Array },
   float16: { code: 10, bits: 16, array: Uint16Array },
   float64: { code: 11, bits: 64, array: Float64Array },

@@ -53,6 +53,8 @@ interface Exports {
   report(session: Pointer, sources: boolean): void;
   inferOutputs(session: Pointer): void;
   hostTensor(dtype: number, rank: number, size: number): Pointer;
+  stringTensor(rank: number, count: number): Pointer;
+  stringsOf(tensor: Pointer): void;
   allocateTensor(dtype: number, rank: number, onCpu: boolean): Pointer;
   wrapBuffer(dtype: number, rank: number, buffer: number, size: number): Pointer;
   bufferOf(tensor: Pointer, piece: number): number;

@@ -10,10 +10,12 @@ export interface Dimension {
 /** What a model declares of an input or output. */
 export interface ValueInfo {
   readonly name: string;
-  /** Only an output may leave its type undeclared. */
+  /** Only an output may leave its type undeclared. One that is no tensor has none, and a run cannot give it. */
   readonly dtype: DType | null;
   /** Null where the rank is not declared. */
   readonly shape: readonly Dimension[] | null;
+  /** Only for the output of a ZipMap, which is given as a matrix: the label of each column, with integers in decimal. */
+  readonly keys?: readonly string[];
 }
 
 export interface Note {
@@ -40,6 +42,7 @@ export interface Report {
   } | null;
   readonly device_profile: string;
   readonly inputs: readonly ValueInfo[];
+  readonly overridable: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly host_nodes: readonly Note[];
   readonly read_backs: readonly Note[];

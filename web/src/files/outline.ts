@@ -66,7 +66,8 @@ export async function holdOutline(file: ModelFile, found: (weight: Weight) => vo
       const { offset, size, weights } = reader.step(outline, file);
       for (const weight of weights) found(weight);
       if (size === 0) break;
-      await file.hold(offset, size);
+      if (size < 0) await file.arrival();
+      await file.hold(offset, size < 0 ? (file.size ?? 0) : size);
       await pause();
     }
   } finally {

@@ -17,8 +17,8 @@ import { fill, fromOrt, isElsewhere, toOrtOnCpu, toOrtOnGpu } from "./tensors.js
 /** The outputs that a run returns, each with the tensor to fill, if the program gave one. */
 type Wanted = ReadonlyMap<string, OnnxValue | null>;
 
-function metadataOf({ name, dtype, shape }: ValueInfo): Ort.ValueMetadata {
-  if (!dtype) return { name, isTensor: false };
+function metadataOf({ name, dtype, shape, keys }: ValueInfo): Ort.ValueMetadata {
+  if (!dtype || keys) return { name, isTensor: false };
   return {
     name,
     isTensor: true,

@@ -1,6 +1,6 @@
 import { Tensor as OrtTensor } from "onnxruntime-common";
 
-import { type DataOf, type DType, Tensor } from "../index.js";
+import { type DType, Tensor } from "../index.js";
 
 /** Kiln's tensor behind each of ONNX Runtime's that is, or has been, on the GPU. */
 const behind = new WeakMap<OrtTensor, Tensor>();
@@ -33,10 +33,9 @@ export const isElsewhere = (value: OrtTensor | undefined): boolean =>
 export function fromOrt(value: OrtTensor): Tensor {
   const { location, type, dims } = (value as OrtTensor | undefined) ?? {};
   if (!type || !dims) throw new TypeError("expected a Tensor");
-  if (type === "string") throw new TypeError("Kiln has no string tensors");
   if (location === "none") throw new Error("the tensor is disposed");
 
-  if (location !== "gpu-buffer") return new Tensor<DType>(type, value.data as DataOf[DType], dims);
+  if (location !== "gpu-buffer") return new Tensor<DType>(type, value.data, dims);
   const known = behind.get(value);
   // Programs reshape a tensor by assigning to its dims.
   if (known) return sameShape(known.shape, dims) ? known : known.reshaped(dims);
@@ -86,6 +85,8 @@ export async function fill(target: OrtTensor, tensor: Tensor): Promise<OrtTensor
         throw new TypeError("the GPUBuffer given for it has neither the usage STORAGE nor COPY_DST");
       }
       await tensor.copyTo(target.gpuBuffer);
+    } else if (target.type === "string") {
+      Object.assign(target.data, await tensor.read("string"));
     } else {
       const [from, to] = [await tensor.read(), target.data as ArrayBufferView];
       new Uint8Array(to.buffer, to.byteOffset, to.byteLength).set(new Uint8Array(from.buffer));

@@ -11,6 +11,7 @@ import { CoreStorage, type Output, ReadHistory } from "./core_storage.js";
 import type { Engine } from "./engine.js";
 import { Health } from "./health.js";
 import { bindInput, type RunInputs, type Storage } from "./storage.js";
+import { StringStorage } from "./string_storage.js";
 
 interface Result {
   readonly name: string;
@@ -28,6 +29,7 @@ interface Settings {
 /** A session of the core, and its runs on storage. */
 export class CoreSession {
   readonly inputs: readonly ValueInfo[];
+  readonly overridable: readonly ValueInfo[];
   readonly outputs: readonly ValueInfo[];
   readonly health: Health;
   readonly background: Background;
@@ -60,7 +62,7 @@ export class CoreSession {
       () => this.#isAlive && engine.core.call("forgetSizes", pointer),
     );
     const report = this.report();
-    ({ inputs: this.inputs, outputs: this.outputs } = report);
+    ({ inputs: this.inputs, overridable: this.overridable, outputs: this.outputs } = report);
     this.#backend = report.backend as Backend;
     this.#histories = this.outputs
       .map(({ name }, position) => ({ name, position, history: new ReadHistory() }))
@@ -81,14 +83,14 @@ export class CoreSession {
   }
 
   /**
-   * Takes the inputs in the model's order, with gaps for state, and the rising positions of the outputs to give, or
-   * none for all. Runs with state must not overlap.
+   * Takes the inputs as kiln::host::Inputs has them, and the rising positions of the outputs to give, or none for all.
+   * Runs with state must not overlap.
    */
   async run(
     inputs: readonly (Storage | undefined)[],
     positions: readonly number[] = [],
     signal?: AbortSignal,
-  ): Promise<Map<string, CoreStorage>> {
+  ): Promise<Map<string, Storage>> {
     const { engine, pointer } = this;
     const run: RunInputs = {
       engine,
@@ -99,13 +101,14 @@ export class CoreSession {
     };
     const batch = new Batch();
     if (this.#backend !== "cpu") this.health.admit(batch);
-    const carried = inputs.includes(undefined) && this.#unsettled.at(-1);
+    const carried = this.inputs.some((_, position) => !inputs[position]) && this.#unsettled.at(-1);
     if (carried) run.errors.add(carried);
     let status = undefined as Check | undefined;
     let state = 0;
     const start = () => {
       try {
-        const tensors = this.inputs.map(({ name }, position) =>
+        const declared = inputs.length > this.inputs.length ? [...this.inputs, ...this.overridable] : this.inputs;
+        const tensors = declared.map(({ name }, position) =>
           inputs[position] ? bindInput(name, inputs[position], run) : 0,
         );
         engine.core.putPointers([...tensors, ...positions]);
@@ -128,7 +131,7 @@ export class CoreSession {
       const compiled = job !== 0 && engine.core.call("hasCompiled", job) !== 0;
       this.health.watch(batch, { compiled, wasForeignPass: finished && run.foreign && batch.passes <= 1 });
     };
-    const outputs = new Map<string, CoreStorage>();
+    const outputs = new Map<string, Storage>();
     try {
       const job = { batch: usesGpu ? batch : undefined, inputs: run.errors, signal, start, finish, stepped };
       const results = await engine.drive(job);
@@ -137,8 +140,15 @@ export class CoreSession {
       const mayFailUnseen = status !== undefined && !results.some(({ output }) => output.staged);
       for (const { name, dtype, shape, output } of results) {
         output.mayFailUnseen = mayFailUnseen;
-        outputs.set(name, new CoreStorage(dtype, shape, output, run.errors.check));
+        outputs.set(
+          name,
+          dtype === "string"
+            ? StringStorage.take(engine.core, output.tensor, shape)
+            : new CoreStorage(dtype, shape, output, run.errors.check),
+        );
       }
+      // Strings have been read already, so nothing later would show a failure.
+      if (results.some(({ dtype }) => dtype === "string")) await unlessAborted(passed(run.errors.check), signal);
       const due =
         this.#backend === "cpu"
           ? Promise.all([engine.cpu.finished(), passed(run.errors.check)])

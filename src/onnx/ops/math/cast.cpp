@@ -8,6 +8,8 @@ namespace {
 Tensor convert(const Node& node, DType to) {
   const Tensor x = node.input(0);
   if (x.dtype() == to) return x;
+  require(x.dtype() != DType::String && to != DType::String,
+          "expected no cast between strings and numbers, got one from ", x.dtype(), " to ", to);
   const bool saturate = flag_attr(node, "saturate", true);
   return elementwise(to, x, [&](const Expr& element) {
     const Expr value = decoded(x.dtype(), element);
@@ -23,7 +25,11 @@ Tensor convert(const Node& node, DType to) {
   });
 }
 
-Tensor cast_to(const Node& node) { return convert(node, node.dtype_attr("to")); }
+Tensor cast_to(const Node& node) {
+  const bool to_strings = node.int_attr("to") == static_cast<int64_t>(DType::String);
+  return convert(node, to_strings ? DType::String : node.dtype_attr("to"));
+}
+
 Tensor cast_like(const Node& node) { return convert(node, node.input(1).dtype()); }
 
 /// An element's bits, as a U32 or a U64.
@@ -48,6 +54,7 @@ Expr element_of_bits(DType dtype, const Expr& bits) {
 Tensor bit_cast(const Node& node) {
   const Tensor x = node.input(0);
   const DType to = node.dtype_attr("to");
+  require(x.dtype() != DType::String, "input 0: expected numbers, got strings");
   require(bits_of(to) == bits_of(x.dtype()), "expected a type as wide as ", x.dtype(), ", got ", to);
   if (to == x.dtype()) return x;
   return elementwise(to, x, [&](const Expr& value) { return element_of_bits(to, bits_of_element(x.dtype(), value)); });
@@ -72,8 +79,9 @@ Tensor is_infinite(const Node& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"BitCast", op<bit_cast>},  {"Cast", op<cast_to>},          {"CastLike", op<cast_like>},
-    {"IsInf", op<is_infinite>}, {"IsNaN", op<is_not_a_number>},
+    {"BitCast", op<bit_cast>},      {"Cast", op<cast_to>, "Not between strings and numbers."},
+    {"CastLike", op<cast_like>},    {"IsInf", op<is_infinite>},
+    {"IsNaN", op<is_not_a_number>},
 };
 
 }  // namespace

@@ -192,7 +192,7 @@ constexpr Operator kOperators[] = {
     {"Cos", unary_op<cos>},
     {"Cosh", unary_op<hyperbolic_cosine>},
     {"Div", binary_op<operator/ >},
-    {"Equal", comparison<eq, Types::NumbersOrBool>},
+    {"Equal", comparison<eq, Types::Comparable>},
     {"Erf", unary_op<erf>},
     {"Exp", unary_op<exp>},
     {"Expm1", unary_op<expm1>},

@@ -16,7 +16,10 @@ Tensor constant_value(const Node& node) {
   if (node.has_attr("value_ints")) return integer_table(graph, DType::Int64, node.ints_attr("value_ints"));
   if (node.has_attr("value_floats")) return real_table(graph, DType::Float32, node.floats_attr("value_floats"));
   if (node.has_attr("value_int")) return as_scalar(integer_table(graph, DType::Int64, {node.int_attr("value_int")}));
-  require(node.has_attr("value_float"), "expected a numeric value attribute, got strings or none");
+  if (node.has_attr("value_strings")) return integer_table(graph, DType::String, node.codes_attr("value_strings"));
+  if (node.has_attr("value_string"))
+    return as_scalar(integer_table(graph, DType::String, {node.code_attr("value_string")}));
+  require(node.has_attr("value_float"), "expected a value attribute, got none");
   return as_scalar(real_table(graph, DType::Float32, {node.float_attr("value_float")}));
 }
 
