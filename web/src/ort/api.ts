@@ -1,6 +1,4 @@
 // What onnxruntime-web exports. Tensor, env and the types are onnxruntime-common's, as they are there.
-import type * as Ort from "onnxruntime-common";
-
 export type * from "onnxruntime-common";
 export {
   Tensor,
@@ -12,9 +10,5 @@ export {
 } from "onnxruntime-common";
 export { listSupportedBackends, registerBackend } from "./backends.js";
 export { env } from "./env.js";
+export { LoraAdapter } from "./lora.js";
 export { InferenceSession } from "./session.js";
-
-export type LoraAdapter = Ort.LoraAdapter;
-export const LoraAdapter: Ort.LoraAdapterFactory = {
-  create: () => Promise.reject(new Error("Kiln has no LoRA adapters")),
-};

@@ -96,11 +96,6 @@ export async function translate(options: Options): Promise<SessionOptions> {
   };
 }
 
-export function checkRunOptions({ terminate, activeLoraAdapters }: InferenceSession.RunOptions): void {
-  if (terminate) throw new Error("the run was given the option terminate");
-  if (activeLoraAdapters?.length) refuse("activeLoraAdapters", "it has no LoRA adapters");
-}
-
 export function staysOnGpu({ preferredOutputLocation: preferred }: Options, output: string): boolean {
   return (typeof preferred === "object" ? preferred[output] : preferred) === "gpu-buffer";
 }

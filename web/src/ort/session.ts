@@ -11,7 +11,8 @@ import {
   type ValueInfo,
 } from "../index.js";
 import { asksForRegistered } from "./backends.js";
-import { checkRunOptions, type Options, staysOnGpu, translate } from "./options.js";
+import { LoraAdapter } from "./lora.js";
+import { type Options, staysOnGpu, translate } from "./options.js";
 import { fill, fromOrt, isElsewhere, toOrtOnCpu, toOrtOnGpu } from "./tensors.js";
 
 /** The outputs that a run returns, each with the tensor to fill, if the program gave one. */
@@ -75,7 +76,8 @@ export class InferenceSession implements Ort {
   run(feeds: Ort.FeedsType, fetches: Ort.FetchesType, options?: Ort.RunOptions): Promise<Ort.ReturnType>;
   async run(feeds: Ort.FeedsType, second?: object, third?: Ort.RunOptions): Promise<Ort.ReturnType> {
     const fetches = this.#fetches(second);
-    checkRunOptions((fetches ? third : second) ?? {});
+    const { terminate, activeLoraAdapters = [] }: Ort.RunOptions = (fetches ? third : second) ?? {};
+    if (terminate) throw new Error("the run was given the option terminate");
     const wanted = fetches ?? this.#everything;
     const downloads = Object.values(feeds).filter(isElsewhere);
     if (downloads.length > 0) await Promise.all(downloads.map((value) => value.getData()));
@@ -86,6 +88,7 @@ export class InferenceSession implements Ort {
         throw about(`input "${name}"`, error);
       }
     });
+    for (const adapter of activeLoraAdapters) inputs.push(...LoraAdapter.weightsOf(adapter));
     const options = fetches ? { outputs: [...fetches.keys()] } : {};
     const outputs = Object.entries(await this.#session.run(Object.fromEntries(inputs), options));
     // Where every output stays on the GPU unread, nothing else would show an index out of range.

@@ -1,8 +1,10 @@
 // What onnxruntime-web lets programs do, beyond what its documentation promises.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { test } from "node:test";
 
-import { inPage } from "../support/browser.js";
+import { inPage, modelsFolder } from "../support/browser.js";
 
 test("a declared scalar may have any shape, and no other rank may differ", async () => {
   const results = await inPage(async ({ ort, create, failure }) => {
@@ -136,6 +138,35 @@ test("a registered back end runs the sessions that name it", async () => {
     return Promise.all(sessions.map(async (session) => (await session.run({ x })).y.data[0]));
   });
   assert.deepEqual(results, [2, 4]);
+});
+
+test("a LoRA adapter's weights hold for the runs that name it", async () => {
+  execFileSync("python", [join(import.meta.dirname, "lora_models.py"), modelsFolder()]);
+  const { results, messages } = await inPage(async ({ ort, create, bytes, failure }) => {
+    const file = await bytes("lora.onnx_adapter");
+    const adapters = await Promise.all([file, "/models/lora.onnx_adapter"].map(ort.LoraAdapter.create));
+    const x = new ort.Tensor("float32", [1, 1], [1, 2]);
+    const [results, messages] = [[], []];
+    for (const [i, provider] of ["webgpu", "wasm"].entries()) {
+      const session = await create("lora", { executionProviders: [provider] });
+      const run = async (...activeLoraAdapters) => [...(await session.run({ x }, { activeLoraAdapters })).y.data];
+      results.push(await run(adapters[i]), await run());
+      await adapters[i].release();
+      messages[0] = await failure(() => run(adapters[i]));
+    }
+    for (const wrong of ["/models/lora.onnx", file.subarray(0, -8)])
+      messages.push(await failure(() => ort.LoraAdapter.create(wrong)));
+    return { results, messages };
+  });
+  assert.deepEqual(results, [
+    [31, 301],
+    [1, 1],
+    [31, 301],
+    [1, 1],
+  ]);
+  [/not released/, /expected a .onnx_adapter file/, /cannot load the LoRA adapter/].forEach((pattern, i) =>
+    assert.match(messages[i], pattern),
+  );
 });
 
 test("without an adapter, sessions that name no provider neither warn nor keep asking for one", async () => {

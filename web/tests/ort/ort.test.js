@@ -192,15 +192,13 @@ test("refuses what it cannot honour", async () => {
 });
 
 test("exports all that onnxruntime-web does, also as its default", async () => {
-  const { named, inDefault, refused } = await inPage(async ({ ort, failure }) => ({
+  const { named, inDefault } = await inPage(async ({ ort }) => ({
     named: Object.keys(ort),
     inDefault: Object.keys(ort.default).filter((name) => ort.default[name] === ort[name]),
-    refused: await failure(() => ort.LoraAdapter.create("adapter")),
   }));
   const expected = [...Object.keys(await import("onnxruntime-common")), "listSupportedBackends"];
   assert.deepEqual(named.sort(), [...expected, "default"].sort());
   assert.deepEqual(inDefault.sort(), expected.sort());
-  assert.equal(refused, "Kiln has no LoRA adapters");
 });
 
 test("runs that overlap each get their own result", async () => {
