@@ -16,7 +16,7 @@ import { LIBRARIES } from "./libraries.js";
 
 const { version } = JSON.parse(readFileSync(join(REPOSITORY, "package.json")));
 const COMPANION = `file:${join(REPOSITORY, `dist/kiln-onnxruntime-${version}.tgz`)}`;
-const OVERRIDES = { "onnxruntime-web": COMPANION, "onnxruntime-node": COMPANION };
+const OVERRIDES = { "onnxruntime-web": COMPANION };
 const PATIENCE_MS = 600_000;
 
 const { values, positionals } = parseArgs({ options: { quick: { type: "boolean" } }, allowPositionals: true });
