@@ -28,7 +28,8 @@ class Recogniser {
     Exprs scores = loads_in(logit);
     std::erase_if(scores, [&](const Expr& read) { return !is_scores(read->id); });
     if (scores.size() != 1) return std::nullopt;
-    const Definition& product = graph_[scores[0]->id];
+    scores_id = scores[0]->id;
+    const Definition& product = graph_[scores_id];
     Exprs values = scores[0]->args;
     values.push_back(var(key_->id + 1, product.extents[0]));
     const Expr query = substitute(product.body[0], values);
@@ -63,6 +64,7 @@ class Recogniser {
   }
 
   std::vector<int> origins;
+  int scores_id = 0;
 
  private:
   // Weights that are never stored are never rounded to float16 either.
@@ -155,14 +157,29 @@ bool suits_backend(const Compilation& compilation, const Definition& attention) 
 }  // namespace
 
 void recognise_attention(Compilation& compilation) {
+  struct Replaced {
+    int id;
+    int scores;
+    Definition product;
+  };
+  std::vector<Replaced> replaced;
   for (const int id : UseAnalysis(compilation).order) {
     const Definition& tensor = compilation.graph[id];
     if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
     Recogniser recogniser(compilation, id);
     if (auto attention = recogniser.run(); attention && suits_backend(compilation, *attention)) {
-      compilation.graph[id] = std::move(*attention);
+      replaced.push_back({id, recogniser.scores_id, std::exchange(compilation.graph[id], std::move(*attention))});
       compilation.info(id).inlined = std::move(recogniser.origins);
     }
+  }
+  if (replaced.empty() || compilation.profile().has_workgroups) return;
+  // A CPU reads scores that are stored anyway, as for an output, faster than it computes them again.
+  const UseAnalysis analysis(compilation);
+  for (Replaced& one : replaced) {
+    if (analysis.consumers[one.scores] == 0) continue;
+    compilation.graph[one.id] = std::move(one.product);
+    compilation.info(one.id).inlined.clear();
+    compilation.refuse(one.id, "not fused into attention: its scores are needed elsewhere too");
   }
 }
 

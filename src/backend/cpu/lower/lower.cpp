@@ -46,6 +46,16 @@ size_t joined_vars(const Exprs& vars, const Exprs& positions) {
   return count;
 }
 
+// Reorders all but the last, so that as many as can be are joined.
+Exprs in_memory_order(Exprs vars, const Exprs& positions) {
+  for (size_t other = 0, joined = joined_vars(vars, positions); other + joined + 1 < vars.size(); ++other) {
+    Exprs moved = vars;
+    std::swap(moved[other], moved[vars.size() - joined - 1]);
+    if (joined_vars(moved, positions) > joined) return in_memory_order(std::move(moved), positions);
+  }
+  return vars;
+}
+
 class Lowering {
  public:
   explicit Lowering(const Kernel& kernel) : kernel_(kernel), header_(builder_.header()) {}
@@ -121,11 +131,11 @@ class Lowering {
     Levels levels = levels_;
     Loop loop;
     if (points == kRows) {
-      size_t columns = joined_vars(planned.reduce_axes, positions);
-      while (columns < planned.reduce_axes.size() && points_of(last(planned.reduce_axes, columns)) < kShortRow)
-        ++columns;
-      levels.columns = last(planned.reduce_axes, columns);
-      levels.steps = but_last(planned.reduce_axes, columns);
+      const Exprs steps = in_memory_order(planned.reduce_axes, positions);
+      size_t columns = joined_vars(steps, positions);
+      while (columns < steps.size() && points_of(last(steps, columns)) < kShortRow) ++columns;
+      levels.columns = last(steps, columns);
+      levels.steps = but_last(steps, columns);
       loop.columns = builder_.count(levels.columns);
     } else if (points == kColumns) {
       levels.rows = planned.reduce_axes;

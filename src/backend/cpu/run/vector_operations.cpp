@@ -184,9 +184,6 @@ Operation arithmetic(const Instruction& instruction) {
   }
 }
 
-// Adding this to a small number rounds it to an integer, which is then in the low bits.
-constexpr float kRounder = 0x1.8p23F;
-
 template <int kLeast, bool kDivides>
 Operation quantiser(int scalars) {
   return loop<float, 4, 5, 6>(
