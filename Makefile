@@ -123,22 +123,22 @@ fuzz: native build/newest-onnx/requirements.txt
 	PYTHONPATH=build/newest-onnx python fuzz/run.py $(FUZZ)
 
 test-hub: web $(HUB)/node_modules/package-lock.json
-	python $(HUB)/prepare.py build/hub --quick
+	PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
 	$(CHECK_HUB) --quick
 
 # make test-hub-all CASES="t5 whisper" runs a subset.
 test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requirements.txt
-	build/hub-exporter/bin/python $(HUB)/prepare.py build/hub
+	PYTHONPATH=bench/workloads build/hub-exporter/bin/python $(HUB)/prepare.py build/hub
 	$(CHECK_HUB) $(CASES) --page docs/reference/known-models.md
 
 # make test-libraries-all LIBRARIES="vad kokoro" runs a subset.
 test-libraries test-libraries-all: packages
-	python $(HUB)/prepare.py build/hub --quick
+	PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
 	$(CHROMIUM_FOUND) && node web/tests/libraries/check.js $(if $(filter %-all,$@),$(LIBRARIES),--quick)
 
 # Installs Next.js, pnpm, Yarn and others beside the packed packages.
 test-recipes: packages $(HUB)/node_modules/package-lock.json
-	python $(HUB)/prepare.py build/hub --quick
+	PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
 	$(CHROMIUM_FOUND) && node --test web/tests/package/recipes.js
 
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.
@@ -196,7 +196,8 @@ format: setup
 # make bench WORKLOADS="shader-720p face-detector" runs a subset.
 # make bench DEVICE=cpu prints the CPU back end's tables, in Chromium and natively.
 ifeq ($(DEVICE),cpu)
-WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder
+WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder \
+             minilm-q8 whisper-encoder-q8 whisper-decoder-q8 kokoro-q8 mobilenet-qdq llm-135m-q4
 bench: native web workloads
 	$(CHROMIUM_FOUND) && PYTHONPATH=bench python -m compare.cpu $(WORKLOADS)
 	PYTHONPATH=bench python -m compare.cpu --native $(WORKLOADS)

@@ -31,6 +31,12 @@ WORKLOADS = (
     "matting-720p-f16",
     "distilbert-384",
     "whisper-decoder",
+    "minilm-q8",
+    "whisper-encoder-q8",
+    "whisper-decoder-q8",
+    "kokoro-q8",
+    "mobilenet-qdq",
+    "llm-135m-q4",
 )
 COLUMNS = ("steady ms", "ORT ms", "ratio", "cold ms", "ORT cold", "error", "ORT error")
 UNSTEADY_RUNS = 4
@@ -116,6 +122,9 @@ def main() -> int:
         figures = (kiln.steady_ms, ort.steady_ms, ratio, kiln.cold_ms, ort.cold_ms, kiln.error, ort.error)
         notes = filter(None, [kiln.failed or "WRONG" * (not is_right), ort.failed and f"ORT failed: {ort.failed}"])
         print_row(name, list(map(show, figures, (".2f", ".2f", ".2f", ".0f", ".0f", ".1e", ".1e"))), "; ".join(notes))
+        if is_right and math.isfinite(kiln.prefill_ms):
+            prompt = (kiln.prefill_ms, ort.prefill_ms, ort.prefill_ms / kiln.prefill_ms)
+            print_row("  its prompt", [show(figure, ".2f") for figure in prompt])
         ratios += [ratio] * is_right
     if counted := [ratio for ratio in ratios if math.isfinite(ratio)]:
         print_row("geometric mean", ["", "", f"{statistics.geometric_mean(counted):.2f}"], f"of {len(counted)}")

@@ -56,8 +56,14 @@ def input_flags(workload: Path, scratch: Path) -> list[str]:
 
 
 def error_of(workload: Path, actual: NDArray[np.generic]) -> float:
-    expected = read_tensor(workload, case_of(workload)["expected"][0]).ravel().astype(np.float64)
-    return float(np.linalg.norm(actual.ravel().astype(np.float64) - expected) / np.linalg.norm(expected))
+    case = case_of(workload)
+    got, expected = (x.ravel().astype(np.float64) for x in (actual, read_tensor(workload, case["expected"][0])))
+    if frame := case.get("frame"):
+        length = expected.size // frame * frame
+        got, expected = (
+            np.linalg.norm(x[:length].reshape(-1, frame), axis=1) for x in (np.pad(got, (0, length)), expected)
+        )
+    return float(np.linalg.norm(got - expected) / np.linalg.norm(expected))
 
 
 def output_of(*command: str | Path) -> str:

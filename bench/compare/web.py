@@ -58,10 +58,11 @@ COLUMNS = {
 
 
 def error_bound(workload: str, ort_error: float) -> float:
-    if workload.startswith("llm"):
-        return 0.015
+    if workload.endswith(("q8", "qdq")):
+        # Most of the error is the quantisation's, and no two runtimes have the same sample of it.
+        return 1.5 * ort_error if math.isfinite(ort_error) else 0.5
     if workload.endswith("f16"):
-        return 0.005
+        return 0.015 if workload.startswith("llm") else 0.005
     return max(1e-4, 3 * ort_error) if math.isfinite(ort_error) else 1e-4
 
 

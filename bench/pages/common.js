@@ -1,5 +1,11 @@
 // What the measuring pages share.
-export const ARRAYS = { float32: Float32Array, float16: Uint16Array, int64: BigInt64Array, uint8: Uint8Array };
+export const ARRAYS = {
+  float32: Float32Array,
+  float16: Uint16Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  bool: Uint8Array,
+};
 export const bytes = async (url) => (await fetch(url)).arrayBuffer();
 export const median = (times) => times.toSorted((a, b) => a - b)[times.length >> 1];
 
@@ -12,6 +18,10 @@ export function relativeError(actual, expected) {
   });
   return Math.sqrt(error / norm);
 }
+
+/** The norms of the first frames of a sound. */
+export const loudness = (samples, frame, frames) =>
+  Float32Array.from({ length: frames }, (_, i) => Math.hypot(...samples.subarray(i * frame, (i + 1) * frame)));
 
 /** A workload's case.json, and its inputs as tensors of the given class. */
 export async function readCase(Tensor, root) {

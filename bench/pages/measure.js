@@ -2,7 +2,7 @@
 // Every run uploads the first input and reads the first output back; other tensors stay on the GPU.
 // Runs 1 and 13 are checked; the input changes after run 1.
 // With `threads` it times the wasm provider, for which every tensor is an array.
-import { ARRAYS, bytes, hideExperimentalFeatures, median, readCase, relativeError } from "./common.js";
+import { ARRAYS, bytes, hideExperimentalFeatures, loudness, median, readCase, relativeError } from "./common.js";
 
 const floats = (data) =>
   data instanceof Uint16Array ? new Float16Array(data.buffer, data.byteOffset, data.length) : data;
@@ -56,8 +56,11 @@ export async function timeRuns(ort, session, { read, spec, feeds }, options) {
     return { ms, data };
   }
 
-  const check = async ({ data }, file) =>
-    relativeError(floats(data), new Float32Array(await read(file))).toPrecision(2);
+  async function check({ data }, file) {
+    const expected = new Float32Array(await read(file));
+    const compared = (values) => (spec.frame ? loudness(values, spec.frame, expected.length / spec.frame) : values);
+    return relativeError(compared(floats(data)), compared(expected)).toPrecision(2);
+  }
   const cold = await inTurn(run);
   const result = { first_ms: cold.ms, error: await check(cold, spec.expected[0].file) };
   if (spec.tokens) {
@@ -95,7 +98,7 @@ export default async function measure(args) {
   if (defaultLimits) ort.env.webgpu.device = await (await navigator.gpu.requestAdapter()).requestDevice();
   const { model, externalData, ...inputs } = await readWorkload(ort, workload);
   const options = threads
-    ? { executionProviders: ["wasm"] }
+    ? { executionProviders: ["wasm"], externalData }
     : {
         executionProviders: ["webgpu"],
         preferredOutputLocation: "gpu-buffer",

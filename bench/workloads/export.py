@@ -6,22 +6,26 @@ Each OUT/NAME holds model.onnx (weights in model.data where large), raw little-e
   inputs, expected  [{name, type, dims, file}]; expected is the first output of the first run, computed in float32
   later             the first input of runs 2 to 13, and the first output of run 13
   feedback          {output: input} pairs that a caller keeps on the GPU and feeds to the next run
+  frame             for a sound, the length of the frames whose loudness is compared in place of the samples
   tokens            true where each later run appends one token (input_ids, attention_mask)
 Weights are seeded random, with batch-norm statistics fitted to the input so that activations keep a trained
-network's range. They measure speed and agreement, not task accuracy.
+network's range. They measure speed and agreement, not task accuracy. The 8-bit workloads have published weights.
 """
 
 import json
-import os
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import llm
 import networks
 import numpy as np
 import onnx
+import onnxruntime
+import quantised
 import skimage.data
 import torch
 import torch.nn.functional as F
@@ -250,16 +254,14 @@ def export(name: str, folder: Path) -> None:
     write_case(folder, sets, feedback=work.feedback)
 
 
-def export_llm(folder: Path) -> None:
-    import onnxruntime
-
-    model = llm.build(*((2, 4096) if os.environ.get("SMALL_LLM") else ()))
+def export_llm(folder: Path, decoder: llm.Decoder, prompt: int) -> None:
+    model = llm.build(decoder)
     feedback = {o.name: o.name.replace("present", "past") for o in model.graph.output[1:]}
     save_external(model, folder / "model.onnx")
-    inputs = {"input_ids": np.arange(1, 513)[None], "attention_mask": np.ones((1, 512), np.int64)}
-    inputs |= {name: np.zeros((1, llm.KV_HEADS, 0, llm.HEAD), np.float16) for name in feedback.values()}
+    inputs = {"input_ids": np.arange(1, prompt + 1)[None], "attention_mask": np.ones((1, prompt), np.int64)}
+    inputs |= {name: np.zeros((1, decoder.kv_heads, 0, llm.HEAD), decoder.dtype) for name in feedback.values()}
     session, feeds, logits = onnxruntime.InferenceSession(folder / "model.onnx"), inputs, []
-    for length in range(513, 514 + LATER_RUNS):
+    for length in range(prompt + 1, prompt + 2 + LATER_RUNS):
         output, *cache = session.run(None, feeds)
         logits.append(output.astype(np.float32))
         feeds = {"input_ids": np.array([[length]]), "attention_mask": np.ones((1, length), np.int64)}
@@ -268,19 +270,62 @@ def export_llm(folder: Path) -> None:
     write_case(folder, sets, feedback=feedback, tokens=True)
 
 
+def write_quantised_case(
+    folder: Path, session: onnxruntime.InferenceSession, feeds: quantised.Feeds, **rest: object
+) -> None:
+    """`session` has the model in float32."""
+    shown, (first, value) = session.get_outputs()[0].name, next(iter(feeds.items()))
+    # A sound is asked for again, since its length would change.
+    later = value if "frame" in rest else changed(torch.from_numpy(value)).numpy()
+    outputs = [session.run([shown], feeds | {first: given})[0] for given in (value, later)]
+    sets = {
+        "inputs": feeds,
+        "expected": {shown: outputs[0]},
+        "later": {"later_input": later, "later_output": outputs[1]},
+    }
+    write_case(folder, sets, feedback={}, **rest)
+
+
+def export_published(name: str, folder: Path) -> None:
+    files, feeds = quantised.PUBLISHED[name]()
+    shutil.copyfile(files.quantised, folder / "model.onnx")
+    # A vocoder's phases follow its rounding errors.
+    write_quantised_case(
+        folder, onnxruntime.InferenceSession(files.float32), feeds, **({"frame": 2400} if name == "kokoro-q8" else {})
+    )
+
+
+def export_qdq_mobilenet(folder: Path) -> None:
+    import timm
+
+    reset_torch()
+    work = Workload(timm.create_model("mobilenetv2_100.ra_in1k", pretrained=True).eval(), {"image": photo(224, 224)})
+    write_model(work, folder)
+    feeds = {"image": work.inputs["image"].numpy()}
+    original = onnxruntime.InferenceSession(folder / "model.onnx")
+    quantised.insert_qdq(folder / "model.onnx", feeds)
+    write_quantised_case(folder, original, feeds)
+
+
+EXPORTS: dict[str, Callable[[Path], None]] = {
+    **{name: partial(export, name) for name in WORKLOADS | OTHERS},
+    LLM: partial(export_llm, decoder=llm.LLAMA_1B, prompt=512),
+    # For the CPU, and exported only by name.
+    **{name: partial(export_published, name) for name in quantised.PUBLISHED},
+    "mobilenet-qdq": export_qdq_mobilenet,
+    "llm-135m-q4": partial(export_llm, decoder=llm.SMOLLM_135M, prompt=128),
+}
+
+
 def main() -> None:
-    known = [*WORKLOADS, LLM, *OTHERS]
-    if unknown := [name for name in sys.argv[2:] if name not in known]:
-        sys.exit(f"no workload is called {', '.join(unknown)}; there are {', '.join(known)}")
+    if unknown := [name for name in sys.argv[2:] if name not in EXPORTS]:
+        sys.exit(f"no workload is called {', '.join(unknown)}; there are {', '.join(EXPORTS)}")
     for workload in sys.argv[2:] or [*WORKLOADS, LLM]:
         target = Path(sys.argv[1], workload)
         if (target / "case.json").exists():
             continue
         target.mkdir(parents=True, exist_ok=True)
-        if workload == LLM:
-            export_llm(target)
-        else:
-            export(workload, target)
+        EXPORTS[workload](target)
         print("wrote", target, flush=True)
 
 
