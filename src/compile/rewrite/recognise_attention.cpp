@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compile/layout/contraction.h"
 #include "compile/passes.h"
 #include "compile/rewrite/attention.h"
 #include "ir/expr/masking.h"
@@ -173,10 +174,11 @@ void recognise_attention(Compilation& compilation) {
     }
   }
   if (replaced.empty() || compilation.profile().has_workgroups) return;
-  // A CPU reads scores that are stored anyway, as for an output, faster than it computes them again.
+  // For many queries, a CPU reads scores that are stored anyway, as for an output, faster than it computes them again.
   const UseAnalysis analysis(compilation);
   for (Replaced& one : replaced) {
-    if (analysis.consumers[one.scores] == 0) continue;
+    const double queries = compilation.count(plan::extents_of(Contraction(compilation, one.product).rows));
+    if (analysis.consumers[one.scores] == 0 || queries <= compilation.profile().gemv.most_rows) continue;
     compilation.graph[one.id] = std::move(one.product);
     compilation.info(one.id).inlined.clear();
     compilation.refuse(one.id, "not fused into attention: its scores are needed elsewhere too");

@@ -81,6 +81,21 @@ for queries, keys, head, channels in [(4, 700, 9, 70), (101, 530, 17, 5), (60, 6
     run = {"q": normal(2, queries, head) * 3 / head**0.5, "k": normal(2, keys, head), "v": normal(2, keys, channels)}
     CASES[f"attention-{queries}"] = Case(ATTENTION, run)
 
+CASES["attention-with-its-weights"] = Case(ATTENTION, {name: normal(2, 30, 20) for name in "qkv"}, outputs="y, p")
+
+# So few results that the terms are shared out in parts, of which the last is not whole.
+for name, shape, axes in (
+    ("columns", (2, 4100, 33), (1,)),
+    ("row", (2, 140001), (1,)),
+    ("all", (70, 30, 130), (0, 1, 2)),
+):
+    CASES[f"long-reduction-of-{name}"] = Case(
+        "y = ReduceMean(x, a) z = ReduceMin(x, a) n = Neg(x) v = ReduceMax(n, a)",
+        {"x": draw.uniform(1, 2, *shape)},
+        weights={"a": i64(*axes)},
+        outputs="y, z, v",
+    )
+
 CASES["long-scan"] = Case("y = CumSum(x, a)", {"x": draw.integers(-9, 9, 3, 5000)}, weights={"a": np.int64(1)})
 corners = draw.uniform(0, 30, 1, 2500, 2)
 CASES["many-boxes"] = Case(
