@@ -8,7 +8,8 @@ export default async function () {
     device: "wasm",
   });
   return async () => {
-    const { audio, sampling_rate } = await speaker.generate("The house is small.", { voice: "af_heart" });
+    // Each phoneme lasts a whole number of frames. Here none is near a tie, on which ONNX Runtime's builds differ.
+    const { audio, sampling_rate } = await speaker.generate("Life is good.", { voice: "af_heart" });
     // The vocoder's phases follow rounding errors, so its samples differ where the loudness of each tenth of a second does not.
     const loudness = (_, i) => Math.hypot(...audio.subarray(i * WINDOW, (i + 1) * WINDOW));
     return {
