@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "compile/fuse/group.h"
-#include "compile/layout/contraction.h"
 #include "compile/layout/layout.h"
 #include "compile/rewrite/attention.h"
+#include "compile/rewrite/contraction.h"
 #include "ir/expr/masking.h"
 #include "ir/expr/rewrite.h"
 

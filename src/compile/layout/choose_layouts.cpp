@@ -1,7 +1,7 @@
-#include "compile/layout/contraction.h"
 #include "compile/layout/layout.h"
 #include "compile/passes.h"
 #include "compile/rewrite/attention.h"
+#include "compile/rewrite/contraction.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln::compile {

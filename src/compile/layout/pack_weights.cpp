@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "compile/layout/contraction.h"
 #include "compile/layout/packing.h"
 #include "compile/passes.h"
+#include "compile/rewrite/contraction.h"
 #include "ir/expr/rewrite.h"
 #include "tensor/ops.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compile/layout/contraction.h"
 #include "compile/passes.h"
+#include "compile/rewrite/contraction.h"
 #include "ir/expr/quantised.h"
 #include "ir/expr/rewrite.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "compile/layout/contraction.h"
 #include "compile/passes.h"
 #include "compile/rewrite/attention.h"
+#include "compile/rewrite/contraction.h"
 #include "ir/expr/masking.h"
 #include "ir/expr/rewrite.h"
 

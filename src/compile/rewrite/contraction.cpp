@@ -1,4 +1,4 @@
-#include "compile/layout/contraction.h"
+#include "compile/rewrite/contraction.h"
 
 #include <algorithm>
 
