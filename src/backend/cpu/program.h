@@ -119,6 +119,8 @@ struct Weights {
   Register group = 0;
   Block zeros;
   Block scales;
+  /// If it has a value, the 16 numbers that stand in for the codes of uint4, as a row.
+  Block code_book;
 };
 
 enum class Routine : int32_t {

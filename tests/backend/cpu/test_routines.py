@@ -72,6 +72,11 @@ for rows in (1, 2, 20):
         {"x": normal(rows, 2200)},
         weights={"q": draw.integers(0, 256, 50, 138, 8, dtype=np.uint8), "scale": draw.uniform(1, 2, 50 * 138) / 99},
     )
+    CASES[f"code-book-{rows}"] = Case(
+        "y = com.microsoft.MatMulBnb4<K=1216, N=50, block_size=64, quant_type=1>(x, q, scale)",
+        {"x": normal(rows, 1216)},
+        weights={"q": draw.integers(0, 256, 50 * 608, dtype=np.uint8), "scale": draw.uniform(1, 2, 50 * 19) / 9},
+    )
 
 wide = draw.integers(-(2**20), 2**20, 9, 70, dtype=np.int32)
 CASES["wide-integers"] = Case("t = Transpose(x) y = MatMul(x, t)", {"x": wide}, expect=[wide @ wide.T])

@@ -83,6 +83,14 @@ std::optional<Dequantisation> dequantisation(const Expr& value, const Expr& code
   return Dequantisation{inner->zero.is(0) ? zero : inner->zero + zero};
 }
 
+// The load that looks the codes up in a table, or undefined.
+Expr code_book_entry(const Expr& term, const Expr& codes) {
+  if (codes->dtype != DType::Uint4) return {};
+  const Exprs reads = loads_in(term);
+  const auto entry = std::ranges::find(reads, cast(Type::Index, codes), [](const Expr& read) { return read.arg(0); });
+  return entry != reads.end() && entry->type() == Type::F32 ? *entry : Expr();
+}
+
 // Fills in the groups of steps that share a zero and a scale, if there are such.
 bool add_groups(Builder& builder, Levels levels, Dequantisation parts, Weights& weights) {
   Expr size = product(plan::extents_of(levels.rows));
@@ -165,9 +173,14 @@ Weights weights_of(Builder& builder, const Levels& levels, const Expr& term) {
     if (!panels) continue;
     Weights weights{.dtype = static_cast<int32_t>(read->dtype)};
     if (is_integer(read->dtype) && (bits_of(read->dtype) == 4 || bits_of(read->dtype) == 8)) {
-      const std::optional<Dequantisation> parts = dequantisation(term, read);
+      const Expr entry = code_book_entry(term, read);
+      const std::optional<Dequantisation> parts = dequantisation(term, entry.defined() ? entry : read);
       const bool is_aligned = (panels->start % 2).is(0) && (panels->stride % 2).is(0);
       if (!parts || !is_aligned || !add_groups(builder, levels, *parts, weights)) continue;
+      if (entry.defined()) {
+        const Expr code = var(0, 16);
+        weights.code_book = builder.formula({.columns = {code}}, rebuild(entry, {code}), kColumns);
+      }
     } else if (read != term || (read->dtype != DType::Float32 && read->dtype != DType::Float16)) {
       continue;
     }

@@ -86,6 +86,17 @@ class Product {
            static_cast<size_t>(step) * kPanel;
   }
 
+  const uint64_t* code_pairs() {
+    if (!code_pairs_) {
+      machine_.run(weights_.code_book, {.columns = 16});
+      const auto* entries = machine_.values<uint32_t>(weights_.code_book.value);
+      code_pairs_.emplace();
+      for (int byte = 0; byte < 256; ++byte)
+        (*code_pairs_)[byte] = entries[byte % 16] | uint64_t{entries[byte / 16]} << 32;
+    }
+    return code_pairs_->data();
+  }
+
   // Calls `use` with each part of one panel's steps, and how many came before it.
   template <class Use>
   void for_narrow_parts(int outer, int first, int count, int column, Use use) {
@@ -103,6 +114,7 @@ class Product {
         part.zeros = machine_.values<float>(weights_.zeros.value);
         part.scales = machine_.values<float>(weights_.scales.value);
       }
+      if (weights_.code_book.value != 0) part.pairs = code_pairs();
       use(part, done);
       done += part.depth;
     }
@@ -154,6 +166,7 @@ class Product {
   int pitch_ = 0;
   bool holds_all_steps_ = false;
   bool unpacks_in_registers_ = false;
+  std::optional<std::array<uint64_t, 256>> code_pairs_;
 
   // What the scratch arrays still have from the task before.
   RowTable left_;

@@ -129,9 +129,30 @@ struct NibbleCodes {
   }
 };
 
+struct BookCodes {
+  static constexpr int kStepBytes = kPanel / 2;
+  static constexpr float kBias = 0;
+  static HWY_INLINE Half unit() { return hn::Set(kHalf, 1.0F); }
+  HWY_INLINE Half at(const uint8_t* step, int v) const {
+    return hn::BitCast(kHalf, look_up<kHalfLanes / 2>(step + v * kHalfLanes / 2));
+  }
+
+  template <size_t kBytes>
+  HWY_INLINE hn::Vec<hn::FixedTag<uint64_t, kBytes>> look_up(const uint8_t* bytes) const {
+    constexpr hn::FixedTag<uint64_t, kBytes> kPairs;
+    if constexpr (kBytes == 1) {
+      return hn::LoadU(kPairs, pairs + *bytes);
+    } else {
+      return hn::Combine(kPairs, look_up<kBytes / 2>(bytes + kBytes / 2), look_up<kBytes / 2>(bytes));
+    }
+  }
+
+  const uint64_t* pairs;
+};
+
 // With a row, adds its product with the panel to `out`. Without, writes the panel's weights there.
 template <class Codes, bool kHasRow>
-void run_narrow(const float* row, const NarrowPanel& panel, float* out) {
+void run_narrow(const float* row, const NarrowPanel& panel, float* out, const Codes format = {}) {
   constexpr bool kIsScaled = !std::is_same_v<Codes, Float16Codes>;
   // Two sets of sums hide the latency of adding, where a step has few vectors.
   constexpr int kTurns = kHasRow && kPanelVectors < 4 ? 2 : 1;
@@ -154,7 +175,7 @@ void run_narrow(const float* row, const NarrowPanel& panel, float* out) {
       KILN_EACH(turn, kTurns) {
         if (turn > 0 && step == end) break;
         KILN_EACH(v, kPanelVectors) {
-          Half weights = Codes::at(codes, v);
+          Half weights = format.at(codes, v);
           if constexpr (kIsScaled) weights = weights - zeros[v];
           if constexpr (kHasRow) {
             sums[turn][v] = mul_add(hn::Set(kHalf, row[step]), weights, sums[turn][v]);
@@ -177,6 +198,7 @@ void run_narrow(const float* row, const NarrowPanel& panel, float* out) {
 
 template <bool kHasRow>
 void run_any_narrow(const float* row, const NarrowPanel& panel, float* out) {
+  if (panel.pairs != nullptr) return run_narrow<BookCodes, kHasRow>(row, panel, out, {panel.pairs});
   switch (panel.dtype) {
     case DType::Uint4: return run_narrow<NibbleCodes<false>, kHasRow>(row, panel, out);
     case DType::Int4: return run_narrow<NibbleCodes<true>, kHasRow>(row, panel, out);

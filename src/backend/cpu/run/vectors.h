@@ -83,6 +83,8 @@ struct NarrowPanel {
   int group = 0;
   /// How far into its group the first step is.
   int skipped = 0;
+  /// For a code book, the two float32 that each byte of codes stands for.
+  const uint64_t* pairs = nullptr;
 };
 
 void widen_panel(const NarrowPanel& panel, float* out);
