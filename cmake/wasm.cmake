@@ -11,6 +11,13 @@ list(APPEND cold_sources src/api/load.cpp src/compile/rewrite/factor_scales.cpp 
      src/exec/confirm_buffers.cpp src/runtime/plans/variants.cpp
      src/runtime/load.cpp src/runtime/restore.cpp src/runtime/warm_up.cpp src/runtime/weights.cpp
      src/device/winners.cpp)
+# So is what only some models or calls need.
+list(APPEND cold_sources src/api/drivers.cpp src/api/report.cpp src/api/report_json.cpp
+     src/onnx/lower/channels_last.cpp src/onnx/lower/control_flow.cpp src/onnx/lower/flex_attention.cpp
+     src/onnx/lower/image_edges.cpp src/onnx/lower/loop_steps.cpp src/onnx/lower/program.cpp
+     src/onnx/lower/recognise_atan2.cpp src/onnx/lower/tabulate_trees.cpp src/onnx/lower/zip_maps.cpp
+     src/onnx/read/flat_buffer.cpp src/onnx/read/ort_format.cpp src/onnx/read/vocabulary.cpp
+     src/onnx/trace/likely_causes.cpp src/onnx/trace/output_shapes.cpp src/runtime/session.cpp src/runtime/strings.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 # Most of a compilation's time is in expressions, and in calls between their files.
@@ -18,7 +25,7 @@ file(GLOB hot_sources CONFIGURE_DEPENDS src/ir/expr/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "-O2;-flto" SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
-set_source_files_properties(web/wasm/load.cpp PROPERTIES COMPILE_OPTIONS -Oz)
+set_source_files_properties(web/wasm/checks.cpp web/wasm/load.cpp web/wasm/tuning.cpp PROPERTIES COMPILE_OPTIONS -Oz)
 add_executable(kiln_wasm ${glue_sources})
 set_target_properties(kiln_wasm PROPERTIES OUTPUT_NAME kiln SUFFIX .wasm)
 target_link_libraries(kiln_wasm PRIVATE kiln)

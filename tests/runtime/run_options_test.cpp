@@ -36,7 +36,7 @@ TEST_F(RunOptionsTest, ARunMayOverrideTheWeightsThatAreListedAsInputs) {
   Names terms{"x"};
   for (const auto& [name, value] : {std::pair{"hidden", 1.0F}, {"a", 10.0F}, {"b", 100.0F}, {"c", 1000.0F}}) {
     graph += weight(name, DType::Float32, {5000}, Floats(5000, value)) +
-             node("Neg", {name}, {terms.emplace_back(cat('-', name))});
+             node("Neg", {name}, {terms.emplace_back(std::string("-") + name)});
   }
   graph += float_input("c", {"n"}) + float_input("a", {"5000"}) + float_input("b", {"n"}) + node("Sum", terms, {"y"}) +
            output("y") + output("b");

@@ -19,7 +19,9 @@ TEST(TensorTest, RefusesWhatCannotBe) {
   expect_error([] { floats({-1}, {}); }, "got the shape [-1]");
   expect_error([] { floats({1 << 30, 1 << 30, 1 << 30}, {}); }, "has more than");
   expect_error([] { floats(Dims(33, 1), {1}); }, "at most 32 axes");
-  expect_error([] { Tensor(static_cast<DType>(8), {}, Bytes(4)); }, "no element type");
+  expect_error([] { Tensor(static_cast<DType>(14), {}, Bytes(4)); }, "no element type");
+  expect_error([] { Tensor(DType::String, {}, Bytes(4)); }, "expected strings, got bytes");
+  expect_error([] { Tensor::from_strings({2}, {"a"}); }, "takes 2 strings, got 1");
 }
 
 }  // namespace

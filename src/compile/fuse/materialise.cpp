@@ -46,6 +46,14 @@ bool is_broadcast(const Expr& read) {
   return std::all_of(read->args.begin(), read->args.end(), is_plain);
 }
 
+// Whether it loads from a position that comes from a gather.
+bool walks(const Expr& body) {
+  const auto has_gather = [](const Expr& read) {
+    return std::ranges::any_of(loads_in(read->args), [](const Expr& inner) { return !loads_in(inner->args).empty(); });
+  };
+  return std::ranges::any_of(loads_in(body), has_gather);
+}
+
 class Chooser {
  public:
   Chooser(Compilation& compilation, const UseAnalysis& analysis)
@@ -134,6 +142,9 @@ class Chooser {
     const auto growing_axes = std::count_if(shape.begin(), shape.end(), [](const Expr& n) { return n->has_symbol; });
     if (feeds_logits && (growing_axes > 1 || size > compilation_.threshold(tuning_.largest_stored_mask))) return false;
     if (attachments_[id] == Attachment::RowLoop && (feeds_contraction || evaluations > 3 * size)) return true;
+    // A walk, as down a tree, stays in the cache only in its own order, and each step brings all earlier ones along.
+    const bool is_reduced = std::ranges::any_of(roots, [&](int root) { return graph_[root].kind == Kind::Reduce; });
+    if (!feeds_contraction && (is_reduced || evaluations > size) && walks(graph_[id].body[0])) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
     if (size == 1 && cost <= 2) return false;

@@ -22,6 +22,7 @@ constexpr Signature kSignatures[] = {
     {"BiasAdd", 3, ""},
     {"BiasGelu", 2, ""},
     {"BiasSplitGelu", 2, ""},
+    {"CDist", 2, "metric"},
     {"CausalConvWithState", 4, "activation channels_last dilation ndim state_window"},
     {"DequantizeLinear", 3, "axis"},
     {"DynamicQuantizeMatMul", 5, ""},

@@ -16,8 +16,9 @@ namespace {
 using namespace tree_table;  // NOLINT(google-build-using-namespace)
 using Reals = std::vector<double>;
 
-/// Of the tables, which can be larger than the lists by the number of targets.
-constexpr int64_t kMaxVotes = 1 << 28;
+/// The table of votes has a place for each leaf and target, however few are listed. A larger one must be a 16th full.
+constexpr int64_t kMaxSparseVotes = 1 << 24;
+constexpr int64_t kMostGapsForVote = 16;
 constexpr int64_t kMaxFeatures = 1 << (31 - kFlagBits);
 
 /// Numbered as in TreeEnsemble, which has no mode for leaves.
@@ -157,8 +158,8 @@ Place member_test(Forest& forest, std::span<const double> members, int64_t featu
 
 int64_t target_count_in(const Lists& lists) {
   const Attribute* given = lists.peek("n_targets", Attribute::Type::Int);
-  require(given != nullptr && given->ints[0] > 0 && given->ints[0] <= kMaxVotes,
-          "attribute \"n_targets\": expected an integer from 1 to ", kMaxVotes);
+  require(given != nullptr && given->ints[0] > 0 && given->ints[0] <= kMaxSparseVotes,
+          "attribute \"n_targets\": expected an integer from 1 to ", kMaxSparseVotes);
   return given->ints[0];
 }
 
@@ -309,7 +310,10 @@ Forest classification_forest(Lists& lists) {
   if (labels == nullptr || labels->ints.empty()) labels = lists.peek("classlabels_int64s", Attribute::Type::Ints);
   require(labels != nullptr && !labels->ints.empty(),
           R"(expected labels as attribute "classlabels_int64s" or attribute "classlabels_strings")");
-  return listed_forest(lists, "class", std::ssize(labels->ints));
+  Forest forest = listed_forest(lists, "class", std::ssize(labels->ints));
+  const auto is_first = [](const Vote& vote) { return vote.target == 0; };
+  if (forest.target_count == 2 && std::ranges::all_of(forest.votes, is_first)) forest.target_count = 1;
+  return forest;
 }
 
 constexpr int kNoTarget = -1;
@@ -366,7 +370,8 @@ std::vector<std::vector<int>> roots_by_target(const Forest& forest, const std::v
 }
 
 Reals vote_table(const Forest& forest, int64_t width) {
-  require(forest.leaf_count <= kMaxVotes / width, "expected at most ", kMaxVotes, " leaves times targets, got ",
+  const int64_t most = std::max(kMaxSparseVotes, kMostGapsForVote * static_cast<int64_t>(forest.votes.size()));
+  require(forest.leaf_count <= most / width, "expected at most ", most, " leaves times targets, got ",
           forest.leaf_count, " times ", width);
   Reals table(forest.leaf_count * width, kNoVote);
   for (const auto& [leaf, target, weight] : forest.votes) {

@@ -1,4 +1,4 @@
-// Support vector machines, as LIBSVM defines them.
+// Support vector machines, as LIBSVM defines them, and the distances that their radial kernel takes.
 #include <algorithm>
 
 #include "onnx/ops/families.h"
@@ -22,6 +22,23 @@ Tensor linear_scores(const Node& node, const Tensor& x, int64_t count) {
   return plus_rho(node, row_products(x, matrix_attr(node, "coefficients", count, x.dim(1))));
 }
 
+/// Expanding the square into a product would lose the distances of near points that are far from zero.
+Tensor squared_distances(const Tensor& a, const Tensor& b) {
+  return a.graph().reduce(Reducer::Sum, widened(a.dtype()), {a.dim(0), b.dim(0)}, {a.dim(1)},
+                          [&](const Index& at, const Index& step) {
+                            const Expr gap = a({at[0], step[0]}) - b({at[1], step[0]});
+                            return gap * gap;
+                          });
+}
+
+Tensor distances(const Node& node) {
+  const Tensor a = typed_input(node, 0, Types::Floats, 2);
+  const Tensor b = shaped_like(node, 1, a, Shape{node.input(1).dim(0), a.dim(1)});
+  const bool is_squared = choice_attr(node, "metric", {"sqeuclidean", "euclidean"}) == 0;
+  return elementwise(a.dtype(), squared_distances(a, b),
+                     [&](const Expr& square) { return is_squared ? square : sqrt(square); });
+}
+
 /// The kernel of each row and each support vector.
 Tensor kernel_values(const Node& node, const Tensor& x, int64_t count) {
   enum class Kernel : uint8_t { Linear, Polynomial, Radial, Sigmoid };
@@ -31,13 +48,8 @@ Tensor kernel_values(const Node& node, const Tensor& x, int64_t count) {
   const double gamma = parameters[0];
   const Tensor vectors = matrix_attr(node, "support_vectors", count, x.dim(1));
   if (kernel == Kernel::Radial) {
-    // Expanding the square into a product would lose the distances of near points that are far from zero.
-    const Tensor distances = node.graph().reduce(Reducer::Sum, DType::Float32, {x.dim(0), count}, {x.dim(1)},
-                                                 [&](const Index& at, const Index& step) {
-                                                   const Expr gap = x({at[0], step[0]}) - vectors({at[1], step[0]});
-                                                   return gap * gap;
-                                                 });
-    return elementwise(DType::Float32, distances, [&](const Expr& distance) { return exp(distance * -gamma); });
+    return elementwise(DType::Float32, squared_distances(x, vectors),
+                       [&](const Expr& distance) { return exp(distance * -gamma); });
   }
   const Tensor products = row_products(x, vectors);
   if (kernel == Kernel::Linear) return products;
@@ -194,6 +206,7 @@ Tensors svm_classifier(const Node& node) {
 constexpr Operator kOperators[] = {
     {"ai.onnx.ml.SVMClassifier", op<svm_classifier>, "Probabilities take up to 6 kernels for each class."},
     {"ai.onnx.ml.SVMRegressor", op<svm_regressor>},
+    {"com.microsoft.CDist", op<distances>},
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ constexpr std::string_view kTests = "kiln.tests";
 constexpr std::string_view kSplits = "kiln.splits";
 /// Int32 [places, 2]: where to go if the test fails, and if it passes.
 constexpr std::string_view kBranches = "kiln.branches";
-/// [leaves, targets], or [leaves, 1] with several groups.
+/// [leaves, targets], or [leaves, 1] with several groups. Of two classes, the second is left out if it has none.
 constexpr std::string_view kVotes = "kiln.votes";
 /// Integers, by Fact.
 constexpr std::string_view kFacts = "kiln.facts";

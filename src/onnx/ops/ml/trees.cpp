@@ -23,13 +23,14 @@ class Forest {
     const Tensor tests = node.tensor_attr(kTests);
     const Tensor splits = node.tensor_attr(kSplits);
     const Tensor branches = node.tensor_attr(kBranches);
-    // Neighbours are in the same tree, which then stays in the cache.
-    places_ = broadcast_to(unsqueeze(roots, 2), {roots.dim(0), roots.dim(1), x.dim(0)});
+    const Shape shape{roots.dim(0), roots.dim(1), x.dim(0)};
+    // With one axis, no layout can part the rows of a tree, which then stays in the cache.
+    places_ = reshape(broadcast_to(unsqueeze(roots, 2), shape), {product(shape)});
     for (int64_t level = 0; level < facts_[kDepth]; ++level) {
       places_ = node.graph().map(DType::Int32, places_.shape(), [&](const Index& at) {
         const Expr place = cast(Type::Index, places_(at));
         const Expr test = tests({place});
-        const Expr given = x({at[2], cast(Type::Index, test >> kFlagBits)});
+        const Expr given = x({at[0] % x.dim(0), cast(Type::Index, test >> kFlagBits)});
         const Expr value = select(has_flag(test, kNegated), -given, given);
         const Expr split = cast(x.type(), splits({place}));
         const Expr passes = select(has_flag(test, kEquals), eq(value, split), value <= split) ||
@@ -37,6 +38,7 @@ class Forest {
         return branches({place, cast(Type::Index, passes)});
       });
     }
+    places_ = reshape(places_, shape);
   }
 
   int64_t fact(Fact which) const { return facts_[which]; }
@@ -69,13 +71,12 @@ class Forest {
 
   Tensor over_trees(Reducer reducer, UnaryFn term) const {
     const bool is_grouped = !places_.dim(0).is(1);
+    const auto vote = [&](const Index& at, const Index& tree) {
+      const Expr leaf = cast(Type::Index, places_({is_grouped ? at[0] : 0, tree[0], at[1]}));
+      return term(cast(compute_type(dtype_), votes_({leaf, is_grouped ? 0 : at[0]})));
+    };
     const Shape shape{is_grouped ? places_.dim(0) : votes_.dim(1), places_.dim(2)};
-    const Tensor totals =
-        votes_.graph().reduce(reducer, dtype_, shape, {places_.dim(1)}, [&](const Index& at, const Index& tree) {
-          const Expr leaf = cast(Type::Index, places_({is_grouped ? at[0] : 0, tree[0], at[1]}));
-          return term(cast(compute_type(dtype_), votes_({leaf, is_grouped ? 0 : at[0]})));
-        });
-    return transpose(totals, {1, 0});
+    return transpose(votes_.graph().reduce(reducer, dtype_, shape, {places_.dim(1)}, vote), {1, 0});
   }
 
   Ints facts_;
@@ -130,12 +131,13 @@ Tensors two_classes(const Forest& forest, const Tensor& labels, const Tensor& ba
   const Tensor voted = forest.voted();
   require(!(base.size() > 2).is(1), "expected at most 2 base values, got ", base.size());
   const bool has_both_bases = base.size().is(2);
-  const auto has_second = [&](const Expr& row) { return voted({row, 1}); };
-  const Tensor scores = graph.map(sums.dtype(), sums.shape(), [&](const Index& at) {
-    Expr first = base.size().is(0) ? sums({at[0], 0}) : sums({at[0], 0}) + base({0});
-    const Expr second = has_both_bases ? sums({at[0], 0}) + base({1}) : sums({at[0], 1});
+  const auto has_second = [&](const Expr& row) { return sums.dim(1).is(2) ? voted({row, 1}) : Expr(false); };
+  const Tensor scores = graph.map(sums.dtype(), {sums.dim(0), 2}, [&](const Index& at) {
+    const Expr sum = sums({at[0], 0});
+    const Expr second = has_both_bases ? sum + base({1}) : sums({at[0], sums.dim(1) - 1});
+    Expr first = base.size().is(0) ? sum : sum + base({0});
     if (has_both_bases) first = select(has_second(at[0]), -second, first);
-    return select(voted(at), select(at[1] > 0, second, first), 0);
+    return select(at[1] > 0, select(has_second(at[0]), second, 0), select(voted({at[0], 0}), first, 0));
   });
 
   const bool has_one_score = forest.fact(kVotedTargets) == 1;
@@ -147,7 +149,7 @@ Tensors two_classes(const Forest& forest, const Tensor& labels, const Tensor& ba
   const Tensor from_both = transformed(scores, transform);
   const Tensor from_first = has_both_bases ? from_both : both_classes(scores, transform, is_probability);
   return {is_labelled ? labels_at(labels, is_second) : retyped(is_second, DType::Int64),
-          graph.map(DType::Float32, sums.shape(),
+          graph.map(DType::Float32, scores.shape(),
                     [&](const Index& at) { return select(has_second(at[0]), from_both(at), from_first(at)); })};
 }
 

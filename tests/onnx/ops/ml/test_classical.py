@@ -223,6 +223,7 @@ FORMS = {
     "vectorised": Case(
         "y = ai.onnx.ml.FeatureVectorizer<inputdimensions=[2, 4]>(x, z)", {"x": X, "z": draw.normal(9, 3)}
     ),
+    "distances": Case('y = com.microsoft.CDist<metric="euclidean">(x, z)', {"x": X, "z": draw.normal(4, 3)}),
     "counted_words": Case(
         """y = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=2, max_skip_count=0, ngram_counts=[0, 2],
         ngram_indexes=[0, 1, 2], pool_strings=["a", "b", "a", "b"]>(x)""",
@@ -236,6 +237,7 @@ FORMS = {
         "TreeEnsembleRegressor", X, **chain(2) | {"target_nodeids": [2, 3, 9]}, error="node 9 of tree 0"
     ),
     "short_list": regressor(changes={"nodes_values": [0.0]}, error=r'"nodes_values": expected \d+ values, got 1'),
+    "empty_targets": regressor(n_targets=1 << 24, error="leaves times targets"),
     "few_features": regressor(STEPS[:, :2], error=r"expected at least 3 features, got float32\[40,2\]"),
     "wrong_width": ml("LinearRegressor", X, coefficients=floats(4), error="expected 1 times 3 values, got 4"),
     "strings_are_no_numbers": Case("y = Cast<to=1>(x)", {"x": words("1")}, error="no cast between strings and numbers"),

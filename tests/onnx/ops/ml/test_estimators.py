@@ -1,5 +1,6 @@
 """Exports of scikit-learn, LightGBM and XGBoost, with their converters' defaults, against ONNX Runtime."""
 
+import json
 import warnings
 
 import numpy as np
@@ -8,7 +9,7 @@ import onnxmltools
 import pytest
 from casekit import SLOW_ON_GPU, kiln_test, onnx_runtime
 from lightgbm import LGBMClassifier, LGBMRegressor
-from onnx_cases import write_data
+from onnx_cases import kiln, write_data
 from onnxmltools.convert.common.data_types import FloatTensorType
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import StringTensorType
@@ -95,6 +96,14 @@ def exports(tmp_path_factory):
     for name, case in ESTIMATORS.items():
         save(root / name, *case)
     return root
+
+
+def test_a_forest_is_walked_once_for_all_its_classes(exports):
+    folder = exports / "random_forest"
+    flags = "--backend=cpu", "--json", f"--input={folder}/test_data_set_0/input_0.pb"
+    kernels = json.loads(kiln("inspect", folder / "model.onnx", *flags))["kernels"]
+    assert kernels[0]["kind"] == "elementwise"
+    assert len(kernels) <= 4
 
 
 @pytest.mark.parametrize("backend", SLOW_ON_GPU)
