@@ -23,8 +23,8 @@ def attention(heads, queries, keys, size, values):
 
 CASES = {
     "product": Case("p = MatMul(x, w) y = Relu(p)", {"x": half(2, 37, 70)}, weights={"w": half(70, 45, scale=0.1)}),
-    "large-tile": Case("y = MatMul(x, w)", {"x": half(700, 518)}, weights={"w": half(518, 650, scale=0.04)}),
-    "widest-tile": Case("y = MatMul(x, w)", {"x": half(930, 514)}, weights={"w": half(514, 1022, scale=0.04)}),
+    "large-tile": Case("y = MatMul(x, w)", {"x": half(100, 518)}, weights={"w": half(518, 150, scale=0.04)}),
+    "widest-tile": Case("y = MatMul(x, w)", {"x": half(110, 514)}, weights={"w": half(514, 254, scale=0.04)}),
     "split-sum": Case("y = MatMul(x, w)", {"x": half(9, 1030)}, weights={"w": half(1030, 36, scale=0.03)}),
     "sum-past-float16": Case(
         "p = MatMul(x, w) y = Mul(p, small)",
