@@ -52,7 +52,7 @@ std::optional<Quantised> as_quantised(const Expr& value, std::span<const Expr> s
     }
   }
   if (value.op() == Op::Sub && is_same_at_all_steps(value.arg(1))) {
-    const Quantised parts{as_codes(value.arg(0)), as_integer(value.arg(1))};
+    Quantised parts{as_codes(value.arg(0)), as_integer(value.arg(1))};
     if (parts.codes.defined() && parts.zero.defined()) return parts;
   }
   const Expr codes = as_codes(value);

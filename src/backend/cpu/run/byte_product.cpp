@@ -20,7 +20,8 @@ bool has_nonzero(const int32_t* values, int count) {
   return range.min != 0 || range.max != 0;
 }
 
-class ByteProduct {public:
+class ByteProduct {
+ public:
   explicit ByteProduct(Machine& machine)
       : machine_(machine),
         header_(machine.header()),
@@ -68,7 +69,7 @@ class ByteProduct {public:
     if (weights_.zeros.value != 0) {
       machine_.run(weights_.zeros, {tile.outer, 0, 1, tile.column, tile.columns});
       const int32_t* zeros = machine_.values<int32_t>(weights_.zeros.value);
-if (has_nonzero(zeros, tile.columns)) subtract_outer_product(sums, tile.rows, pitch_, row_sums_.data(), zeros);
+      if (has_nonzero(zeros, tile.columns)) subtract_outer_product(sums, tile.rows, pitch_, row_sums_.data(), zeros);
     }
     machine_.give(kResult, scratch_.sums.data(), pitch_);
     machine_.sweep(header_.finish, tile);
