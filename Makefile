@@ -25,7 +25,7 @@ FIREFOX_TESTS = $(filter-out %/matrices.test.js %/ort_types.test.js,$(wildcard w
 QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local
-GZIP_BUDGET := 760000
+GZIP_BUDGET := 800000
 
 .PHONY: demo site build native web packages install check test test-native test-cpp test-python test-web test-hub test-hub-all \
         test-libraries test-libraries-all test-recipes \

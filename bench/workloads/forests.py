@@ -62,7 +62,7 @@ def main() -> None:
         for name, model in models():
             onnx.save(model, folder / f"{name}.onnx")
     print(
-        "| Model | Nodes | Rows | First result, ms | ONNX Runtime | A run, ms | ONNX Runtime |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Model | Nodes | Rows | Load and first result, ms | ONNX Runtime | A run, ms | ONNX Runtime |\n|---|--:|--:|--:|--:|--:|--:|"
     )
     for path in sorted(folder.glob("*.onnx")):
         lists = (attribute for node in onnx.load(path).graph.node for attribute in node.attribute)

@@ -165,6 +165,12 @@ class Splitter {
   // Copies what the kernel reads of a buffer, a page at a time, into one that it then reads in order.
   void gather_first(Kernel kernel, Exprs places, int buffer) {
     std::erase_if(places, [&](const Expr& place) { return place->id != buffer; });
+    // Each copy repeats what gives its position, so along a chain, as down a tree, they would multiply.
+    const auto is_chained = [&](const Expr& place) {
+      return std::ranges::any_of(loads_in(place->args), [&](const Expr& read) { return read->id == buffer; });
+    };
+    require(std::ranges::none_of(places, is_chained), kernel.nodes.back(),
+            ": it follows links through more memory than this device can bind to a kernel");
     Expr count = 0;
     for (const Expr& place : places) count = count + padded_count(vars_in(kernel, place.arg(0)));
     const int64_t size = compilation_.graph.symbols.hint(count);

@@ -106,6 +106,15 @@ def test_a_forest_is_walked_once_for_all_its_classes(exports):
     assert len(kernels) <= 4
 
 
+@pytest.mark.slow
+def test_a_forest_is_split_over_bindings_or_refused(exports):
+    def outcome(limit):
+        return kiln("test", "--default-limits", f"--binding-limit={limit}", exports / "forest_regressor")
+
+    assert "1 passed" in outcome(32768)
+    assert "follows links through more memory than this device can bind" in outcome(4096)
+
+
 @pytest.mark.parametrize("backend", SLOW_ON_GPU)
 def test_exports_give_the_results_of_onnx_runtime(exports, backend):
     outcomes = kiln_test([exports], backend, "--no-host")
