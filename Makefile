@@ -20,8 +20,8 @@ CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/
 # These tests run each shader about once, so lavapipe would spend longer optimising it. A file's cases share a command.
 PYTEST := GALLIVM_PERF=nopt pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 NODE_TEST := node --test --test-concurrency=1
-# All but those that open no browser.
-FIREFOX_TESTS = $(filter-out %/matrices.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
+# All but those whose results no browser changes.
+FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/matrices.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
 QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local

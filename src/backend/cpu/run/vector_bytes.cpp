@@ -37,13 +37,18 @@ HWY_INLINE Ints add_quads(Ints sums, Ints weights, Ints row) {
   return Ints{__builtin_wasm_relaxed_dot_i8x16_i7x16_add_s_i32x4(weights.raw, row.raw, sums.raw)};
 }
 
-// Beyond 7 bits, that instruction takes the row as signed or as unsigned, and may saturate, but always in the same way.
-Form form() {
-  const volatile uint32_t least = 0x80808080;
-  const Ints weights = splat(static_cast<int32_t>(least));
-  if (hn::GetLane(add_quads(splat(0), weights, splat(-1))) == 4 * -128 * 255) return Form::UnsignedQuads;
-  return hn::GetLane(add_quads(splat(0), weights, weights)) == 4 * -128 * -128 ? Form::SignedQuads : Form::Pairs;
+// Beyond 7 bits, that instruction takes the row as signed or as unsigned, and may add two products in 16 bits.
+HWY_INLINE bool is_exact_for(int code) {
+  static const volatile auto least = static_cast<int32_t>(0x80808080);
+  const Ints row = hn::BitCast(kInts, hn::Set(kBytes, static_cast<uint8_t>(code)));
+  return hn::GetLane(add_quads(splat(0), splat(least), row)) == 4 * -128 * code;
 }
+
+const Form kForm = is_exact_for(-1) ? Form::SignedQuads : is_exact_for(255) ? Form::UnsignedQuads : Form::Pairs;
+Form form() { return kForm; }
+
+// This holds only for the call that asks: on ARM, V8's first code for a function overflows, and its optimised code not.
+HWY_INLINE bool quads_overflow() { return !is_exact_for(kForm == Form::SignedQuads ? -128 : 255); }
 #elif HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX2
 constexpr bool kMayHaveQuads = true;
 
@@ -58,10 +63,12 @@ HWY_INLINE Ints add_quads(Ints sums, Ints weights, Ints row) {
 }
 
 Form form() { return has_vnni() ? Form::UnsignedQuads : Form::Pairs; }
+constexpr bool quads_overflow() { return false; }
 #else
 constexpr bool kMayHaveQuads = false;
 [[maybe_unused]] Ints add_quads(Ints sums, Ints weights, Ints row);
 Form form() { return Form::Pairs; }
+constexpr bool quads_overflow() { return false; }
 #endif
 
 HWY_INLINE Ints load_vector(const void* from) { return hn::LoadU(kInts, static_cast<const int32_t*>(from)); }
@@ -86,28 +93,28 @@ constexpr int kBlockVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 template <bool kHasQuads>
 constexpr int kBlockRows = kHasQuads ? 6 : 4;
 
-template <bool kHasQuads, int kRows, int kVectors>
-HWY_NOINLINE void multiply_block(const std::byte* left, int steps, const int8_t* right, size_t panel_stride,
-                                 int32_t* out, int pitch, bool adds) {
-  Ints sums[kRows][kVectors];
-  KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] = splat(0);
+// With `kAlternates`, a quad's even and odd products are taken apart, since one alone fits 16 bits.
+template <bool kHasQuads, bool kAlternates, int kRows, int kVectors>
+HWY_INLINE void add_steps(Ints (&sums)[kRows][kVectors], const std::byte* left, int steps, const int8_t* right,
+                          size_t panel_stride) {
   const auto weights_of = [&](int v) HWY_ATTR {
     return load_vector(right + v * kVectorBytes / kQuadBytes * panel_stride + v * kVectorBytes % kQuadBytes);
   };
   const std::byte* const end = left + steps;
 #pragma clang loop unroll(disable)
   do {
-    if constexpr (kHasQuads) {
-      Ints weights[kVectors];
-      KILN_EACH(r, kRows) {
-        const Ints row = splat_word(left + r * kPackedPitch);
-        KILN_EACH(v, kVectors) {
-          if (r == 0) weights[v] = weights_of(v);
-          sums[r][v] = add_quads(sums[r][v], weights[v], row);
+    KILN_EACH(is_odd, kAlternates ? 2 : 1) {
+      if constexpr (kHasQuads) {
+        const Ints mask = splat(!kAlternates ? -1 : is_odd != 0 ? ~0xff00ff : 0xff00ff);
+        Ints weights[kVectors];
+        KILN_EACH(r, kRows) {
+          const Ints row = splat_word(left + r * kPackedPitch);
+          KILN_EACH(v, kVectors) {
+            if (r == 0) weights[v] = hn::And(weights_of(v), mask);
+            sums[r][v] = add_quads(sums[r][v], weights[v], row);
+          }
         }
-      }
-    } else {
-      KILN_EACH(is_odd, 2) {
+      } else {
         Shorts weights[kVectors];
         KILN_EACH(v, kVectors) weights[v] = (is_odd != 0 ? odd_bytes : even_bytes)(hn::BitCast(kShorts, weights_of(v)));
         KILN_EACH(r, kRows) {
@@ -118,6 +125,18 @@ HWY_NOINLINE void multiply_block(const std::byte* left, int steps, const int8_t*
     }
     right += kQuadBytes;
   } while ((left += kQuadSteps) != end);
+}
+
+template <bool kHasQuads, int kRows, int kVectors>
+HWY_NOINLINE void multiply_block(const std::byte* left, int steps, const int8_t* right, size_t panel_stride,
+                                 int32_t* out, int pitch, bool adds) {
+  Ints sums[kRows][kVectors];
+  KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] = splat(0);
+  if (!kHasQuads || quads_overflow()) {
+    add_steps<kHasQuads, true>(sums, left, steps, right, panel_stride);
+  } else {
+    add_steps<kHasQuads, false>(sums, left, steps, right, panel_stride);
+  }
   if (adds) KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] += load_vector(out + r * pitch + v * kLanes);
   KILN_EACH(r, kRows) KILN_EACH(v, kVectors) store_vector(sums[r][v], out + r * pitch + v * kLanes);
 }
