@@ -25,6 +25,10 @@ export async function survivors(references) {
   // Firefox's collection for tests leaves even a Blob that nothing has ever referred to.
   const counts = (object) => object && !(globalThis.TestUtils && object instanceof Blob);
   const alive = () => references.filter((reference) => counts(reference.deref())).length;
-  for (let i = 0; i < 10 && alive() > 0; i++) await collectGarbage();
+  // A Blob lives as long as a read of it, which may outlast the load.
+  for (let i = 0; i < 50 && alive() > 0; i++) {
+    await new Promise((resolve) => setTimeout(resolve, 10 * i));
+    await collectGarbage();
+  }
   return alive();
 }
