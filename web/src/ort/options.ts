@@ -59,6 +59,11 @@ function threadsOf({ intraOpNumThreads }: Options): number {
   return Math.min(counts.find((count = 0) => Number.isInteger(count) && count > 0) ?? 0, MOST_THREADS);
 }
 
+/** A session keeps it. Made within `translate`, it would keep the options alive in Firefox, and with them the weights. */
+function warner(severity: number): (message: string) => void {
+  return (message) => severity > SEVERITIES.indexOf("warning") || console.warn(message);
+}
+
 /** Options that tune or observe ONNX Runtime are ignored. */
 export async function translate(options: Options): Promise<SessionOptions> {
   const { webGpu, isOpen, hasCpu } = providersOf(options);
@@ -67,8 +72,7 @@ export async function translate(options: Options): Promise<SessionOptions> {
       refuse("preferredOutputLocation", `outputs can be in "cpu" or "gpu-buffer", not in "${location}"`);
     }
   }
-  const severity = options.logSeverityLevel ?? SEVERITIES.indexOf(env.logLevel ?? "warning");
-  const onWarning = (message: string) => severity > SEVERITIES.indexOf("warning") || console.warn(message);
+  const onWarning = warner(options.logSeverityLevel ?? SEVERITIES.indexOf(env.logLevel ?? "warning"));
   if (options.optimizedModelFilePath) onWarning("Kiln ignores optimizedModelFilePath, and writes no such file");
   const files = (options.externalData ?? []).map((file): [string, FileSource] =>
     typeof file === "string" ? [file, file] : [file.path, file.data],
