@@ -15,10 +15,12 @@ HUB := web/tests/hub
 PYTHON_SOURCES := bench fuzz tools tests/tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
-FIREFOX_FOUND := FIREFOX=$$(CONDA="$(CONDA)" tools/find_firefox) && export FIREFOX KILN_BROWSER=firefox GALLIVM_PERF=nopt
+# Tests run each shader about once, so lavapipe's time goes to compiling. Narrow vectors save a third of that.
+QUICK_LAVAPIPE := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
+FIREFOX_FOUND := FIREFOX=$$(CONDA="$(CONDA)" tools/find_firefox) && export FIREFOX KILN_BROWSER=firefox $(QUICK_LAVAPIPE)
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
-# These tests run each shader about once, so lavapipe would spend longer optimising it. A file's cases share a command.
-PYTEST := GALLIVM_PERF=nopt pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
+# A file's cases share a command.
+PYTEST := $(QUICK_LAVAPIPE) pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 NODE_TEST := node --test --test-concurrency=1
 # All but those whose results no browser changes.
 FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/matrices.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
@@ -80,7 +82,7 @@ test-native: test-cpp test-python
 
 quick-cpp: native
 	cmake --build --preset native --parallel $(JOBS)
-	build/native/kiln_tests --gtest_brief=1
+	$(QUICK_LAVAPIPE) build/native/kiln_tests --gtest_brief=1
 
 test-cpp: quick-cpp
 	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
