@@ -94,9 +94,15 @@ template <bool kHasQuads>
 constexpr int kBlockRows = kHasQuads ? 6 : 4;
 
 // With `kAlternates`, a quad's even and odd products are taken apart, since one alone fits 16 bits.
-template <bool kHasQuads, bool kAlternates, int kRows, int kVectors>
-HWY_INLINE void add_steps(Ints (&sums)[kRows][kVectors], const std::byte* left, int steps, const int8_t* right,
-                          size_t panel_stride) {
+template <bool kHasQuads, int kRows, int kVectors, bool kAlternates = !kHasQuads>
+HWY_NOINLINE void multiply_block(const std::byte* left, int steps, const int8_t* right, size_t panel_stride,
+                                 int32_t* out, int pitch, bool adds) {
+  if constexpr (!kAlternates) {
+    if (quads_overflow())
+      return multiply_block<true, kRows, kVectors, true>(left, steps, right, panel_stride, out, pitch, adds);
+  }
+  Ints sums[kRows][kVectors];
+  KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] = splat(0);
   const auto weights_of = [&](int v) HWY_ATTR {
     return load_vector(right + v * kVectorBytes / kQuadBytes * panel_stride + v * kVectorBytes % kQuadBytes);
   };
@@ -125,18 +131,6 @@ HWY_INLINE void add_steps(Ints (&sums)[kRows][kVectors], const std::byte* left, 
     }
     right += kQuadBytes;
   } while ((left += kQuadSteps) != end);
-}
-
-template <bool kHasQuads, int kRows, int kVectors>
-HWY_NOINLINE void multiply_block(const std::byte* left, int steps, const int8_t* right, size_t panel_stride,
-                                 int32_t* out, int pitch, bool adds) {
-  Ints sums[kRows][kVectors];
-  KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] = splat(0);
-  if (!kHasQuads || quads_overflow()) {
-    add_steps<kHasQuads, true>(sums, left, steps, right, panel_stride);
-  } else {
-    add_steps<kHasQuads, false>(sums, left, steps, right, panel_stride);
-  }
   if (adds) KILN_EACH(r, kRows) KILN_EACH(v, kVectors) sums[r][v] += load_vector(out + r * pitch + v * kLanes);
   KILN_EACH(r, kRows) KILN_EACH(v, kVectors) store_vector(sums[r][v], out + r * pitch + v * kLanes);
 }
