@@ -18,7 +18,7 @@ CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 # Tests run each shader about once, so lavapipe's time goes to compiling. Narrow vectors save a third of that.
 QUICK_LAVAPIPE := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
 FIREFOX_FOUND := FIREFOX=$$(CONDA="$(CONDA)" tools/find_firefox) && export FIREFOX KILN_BROWSER=firefox $(QUICK_LAVAPIPE)
-CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench python $(HUB)/check.py build/hub
+CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench:bench/workloads python $(HUB)/check.py build/hub
 # A file's cases share a command.
 PYTEST := $(QUICK_LAVAPIPE) pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 NODE_TEST := node --test --test-concurrency=1
