@@ -9,7 +9,7 @@ import { after, before, describe, test } from "node:test";
 import { build } from "esbuild";
 
 import { ON_LAVAPIPE, REPOSITORY } from "../support/browser.js";
-import { notInFirefox } from "../support/which_browser.js";
+import { CAN_NEST_WORKERS, notInFirefox } from "../support/which_browser.js";
 import { KILN, MIGRATED, OVERRIDES, Project, WITH_BLOBS } from "./project.js";
 
 /** 1 and 2, doubled three times. */
@@ -45,14 +45,15 @@ async function checkTypes(file, ...flags) {
 }
 
 describe("kiln-onnx", () => {
-  for (const [way, script] of Object.entries({
-    "a script tag": "by_path.js",
-    "a worker": "workers.js",
-    "a service worker": "workers.js?service",
-  })) {
-    const options = way === "a service worker" ? notInFirefox("Firefox has no WebGPU there") : {};
-    test(`runs in ${way}`, options, async () => assert.equal(await project.titleAt(`?${script}`), RESULT));
-  }
+  test("runs in a script tag", async () => assert.equal(await project.titleAt("?by_path.js"), RESULT));
+
+  test("runs in a worker", async () => {
+    assert.equal(await project.titleAt("?workers.js", undefined, CAN_NEST_WORKERS), RESULT);
+  });
+
+  test("runs in a service worker", notInFirefox("Firefox has no WebGPU there"), async () => {
+    assert.equal(await project.titleAt("?workers.js?service"), RESULT);
+  });
 
   test("runs from another origin, with threads", async () => {
     assert.equal(await project.titleAt("?from_cdn.js", "worker-src blob:"), RESULT);
@@ -113,15 +114,16 @@ describe("a library on kiln-onnxruntime", () => {
     assert.equal(await project.titleAt("?packed/main.js"), MIGRATED);
   });
 
-  test("runs as esbuild builds it", async () => {
+  test("runs as esbuild builds it", notInFirefox("its worker starts workers"), async () => {
     const entryPoints = ["migrated/page.js", "migrated/worker.js"];
     await build({ absWorkingDir: project.folder, entryPoints, bundle: true, format: "esm", outdir: "built" });
     assert.equal(await project.titleAt("?built/page.js", WITH_BLOBS), MIGRATED);
   });
 
   test("runs from a classic script and by importScripts", async () => {
-    const title = await project.titleAt("migrated/classic.html", WITH_BLOBS);
-    assert.equal(title, "2,4 with 2 threads; 2,4 with 2 threads");
+    const title = await project.titleAt("migrated/classic.html", WITH_BLOBS, CAN_NEST_WORKERS);
+    const result = `2,4 with ${CAN_NEST_WORKERS ? 2 : 1} threads`;
+    assert.equal(title, `${result}; ${result}`);
   });
 
   test("runs in Node, with threads that let it end, and on the GPU", NO_BROWSER, async () => {

@@ -76,14 +76,14 @@ export class Project {
   }
 
   /** As `titleAt`, with the folder served under a content security policy. /?SCRIPT is a page with that script tag. */
-  async titleAt(path, policy = STRICT) {
+  async titleAt(path, policy = STRICT, isIsolated = true) {
     const server = createServer(async (request, response) => {
       const { pathname, search } = new URL(request.url, "http://127.0.0.1");
       const page = `<!doctype html><script type="module" src="${search.slice(1)}"></script>`;
       const body = pathname === "/" ? page : await readFile(this.at(pathname)).catch(() => undefined);
       const type = TYPES[extname(pathname) || ".html"] ?? "application/octet-stream";
       const headers = { "Content-Type": type, "Content-Security-Policy": policy, "Access-Control-Allow-Origin": "*" };
-      response.writeHead(body ? 200 : 404, { ...headers, ...ISOLATION });
+      response.writeHead(body ? 200 : 404, { ...headers, ...(isIsolated && ISOLATION) });
       response.end(body);
     });
     await once(server.listen(0, "127.0.0.1"), "listening");

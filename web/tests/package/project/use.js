@@ -6,7 +6,7 @@ export async function use({ Session, Tensor }, ort, model, device) {
   const outputs = await peer.run({ x: new ort.Tensor("float32", await y.read()) });
   const cpu = await Session.load(model, { device, backend: "cpu", threads: 2 });
   const { threads, threads_reason } = cpu.report();
-  if ((globalThis.Worker || globalThis.process) && threads !== 2)
+  if (((globalThis.Worker && globalThis.crossOriginIsolated) || globalThis.process) && threads !== 2)
     throw new Error(`the CPU has one thread: ${threads_reason}`);
   const { y: last } = await cpu.run({ x: new Tensor("float32", outputs.y.data) });
   return (await last.read()).join();
