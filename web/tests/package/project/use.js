@@ -6,7 +6,9 @@ export async function use({ Session, Tensor }, ort, model, device) {
   const outputs = await peer.run({ x: new ort.Tensor("float32", await y.read()) });
   const cpu = await Session.load(model, { device, backend: "cpu", threads: 2 });
   const { threads, threads_reason } = cpu.report();
-  if (((globalThis.Worker && globalThis.crossOriginIsolated) || globalThis.process) && threads !== 2)
+  // Firefox's worker is served without isolation; see CAN_NEST_WORKERS.
+  const isFirefoxWorker = !globalThis.document && navigator.userAgent.includes("Firefox");
+  if ((globalThis.Worker || globalThis.process) && !isFirefoxWorker && threads !== 2)
     throw new Error(`the CPU has one thread: ${threads_reason}`);
   const { y: last } = await cpu.run({ x: new Tensor("float32", outputs.y.data) });
   return (await last.read()).join();
