@@ -18,6 +18,7 @@ CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 # Tests run each shader about once, so lavapipe's time goes to compiling. Narrow vectors save a third of that.
 QUICK_LAVAPIPE := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
 FIREFOX_FOUND := FIREFOX=$$(CONDA="$(CONDA)" tools/find_firefox) && export FIREFOX KILN_BROWSER=firefox $(QUICK_LAVAPIPE)
+PREPARE_QUICK_HUB := PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench:bench/workloads python $(HUB)/check.py build/hub
 # A file's cases share a command.
 PYTEST := $(QUICK_LAVAPIPE) pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
@@ -125,7 +126,7 @@ fuzz: native build/newest-onnx/requirements.txt
 	PYTHONPATH=build/newest-onnx python fuzz/run.py $(FUZZ)
 
 test-hub: web $(HUB)/node_modules/package-lock.json
-	PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
+	$(PREPARE_QUICK_HUB)
 	$(CHECK_HUB) --quick
 
 # make test-hub-all CASES="t5 whisper" runs a subset.
@@ -135,12 +136,12 @@ test-hub-all: web $(HUB)/node_modules/package-lock.json build/hub-exporter/requi
 
 # make test-libraries-all LIBRARIES="vad kokoro" runs a subset.
 test-libraries test-libraries-all: packages
-	PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
+	$(PREPARE_QUICK_HUB)
 	$(CHROMIUM_FOUND) && node web/tests/libraries/check.js $(if $(filter %-all,$@),$(LIBRARIES),--quick)
 
 # Installs Next.js, pnpm, Yarn and others beside the packed packages.
 test-recipes: packages $(HUB)/node_modules/package-lock.json
-	PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
+	$(PREPARE_QUICK_HUB)
 	$(CHROMIUM_FOUND) && node --test web/tests/package/recipes.js
 
 # Builds the last commit twice more, as FetchContent and npm do from a git URL.

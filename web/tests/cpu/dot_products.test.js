@@ -1,13 +1,14 @@
 // WebAssembly's relaxed dot product differs between machines, and on ARM even between a browser's two compilers. So the
 // module is rewritten here to behave as each does, in plain instructions.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 
-const cwd = join(import.meta.dirname, "../../..");
+import { assertAllPass, cwd, writeRoutineCases } from "../support/run_cases.js";
+
 const scratch = mkdtempSync(join(tmpdir(), "kiln-dot-"));
 const [cases, kiln, source] = ["cases", "kiln", "module.wat"].map((name) => join(scratch, name));
 const RELAXED_DOT = "(i32x4.relaxed_dot_i8x16_i7x16_add_s";
@@ -37,8 +38,7 @@ const MACHINES = [
 let functions;
 
 before(() => {
-  const env = { ...process.env, PYTHONPATH: "tests/support" };
-  execFileSync("python", ["tests/backend/cpu/test_routines.py", cases], { cwd, env });
+  writeRoutineCases(cases);
   cpSync(join(cwd, "web/dist"), kiln, { recursive: true });
   binaryen("wasm-dis", "web/dist/kiln-cpu-fma.wasm", "-o", source);
   functions = readFileSync(source, "utf8").split(/(?=^ \(func )/m);
@@ -56,12 +56,6 @@ for (const instructions of [["sdot", "smull"], ["smull", "sdot"], ["vpdpbusd"], 
     );
     writeFileSync(source, rewritten.toSpliced(-1, 0, ...MACHINES).join(""));
     binaryen("wasm-as", source, "-o", join(kiln, "kiln-cpu-fma.wasm"));
-    const flags = ["--provider=wasm", "--only=/bytes-", `--kiln=${kiln}`];
-    const { status, stdout, stderr } = spawnSync("python", ["bench/run_cases.py", cases, ...flags], {
-      cwd,
-      encoding: "utf8",
-    });
-    assert.equal(status, 0, stdout + stderr);
-    assert.match(stdout, /^\d\d passed, 0 failed/m);
+    assertAllPass(41, cases, "--provider=wasm", "--only=/bytes-", `--kiln=${kiln}`);
   });
 }

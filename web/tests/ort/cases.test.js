@@ -1,26 +1,19 @@
 // Whole models through ort.js. A browser's shader compiler accepts slightly different WGSL from the native one.
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
+import { assertAllPass, cwd, runCases, writeRoutineCases } from "../support/run_cases.js";
 import { notInFirefox } from "../support/which_browser.js";
 
-const cwd = join(import.meta.dirname, "../../..");
 const scratch = mkdtempSync(join(tmpdir(), "kiln-cases-"));
 const python = (...args) => execFileSync("python", args, { cwd, encoding: "utf8" }).trim();
 const suite = join(python("-c", "import onnx; print(onnx.__path__[0])"), "backend/test/data");
-const runCases = (...args) => spawnSync("python", ["bench/run_cases.py", ...args], { cwd, encoding: "utf8" });
 
 after(() => rmSync(scratch, { recursive: true }));
-
-function assertAllPass(least, ...args) {
-  const { status, stdout, stderr } = runCases(...args);
-  assert.equal(status, 0, stdout + stderr);
-  assert.ok(Number(/(\d+) passed, 0 failed/.exec(stdout)[1]) >= least, stdout);
-}
 
 test("the cases of known GPU faults pass, at WebGPU's default limits", () => {
   python("tests/support/fault_cases.py", join(scratch, "faults"));
@@ -34,10 +27,7 @@ test("ONNX's cases from PyTorch pass", () => {
 test("the known faults, the CPU's routines and random graphs pass on the wasm provider, with and without FMA", () => {
   const folder = join(scratch, "cpu");
   python("tests/support/fault_cases.py", folder);
-  execFileSync("python", ["tests/backend/cpu/test_routines.py", folder], {
-    cwd,
-    env: { ...process.env, PYTHONPATH: "tests/support" },
-  });
+  writeRoutineCases(folder);
   python("tests/random_graphs/random_graphs.py", "--count=100", "--save", `--out=${folder}`, "--backend=cpu");
   for (const flags of [[], ["--no-fma"]]) assertAllPass(170, folder, "--provider=wasm", "--plain", ...flags);
 });
