@@ -92,7 +92,8 @@ fn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index)
   // Each turn fetches one tile while it multiplies the one before.
   let last = depth - 1;
   let stride = splits * SPAN;
-  for (var start = split * SPAN; start < depth + stride; start += stride) {
+  for (var turn = 0; turn < 0x7fffffff; turn++) {
+    let start = split * SPAN + turn * stride;
     let left_at0 = thread_id + 0 * THREADS;
     let left_k0 = start + i32(left_at0 % SPAN);
     var next_left0 = vec4f();

@@ -6,6 +6,7 @@
 ///   logits(batch, row, keys, result)   scales, biases and masks the products with four keys
 ///   visible_keys(batch, row)           the first and last key that a mask may leave in sight
 ///   store(batch, row, column, result, peak, total, is_real)
+/// The inner loops count by one, since Chromium adds a 64-bit counter to any other, to be sure that it ends.
 const LOWEST = -0x1.fffffep127f;
 var<workgroup> queries: array<vec4f, 32 * ${depth}>;
 var<workgroup> staged: array<vec4f, 64 * ${depth}>;
@@ -55,7 +56,8 @@ ${visible}
       staged[d * 64 + (i32(place${t} % 4 * 16 + place${t} / 4) ^ (d & 7))] = key${t};
       //#end
       workgroupBarrier();
-      for (var step = 0; step < DEPTH; step += ${unrolled}) {
+      for (var turn = 0; turn < DEPTH / ${unrolled}; turn++) {
+        let step = turn * ${unrolled};
         let queries_at = u32(y * DEPTH + step);
         //#for d ${unrolled}
         {
@@ -93,7 +95,9 @@ ${visible}
       //#for i 4
       var sum${i} = sums0[${i}] * fade[${i}];
       //#end
-      for (var start = 0; start < min(16, (keys - first + 3) >> 2); start += DEPTH) {
+      for (var part = 0; part < 16 / DEPTH; part++) {
+        let start = part * DEPTH;
+        if (first + 4 * start >= keys) { break; }
         //#for t ${key_turns}
         let value${t} = load_value(batch, min(left + j * ACROSS + x, n - 1), min(first + 4 * start + ${t} * DOWN + y, keys - 1));
         //#end
@@ -102,7 +106,8 @@ ${visible}
         staged[thread + ${t} * THREADS] = value${t};
         //#end
         workgroupBarrier();
-        for (var step = 0; step < DEPTH; step += ${unrolled}) {
+        for (var turn = 0; turn < DEPTH / ${unrolled}; turn++) {
+          let step = turn * ${unrolled};
           let values_at = u32(step * 64 + x);
           let weights_at = u32(y * 16 + start + step);
           //#for d ${unrolled}

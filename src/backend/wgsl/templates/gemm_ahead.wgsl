@@ -1,8 +1,9 @@
-/// The loop of gemm.wgsl with Staging::Ahead.
+/// The loop of gemm.wgsl with Staging::Ahead. It counts by one, or Chromium would add a 64-bit counter to end it.
   // Each turn fetches one tile while it multiplies the one before.
   let last = depth - 1;
   let stride = splits * SPAN;
-  for (var start = split * SPAN; start < depth + stride; start += stride) {
+  for (var turn = 0; turn < 0x7fffffff; turn++) {
+    let start = split * SPAN + turn * stride;
     //#for i ${left_turns}
     let left_at${i} = thread_id + ${i} * THREADS;
     let left_k${i} = start + i32(left_at${i} % SPAN);
