@@ -30,6 +30,7 @@ import skimage.data
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from widened_products import widen_products
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 LATER_RUNS = 12
@@ -231,6 +232,8 @@ def save_external(model: onnx.ModelProto, path: Path) -> None:
 
 def write_model(work: Workload, folder: Path) -> None:
     path = folder / "model.onnx"
+    if work.half and DEVICE == "cpu":
+        widen_products()
     torch.onnx.export(
         work.model,
         tuple(work.inputs.values()),
