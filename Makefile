@@ -26,6 +26,8 @@ NODE_TEST := node --test --test-concurrency=1
 # All but those whose results no browser changes.
 FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/matrices.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
 QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
+CPU_WORKLOADS := minilm-q8 whisper-encoder-q8 whisper-decoder-q8 kokoro-q8 mobilenet-qdq llm-135m-q4
+GPU_WORKLOAD_FOLDERS = $(filter-out $(CPU_WORKLOADS:%=build/workloads/%/),$(shell echo build/workloads/*/))
 PORT ?= 8000
 PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 800000
@@ -156,10 +158,10 @@ test-naga: native build/naga/bin/naga
 build/naga/bin/naga:
 	CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --jobs $(JOBS) --root build/naga naga-cli@27.0.0
 
-# Compiles the heaviest kernels for the GPUs of laptops and phones; chips-all adds every pipeline of the workloads.
+# Compiles the heaviest kernels for the GPUs of laptops and phones; chips-all adds every pipeline of the GPU's workloads.
 chips chips-all: native build/mesa/install
 	cmake --build --preset native --parallel $(JOBS) --target chip_shaders
-	PYTHONPATH=bench python -m chips.table build/mesa $(if $(filter chips-all,$@),build/workloads/*/)
+	PYTHONPATH=bench python -m chips.table build/mesa $(if $(filter chips-all,$@),$(GPU_WORKLOAD_FOLDERS))
 
 chips-all: workloads
 
@@ -199,8 +201,7 @@ format: setup
 # make bench WORKLOADS="shader-720p face-detector" runs a subset.
 # make bench DEVICE=cpu prints the CPU back end's tables, in Chromium and natively.
 ifeq ($(DEVICE),cpu)
-WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder \
-             minilm-q8 whisper-encoder-q8 whisper-decoder-q8 kokoro-q8 mobilenet-qdq llm-135m-q4
+WORKLOADS ?= shader-720p face-detector depthwise-layout matting-720p-f16 distilbert-384 whisper-decoder $(CPU_WORKLOADS)
 bench: native web workloads
 	$(CHROMIUM_FOUND) && PYTHONPATH=bench python -m compare.cpu $(WORKLOADS)
 	PYTHONPATH=bench python -m compare.cpu --native $(WORKLOADS)
