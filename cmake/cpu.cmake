@@ -25,8 +25,8 @@ if(NOT EMSCRIPTEN)
          src/backend/webgpu/*.cpp src/exec/*.cpp src/runtime/*.cpp src/runtime/plans/*.cpp)
     list(FILTER shared_sources EXCLUDE REGEX "(json|files|signature|warm_up|adapter).cpp")
     add_executable(kiln_tsan EXCLUDE_FROM_ALL tests/api/threads_test.cpp tests/backend/cpu/threads_test.cpp
-                   src/base/waits.cpp src/ir/expr/intern.cpp src/ir/expr/rewrite.cpp ${shared_sources}
-                   ${interpreter_sources})
+                   src/base/waits.cpp src/ir/expr/intern.cpp src/ir/expr/rewrite.cpp src/onnx/trace/index_check.cpp
+                   ${shared_sources} ${interpreter_sources})
     set_target_properties(kiln_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     target_include_directories(kiln_tsan PRIVATE $<TARGET_PROPERTY:kiln,INCLUDE_DIRECTORIES> tests)
     target_include_directories(kiln_tsan SYSTEM PRIVATE node_modules/protozero/include ${WGPU_INCLUDE_DIR})
