@@ -174,16 +174,12 @@ TEST_F(ChecksTest, MemoryIsLevelAfterManyShapesAndSessions) {
     for (int i = 0; i < sessions; ++i) open(chain()).run({{"x", floats({8, 8}, Floats(64))}}).at("y").data();
     return std::pair<int64_t, int64_t>(mallinfo2().uordblks, session.report().memory.held);
   };
-  // On a busy machine the driver's one-time megabytes can come after the warm-up. A leak grows in every round.
-  constexpr int64_t kMostGrowth = 256 << 10;
-  auto [heap, gpu] = heap_and_gpu(1000, 20);
-  int64_t growth = kMostGrowth;
-  for (int round = 0; round < 4 && growth >= kMostGrowth; ++round) {
-    const auto [later_heap, later_gpu] = heap_and_gpu(10'000, 200);
-    EXPECT_LE(later_gpu, gpu);
-    growth = later_heap - std::exchange(heap, later_heap);
-  }
-  EXPECT_LT(growth, kMostGrowth);
+  const int64_t gpu = heap_and_gpu(1000, 20).second;
+  // On a busy machine the heap often steps up by a megabyte or two after that short round.
+  const auto [heap, warm_gpu] = heap_and_gpu(10'000, 200);
+  const auto [later_heap, later_gpu] = heap_and_gpu(10'000, 200);
+  EXPECT_LT(later_heap - heap, 256 << 10);
+  EXPECT_LE(std::max(warm_gpu, later_gpu), gpu);
 }
 
 }  // namespace
