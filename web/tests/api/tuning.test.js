@@ -15,16 +15,20 @@ function fakeTimes() {
   };
   const own = new Set();
   let now = 0;
-  const { setPipeline } = GPUComputePassEncoder.prototype;
+  const { setPipeline, dispatchWorkgroups } = GPUComputePassEncoder.prototype;
   GPUComputePassEncoder.prototype.setPipeline = function (pipeline) {
     if (!globalThis.isTuning) own.add(pipeline);
-    else if (!this.isCounted) now += own.has(pipeline) ? 20 : 10;
-    this.isCounted = true;
+    this.ms = !globalThis.isTuning || pipeline.label === "count submits" ? 0 : own.has(pipeline) ? 1 : 0.25;
     setPipeline.call(this, pipeline);
+  };
+  // Too short to be sliced: each slice would count as a whole kernel, and use up the tuner's budget.
+  GPUComputePassEncoder.prototype.dispatchWorkgroups = function (...counts) {
+    now += this.ms;
+    dispatchWorkgroups.apply(this, counts);
   };
   const real = performance.now.bind(performance);
   // Slowly, so that polling still ends.
-  performance.now = () => now + real() / 1000;
+  performance.now = () => now + real() / 10_000;
 }
 
 async function visit(page, origin, body, prepare = () => {}) {
