@@ -66,3 +66,17 @@ def test_division_is_correctly_rounded(tmp_path):
     write_data(tmp_path / "case", [inputs.values()], [[expected]], 0, 0)
     outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
     assert outcome.verdict == "ok", outcome.detail
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_a_wide_integer_rounds_to_the_nearest_float(dtype, tmp_path):
+    # At each length: ties towards an even and an odd mantissa, their neighbours, and any bits.
+    ties = [((2**24 + odd) << shift) + step for odd in (1, 3) for shift in range(40) for step in (-1, 0, 1)]
+    others = [int(draw.rng.integers(2**64, dtype=np.uint64)) >> shift for shift in range(64)]
+    x = np.array([0, 1, 2**32 - 1, 2**32, 2**63, 2**64 - 1, *ties, *others], np.uint64)
+    x = np.concatenate([x, -x]).view(dtype)
+    expected = x.astype(np.float32)
+    Case("y = Cast<to=1>(x)", {"x": x}, expect=[expected]).save(tmp_path / "case")
+    write_data(tmp_path / "case", [[x]], [[expected]], 0, 0)
+    outcome = kiln_test([tmp_path / "case"], "gpu")["case"]
+    assert outcome.verdict == "ok", outcome.detail

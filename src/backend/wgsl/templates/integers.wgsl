@@ -157,11 +157,11 @@ fn pow_i64(base: vec2u, exponent: vec2u) -> vec2u {
   return select(vec2u(), pow_u64(base, exponent & vec2u(1, 0)), is_unit);
 }
 
-// The bits that are shifted out still decide a tie.
+// The bits that are shifted out still decide a tie. Branches here spill the attention that converts its mask.
 fn u64_to_f32(x: vec2u) -> f32 {
-  let places = vec2u(32 - countLeadingZeros(x.y), 0);
-  let top = shift_right_u64(x, places);
-  return ldexp(f32(top.x | u32(any(shift_left_u64(top, places) != x))), i32(places.x));
+  let zeros = countLeadingZeros(x.y | 1);
+  let top = (x.y << zeros) | ((x.x >> 1) >> (31 - zeros)) | u32((x.x << zeros) != 0);
+  return select(ldexp(f32(top), i32(32 - zeros)), f32(x.x), x.y == 0);
 }
 
 fn i64_to_f32(x: vec2u) -> f32 {
