@@ -23,7 +23,7 @@ void fold_constants(Compilation& compilation);
 /// Makes one Attention of a product, a softmax and a product, however they were exported.
 void recognise_attention(Compilation& compilation);
 
-/// Turns each Sort into counting, scattering and merging.
+/// Gives each Sort and Suppress rising integer keys, and cuts rows that are too long for one kernel of a Sort.
 void expand_sorts(Compilation& compilation);
 
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.

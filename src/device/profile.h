@@ -42,8 +42,10 @@ struct DeviceProfile {
   int least_slice = 64;
 
   struct Rewrites {
-    /// Counting is quadratic but takes one pass, so it sorts runs of this length; merging does the rest.
+    /// The keys that one kernel can order, at up to 12 bytes of workgroup memory each; merging does the rest.
     int64_t sorted_run = 1024;
+    /// Where at most half as many are wanted, it finds them among this many. A longer row is shared out.
+    int64_t sorted_piece = 8192;
     int most_unrolled_terms = 4;
     /// A short product still gains from a tile's reuse, unless it has next to nothing to sum.
     int most_unrolled_products = 2;

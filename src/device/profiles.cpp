@@ -35,6 +35,7 @@ constexpr DeviceProfile kCpu{
     .has_float64 = true,
     .has_workgroups = false,
     .has_byte_products = true,
+    .rewrites = {.sorted_run = INT32_MAX},
     // Its threads would not share the work within a patch of Winograd's transforms.
     .convolutions = {.least_winograd_channels = kUnlimited, .merged_weight_cost = 100},
     // It pays for converting float16, computes every arm of a select, and starts a kernel cheaply.
@@ -156,6 +157,8 @@ constexpr DeviceProfile kGpus[] = {
      .keywords = "swiftshader",
      .is_software = true,
      .avoids_barriers = true,
+     // Compiling takes longer with each word of workgroup memory.
+     .rewrites = {.sorted_run = 256},
      .windows = {.taps = 1}},
     software(),
     // Filling a wide GPU costs a narrow one little, since large problems get the most efficient tile either way.

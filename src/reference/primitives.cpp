@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "ir/expr/evaluate.h"
+#include "ir/expr/rewrite.h"
 
 namespace kiln::reference {
 namespace {
@@ -114,6 +115,7 @@ class Computation {
     return values;
   }
 
+  /// A Suppress too.
   Scalars sort() const {
     const Type type = definition_.body[0].type();
     const auto is_less = [&](Scalar a, Scalar b) {
@@ -121,44 +123,51 @@ class Computation {
       return type == Type::U64 ? static_cast<uint64_t>(a.integer) < static_cast<uint64_t>(b.integer)
                                : a.integer < b.integer;
     };
-    Scalars values = mapped();
-    Ints order(dims_.back());
-    for (int64_t row = 0; row < count_; row += dims_.back()) {
-      std::iota(order.begin(), order.end(), row);
+    Definition row_major{.shape = definition_.shape};
+    row_major.shape.back() = definition_.extents[0];
+    Exprs index = graph::vars_over(row_major.shape);
+    index.push_back(index.back());
+    row_major.body = {substitute(definition_.body[0], index)};
+    const Computation keying(row_major, arrays_, symbols_);
+    const Scalars keys = keying.mapped();
+    Scalars values(count_);
+    Ints order(keying.dims_.back());
+    for (int64_t row = 0; row < count_ / dims_.back(); ++row) {
+      const Scalar* key = keys.data() + row * std::ssize(order);
+      std::iota(order.begin(), order.end(), 0);
       std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
-        if (is_less(values[a], values[b])) return !definition_.descending;
-        return is_less(values[b], values[a]) ? definition_.descending : a < b;
+        if (is_less(key[a], key[b])) return !definition_.descending;
+        return is_less(key[b], key[a]) ? definition_.descending : a < b;
       });
-      for (int64_t i = 0; i < dims_.back(); ++i) values[row + i].integer = order[i] - row;
+      const Ints listed = definition_.kind == Kind::Sort ? order : kept_of(row, order);
+      for (int64_t i = 0; i < std::min<int64_t>(dims_.back(), std::ssize(listed)); ++i)
+        values[row * dims_.back() + i].integer = listed[i];
     }
     return values;
   }
 
-  Scalars suppress() const {
+ private:
+  /// Their count comes first.
+  Ints kept_of(int64_t row, const Ints& order) const {
     const int rank = static_cast<int>(dims_.size());
-    StripEvaluator evaluator(std::span(definition_.body).subspan(1), rank, 1, arrays_, symbols_);
-    const auto result = [&](int root, int64_t earlier) {
-      evaluator.set(rank, earlier);
+    StripEvaluator evaluator(std::span(definition_.body).subspan(1), rank + 1, 1, arrays_, symbols_);
+    for (int axis = rank - 2; axis >= 0; row /= dims_[axis--]) evaluator.set(axis, row % dims_[axis]);
+    const auto holds = [&](int root, int64_t earlier) {
+      evaluator.set(rank + 1, earlier);
       evaluator.run(1);
-      return evaluator.result(root)[0].integer;
+      return evaluator.result(root)[0].integer != 0;
     };
-    Scalars keeps = mapped();
-    Ints kept;
-    for (int64_t i = 0; i < count_; ++i) {
-      if (i % dims_.back() == 0) kept.clear();
-      if (keeps[i].integer == 0) continue;
-      int64_t rest = i;
-      for (int axis = rank - 1; axis >= 0; rest /= dims_[axis--]) evaluator.set(axis, rest % dims_[axis]);
-      const bool keep =
-          std::ssize(kept) < result(1, 0) &&
-          std::none_of(kept.begin(), kept.end(), [&](int64_t earlier) { return result(0, earlier) != 0; });
-      if (keep) kept.push_back(i % dims_.back());
-      keeps[i].integer = keep ? 1 : 0;
+    Ints kept{0};
+    for (const int64_t position : order) {
+      if (std::ssize(kept) == dims_.back() - std::ssize(order)) break;
+      evaluator.set(rank, position);
+      if (holds(0, 0) && std::none_of(kept.begin() + 1, kept.end(), [&](int64_t earlier) { return holds(1, earlier); }))
+        kept.push_back(position);
     }
-    return keeps;
+    kept[0] = std::ssize(kept) - 1;
+    return kept;
   }
 
- private:
   /// Visits every point within `extents`, a strip along `strip_var` at a time, or along a long axis if none is given.
   void sweep(const Exprs& roots, Ints extents, FunctionRef<void(const StripEvaluator&, Positions)> visit,
              int strip_var = -1) const {
@@ -255,8 +264,8 @@ Bytes compute(const Definition& definition, DType stored, const Arrays& arrays, 
     case Kind::Reduce: values = computation.reduce(); break;
     case Kind::Scan: values = computation.scan(); break;
     case Kind::Scatter: values = computation.scatter(); break;
-    case Kind::Sort: values = computation.sort(); break;
-    case Kind::Suppress: values = computation.suppress(); break;
+    case Kind::Sort:
+    case Kind::Suppress: values = computation.sort(); break;
     default: bug("the reference evaluator was given no primitive");
   }
   for (int64_t i = 0; i < std::ssize(values); ++i) write(i, values[i]);

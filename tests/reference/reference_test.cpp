@@ -7,6 +7,7 @@
 #include <random>
 
 #include "support/model_writer.h"
+#include "tensor/ops.h"
 
 namespace kiln::testing {
 namespace {
@@ -116,14 +117,16 @@ TEST_F(Reference, SortIsStableAndPutsNanHighest) {
   const Tensor keys = given(Float32, {2, 4}, Floats{1, NAN, 1, -2, 4, 3, 2, 1});
   EXPECT_EQ(result<int32_t>(graph.sort(keys, false)), (Int32s{3, 0, 2, 1, 3, 2, 1, 0}));
   EXPECT_EQ(result<int32_t>(graph.sort(keys, true)), (Int32s{1, 0, 2, 3, 0, 1, 2, 3}));
+  EXPECT_EQ(result<int32_t>(graph.sort(keys, true, 2)), (Int32s{1, 0, 0, 1}));
 }
 
 TEST_F(Reference, SuppressionHeedsOnlyWhatWasKept) {
   const Tensor x = given(Int32, {2, 5}, Int32s{1, 2, 3, 4, 5, 0, 9, 7, 5, 3});
   const auto is_candidate = [&](const Index& at) { return x(at) > 0; };
   const auto is_close = [&](const Index& at, const Index& earlier) { return abs(x(at) - x({at[0], earlier[0]})) < 2; };
-  EXPECT_EQ(result<char>(graph.suppress({2, 5}, is_candidate, is_close, 3)),
-            (std::vector<char>{1, 0, 1, 0, 1, 0, 1, 1, 1, 0}));
+  const Tensor scores = given(Float32, {2, 5}, Floats{5, 4, 3, 2, 1, 9, 1, 2, 2, 3});
+  const Tensor kept = slice(graph.suppress(scores, is_candidate, is_close, 3), 1, 0, 4);
+  EXPECT_EQ(result<int32_t>(kept), (Int32s{3, 0, 2, 4, 3, 4, 2, 3}));
 }
 
 TEST_F(Reference, NeedsNoInputThatIsNotRead) {

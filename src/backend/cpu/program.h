@@ -129,7 +129,9 @@ enum class Routine : int32_t {
   ByteProduct,  // likewise in int32. The weights are signed, in quads, and have their taps as the level Step
   Window,       // `finish` is given the taps of `left`, each times its row of `weights` if that has a value, reduced
   Attention,    // `left` has the queries, and the loops give the logits and the first and last visible key
-  Suppress,     // the loops store and give the flags: at first, after a choice (the Step) and once the limit is reached
+  Sort,         // `left` has the keys, and `finish` is given the columns of the `depth` least of each row
+  Suppress,     // likewise, without keys that are the greatest integer. `keys` gives the conflicts in the row Outer
+                // between the columns in kTotal and the earlier ones in kPeak
   CopyRows,     // as wgsl/templates/copy_rows.wgsl
 };
 
@@ -147,6 +149,8 @@ struct Header {
 
   /// For a Window, whether it takes the maximum and not the sum.
   int32_t takes_maximum = 0;
+  /// For a Sort or a Suppress, whether they have 64 bits.
+  int32_t has_wide_keys = 0;
   Operand left;
   Operand keys;
   Operand values;

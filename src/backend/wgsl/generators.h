@@ -11,7 +11,8 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel);
 CompiledKernel gemv(Module& module, const plan::Kernel& kernel);
 CompiledKernel attention(Module& module, const plan::Kernel& kernel);
 CompiledKernel scan(Module& module, const plan::Kernel& kernel);
-CompiledKernel suppress(Module& module, const plan::Kernel& kernel);
+/// For a Suppress too.
+CompiledKernel sort(Module& module, const plan::Kernel& kernel);
 
 /// The function find_statistics(thread_id), in which a workgroup runs these loops over one row and leaves each result
 /// in a private variable that any Block can read.

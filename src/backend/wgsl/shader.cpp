@@ -16,7 +16,7 @@ CompiledKernel generate(Module& module, const plan::Kernel& kernel) {
     case plan::KernelKind::Gemv: return gemv(module, kernel);
     case plan::KernelKind::Attention: return attention(module, kernel);
     case plan::KernelKind::Scan: return scan(module, kernel);
-    default: return suppress(module, kernel);
+    default: return sort(module, kernel);
   }
 }
 

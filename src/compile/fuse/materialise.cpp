@@ -171,6 +171,9 @@ class Chooser {
   Use own_use(int id, size_t part) const {
     const Definition& tensor = graph_[id];
     double points = compilation_.count(tensor.extents) * (tensor.kind == Kind::Scatter ? 1 : compilation_.size(id));
+    // Nothing is computed again for each place of the result.
+    if (tensor.kind == Kind::Sort || tensor.kind == Kind::Suppress)
+      points /= std::max(compilation_.count({tensor.shape.back()}), 1.0);
     if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, points};
     const Exprs used = vars_used(tensor, tensor.body[part]);
     const double distinct = compilation_.count(plan::extents_of(used));

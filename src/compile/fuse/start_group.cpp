@@ -119,7 +119,7 @@ Group start_walk(Compilation& compilation, int id, KernelKind kind) {
   group.kernel.axes = loop_order(rows, {});
   plan::Loop& loop = group.kernel.loops.emplace_back();
   loop.reduce_axes = {index[tensor.axis]};
-  if (kind == KernelKind::Suppress) loop.reduce_axes.push_back(reduce_axes_of(tensor)[0]);
+  for (const Expr& step : reduce_axes_of(tensor)) loop.reduce_axes.push_back(step);
   loop.reducer = tensor.reducer;
   loop.terms = tensor.body;
   loop.result = plan::loop_result(0, dtype_for(compute_type(tensor.dtype)), index);
@@ -177,6 +177,7 @@ Group start_group(Compilation& compilation, int id) {
     case Kind::Contract: return start_contraction(compilation, id);
     case Kind::Attention: return start_attention(compilation, id);
     case Kind::Scan: return start_walk(compilation, id, KernelKind::Scan);
+    case Kind::Sort: return start_walk(compilation, id, KernelKind::Sort);
     case Kind::Suppress: return start_walk(compilation, id, KernelKind::Suppress);
     case Kind::Scatter: return start_scatter(compilation, id);
     default: bug("no kernel computes ", compilation.name(tensor.origin));

@@ -35,7 +35,7 @@ class Assigner {
     if (points.is(0)) return;
     require_addressable(points, kernel.nodes.back());
     for (plan::Loop& loop : kernel.loops) {
-      if (kernel.kind != plan::KernelKind::Suppress && kernel.kind != plan::KernelKind::Attention)
+      if (!is_sorting(kernel) && kernel.kind != plan::KernelKind::Attention)
         require_addressable(product(plan::extents_of(loop.reduce_axes)), kernel.nodes.back());
       for (Expr& term : loop.terms) term = lowered(term);
       lower(loop.stores);
@@ -61,7 +61,6 @@ class Assigner {
 
   DType stored_dtype(int id, Role role) const {
     const Definition& tensor = graph_[id];
-    if (tensor.kind == Kind::Suppress) return DType::Uint32;
     const bool is_half = is_float(tensor.dtype) && bits_of(tensor.dtype) == 16;
     const bool stays_wide =
         compilation_.size(id) <= compilation_.threshold(compilation_.profile().layout.most_widened_halves);

@@ -49,8 +49,9 @@ class Splitter {
       for (const Kernel& slice : slices) emit(slice, share * compilation_.count(extents_of(slice.axes)) / points);
       if (!slices.empty()) return;
     }
-    if (kernel.kind == KernelKind::Suppress && stores_of(paged).size() > 1) refuse(kernel);
     if (fits) return done_.push_back(std::move(paged));
+    // It reads what it writes, so it cannot be repeated for each page.
+    if (kernel.kind == KernelKind::Suppress && stores_of(paged).size() > 1) refuse(kernel);
     if (reduce_in_parts(kernel)) return;
     const int widest = widest_buffer(places);
     const auto is_target = [&](const Store* store) { return store->target->id == widest; };

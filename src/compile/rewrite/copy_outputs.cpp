@@ -4,8 +4,7 @@ namespace kiln::compile {
 
 void copy_outputs(Compilation& compilation) {
   for (int& output : compilation.graph.outputs) {
-    const Kind kind = compilation.graph[output].kind;
-    if (kind == Kind::Constant || kind == Kind::Suppress) output = compilation.copy_of(output);
+    if (compilation.graph[output].kind == Kind::Constant) output = compilation.copy_of(output);
   }
 }
 

@@ -13,6 +13,8 @@ using plan::Kernel;
 void map_threads(const Compilation& compilation, Kernel& kernel) {
   if (kernel.kind == plan::KernelKind::Elementwise) {
     map_elementwise(compilation.profile(), compilation.plan, kernel);
+  } else if (is_sorting(kernel)) {
+    map_sort(compilation, kernel);
   } else {
     map_scan(compilation, kernel);
   }

@@ -141,4 +141,14 @@ void map_scan(const Compilation& compilation, Kernel& kernel) {
   kernel.mapping.lanes = power_of_two(length / profile.scans.elements_of_thread, kernel.mapping.threads);
 }
 
+void map_sort(const Compilation& compilation, Kernel& kernel) {
+  // The template settles candidates 32 at a time, and has a thread for each pair of slots.
+  constexpr double kLeastSlots = 64;
+  const Expr length = extents_of(kernel.loops[0].reduce_axes)[1];
+  const auto most_slots = static_cast<int>(compilation.profile().rewrites.sorted_run);
+  kernel.mapping.slots = power_of_two(std::max(static_cast<double>(length->range.max), kLeastSlots), most_slots);
+  kernel.mapping.threads =
+      power_of_two(std::max(compilation.count({length}), kLeastSlots) / 2, most_threads(compilation.target));
+}
+
 }  // namespace kiln::compile

@@ -140,20 +140,26 @@ Tensor Graph::scatter(const Tensor& base, Shape extents, FunctionRef<Index(const
   return add(std::move(result));
 }
 
-Tensor Graph::sort(const Tensor& keys, bool descending) {
-  Definition result = over(Kind::Sort, DType::Int32, keys.shape());
-  result.body = {keys(vars_over(result.shape))};
+Tensor Graph::sort(const Tensor& keys, bool descending, const Expr& count) {
+  Definition result = over(Kind::Sort, DType::Int32, keys.shape(), {keys.dim(-1)});
   result.axis = keys.rank() - 1;
+  if (count.defined()) result.shape.back() = cast(Type::Index, count);
+  Index index = vars_over(keys.shape());
+  index.back() = var(keys.rank(), keys.dim(-1));
+  result.body = {keys(index)};
   result.descending = descending;
   return add(std::move(result));
 }
 
-Tensor Graph::suppress(Shape shape, ElementFn candidate, TermFn conflict, const Expr& limit) {
-  Definition result = over(Kind::Suppress, DType::Bool, std::move(shape));
-  result.axis = static_cast<int>(result.shape.size()) - 1;
-  result.extents = {result.shape.at(result.axis)};
-  const Index index = vars_over(result.shape);
-  result.body = {candidate(index), conflict(index, steps_of(result)), cast(Type::Index, limit)};
+Tensor Graph::suppress(const Tensor& scores, ElementFn candidate, TermFn conflict, const Expr& limit) {
+  const Expr& length = scores.dim(-1);
+  Definition result = over(Kind::Suppress, DType::Int32, scores.shape(), {length, length});
+  result.axis = scores.rank() - 1;
+  result.shape.back() = 1 + cast(Type::Index, limit) + length;
+  Index index = vars_over(scores.shape());
+  index.back() = var(scores.rank(), length);
+  result.body = {scores(index), candidate(index), conflict(index, {var(scores.rank() + 1, length)})};
+  result.descending = true;
   return add(std::move(result));
 }
 

@@ -21,8 +21,8 @@ enum class Kind : uint8_t {
   Concat,     // `operands` joined along `axis`
   Scan,       // body[0] combined inclusively along `axis`
   Scatter,    // operands[0], with body[0] written at the index body[1...] for each point of `extents`
-  Sort,       // the positions that order body[0] along the last axis
-  Suppress,   // greedy selection along the last axis; body holds candidate, conflict and limit: see Graph::suppress
+  Sort,       // along the last axis, the first of the positions below extents[0] in the order of body[0]
+  Suppress,   // greedy selection in that order; body holds score, candidate and conflict: see Graph::suppress
   Attention,  // made only by the compiler, from the contractions and the softmax that it stands for
 };
 
@@ -99,11 +99,14 @@ class Graph {
   /// Updates whose target is out of range are dropped. Without a reducer, any one of several updates to a place wins.
   Tensor scatter(const Tensor& base, Shape extents, FunctionRef<Index(const Index& step)> target, ElementFn value,
                  std::optional<Reducer> reducer = std::nullopt);
-  /// Int32 positions along the last axis. The order is stable, and NaN counts as the largest value.
-  Tensor sort(const Tensor& keys, bool descending);
-  /// Bool. Going along the last axis, keeps each candidate that conflicts with none kept before it, up to `limit` in
-  /// a row. `conflict` gets an index and, as step[0], the earlier position.
-  Tensor suppress(Shape shape, ElementFn candidate, TermFn conflict, const Expr& limit);
+  /// Int32 positions along the last axis: all, or the first `count`. The order is stable, and NaN counts as the largest
+  /// value.
+  Tensor sort(const Tensor& keys, bool descending, const Expr& count = {});
+  /// Going along the last axis from the best real score down, keeps each candidate that conflicts with none kept before
+  /// it, up to `limit` in a row, which is at most its length. `conflict` gets an index and, as step[0], the position of
+  /// the kept one; put the cheap parts of a conjunction first. A row of the result, in Int32, has their count and then
+  /// their positions in that order. What follows is unspecified, and leaves a kernel room for a flag for each position.
+  Tensor suppress(const Tensor& scores, ElementFn candidate, TermFn conflict, const Expr& limit);
 
   /// Appends a definition as it is, under the current origin unless it has one.
   Tensor add(Definition definition);

@@ -16,14 +16,14 @@ bool has_fitting_parts(const Definition& tensor) {
   switch (tensor.kind) {
     case Kind::Input:
     case Kind::Constant: return terms == 0 && operands == 0;
-    case Kind::Map:
-    case Kind::Sort: return terms == 1 && operands == 0 && tensor.extents.empty();
+    case Kind::Map: return terms == 1 && operands == 0 && tensor.extents.empty();
+    case Kind::Sort: return terms == 1 && operands == 0 && tensor.extents.size() == 1;
     case Kind::Reduce:
     case Kind::Scan: return terms == 1 && operands == 0 && tensor.reducer;
     case Kind::Contract: return terms == 2 && operands == 0;
     case Kind::Concat: return terms == 0 && operands > 0;
     case Kind::Scatter: return terms == 1 + tensor.shape.size() && operands == 1;
-    case Kind::Suppress: return terms == 3 && tensor.extents.size() == 1;
+    case Kind::Suppress: return terms == 3 && tensor.extents.size() == 2;
     default: return terms >= 6 && tensor.extents.size() == 2;
   }
 }

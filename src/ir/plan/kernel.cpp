@@ -14,8 +14,14 @@ std::string_view kind_of(const Kernel& kernel) {
     case KernelKind::Gemv: return "gemv";
     case KernelKind::Attention: return "attention";
     case KernelKind::Scan: return "scan";
+    case KernelKind::Sort: return "sort";
     default: return "suppress";
   }
+}
+
+Expr sorted_count(const Kernel& kernel) {
+  const Exprs extents = extents_of(kernel.loops[0].reduce_axes);
+  return kernel.kind == KernelKind::Sort ? extents[0] : extents[0] - 1 - extents[1];
 }
 
 VarAllocator spare_vars(const Kernel& kernel) {

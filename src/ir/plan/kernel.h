@@ -17,7 +17,8 @@ enum class KernelKind : uint8_t {
   Gemv,         // likewise for a row or two; any further loops run first, and find statistics of the row
   Attention,    // one loop over keys and head size, with the terms of AttentionTerm
   Scan,         // one loop, whose stores see the running result
-  Suppress,     // one loop, with the terms and the two reduce axes (position, earlier position) of a greedy selection
+  Sort,         // one loop over place and position, whose stores see the position of each of the least integer keys
+  Suppress,     // likewise, with the further terms and reduce axis of Graph::suppress
 };
 
 /// What loop number `loop` gives at a point of the kernel's axes.
@@ -60,7 +61,7 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
-/// How an Elementwise, Rows or Scan kernel is spread over threads.
+/// How an kernel without a tile is spread over threads.
 struct ThreadMapping {
   int threads = 1;
   /// The threads that share one row.
@@ -72,6 +73,8 @@ struct ThreadMapping {
   int outputs = 1;
   /// The most steps to unroll.
   int taps = 1;
+  /// The keys that a Sort or a Suppress holds in workgroup memory: a power of two.
+  int slots = 0;
   /// Whether the counts of the other loops are hidden from the driver, which might unroll them too.
   bool is_rolled = false;
   /// One thread does everything, for updates that cannot be atomic.
@@ -116,6 +119,12 @@ VarAllocator spare_vars(const Kernel& kernel);
 
 /// "elementwise", "gemm" and so on.
 std::string_view kind_of(const Kernel& kernel);
+
+inline bool is_sorting(const Kernel& kernel) {
+  return kernel.kind == KernelKind::Sort || kernel.kind == KernelKind::Suppress;
+}
+/// The most positions that such a kernel gives for a row.
+Expr sorted_count(const Kernel& kernel);
 
 /// The extents of these Vars.
 Exprs extents_of(std::span<const Expr> vars);

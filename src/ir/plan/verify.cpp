@@ -28,7 +28,8 @@ bool has_fitting_loops(const Kernel& kernel) {
     case KernelKind::Gemv: return first.terms.size() == 2;
     case KernelKind::Attention: return is_alone && first.terms.size() == 4 && first.reduce_axes.size() == 2;
     case KernelKind::Scan: return is_alone && first.terms.size() == 1 && first.reduce_axes.size() == 1;
-    case KernelKind::Suppress: return is_alone && first.terms.size() == 3 && first.reduce_axes.size() == 2;
+    case KernelKind::Sort: return is_alone && first.terms.size() == 1 && first.reduce_axes.size() == 2;
+    case KernelKind::Suppress: return is_alone && first.terms.size() == 3 && first.reduce_axes.size() == 3;
     default:
       return std::ranges::all_of(kernel.loops,
                                  [](const Loop& loop) { return loop.terms.size() == (loop.reducer ? 1 : 0); });
@@ -77,7 +78,7 @@ class KernelVerifier {
         scope.results.push_back(attention_score(loop.reduce_axes[0]));
       check(loop.terms[term], scope);
     }
-    if (kernel_.kind == KernelKind::Scan || kernel_.kind == KernelKind::Suppress) scope.results.push_back(loop.result);
+    if (kernel_.kind == KernelKind::Scan || is_sorting(kernel_)) scope.results.push_back(loop.result);
     check_stores(loop.stores, scope);
   }
 

@@ -7,6 +7,8 @@ namespace {
 
 /// About what a GPU computes in the time that it moves a byte.
 constexpr int kOperationsPerByte = 10;
+/// In a sorting network of a workgroup's size.
+constexpr int kExchangesPerKey = 28;
 
 int64_t cost_of(std::span<const Expr> values) {
   int64_t cost = 1;
@@ -37,6 +39,11 @@ Expr work_of(const Kernel& kernel) {
     const Expr queries = points_of({kernel.axes.begin(), kernel.axes.end() - 1});
     return (points + queries * points_of({&reduce_axes[1], 1})) * points_of({reduce_axes.data(), 1}) * 4 /
            kernel.splits;
+  }
+  if (is_sorting(kernel)) {
+    const Loop& loop = kernel.loops[0];
+    const Expr uses = kernel.kind == KernelKind::Sort ? kExchangesPerKey : sorted_count(kernel);
+    return points * points_of({&loop.reduce_axes[1], 1}) * uses * cost_of(loop.terms);
   }
   Expr each = cost_of(kernel.stores);
   for (const Loop& loop : kernel.loops) {

@@ -37,7 +37,7 @@ bool is_proven_within(const graph::Graph& graph, const Expr& value, const Expr& 
   const Expr index = replace_loads(value, [&](const Expr& read) {
     const graph::Definition& source = graph[read->id];
     if (source.kind != Kind::Sort || spare.room() == 0) return read;
-    return cast(read.type(), spare(source.shape.back()));
+    return cast(read.type(), spare(source.extents[0]));
   });
   return (index >= low && index <= high).is(1);
 }

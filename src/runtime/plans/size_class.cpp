@@ -20,7 +20,7 @@ SizeClass::SizeClass(const plan::Plan& plan, std::span<const int64_t> symbols) {
     const std::span<const Expr> axes = kernel.axes;
     const Exprs& reduce_axes = kernel.loops[0].reduce_axes;
     const Expr results = product(plan::extents_of(axes));
-    const Expr terms = product(plan::extents_of(reduce_axes));
+    const Expr terms = is_sorting(kernel) ? plan::extents_of(reduce_axes)[1] : product(plan::extents_of(reduce_axes));
     const auto add = [&](const Expr& size, double least = 1) {
       if (size->has_symbol) all.push_back({sizes_.add(size), least, sizes_.add(results), sizes_.add(terms)});
     };

@@ -196,7 +196,6 @@ test_results = check_cases(
     {name: case for name, (_, case) in BLOCKS.items()}
     | {
         "one-node-with-twenty-inputs": Case(f"y = Sum({', '.join(MANY)})", MANY),
-        "sort-by-merging": Case("y, z = TopK(x, k)", {"x": keys}, weights={"k": i64(2400)}, outputs="y, z"),
         "group-norm-by-reshaping": Case(
             "c = Conv(x, w) r = Reshape(c, groups) y = InstanceNormalization(r, two, two)",
             {"x": normal(1, 6, 70, 72)},

@@ -46,12 +46,23 @@ TEST_F(Rewrite, AHeadPastTheProfilesLimitStaysTwoProducts) {
   EXPECT_EQ(live(Kind::Contract).size(), 2);
 }
 
-TEST_F(Rewrite, ASortIsCountedInRunsAndMerged) {
+TEST_F(Rewrite, ALongSortIsMergedFromRuns) {
   profile().rewrites.sorted_run = 4;
-  const Tensor order = graph.sort(input({2, 13}), false);
+  const Tensor order = graph.sort(input({2, 21}), false, 7);
   rewrite_to("expand_sorts", {elementwise(DType::Float32, order, [](const Expr& place) { return place; })});
-  EXPECT_TRUE(live(Kind::Sort).empty());
-  EXPECT_EQ(live(Kind::Scatter).size(), 3);  // runs of 4, 8 and 16
+  EXPECT_EQ(live(Kind::Sort).size(), 1);
+  const std::vector<int> merges = live(Kind::Scatter);
+  ASSERT_EQ(merges.size(), 3);
+  EXPECT_EQ(graph[merges[0]].shape, (graph::Shape{2, 3, 7}));  // no run grows beyond what is wanted
+}
+
+TEST_F(Rewrite, AFewOfALongRowAreFoundInRounds) {
+  profile().rewrites.sorted_run = 4;
+  profile().rewrites.sorted_piece = 8;
+  const Tensor order = graph.sort(input({2, 101}), true, 2);
+  rewrite_to("expand_sorts", {elementwise(DType::Float32, order, [](const Expr& place) { return place; })});
+  EXPECT_EQ(live(Kind::Sort).size(), 3);  // of 101, 26 and 8
+  EXPECT_TRUE(live(Kind::Scatter).empty());
 }
 
 TEST_F(Rewrite, OnlyShortReductionsAreUnrolled) {

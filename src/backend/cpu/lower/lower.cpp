@@ -67,7 +67,8 @@ class Lowering {
         if (!product_sum() && !byte_product()) tiles();
         break;
       case KernelKind::Attention: attention(); break;
-      case KernelKind::Suppress: suppress(); break;
+      case KernelKind::Sort:
+      case KernelKind::Suppress: sort(); break;
       default:
         if (!window()) tiles();
     }
@@ -85,9 +86,9 @@ class Lowering {
     header_.columns = builder_.count(levels_.columns);
   }
 
-  Block storing(const std::vector<plan::Store>& stores, Span points, Register result = 0) {
+  Block storing(const std::vector<plan::Store>& stores, Span points) {
     for (const plan::Store& store : stores) builder_.store(store, points);
-    return builder_.close(result);
+    return builder_.close();
   }
 
   void finish_sums() {
@@ -266,18 +267,28 @@ class Lowering {
     finish_sums();
   }
 
-  void suppress() {
+  void sort() {
     const plan::Loop& loop = kernel_.loops[0];
-    begin(Routine::Suppress,
-          {.columns = {loop.reduce_axes[0]}, .outers = kernel_.axes, .steps = {loop.reduce_axes[1]}});
-    const Expr is_alive = cast(Type::Bool, loop.stores[0].target);
-    for (const Expr& flag : {loop.terms[0], is_alive && !loop.terms[1], Expr(false)}) {
-      builder_.open(levels_);
-      const Register flags = builder_.value(flag, kColumns);
-      builder_.bind(loop.result, flags, Type::Bool);
-      builder_.loops().push_back({.turn = storing(loop.stores, kColumns, flags)});
+    const bool suppresses = kernel_.kind == KernelKind::Suppress;
+    begin(suppresses ? Routine::Suppress : Routine::Sort, {.rows = kernel_.axes, .columns = {loop.reduce_axes[1]}});
+    const Expr& key = loop.terms[0];
+    header_.depth = builder_.uniform(sorted_count(kernel_));
+    header_.has_wide_keys = is_wide(key.type()) ? 1 : 0;
+    header_.left.block = builder_.formula(
+        levels_, suppresses ? select(loop.terms[1], key, identity_of(Reducer::Min, key.type())) : key, kTile);
+    if (suppresses) {
+      builder_.open({.outers = kernel_.axes});
+      Exprs positions(kMaxVars);
+      for (const int axis : {1, 2}) {
+        const Expr given = plan::loop_result(axis, DType::Int32, {});
+        builder_.give(given, axis == 1 ? kTotal : kPeak, axis == 1 ? kRows : kColumns);
+        if (loop.reduce_axes[axis].op() == Op::Var) positions[loop.reduce_axes[axis]->id] = cast(Type::Index, given);
+      }
+      header_.keys.block = builder_.close(builder_.value(substitute(loop.terms[2], positions), kTile));
     }
-    header_.finish = builder_.formula(levels_, cast(Type::Index, loop.terms[2]), kScalar);
+    builder_.open({.rows = kernel_.axes, .columns = {loop.reduce_axes[0]}});
+    builder_.give(loop.result, kResult, kTile);
+    header_.finish = storing(loop.stores, kTile);
   }
 
   const Kernel& kernel_;

@@ -66,11 +66,12 @@ Linked::Linked(Program program) : Program(std::move(program)) {
   }
 }
 
-void Machine::reserve(const Program& program) {
+void Machine::reserve(const Program& program, size_t room_bytes) {
   const auto grow = [](auto& array, size_t size) {
     if (array.size() < size) array.resize(size);
   };
   grow(registers_, (program.header.register_bytes + kSlackBytes) / sizeof(Line) + 1);
+  grow(room_, room_bytes / sizeof(Line) + 1);
   grow(places_, program.header.uniform_words + program.instructions.size());
   grow(previous_, program.instructions.size() + 1);
 }

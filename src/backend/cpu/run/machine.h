@@ -64,12 +64,14 @@ class Machine {
  public:
   Machine() : scratch_(new Scratch) {}
 
-  void reserve(const Program& program);
+  void reserve(const Program& program, size_t room_bytes);
   void begin(const Call& call);
 
   const Call& call() const { return call_; }
   const Header& header() const { return call_.program->header; }
   Scratch& scratch() { return *scratch_; }
+  /// For what grows with a call's sizes.
+  std::byte* room() { return reinterpret_cast<std::byte*>(room_.data()); }
   template <class T>
   const T* values(Register value) const {
     return static_cast<const T*>(values_[value]);
@@ -105,6 +107,7 @@ class Machine {
   Call call_;
   std::unique_ptr<Scratch> scratch_;
   std::vector<Line> registers_;
+  std::vector<Line> room_;
   /// Where each Register's value is, with the uniforms before the middle.
   std::vector<const void*> places_;
   const void** values_ = nullptr;

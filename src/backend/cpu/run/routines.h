@@ -12,7 +12,9 @@ int run_product(Machine& machine, Team::Tasks* tasks);
 int run_byte_product(Machine& machine, Team::Tasks* tasks);
 int run_window(Machine& machine, Team::Tasks* tasks);
 int run_attention(Machine& machine, Team::Tasks* tasks);
-int run_suppress(Machine& machine, Team::Tasks* tasks);
+/// For a Suppress too. The machine has reserved room_to_sort().
+int run_sort(Machine& machine, Team::Tasks* tasks);
+size_t room_to_sort(const Call& call);
 
 inline int divide_up(int count, int size) { return count == 0 ? 0 : (count - 1) / size + 1; }
 inline int round_up(int count, int size) { return divide_up(count, size) * size; }

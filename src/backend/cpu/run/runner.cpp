@@ -16,7 +16,8 @@ void copy_rows(const Call& call) {
 }
 
 auto routine_of(const Call& call) {
-  constexpr std::array kRoutines{run_tiles, run_product, run_byte_product, run_window, run_attention, run_suppress};
+  constexpr std::array kRoutines{run_tiles,     run_product, run_byte_product, run_window,
+                                 run_attention, run_sort,    run_sort};
   return kRoutines[static_cast<size_t>(call.program->header.routine)];
 }
 
@@ -27,8 +28,13 @@ void Runner::prepare(Resources& resources, std::span<const host::Dispatch> dispa
   for (const host::Dispatch& dispatch : dispatches) {
     Call& call = calls_.emplace_back(resources.call_of(dispatch));
     call.threads = std::min(call.threads, threads);
+    const Header& header = call.program->header;
+    const bool sorts = header.routine == Routine::Sort || header.routine == Routine::Suppress;
+    // A thread without a row needs no room.
+    if (sorts) call.threads = std::clamp(call.uniforms[~header.rows], 1, call.threads);
     while (machines_.size() < call.threads) machines_.push_back(std::make_unique<Machine>());
-    for (int thread = 0; thread < call.threads; ++thread) machines_[thread]->reserve(*call.program);
+    for (int thread = 0; thread < call.threads; ++thread)
+      machines_[thread]->reserve(*call.program, sorts ? room_to_sort(call) : 0);
   }
 }
 

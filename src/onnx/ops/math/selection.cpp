@@ -20,8 +20,8 @@ Tensors top_k(const Node& node) {
   }
   Axes order = axes_between(0, x.rank());
   std::swap(order[axis], order.back());
-  const Tensor ranking = node.graph().sort(transpose(x, order), strict_flag_attr(node, "largest", true));
-  const Tensor best = slice(transpose(ranking, order), axis, 0, count);
+  const Tensor ranking = node.graph().sort(transpose(x, order), strict_flag_attr(node, "largest", true), count);
+  const Tensor best = transpose(ranking, order);
   const auto source = [&](const Index& at) { return replaced(at, axis, position_in(best, at, x.dim(axis))); };
   return {moved(x, best.shape(), source), retyped(best, DType::Int64)};
 }
@@ -49,13 +49,17 @@ Tensors find_nonzero(const Node& node) {
   const Compaction found = compact(node.graph(), x.size(), [&](const Expr& position) {
     return !eq(x(unflatten_index(position, x.shape())), cast(x.type(), 0));
   });
-  return {found.positions, found.count, size_vector(node.graph(), x.rank() == 0 ? Shape{1} : x.shape())};
+  // An empty tensor hands on all sizes but the first. As values, fixed ones would become symbols, and then no index
+  // would be proven in range.
+  const Tensor shaped = filled(node.graph(), DType::Bool, x.rank() == 0 ? Shape{0} : replaced(x.shape(), 0, 0), false);
+  return {found.positions, shaped, found.count};
 }
 
 Tensor list_nonzero(const Node& node) {
-  const Shape shape = node.input_dims(2);
-  return node.graph().map(DType::Int64, {shape.size(), size_input(node, 1)}, [&](const Index& at) {
-    return choose(at[0], unflatten_index(position_in(node.input(0), {at[1]}, product(shape)), shape));
+  const Tensor positions = node.input(0);
+  const Shape& shape = node.input(1).shape();
+  return node.graph().map(DType::Int64, {shape.size(), size_input(node, 2)}, [&](const Index& at) {
+    return choose(at[0], unflatten_index(position_in(positions, {at[1]}, positions.dim(0) - 1), shape));
   });
 }
 
@@ -139,31 +143,34 @@ Tensors unique(const Node& node) {
                     [&](const Index& at) { return starts({group(at[0]) + 1}) - starts({group(at[0])}); })};
 }
 
-/// The boxes of each class from the best score down: [batch, classes, boxes, {low, high}, {y, x}].
-Tensor ranked_corners(const Node& node, const Tensor& boxes, const Tensor& order) {
+/// Boxes [..., 4] as [..., {low, high}, {y, x}].
+Tensor corners_of(const Node& node, const Tensor& boxes) {
   const bool centred = flag_attr(node, "center_point_box");
-  return node.graph().map(widened(boxes.dtype()), joined(order.shape(), {2, 2}), [&](const Index& at) {
-    const Expr box = position_in(order, head(at, 3), boxes.dim(1));
-    const Expr a = boxes({at[0], box, at[4]});
-    const Expr b = boxes({at[0], box, at[4] + 2});
-    return select(eq(at[3], 0), centred ? a - b * 0.5 : min(a, b), centred ? a + b * 0.5 : max(a, b));
+  const int rank = boxes.rank() - 1;
+  return node.graph().map(widened(boxes.dtype()), joined(head(boxes.shape(), rank), {2, 2}), [&](const Index& at) {
+    const Expr a = boxes(joined(head(at, rank), {at.back()}));
+    const Expr b = boxes(joined(head(at, rank), {at.back() + 2}));
+    return select(eq(at[rank], 0), centred ? a - b * 0.5 : min(a, b), centred ? a + b * 0.5 : max(a, b));
   });
 }
 
 Expr overlaps(const Tensor& corners, const Index& a, const Index& b, const Expr& threshold) {
+  Expr touches = true;
   Expr shared = 1;
   Expr area_a = 1;
   Expr area_b = 1;
   for (int axis = 0; axis < 2; ++axis) {
     const auto low = [&](const Index& box) { return corners(joined(box, {0, axis})); };
     const auto high = [&](const Index& box) { return corners(joined(box, {1, axis})); };
-    shared = shared * max(min(high(a), high(b)) - max(low(a), low(b)), 0);
+    const Expr side = min(high(a), high(b)) - max(low(a), low(b));
+    touches = touches && side > 0;
+    shared = shared * side;
     area_a = area_a * (high(a) - low(a));
     area_b = area_b * (high(b) - low(b));
   }
   // The product settles an exact tie, which a GPU's division may not.
   const Expr either = area_a + area_b - shared;
-  return shared > threshold * either && shared / either > threshold;
+  return touches && shared > threshold * either && shared / either > threshold;
 }
 
 Tensors suppress_boxes(const Node& node) {
@@ -174,26 +181,44 @@ Tensors suppress_boxes(const Node& node) {
   const auto threshold = [&](int position, Type type) {
     return cast(type, scalar_input(node, position, Types::Floats));
   };
-  const Tensor order = graph.sort(scores, true);
-  const Tensor corners = ranked_corners(node, boxes, order);
+  const Tensor corners = corners_of(node, boxes);
   const auto is_candidate = [&](const Index& at) -> Expr {
-    if (!node.has_input(4)) return true;
-    return scores(replaced(at, 2, position_in(order, at, scores.dim(2)))) > threshold(4, scores.type());
+    return node.has_input(4) ? scores(at) > threshold(4, scores.type()) : true;
   };
   const auto conflicts = [&](const Index& at, const Index& earlier) {
-    return overlaps(corners, at, replaced(at, 2, earlier[0]), node.has_input(3) ? threshold(3, boxes.type()) : 0);
+    return overlaps(corners, {at[0], at[2]}, {at[0], earlier[0]}, node.has_input(3) ? threshold(3, boxes.type()) : 0);
   };
-  const Tensor kept = graph.suppress(scores.shape(), is_candidate, conflicts, limit);
-  const Compaction found =
-      compact(graph, kept.size(), [&](const Expr& position) { return kept(unflatten_index(position, kept.shape())); });
-  return {order, found.positions, found.count};
+  const Tensor kept = graph.suppress(scores, is_candidate, conflicts, limit);
+  // For each class of each picture, how many boxes are listed before its own; and lastly how many in all.
+  const Shape classes = head(scores.shape(), 2);
+  const Tensor starts = graph.scan(Reducer::Sum, DType::Int32, {product(classes) + 1}, 0, [&](const Index& at) {
+    return select(at[0] > 0, kept(joined(unflatten_index(max(at[0] - 1, 0), classes), {0})), 0);
+  });
+  return {kept, starts, filled(graph, DType::Int32, {}, starts({product(classes)}))};
 }
 
 Tensor list_boxes(const Node& node) {
-  const Tensor order = node.input(0);
-  return node.graph().map(DType::Int64, {size_input(node, 2), 3}, [&](const Index& at) {
-    const Index box = unflatten_index(position_in(node.input(1), {at[0]}, order.size()), order.shape());
-    return choose(at[1], replaced(box, 2, cast(Type::Index, order(box))));
+  Graph& graph = node.graph();
+  const Tensor kept = node.input(0);
+  const Tensor starts = node.input(1);
+  const Expr count = size_input(node, 2);
+  const Shape classes = head(kept.shape(), 2);
+  const Expr rows = product(classes);
+  // By bisection, the last that starts at or before each place.
+  const Tensor owners = graph.map(DType::Int32, {count}, [&](const Index& at) {
+    int64_t span = 1;
+    while (graph.symbols.decide(span < rows)) span *= 2;
+    Expr row = cast(Type::I32, 0);
+    while ((span /= 2) > 0) {
+      row = select(cast(Type::Index, starts({min(cast(Type::Index, row + span), rows)})) <= at[0], row + span, row);
+    }
+    return row;
+  });
+  return graph.map(DType::Int64, {count, 3}, [&](const Index& at) {
+    const Expr row = position_in(owners, {at[0]}, rows);
+    const Index owner = unflatten_index(row, classes);
+    const Expr place = clamp(1 + at[0] - cast(Type::Index, starts({row})), 0, kept.dim(2) - 1);
+    return choose(at[1], joined(owner, {cast(Type::Index, kept(joined(owner, {place})))}));
   });
 }
 
@@ -224,26 +249,20 @@ Tensor best_boxes(const Node& node) {
   });
   const Tensor best = reshape(reduce(Reducer::Max, scores, {1}), {count});
   const Tensor classes = position_of(Reducer::Max, scores, 1, false, false);
-  const Tensor order = graph.sort(best, true);
-  const auto ranked = [&](const Tensor& x, const Expr& place) { return x({position_in(order, {place}, count)}); };
-  const Tensor corners =
-      take(take(ranked_corners(node, unsqueeze(boxes, 0), reshape(order, {1, 1, count})), 0, 0), 0, 0);
+  const Tensor corners = corners_of(node, boxes);
   const auto threshold = [&](int position) { return cast(Type::F32, scalar_input(node, position, Types::Floats)); };
   const Tensor kept = graph.suppress(
-      {count}, [&](const Index& at) { return ranked(best, at[0]) > threshold(3); },
+      best, [&](const Index& at) { return best(at) > threshold(3); },
       [&](const Index& at, const Index& earlier) {
-        return eq(ranked(classes, at[0]), ranked(classes, earlier[0])) &&
-               overlaps(corners, at, earlier, cast(corners.type(), threshold(2)));
+        return eq(classes(at), classes(earlier)) && overlaps(corners, at, earlier, cast(corners.type(), threshold(2)));
       },
-      limit);
-  const Compaction found = compact(graph, count, [&](const Expr& place) { return kept({place}); });
+      min(count, limit));
   return graph.map(DType::Float32, {limit, 6}, [&](const Index& at) {
-    const Expr place = position_in(found.positions, {min(at[0], count)}, count);
+    const Expr box = position_in(kept, {1 + min(at[0], count)}, count);
     const Expr side = min(at[1], 3);
-    const Expr corner = cast(Type::F32, corners({place, side / 2, side % 2}));
-    const Expr value =
-        select(at[1] < 4, corner, choose(at[1] - 4, {ranked(best, place), cast(Type::F32, ranked(classes, place))}));
-    return select(at[0] < cast(Type::Index, found.count({})), value, select(eq(at[1], 5), -1.0, 0.0));
+    const Expr corner = cast(Type::F32, corners({box, side / 2, side % 2}));
+    const Expr value = select(at[1] < 4, corner, choose(at[1] - 4, {best({box}), cast(Type::F32, classes({box}))}));
+    return select(at[0] < cast(Type::Index, kept({0})), value, select(eq(at[1], 5), -1.0, 0.0));
   });
 }
 
