@@ -70,6 +70,7 @@ void find_last_uses(Code& code, const std::vector<bool>& fixed) {
     if (!loops.empty() && end_of(loops.back()) < position) loops.pop_back();
     if (instruction.opcode == Opcode::LoopTest) loops.push_back(position);
     if (instruction.skipped) continue;
+    if (instruction.reads_back) code.values[instruction.inputs.back()].is_count = true;
     for (const int input : instruction.inputs) {
       if (input == kNoValue || fixed[input]) continue;
       ValueFacts& value = code.values[input];

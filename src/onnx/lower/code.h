@@ -46,6 +46,8 @@ struct ValueFacts {
   int definition = -1;
   /// The last position at which a frame must hold it; -1 for weights and functions of them.
   int last_use = -1;
+  /// Whether it is the count that a second half reads back.
+  bool is_count = false;
 };
 
 /// Values are numbered from 0, the program's inputs first. The last instruction moves the outputs to the last values.
@@ -67,7 +69,7 @@ struct Code {
 /// A copy of the first instructions, to be changed and then analysed again.
 std::shared_ptr<Code> derive(const std::shared_ptr<const Code>& original, size_t instructions);
 
-/// Fills in `skipped`, `definition` and `last_use`, and drops the outputs that nothing uses.
+/// Fills in `skipped`, `definition`, `last_use` and `is_count`, and drops the outputs that nothing uses.
 void analyse_uses(Code& code, int input_count);
 
 /// As in `node "conv1" (Conv)`.

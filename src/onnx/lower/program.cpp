@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "onnx/lower/batch_read_backs.h"
 #include "onnx/lower/image_edges.h"
 #include "onnx/lower/lowering.h"
 #include "onnx/lower/recognise_atan2.h"
@@ -65,6 +66,7 @@ Program load(ModelProto model, const LoadOptions& options) {
   lowering.require_supported();
   lowering.emit({}, Opcode::Move, outputs, lowering.new_values(outputs.size()));
   recognise_atan2(*code);
+  batch_read_backs(*code);
   analyse_uses(*code, static_cast<int>(program.inputs.size()));
 
   for (const ValueInfo& input : program.inputs) check_input(input);

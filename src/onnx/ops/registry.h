@@ -21,8 +21,8 @@ struct Operator {
   /// For the operator table: what is not supported, if anything.
   std::string_view limits;
   /// For an operator whose shape depends on data: `prepare` runs first, as a node of its own, and `define` gets its
-  /// `prepared_count` outputs as inputs in place of the node's. Asking for the value of a count among them then reads
-  /// back only that count.
+  /// `prepared_count` outputs as inputs in place of the node's. The last of them is a count, and only that is read
+  /// back.
   OperatorFn prepare = nullptr;
   int prepared_count = 0;
 };

@@ -77,8 +77,11 @@ Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumption
   graph_.profile = &profile;
   if (frame_ids_.size() != entered_.size())
     bug("expected a frame of ", frame_ids_.size(), " values, got ", entered_.size());
-  for (int value = 0; value < std::ssize(frame_ids_); ++value)
+  for (int value = 0; value < std::ssize(frame_ids_); ++value) {
     slots_[frame_ids_[value]] = {.unread = value, .is_set = true};
+    // Asking for each would start the trace again as often.
+    if (code_.values[frame_ids_[value]].is_count && frame[{value, 0}].host) assumptions.by_value.insert({value, 0});
+  }
 }
 
 bool Trace::step() {
@@ -321,7 +324,8 @@ Segment Trace::finish() {
   for (const int id : code_.live_at(position_)) {
     const int value = static_cast<int>(boundary.recipes.size());
     boundary.recipes.push_back(hand_over(slots_[id], value));
-    if (id != awaited_) continue;
+    const bool is_new_count = code_.values[id].is_count && slots_[id].unread < 0;
+    if (id != awaited_ && !is_new_count) continue;
     const Tensor tensor = read(id).tensor;
     if (tensor && !workspace_.folder.elements(tensor.id())) segment_.read_back.push_back({value, 0});
   }
