@@ -68,9 +68,11 @@ struct Report {
     /// Kernels with the same number share a pipeline.
     int pipeline = 0;
     std::int64_t workgroups = 0;
+    /// How often a run dispatches it, which is once outside a loop.
+    std::int64_t steps = 1;
     /// The size of the buffers that it binds.
     std::int64_t bytes = 0;
-    /// Two for each term of its sums. Elementwise arithmetic is not counted.
+    /// Two for each term of its sums, at all steps. Elementwise arithmetic is not counted.
     std::int64_t flops = 0;
     std::string wgsl;
     /// Absent where it has the profile's own schedule.

@@ -40,7 +40,10 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
                           .pipeline = numbers.emplace(&pipeline, numbers.size()).first->second,
                           .workgroups = kernels.workgroups(i)};
     for (const backend::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
-    if (executable.symbols()) kernel.flops = flops_of(planned, *executable.symbols());
+    if (executable.symbols()) {
+      kernel.steps = executable.steps(i);
+      kernel.flops = kernel.steps * flops_of(planned, *executable.symbols());
+    }
     if (const auto& tunable = planned.tunable; tunable && tunable->chosen.schedule != report.device_profile)
       kernel.tuned = {tunable->chosen.schedule, 100.0 / tunable->chosen.percent};
     if (sources) kernel.wgsl = pipeline.code;

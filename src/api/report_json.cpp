@@ -41,6 +41,7 @@ Json::Json(const Report::Kernel& kernel)
            {"nodes", kernel.nodes},
            {"pipeline", kernel.pipeline},
            {"workgroups", kernel.workgroups},
+           {"steps", kernel.steps},
            {"bytes", kernel.bytes},
            {"flops", kernel.flops},
            {"wgsl", kernel.wgsl},

@@ -73,7 +73,8 @@ UseAnalysis::UseAnalysis(Compilation& compilation)
       consumers(compilation.graph.size()),
       is_output(compilation.graph.size()),
       is_constant(compilation.graph.size()),
-      is_dequantised(compilation.graph.size()) {
+      is_dequantised(compilation.graph.size()),
+      loops(compilation.graph.size()) {
   const graph::Graph& graph = compilation.graph;
   std::vector<int> pending;
   const auto use = [&](int id) {
@@ -118,6 +119,14 @@ UseAnalysis::UseAnalysis(Compilation& compilation)
     }
     is_constant[id] = constant;
     is_dequantised[id] = constant && dequantised;
+
+    loops[id] = graph::loop_of(graph, id, operands[id], [&](int operand) { return loops[operand]; });
+    // Each step writes its slices, and the base that its Scatter overwrites, even if they are the same each time.
+    if (tensor.kind != Kind::Repeat && tensor.kind != Kind::Scatter) continue;
+    for (const int part : tensor.operands) {
+      if (compilation.info(part).alias.tensor >= 0)
+        loops[part] = tensor.kind == Kind::Repeat ? graph.symbols.counter_in(tensor.body) : loops[id];
+    }
   }
 }
 

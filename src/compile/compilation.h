@@ -13,7 +13,7 @@ namespace kiln::compile {
 using graph::Definition;
 using graph::Kind;
 
-/// Where a Map is written, if that is inside another tensor's buffer: a part of a Concat, or a Scatter's base.
+/// Where a tensor lies, if that is inside another's buffer: a part of a Concat, a Scatter's base, or a loop's result.
 struct Alias {
   int tensor = -1;
   Expr offset;  // along that tensor's axis
@@ -92,6 +92,8 @@ struct UseAnalysis {
   std::vector<bool> is_constant;  // known at load: it depends on no input and no symbol
   /// Constant, and computed from integer or float8 weights, which would grow if it were stored.
   std::vector<bool> is_dequantised;
+  /// The loop at each of whose steps it is computed, if any.
+  std::vector<Counter> loops;
 
   /// Whether `value` loads only constants and uses no symbol.
   bool is_known_at_load(const Expr& value) const;

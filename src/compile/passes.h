@@ -44,7 +44,7 @@ void share_tables(Compilation& compilation);
 /// Lets an output that appends to an input of dynamic length, as a key/value cache does, share that input's buffer.
 void grow_caches(Compilation& compilation);
 
-/// Has the parts of a Concat written in place, or makes it a Map. A Scatter's base is always written in place.
+/// Has the parts of a Concat written in place, or makes it a Map. A Scatter's base and a loop's slices always are.
 void place_parts(Compilation& compilation);
 /// Gives an Alias to each part from the `first` on.
 void write_in_place(Compilation& compilation, int id, size_t first = 0);

@@ -32,6 +32,18 @@ Executable::Executable(Context& context, Workspace& workspace, plan::Plan plan)
   }
 }
 
+void Executable::assign(const std::vector<backend::CompiledKernel>& compiled) {
+  kernels_.assign(compiled);
+  for (int first = 0, end = 0; first < kernels_.size(); first = end) {
+    const Counter& counter = plan_.kernels[first].repeat;
+    while (end < kernels_.size() && plan_.kernels[end].repeat == counter) ++end;
+    const auto body = std::span(compiled).subspan(first, end - first);
+    loop_of_.resize(end, counter ? &loops_.emplace_back(context_, kernels_, first, body, counter) : nullptr);
+  }
+}
+
+int64_t Executable::steps(int kernel) const { return loop_of_[kernel] ? loop_of_[kernel]->steps() : 1; }
+
 void Executable::set_symbols(std::span<const int64_t> symbols) {
   if (symbols_ && std::equal(symbols.begin(), symbols.end(), symbols_->begin(), symbols_->end())) return;
   symbols_.reset();
@@ -39,6 +51,7 @@ void Executable::set_symbols(std::span<const int64_t> symbols) {
   for (size_t i = 0; i < bound_.size(); ++i) bound_[i].size = sizes_[size_places_[i]].integer;
   size_slots();
   kernels_.set_symbols(symbols);
+  for (RepeatedKernels& loop : loops_) loop.set_symbols(symbols);
   symbols_.emplace(symbols.begin(), symbols.end());
 }
 
@@ -173,8 +186,23 @@ Executable::Run Executable::allocate(std::vector<int64_t> symbols, std::vector<B
 }
 
 void Executable::encode(Run& run) {
-  run.dispatches.reserve(kernels_.size());
-  for (int kernel = 0; kernel < kernels_.size(); ++kernel) kernels_.encode(kernel, bound_, run.dispatches);
+  run.kernels.clear();
+  run.kernels.reserve(kernels_.size());
+  while (run.next_kernel < kernels_.size()) {
+    RepeatedKernels* loop = loop_of_[run.next_kernel];
+    if (loop == nullptr) {
+      run.kernels.push_back(run.next_kernel++);
+      continue;
+    }
+    run.next_step = loop->begin_batch(run.next_step, run.kernels);
+    if (run.next_step < loop->steps()) break;
+    run.next_step = 0;
+    run.next_kernel = loop->end();
+  }
+  std::erase_if(run.kernels, [&](int kernel) { return kernels_.workgroups(kernel) <= 0; });
+  run.dispatches.clear();
+  run.dispatches.reserve(run.kernels.size());
+  for (const int kernel : run.kernels) kernels_.encode(kernel, bound_, run.dispatches);
 }
 
 void Executable::fail_for_memory(std::string_view cause) const {

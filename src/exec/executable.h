@@ -1,7 +1,9 @@
 #pragma once
 
-#include "exec/kernel_list.h"
+#include <list>
+
 #include "exec/kv_cache.h"
+#include "exec/repeated_kernels.h"
 #include "exec/weight_store.h"
 
 namespace kiln::exec {
@@ -55,6 +57,11 @@ class Executable {
     std::vector<BufferRef> outputs;
     /// One for each kernel that has workgroups. Submit them before anything else is encoded.
     std::vector<host::Dispatch> dispatches;
+    /// The number of each in kernels().
+    std::vector<int> kernels;
+    /// Where encoding goes on. It stops short of the last kernel only after a batch of a loop's steps.
+    int next_kernel = 0;
+    int64_t next_step = 0;
     /// Keeps copies of inputs until then.
     std::vector<BufferRef> inputs;
   };
@@ -62,7 +69,10 @@ class Executable {
   Run encode(std::vector<int64_t> symbols, std::vector<BufferRef> inputs);
   /// The same in two steps, between which no plan of the workspace may run. The first makes the buffers.
   Run allocate(std::vector<int64_t> symbols, std::vector<BufferRef> inputs);
+  /// Replaces the run's dispatches by the next ones.
   void encode(Run& run);
+  /// How often a run under the latest symbols dispatches a kernel.
+  int64_t steps(int kernel) const;
   /// Throws an AllocationError that adds what a run under the latest symbols needs.
   [[noreturn]] void fail_for_memory(std::string_view cause) const;
 
@@ -78,6 +88,7 @@ class Executable {
     int length = 0;
   };
 
+  void assign(const std::vector<backend::CompiledKernel>& compiled);
   Run bind(std::vector<int64_t>& symbols, std::vector<BufferRef>& inputs);
   /// Whether any had to be copied into a new buffer.
   bool extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors);
@@ -89,6 +100,9 @@ class Executable {
   Workspace& workspace_;
   plan::Plan plan_;
   KernelList kernels_;
+  std::list<RepeatedKernels> loops_;
+  /// By kernel, null outside loops.
+  std::vector<RepeatedKernels*> loop_of_;
 
   // These follow the plan's buffers.
   std::vector<bool> used_;

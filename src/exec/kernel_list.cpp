@@ -6,13 +6,15 @@
 namespace kiln::exec {
 namespace {
 
-constexpr int64_t kWordsPerSlice = 64;  // bindings start at multiples of 256 bytes
-
 bool has_symbol(const Exprs& exprs) {
   return std::any_of(exprs.begin(), exprs.end(), [](const Expr& expr) { return expr->has_symbol; });
 }
 
 }  // namespace
+
+size_t uniform_slice_words(const Exprs& uniforms) {
+  return static_cast<size_t>(round_up(std::max<int64_t>(std::ssize(uniforms), 1), 64));
+}
 
 uint32_t uniform_word(const Expr& uniform, Scalar value) {
   return is_real(uniform.type()) ? std::bit_cast<uint32_t>(static_cast<float>(value.real))
@@ -31,6 +33,7 @@ void KernelList::assign(const std::vector<backend::CompiledKernel>& compiled) {
   for (const backend::CompiledKernel& kernel : compiled) {
     kernels_.push_back({.pipeline = context_.pipelines.request(kernel),
                         .bindings = kernel.bindings,
+                        .original = size_++,
                         .workgroups = sizes_.add(kernel.workgroups),
                         .work = sizes_.add(kernel.work)});
   }
@@ -43,12 +46,24 @@ void KernelList::assign(const std::vector<backend::CompiledKernel>& compiled) {
   const auto bytes = std::as_bytes(std::span(words_));
   uniform_buffer_ = context_.buffers->create(std::ssize(bytes), host::Usage::Uniform);
   context_.device->write(uniform_buffer_->id, bytes);
-  for (Kernel& kernel : kernels_) kernel.uniforms.buffer = uniform_buffer_->id;
+  for (Kernel& kernel : kernels_) {
+    kernel.uniforms.buffer = uniform_buffer_->id;
+    kernel.words = &words_[kernel.uniforms.offset / 4];
+  }
+}
+
+int KernelList::add_copy(int kernel, host::BufferRange uniforms, const uint32_t* words) {
+  Kernel copy = kernels_[kernel];
+  copy.uniforms = uniforms;
+  copy.words = words;
+  copy.groups.clear();
+  kernels_.push_back(std::move(copy));
+  return static_cast<int>(kernels_.size()) - 1;
 }
 
 void KernelList::append_uniforms(const Exprs& uniforms, Kernel& kernel) {
   const size_t first = words_.size();
-  const auto count = static_cast<size_t>(round_up(std::max<int64_t>(std::ssize(uniforms), 1), kWordsPerSlice));
+  const size_t count = uniform_slice_words(uniforms);
   kernel.uniforms = {.offset = static_cast<uint32_t>(4 * first), .size = static_cast<uint32_t>(4 * count)};
   for (const Expr& uniform : uniforms) {
     const int place = sizes_.add(uniform);
@@ -87,8 +102,7 @@ void KernelList::encode(int kernel, std::span<const Bound> bound, std::vector<ho
 
 host::Dispatch KernelList::encode_slice(int kernel, std::span<const Bound> bound, int64_t first, int64_t count) {
   const host::BufferRange& own = kernels_[kernel].uniforms;
-  const auto start = words_.begin() + own.offset / 4;
-  std::vector<uint32_t> words(start, start + own.size / 4);
+  std::vector<uint32_t> words(kernels_[kernel].words, kernels_[kernel].words + own.size / 4);
   words[0] = static_cast<uint32_t>(first);
   if (!slice_uniforms_ || slice_uniforms_->capacity < own.size) {
     slice_uniforms_ = context_.buffers->create(own.size, host::Usage::Uniform);

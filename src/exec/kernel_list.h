@@ -12,8 +12,17 @@ struct Bound {
   int64_t size = 0;
 };
 
+/// The words that a kernel's uniforms take, since bindings start at multiples of 256 bytes.
+size_t uniform_slice_words(const Exprs& uniforms);
 /// A uniform's value as the kernel reads it.
 uint32_t uniform_word(const Expr& uniform, Scalar value);
+
+/// A uniform, with its places in a SizeEvaluator and in a buffer.
+struct SymbolicWord {
+  Expr uniform;
+  int place = 0;
+  size_t word = 0;
+};
 
 /// Kernels ready to dispatch: their pipelines, their slices of one uniform buffer and their bind groups.
 class KernelList {
@@ -33,7 +42,13 @@ class KernelList {
   void mark_compiled();
   void set_symbols(std::span<const int64_t> symbols);
 
-  int size() const { return static_cast<int>(kernels_.size()); }
+  /// Adds a kernel again, with uniforms that the caller keeps and writes. Gives a number for encoding it, from size()
+  /// on.
+  int add_copy(int kernel, host::BufferRange uniforms, const uint32_t* words);
+  /// The kernel that this is, or is a copy of.
+  int original(int kernel) const { return kernels_[kernel].original; }
+
+  int size() const { return size_; }
   const Pipeline& pipeline(int kernel) const { return *kernels_[kernel].pipeline; }
   const std::vector<backend::Binding>& bindings(int kernel) const { return kernels_[kernel].bindings; }
   int64_t workgroups(int kernel) const { return sizes_[kernels_[kernel].workgroups].integer; }
@@ -54,14 +69,11 @@ class KernelList {
     std::shared_ptr<Pipeline> pipeline;
     std::vector<backend::Binding> bindings;
     host::BufferRange uniforms;
+    const uint32_t* words = nullptr;
+    int original = 0;
     int workgroups = 0;
     int work = 0;
     std::vector<Group> groups;
-  };
-  struct SymbolicWord {
-    Expr uniform;
-    int place = 0;
-    size_t word = 0;
   };
 
   void append_uniforms(const Exprs& uniforms, Kernel& kernel);
@@ -70,6 +82,7 @@ class KernelList {
 
   Context& context_;
   std::vector<Kernel> kernels_;
+  int size_ = 0;
   SizeEvaluator sizes_;
   BufferRef uniform_buffer_;
   std::vector<uint32_t> words_;

@@ -157,7 +157,7 @@ void Loader::start() {
   if (kept_form_ == KeptForm::Update) find_packed();
 
   load_kernels_.assign(compiled_.load);
-  executable_.kernels_.assign(compiled_.run);
+  executable_.assign(compiled_.run);
   if (!plan_.caches.empty()) executable_.copy_rows_ = RowCopier::request(context_);
   compiled_ = {};
 

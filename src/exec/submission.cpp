@@ -1,6 +1,7 @@
 #include "exec/submission.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "device/profile.h"
 
@@ -15,39 +16,39 @@ constexpr double kSlack = 1.5;
 }  // namespace
 
 Submission::Submission(Executable& executable, Executable::Run run) : executable_(executable), run_(std::move(run)) {
-  const KernelList& kernels = executable.kernels();
-  kernels_.reserve(run_.dispatches.size());
-  for (int kernel = 0; kernel < kernels.size(); ++kernel) {
-    if (kernels.workgroups(kernel) <= 0) continue;
-    kernels_.push_back(kernel);
-    work_left_ += work_of(kernels_.size() - 1);
+  for (int kernel = 0; kernel < executable.kernels().size(); ++kernel) {
+    if (executable.kernels().workgroups(kernel) > 0)
+      work_left_ += work_of(kernel) * static_cast<double>(executable.steps(kernel));
   }
   executable.workspace_.is_busy = true;
 }
 
-double Submission::work_of(size_t dispatch) const {
-  return std::max(executable_.kernels().work(kernels_[dispatch]), 0.0) + kDispatchWork;
+double Submission::work_of(int kernel) const {
+  return std::max(executable_.kernels().work(kernel), 0.0) + kDispatchWork;
 }
 
 Submission::Part Submission::take(double budget) {
-  if (workgroups_done_ > 0 || work_of(next_) > kSlack * budget) return take_slice(budget);
-  const size_t first = next_;
-  double work = work_left_;
-  if (work <= kSlack * budget) {
-    next_ = kernels_.size();
-  } else {
-    for (work = work_of(next_++); !is_done() && work + work_of(next_) <= budget;) work += work_of(next_++);
+  const std::vector<int>& kernels = run_.kernels;
+  if (next_ == kernels.size()) {
+    executable_.encode(run_);
+    next_ = 0;
+    if (kernels.empty()) return {};
   }
+  if (workgroups_done_ > 0 || work_of(kernels[next_]) > kSlack * budget) return take_slice(budget);
+  const size_t first = next_;
+  const double most = work_left_ <= kSlack * budget ? INFINITY : budget;
+  double work = work_of(kernels[next_++]);
+  while (next_ < kernels.size() && work + work_of(kernels[next_]) <= most) work += work_of(kernels[next_++]);
   work_left_ -= work;
-  return {std::span(run_.dispatches).subspan(first, next_ - first), std::span(kernels_).subspan(first, next_ - first),
+  return {std::span(run_.dispatches).subspan(first, next_ - first), std::span(kernels).subspan(first, next_ - first),
           work};
 }
 
 Submission::Part Submission::take_slice(double budget) {
-  const int& kernel = kernels_[next_];
+  const int& kernel = run_.kernels[next_];
   const int64_t all = executable_.kernels().workgroups(kernel);
   const int64_t left = all - workgroups_done_;
-  const double each = work_of(next_) / static_cast<double>(all);
+  const double each = work_of(kernel) / static_cast<double>(all);
   const double wanted = std::max<double>(budget / each, executable_.context_.target.profile->least_slice);
   int64_t count = kSlack * wanted >= static_cast<double>(left) ? left : static_cast<int64_t>(wanted);
   // Only past the kernel's end do the spare workgroups of a grid idle.

@@ -9,7 +9,7 @@ class Submission {
  public:
   struct Part {
     std::span<const host::Dispatch> dispatches;
-    /// The kernel of each.
+    /// The number of each in the executable's kernels.
     std::span<const int> kernels;
     double work = 0;
   };
@@ -19,19 +19,19 @@ class Submission {
   Submission& operator=(const Submission&) = delete;
   ~Submission() { executable_.workspace_.is_busy = false; }
 
-  bool is_done() const { return next_ == kernels_.size(); }
+  bool is_done() const { return next_ == run_.kernels.size() && is_encoded(); }
   double work_left() const { return work_left_; }
   /// Whole kernels of about this much work, or a slice of a longer one. Submit it before the next is taken.
   Part take(double budget);
 
  private:
-  double work_of(size_t dispatch) const;
+  bool is_encoded() const { return run_.next_kernel == executable_.kernels().size(); }
+  double work_of(int kernel) const;
   Part take_slice(double budget);
 
   Executable& executable_;
   Executable::Run run_;
-  /// Follows the run's dispatches.
-  std::vector<int> kernels_;
+
   size_t next_ = 0;
   /// Of the next kernel.
   int64_t workgroups_done_ = 0;

@@ -326,7 +326,8 @@ std::vector<double> Run::kernel_times() const {
     times.resize(first + segment->executable->kernels().size());
     for (const Timing& timing : timings_) {
       if (timing.segment != segment.get()) continue;
-      for (size_t i = 0; i < timing.kernels.size(); ++i) times[first + timing.kernels[i]] += (*timing.nanoseconds)[i];
+      for (size_t i = 0; i < timing.kernels.size(); ++i)
+        times[first + segment->executable->kernels().original(timing.kernels[i])] += (*timing.nanoseconds)[i];
     }
   }
   return times;

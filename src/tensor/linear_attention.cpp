@@ -5,11 +5,11 @@
 
 #include "base/error.h"
 #include "device/profile.h"
+#include "tensor/recurrence.h"
 
 namespace kiln::graph {
 namespace {
 
-constexpr int64_t kMostChunks = 4096;
 constexpr DType kReal = DType::Float32;
 /// Its power is 0 in float32.
 constexpr double kLeastDecay = -128;
@@ -71,9 +71,7 @@ void LinearAttention::take_chunks() {
   const int64_t most_tokens = graph_.profile->rewrites.recurrence_chunk;
   const auto longest = static_cast<uint64_t>(std::min(tokens_.integer().value_or(most_tokens), most_tokens));
   chunk_size_ = static_cast<int64_t>(std::bit_ceil(longest));
-  chunks_ = graph_.symbols.pin(ceil_div(tokens_, chunk_size_));
-  require(chunks_ <= kMostChunks, "expected at most ", kMostChunks * most_tokens, " tokens at once, got ",
-          graph_.symbols.hint(tokens_));
+  chunks_ = ceil_div(tokens_, chunk_size_);
   if (in_.decay) sum_decays();
   const Shape updates = chunked(heads_, chunk_size_, width_);
   const auto value = [&](const Index& at) { return element(in_.value, heads_, at); };
@@ -143,10 +141,9 @@ void LinearAttention::follow_chunks(const Tensor& own_updates, const Tensor& rec
   const Tensor lasting_keys = graph_.map(kReal, chunked(heads_, depth_, chunk_size_), [&](const Index& at) {
     return key(cell(at, at[4], at[3])) * fading(cell(at, chunk_size_ - 1, at[3]), at[4]);
   });
-  Tensor state = retyped(unsqueeze(in_.state, 1), kReal);
-  Tensors starts;
-  Tensors updates;
-  for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+  const Tensor initial = retyped(unsqueeze(in_.state, 1), kReal);
+  const Tensors results = recur(chunks_, {initial}, [&](const Tensors& states, const Expr& chunk) {
+    const Tensor& state = states[0];
     const auto here = [&](const Index& at) { return replaced(at, 1, chunk); };
     Tensor update = slice(own_updates, 1, chunk, 1);
     if (recalling_keys) {
@@ -156,15 +153,15 @@ void LinearAttention::follow_chunks(const Tensor& own_updates, const Tensor& rec
     }
     const Tensor added =
         products(graph_, state.shape(), chunk_size_, [&](const Index& at) { return lasting_keys(here(at)); }, update);
-    starts.push_back(state);
-    updates.push_back(update);
-    state = graph_.map(kReal, state.shape(), [&](const Index& at) {
+    const Tensor next = graph_.map(kReal, state.shape(), [&](const Index& at) {
       return state(at) * fading(cell(here(at), chunk_size_ - 1, at[3])) + added(at);
     });
-  }
-  starts_ = concatenate(starts, 1);
-  updates_ = recalling_keys ? concatenate(updates, 1) : own_updates;
-  last_state_ = retyped(take(state, 1, 0), in_.state.dtype());
+    return recalling_keys ? Tensors{next, state, update} : Tensors{next, state};
+  });
+  const auto by_chunk = [](const Tensor& steps) { return move_first_axis(take(steps, 2, 0), 1); };
+  starts_ = by_chunk(results[1]);
+  updates_ = recalling_keys ? by_chunk(results[2]) : own_updates;
+  last_state_ = retyped(take(results[0], 1, 0), in_.state.dtype());
 }
 
 Tensor LinearAttention::read_chunks() const {
@@ -188,7 +185,7 @@ Tensor LinearAttention::states(const Expr& first, const Expr& count) const {
     return graph_.map(in_.state.dtype(), shape,
                       [&](const Index& at) { return select(first + at[1] < 0, 0, state(at)); });
   };
-  if (chunks_ == 0) return of_tokens([&](const Index& at) { return last_state_(removed(at, 1)); });
+  if (chunks_.is(0)) return of_tokens([&](const Index& at) { return last_state_(removed(at, 1)); });
   const auto token_of = [&](const Index& at) {
     const Expr token = max(first + at[1], 0);
     return Index{at[0], token / chunk_size_, at[2], token % chunk_size_, at[3]};

@@ -52,7 +52,7 @@ class LinearAttention {
   Expr depth_;
   Expr width_;
   int64_t chunk_size_ = 1;
-  int64_t chunks_ = 0;
+  Expr chunks_ = 0;
   Tensor decays_;   // [batch, chunk, head, element, part, place]: the running sums
   Tensor starts_;   // [batch, chunk, head, depth, width]: the state before each chunk
   Tensor updates_;  // [batch, chunk, head, place, width]

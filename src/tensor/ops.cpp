@@ -243,6 +243,12 @@ Tensor transpose(const Tensor& x, const Axes& order) {
   });
 }
 
+Tensor move_first_axis(const Tensor& x, int to) {
+  Axes order = axes_between(1, x.rank());
+  order.insert(order.begin() + to, 0);
+  return transpose(x, order);
+}
+
 Tensor slice(const Tensor& x, int axis, const Expr& start, const Expr& length) {
   return moved(x, replaced(x.shape(), axis, length),
                [&](const Index& at) { return replaced(at, axis, at[axis] + start); });

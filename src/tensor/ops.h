@@ -66,6 +66,8 @@ Tensor moved(const Tensor& x, Shape shape, FunctionRef<Index(const Index& index)
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor transpose(const Tensor& x, const Axes& order);
+/// The others keep their order.
+Tensor move_first_axis(const Tensor& x, int to);
 Tensor slice(const Tensor& x, int axis, const Expr& start, const Expr& length);
 Tensors split(const Tensor& x, int axis, const Exprs& lengths);
 /// The slice at one position, without that axis.

@@ -23,12 +23,18 @@ class Fuser {
   void place(int id) {
     const Kind kind = graph_[id].kind;
     if (kind == Kind::Input || kind == Kind::Constant) return;
+    if (graph::is_part_of_loop(kind)) {
+      writers_[id] = sources_of(id);
+      if (kind == Kind::Repeat) close_loop(id);
+      return;
+    }
     for (const int part : graph_[id].operands) {
       if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
     }
     if (kind == Kind::Concat) return;
     const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
     if (group == groups_.size()) groups_.push_back({start_group(compilation_, id), ++clock_, is_at_load(id)});
+    groups_[group].group.kernel.repeat = analysis_.loops[id];
     for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
     writers_[id].push_back(group);
   }
@@ -56,6 +62,17 @@ class Fuser {
     return analysis_.is_constant[alias < 0 ? id : alias];
   }
 
+  // Puts the loop's kernels side by side, after all that it reads.
+  void close_loop(int id) {
+    const Counter counter = graph_.symbols.counter_in(graph_[id].body);
+    std::map<int, Entry*> in_order;
+    for (Entry& entry : groups_) {
+      if (entry.group.kernel.repeat == counter) in_order[entry.time] = &entry;
+    }
+    for (const auto& [time, entry] : in_order) entry->time = ++clock_;
+    for (const int source : writers_[id]) groups_[source].is_read = true;
+  }
+
   // The groups that write what a tensor reads.
   std::vector<int> sources_of(int id) const {
     std::vector<int> sources;
@@ -81,6 +98,7 @@ class Fuser {
       Entry& entry = groups_[candidate];
       const bool is_latest = time == latest_first.begin()->first;
       if (entry.is_at_load != is_at_load(id) || (!is_latest && entry.is_read)) continue;
+      if (entry.group.kernel.repeat != analysis_.loops[id]) continue;
       if (std::find(barred.begin(), barred.end(), candidate) != barred.end()) continue;
       std::optional<Group> joined = attach(compilation_, entry.group, id);
       if (!joined || !is_acceptable(*joined, id)) continue;

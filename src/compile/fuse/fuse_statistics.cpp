@@ -59,7 +59,8 @@ void fuse_statistics(Compilation& compilation) {
       can_fuse = can_fuse && !is_output[id] && compilation.info(id).alias.tensor < 0;
       for (const size_t user : users[id]) {
         if (user == position || !can_fuse || fused.contains(user)) continue;
-        can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].loops.size() == 1;
+        can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].loops.size() == 1 &&
+                   kernels[user].repeat == statistics.repeat;
         if (can_fuse) fused[user] = with_statistics(kernels[user], statistics);
         can_fuse = can_fuse && buffers_of(fused[user]).size() <= compilation.target.max_bindings;
       }

@@ -78,8 +78,9 @@ class Chooser {
   }
 
  private:
-  void find_attachments() {
-    // The position, in the order, of the last kernel that each tensor waits for.
+  double steps_of(int id) const { return analysis_.loops[id] ? compilation_.count({analysis_.loops[id].steps}) : 1; }
+
+  void find_attachments() {  // The position, in the order, of the last kernel that each tensor waits for.
     std::vector<int> anchors(graph_.size(), -1);
     // Which slice of that kernel's result, if it computes several. No thread has two of them.
     std::vector<int> siblings(graph_.size(), -1);
@@ -134,7 +135,8 @@ class Chooser {
       feeds_logits = feeds_logits || use.purpose == Purpose::Logit;
     }
     const bool has_one_root = roots.size() <= 1;
-    const double size = compilation_.size(id);
+    const double steps = steps_of(id);
+    const double size = steps * compilation_.size(id);
     if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
     // A Gemv normalises its row as it reads it, and a mask over queries and keys must not take quadratic memory.
     if (feeds_single_rows && attachments_[id] == Attachment::RowLoop) return false;
@@ -147,10 +149,10 @@ class Chooser {
     if (!feeds_contraction && (is_reduced || evaluations > size) && walks(graph_[id].body[0])) return true;
     // A broadcast over the few lanes of a vector is computed once.
     if (has_one_root && !feeds_contraction && evaluations <= 4 * size) return false;
-    if (size == 1 && cost <= 2) return false;
+    if (size == steps && cost <= 2) return false;
     const bool is_repeated =
         !has_one_root && (cost > tuning_.most_repeated_cost || roots.size() > tuning_.most_repeating_kernels);
-    const double storing_cost = compilation_.threshold(tuning_.dispatch_cost) + tuning_.round_trip_cost * size;
+    const double storing_cost = steps * compilation_.threshold(tuning_.dispatch_cost) + tuning_.round_trip_cost * size;
     if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
     compilation_.refuse(
         id, cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
@@ -174,7 +176,8 @@ class Chooser {
     // Nothing is computed again for each place of the result.
     if (tensor.kind == Kind::Sort || tensor.kind == Kind::Suppress)
       points /= std::max(compilation_.count({tensor.shape.back()}), 1.0);
-    if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, points};
+    const double steps = steps_of(id);
+    if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, steps * points};
     const Exprs used = vars_used(tensor, tensor.body[part]);
     const double distinct = compilation_.count(plan::extents_of(used));
     Purpose purpose = Purpose::Operand;
@@ -186,7 +189,7 @@ class Chooser {
     } else if (vars_used(axes_of(tensor), tensor.body[0]).empty()) {
       purpose = Purpose::SingleRow;
     }
-    return {id, part, distinct * std::ceil(points / std::max(distinct, 1.0) / tuning_.tile_reuse), purpose};
+    return {id, part, steps * distinct * std::ceil(points / std::max(distinct, 1.0) / tuning_.tile_reuse), purpose};
   }
 
   void pass_uses_on(int id, bool is_stored) {

@@ -38,8 +38,10 @@ class LayoutChooser {
       if (graph_[id].kind == Kind::Contract) turn_operands(id);
       const int inner = choose(id);
       compilation_.info(id).inner = inner >= 0 && !graph_[id].shape[inner].is(1) ? inner : last_axis(graph_[id].shape);
-      if (graph_[id].kind != Kind::Concat && graph_[id].kind != Kind::Scatter) continue;
-      for (const int part : graph_[id].operands) compilation_.info(part).inner = compilation_.info(id).inner;
+      for (const int part : graph_[id].operands) {
+        const int whole = graph_[id].kind == Kind::Concat ? id : compilation_.info(part).alias.tensor;
+        if (whole >= 0) compilation_.info(part).inner = compilation_.info(whole).inner;
+      }
     }
   }
 
@@ -60,6 +62,7 @@ class LayoutChooser {
       if (const int axis = Contraction(compilation_, tensor).vector_axis; axis >= 0) return axis;
     }
     if (tensor.kind == Kind::Attention) return channel_axis(tensor);
+    if (tensor.kind == Kind::LoopOutput) return compilation_.info(tensor.operands[0]).inner;
     if (wishes_[id] >= 0) return wishes_[id];
     if (tensor.kind == Kind::Concat) return compilation_.info(tensor.operands[0]).inner;
     if (tensor.kind != Kind::Map && tensor.kind != Kind::Reduce) return -1;

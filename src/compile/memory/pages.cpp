@@ -41,7 +41,11 @@ void Pages::split_if_large(int buffer) {
 Expr Pages::pinned(const Expr& position) const {
   return rewrite(position, [&](const Expr& part) -> Expr {
     if (is_read(part.op()) || (part.type() != Type::Index && part.type() != Type::Bool)) return part;
-    if (part.op() == Op::Symbol) return compilation_.graph.symbols.pin(part);
+    if (part.op() == Op::Symbol) {
+      Symbols& symbols = compilation_.graph.symbols;
+      const Counter counter = symbols.counter_in({&part, 1});
+      return counter ? var(kMaxVars - 1, symbols.pin(counter.steps)) + kSymbolRange.min : symbols.pin(part);
+    }
     return part.op() == Op::Var ? var(part->id, pinned(part.arg(0))) : Expr();
   });
 }

@@ -59,6 +59,14 @@ bool is_worth_placing(Compilation& compilation, const UseAnalysis& analysis, int
   return owns_words;
 }
 
+void place_slices(Compilation& compilation, Definition& repeat) {
+  for (size_t i = 1; i < repeat.body.size(); ++i) {
+    int& slice = repeat.operands[2 * i - 1];
+    slice = compilation.copy_of(slice);
+    compilation.info(slice).alias = {repeat.operands[2 * i - 2], repeat.body[i]};
+  }
+}
+
 }  // namespace
 
 void write_in_place(Compilation& compilation, int id, size_t first) {
@@ -92,7 +100,12 @@ void place_parts(Compilation& compilation) {
   for (const int id : analysis.order) {
     if (compilation.info(id).cache) continue;
     const Kind kind = graph[id].kind;
-    if (kind == Kind::Scatter || (kind == Kind::Concat && is_worth_placing(compilation, analysis, id, is_result))) {
+    if (kind == Kind::Repeat) {
+      place_slices(compilation, graph[id]);
+    } else if (kind == Kind::LoopOutput) {
+      compilation.info(id).alias = {graph[id].operands[0], 0};
+    } else if (kind == Kind::Scatter || kind == Kind::LoopBuffer ||
+               (kind == Kind::Concat && is_worth_placing(compilation, analysis, id, is_result))) {
       write_in_place(compilation, id);
     } else if (kind == Kind::Concat) {
       graph[id] = graph::expand(graph, graph[id]);

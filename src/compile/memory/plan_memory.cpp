@@ -22,6 +22,18 @@ bool is_free(const Slot& slot, const Life& life) {
   return after == slot.begin() || std::prev(after)->second < life.first;
 }
 
+// What is used both in a loop and outside it lasts for all steps.
+void extend_over_loops(const std::vector<plan::Kernel>& kernels, std::vector<Life>& lives) {
+  const auto is_same_loop = [&](int a, int b) {
+    return b >= 0 && b < std::ssize(kernels) && kernels[a].repeat && kernels[a].repeat == kernels[b].repeat;
+  };
+  for (Life& life : lives) {
+    if (is_same_loop(life.first, life.last)) continue;
+    while (is_same_loop(life.first, life.first - 1)) --life.first;
+    while (is_same_loop(life.last, life.last + 1)) ++life.last;
+  }
+}
+
 }  // namespace
 
 // Slots are whole GPU buffers, not ranges of an arena, because one dispatch cannot both read and write a buffer.
@@ -37,6 +49,7 @@ void plan_memory(Compilation& compilation) {
   }
   std::erase_if(
       lives, [&](const Life& life) { return life.first < 0 || plan.buffers[life.buffer].role != plan::Role::Scratch; });
+  extend_over_loops(plan.kernels, lives);
   // Largest first, so that a slot never has to grow.
   std::stable_sort(lives.begin(), lives.end(), [](const Life& a, const Life& b) { return a.bytes > b.bytes; });
   std::vector<Slot> slots;

@@ -33,7 +33,12 @@ class Splitter {
       : compilation_(compilation), pages_(pages), temporary_(temporary) {}
 
   void run(std::vector<Kernel>& kernels) {
-    for (Kernel& kernel : kernels) emit(std::move(kernel));
+    for (Kernel& kernel : kernels) {
+      const size_t first = done_.size();
+      const Counter repeat = kernel.repeat;
+      emit(std::move(kernel));
+      for (Kernel& part : std::span(done_).subspan(first)) part.repeat = repeat;
+    }
     kernels = std::move(done_);
   }
 

@@ -4,7 +4,8 @@ namespace kiln::compile {
 
 void copy_outputs(Compilation& compilation) {
   for (int& output : compilation.graph.outputs) {
-    if (compilation.graph[output].kind == Kind::Constant) output = compilation.copy_of(output);
+    const Kind kind = compilation.graph[output].kind;
+    if (kind == Kind::Constant || kind == Kind::LoopOutput) output = compilation.copy_of(output);
   }
 }
 

@@ -60,8 +60,15 @@ std::vector<std::optional<int>> find_sensitive_readers(const Compilation& compil
   for (const int id : graph.outputs) {
     if (!compilation.is_last_segment) steps[id] = kLaterSegment;
   }
-  for (auto id = analysis.order.rbegin(); id != analysis.order.rend(); ++id) {
+  // What a step reads, the step before has written, so loops take a second sweep.
+  std::vector<int> order = analysis.order;
+  if (!graph.symbols.counters().empty()) order.insert(order.end(), analysis.order.begin(), analysis.order.end());
+  for (auto id = order.rbegin(); id != order.rend(); ++id) {
     const Definition& tensor = graph[*id];
+    for (size_t i = 0; tensor.kind == Kind::Repeat && i < tensor.operands.size(); i += 2) {
+      if (steps[tensor.operands[i]]) steps[*id] = steps[tensor.operands[i]];
+      if (singularities[tensor.operands[i]]) singularities[*id] = singularities[tensor.operands[i]];
+    }
     const bool is_sum = tensor.reducer == Reducer::Sum;
     for (const int operand : analysis.operands[*id]) {
       if (steps[*id]) steps[operand] = steps[*id];

@@ -132,7 +132,10 @@ void apply_schedule(const Compilation& compilation, plan::Plan& plan, Kernel ker
   kernel.tile = schedule.tile;
   kernel.mapping = schedule.mapping;
   Kernel& scheduled = kernels.emplace_back(std::move(kernel));
-  if (schedule.splits > 1) kernels.push_back(split_reduction(compilation, plan, scheduled, schedule.splits));
+  if (schedule.splits <= 1) return;
+  Kernel rest = split_reduction(compilation, plan, scheduled, schedule.splits);
+  rest.repeat = scheduled.repeat;
+  kernels.push_back(std::move(rest));
 }
 
 std::string size_class_of(const Compilation& compilation, const Kernel& kernel) {

@@ -6,8 +6,9 @@
 namespace kiln::graph {
 
 std::string describe(const Graph& graph, int id) {
-  constexpr std::array<std::string_view, 11> kKinds{"input", "constant", "map",  "reduce",   "contract", "concat",
-                                                    "scan",  "scatter",  "sort", "suppress", "attention"};
+  constexpr std::array<std::string_view, 14> kKinds{"input",     "constant",    "map",     "reduce",     "contract",
+                                                    "concat",    "scan",        "scatter", "sort",       "suppress",
+                                                    "attention", "loop buffer", "repeat",  "loop output"};
   const Definition& tensor = graph[id];
   std::string text = cat('t', id, ": ", tensor.dtype, tensor.shape, " = ", kKinds.at(static_cast<size_t>(tensor.kind)));
   if (tensor.reducer) text += cat(' ', name_of(*tensor.reducer));

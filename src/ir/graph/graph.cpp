@@ -178,6 +178,14 @@ std::vector<int> operands_of(const Definition& definition) {
   return ids;
 }
 
+Counter loop_of(const Graph& graph, int id, const std::vector<int>& operands, FunctionRef<Counter(int id)> of_operand) {
+  if (graph.symbols.counters().empty() || is_part_of_loop(graph[id].kind)) return {};
+  for (const int operand : operands) {
+    if (Counter counter = of_operand(operand)) return counter;
+  }
+  return graph.symbols.counter_in(graph[id].body);
+}
+
 Definition expand(const Graph& graph, const Definition& definition) {
   Definition result = definition;
   if (definition.kind == Kind::Contract) {

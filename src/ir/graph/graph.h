@@ -24,6 +24,10 @@ enum class Kind : uint8_t {
   Sort,       // along the last axis, the first of the positions below extents[0] in the order of body[0]
   Suppress,   // greedy selection in that order; body holds score, candidate and conflict: see Graph::suppress
   Attention,  // made only by the compiler, from the contractions and the softmax that it stands for
+  // A loop; see ir/graph/repeat.h. In each, body[0] is the step.
+  LoopBuffer,  // slices along axis 0 that the steps write and read. The first starts as operands[0], if there is one
+  Repeat,      // has no elements. Each step writes operands[2i + 1] to the slice body[i + 1] of the buffer operands[2i]
+  LoopOutput,  // the buffer operands[0], once the Repeat operands[1] has ended
 };
 
 /// How one tensor is computed. In `body`, Var i is axis i and Var rank + j runs over extents[j]; a Load's id is that
@@ -121,6 +125,8 @@ class Graph {
   /// For operators that have several forms.
   const DeviceProfile* profile = &default_profile();
   Symbols symbols;
+  /// Whether a RepeatBuilder is at work.
+  bool is_in_loop = false;
   std::vector<Origin> origins;
   std::vector<int> inputs;
   std::vector<int> outputs;
@@ -137,6 +143,11 @@ std::vector<int> operands_of(const Definition& definition);
 
 /// The meaning of a Contract as a Reduce, or of a Concat as a Map. Any other definition is returned as it is.
 Definition expand(const Graph& graph, const Definition& definition);
+
+inline bool is_part_of_loop(Kind kind) { return kind >= Kind::LoopBuffer; }
+
+/// The loop at each of whose steps a tensor is computed, if any, given the same for its operands.
+Counter loop_of(const Graph& graph, int id, const std::vector<int>& operands, FunctionRef<Counter(int id)> of_operand);
 
 /// A tensor's definition on one line.
 std::string describe(const Graph& graph, int id);

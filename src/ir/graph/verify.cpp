@@ -24,6 +24,9 @@ bool has_fitting_parts(const Definition& tensor) {
     case Kind::Concat: return terms == 0 && operands > 0;
     case Kind::Scatter: return terms == 1 + tensor.shape.size() && operands == 1;
     case Kind::Suppress: return terms == 3 && tensor.extents.size() == 2;
+    case Kind::LoopBuffer: return terms == 1 && operands <= 1;
+    case Kind::Repeat: return terms >= 1 && operands == 2 * (terms - 1);
+    case Kind::LoopOutput: return terms == 1 && operands == 2;
     default: return terms >= 6 && tensor.extents.size() == 2;
   }
 }

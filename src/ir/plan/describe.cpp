@@ -45,7 +45,10 @@ std::string describe(const Plan& plan) {
                 buffer.slot < 0 ? "" : cat(" in slot ", buffer.slot), ": ", one_line(buffer.name), '\n');
   }
   for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
-  for (const Kernel& kernel : plan.kernels) text += describe_kernel(kernel);
+  for (const Kernel& kernel : plan.kernels) {
+    if (kernel.repeat) text += cat("for ", kernel.repeat.step(), " < ", kernel.repeat.steps, ", ");
+    text += describe_kernel(kernel);
+  }
   return text;
 }
 

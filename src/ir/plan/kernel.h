@@ -4,6 +4,7 @@
 
 #include "base/function_ref.h"
 #include "device/tile.h"
+#include "ir/expr/symbols.h"
 #include "ir/expr/var_allocator.h"
 
 // In a plan's kernel, a Load's id is a buffer and its one argument an element's position. Until buffers are assigned,
@@ -103,6 +104,8 @@ struct Kernel {
   std::vector<Store> stores;
   Tile tile;
   ThreadMapping mapping;
+  /// Neighbouring kernels with one counter are the body of a loop, and run in turn at each of its steps.
+  Counter repeat;
   /// The model's nodes that were fused into it, as "Conv stem/conv1".
   std::vector<std::string> nodes;
   /// Null unless it could have another schedule.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "onnx/lower/loop_steps.h"
 #include "onnx/lower/lowering.h"
@@ -20,6 +21,15 @@ Attribute int_setting(std::string name, int64_t value) {
 
 Attribute ints_setting(std::string name, Ints values) {
   return {.name = std::move(name), .type = Attribute::Type::Ints, .ints = std::move(values)};
+}
+
+/// Whether a graph makes one value of the other by Identity alone.
+bool is_copy(const GraphProto& graph, std::string_view copy, std::string_view original) {
+  for (const NodeProto& node : graph.nodes | std::views::reverse) {
+    const bool is_identity = node.op_type == "Identity" && node.inputs.size() == 1 && node.outputs.size() == 1;
+    if (is_identity && node.outputs[0] == copy) copy = node.inputs[0];
+  }
+  return copy == original;
 }
 
 /// How each of several tensors is scanned or stacked.
@@ -74,12 +84,13 @@ class ControlFlow {
         .condition = inputs[1] != kNoValue ? inputs[1] : scalar(DType::Bool, 1, is_vector(body.inputs[1])),
         .carried = after(inputs, 2)};
     const Directions stacks = Directions::forward(body.outputs.size() - 1 - carried);
-    return stacking_loop(inputs[0], start, stacks, [&](LoopState& state) {
-      const Values results =
-          lowering_.lower_subgraph(call_, "body", Values{state.counter, state.condition} + state.carried);
+    const Values outputs = stacking_loop(inputs[0], start, stacks, [&](LoopState& state) {
+      const Values results = lowering_.lower_subgraph(
+          call_, "body", Values{state.counter, state.condition} + unless_handed_on(state.carried, start.carried, 2, 1));
       state.condition = results[0];
       return after(results, 1);
     });
+    return unless_handed_on(outputs, start.carried, 2, 1);
   }
 
   Values lower_scan() {
@@ -114,6 +125,17 @@ class ControlFlow {
   }
 
  private:
+  /// `values`, but with the initial one wherever the body only hands a carried value on. A weight then stays a weight.
+  /// They start at these positions among the body's inputs and outputs.
+  Values unless_handed_on(Values values, const Values& initial, size_t first_input, size_t first_output) const {
+    const GraphProto& body = call_.subgraph("body");
+    const std::vector<ValueInfo> inputs = true_inputs(body);
+    for (size_t i = 0; i < initial.size() && first_input + i < inputs.size(); ++i) {
+      if (is_copy(body, body.outputs[first_output + i].name, inputs[first_input + i].name)) values[i] = initial[i];
+    }
+    return values;
+  }
+
   /// Gives the carried values after the last iteration. `body` replaces them, and the condition, by the next ones.
   Values loop(int limit, const LoopState& start, FunctionRef<void(LoopState&)> body) {
     const auto listed = [](const LoopState& state) { return Values{state.counter, state.condition} + state.carried; };

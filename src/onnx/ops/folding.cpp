@@ -139,7 +139,10 @@ void Folder::catch_up() {
 }
 
 Folder::Facts Folder::facts_of(const Definition& definition) const {
-  Facts facts{.variable = definition.kind == Kind::Input, .float64 = definition.dtype == DType::Float64, .work = 1};
+  Facts facts{.variable = definition.kind == Kind::Input || graph::is_part_of_loop(definition.kind),
+              .looped = static_cast<bool>(graph_.symbols.counter_in(definition.body)),
+              .float64 = definition.dtype == DType::Float64,
+              .work = 1};
   for (const graph::Shape* sizes : {&definition.shape, &definition.extents}) {
     for (const Expr& size : *sizes) {
       facts.symbolic = facts.symbolic || size->has_symbol;
@@ -162,6 +165,7 @@ Folder::Facts Folder::facts_of(const Definition& definition) const {
     const Facts& other = facts_[operand];
     facts.variable = facts.variable || other.variable;
     facts.random = facts.random || other.random;
+    facts.looped = facts.looped || other.looped;
     facts.symbolic = facts.symbolic || other.symbolic;
     deepest = std::max(deepest, other.work);
   }

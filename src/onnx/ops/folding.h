@@ -15,6 +15,7 @@ class Folder {
   struct Facts {
     bool variable = false;  // it depends on an input, or is random
     bool random = false;
+    bool looped = false;    // it depends on the step of a loop
     bool symbolic = false;  // it depends on a symbol
     bool float64 = false;   // its own definition has float64 values that differ from element to element
     double work = 0;        // the steps on the costliest path from a leaf, at the first run's sizes

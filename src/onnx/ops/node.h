@@ -16,6 +16,7 @@ using Ints = std::vector<int64_t>;
 /// What a model's value holds: a tensor, a sequence of tensors, or nothing (an input left out, an empty optional).
 struct Value {
   Tensor tensor;
+  /// ConcatFromSequence may be given an empty one, with the items along axis 0 of `tensor`.
   std::optional<Tensors> sequence;
 };
 

@@ -19,6 +19,10 @@ struct Assumptions {
   std::set<Number> growing;
   std::set<Number> pinned;
   std::map<Number, Number> same_as;
+  /// The tests of loops whose iterations differ too much for one body.
+  std::set<int> irregular_loops;
+  /// By value, what each iteration adds to a carried integer where that is not 1, or nothing if it is no constant.
+  std::map<int, std::optional<int64_t>> strides;
 };
 
 /// Brings a frame's values into a graph, and writes down which frames that graph then holds for.

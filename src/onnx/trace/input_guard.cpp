@@ -61,7 +61,7 @@ std::optional<InputGuard> guard_range(Workspace& workspace, int tensor, const Ex
   const Folder::Facts facts = workspace.folder.facts(tensor);
   int entered = 0;
   const std::vector<int> cone = cone_of(graph, {tensor}, [&](int) { return ++entered <= kMaxTensors; });
-  if (entered > kMaxTensors || facts.random || facts.work > max_work) return std::nullopt;
+  if (entered > kMaxTensors || facts.random || facts.looped || facts.work > max_work) return std::nullopt;
 
   InputGuard guard{.tensor = tensor, .low = low, .high = high};
   copy_cone(workspace, cone, guard);

@@ -175,6 +175,7 @@ std::optional<Exprs> Node::known_elements(const Tensor& tensor) const {
 }
 
 Node::Draw Node::draw() const {
+  if (graph().is_in_loop) throw StepsDiffer();
   Segment::Boundary& boundary = *state_->workspace.boundary;
   const auto new_symbol = [&] { return symbols().add(kSymbolRange.min)->id; };
   if (!boundary.draw) boundary.draw = {new_symbol(), new_symbol(), new_symbol()};

@@ -66,10 +66,11 @@ std::optional<Ints> Segment::bind(const Frame& frame) const {
   for (const ValuePattern& pattern : boundary->patterns) {
     if (!match(pattern, frame.values[pattern.value], symbols)) return std::nullopt;
   }
+  for (const Counter& counter : graph->symbols.counters()) symbols[counter.symbol] = kSymbolRange.min;
   const Exprs& guards = graph->symbols.guards();
   auto& accepted = boundary->accepted;
   const bool is_repeat = accepted && accepted->first == symbols && accepted->second == guards.size();
-  const auto holds = [&](const Expr& guard) { return evaluate(guard, symbols).integer != 0; };
+  const auto holds = [&](const Expr& guard) { return graph->symbols.holds(guard, symbols); };
   if (!is_repeat && !std::all_of(guards.begin(), guards.end(), holds)) return std::nullopt;
   for (const InputGuard& guard : boundary->input_guards) {
     if (!guard.holds(frame, symbols)) return std::nullopt;

@@ -5,18 +5,26 @@
 #include "device/profile.h"
 #include "onnx/read/tensor_reader.h"
 #include "onnx/trace/likely_causes.h"
+#include "tensor/ops.h"
 
 namespace kiln::onnx {
 namespace {
 
-constexpr int kMaxUnrolledIterations = 32;
 constexpr int kMaxUnrolledTensors = 10'000;
+/// A guard on the step is checked for each of them before the run starts.
+constexpr int kMaxRepeatedIterations = 1 << 20;
 /// Of a host input that is compiled in because something is computed from it.
 constexpr int64_t kMaxGuardedElements = 16;
 
 Tensors tensors_in(const Value& value) {
   if (value.sequence) return *value.sequence;
   return value.tensor ? Tensors{value.tensor} : Tensors{};
+}
+
+Tensors items_of(const Tensor& stack) {
+  Tensors items(stack.graph().symbols.pin(stack.dim(0)));
+  for (size_t i = 0; i < items.size(); ++i) items[i] = take(stack, 0, i);
+  return items;
 }
 
 Ints first_dims(const Tensor& tensor) {
@@ -67,6 +75,7 @@ Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumption
     : program_(program),
       code_(*program.code),
       frame_(frame),
+      assumptions_(assumptions),
       may_guard_reals_(may_guard_reals),
       workspace_(frame, assumptions),
       graph_(*workspace_.graph),
@@ -91,10 +100,16 @@ bool Trace::step() {
     outcome_ = execute(instruction);
   } catch (const ValueNeeded& needed) {
     outcome_ = obtain(instruction, needed.input);
+  } catch (const StepsDiffer&) {
+    outcome_ = Outcome::Cut;
   } catch (const InternalError&) {
     throw;
   } catch (const Error& error) {
     fail(error.what(), workspace_.overrun, disagreeing_inputs(program_, frame_));
+  }
+  if (loop_ && outcome_ == Outcome::Cut) {
+    assumptions_.irregular_loops.insert(loop_->test);
+    outcome_ = Outcome::Restart;
   }
   return true;
 }
@@ -105,6 +120,7 @@ std::optional<Segment> Trace::result() {
 }
 
 Trace::Outcome Trace::execute(const Instruction& instruction) {
+  if (loop_ && position_ == code_.instructions[loop_->test].target - 2) return close_loop();
   switch (instruction.opcode) {
     case Opcode::Branch:
     case Opcode::LoopTest: return branch(instruction);
@@ -159,15 +175,22 @@ Trace::Outcome Trace::branch(const Instruction& instruction) {
   Node::State state = state_for(instruction);
   const bool is_loop = instruction.opcode == Opcode::LoopTest;
   bool enters = true;
+  Expr counter;
+  Expr limit;
   naming_node(state, [&] {
     if (is_loop && Node(state).has_input(1)) {
-      const Expr counter = cast(Type::Index, single_element(state, 0, "counter"));
-      enters = graph_.symbols.decide(counter < cast(Type::Index, single_element(state, 1, "trip count")));
+      counter = cast(Type::Index, single_element(state, 0, "counter"));
+      limit = cast(Type::Index, single_element(state, 1, "trip count"));
+      enters = graph_.symbols.decide(counter < limit);
     }
     if (enters && (!is_loop || Node(state).has_input(2))) {
       enters = graph_.symbols.decide(cast(Type::Bool, single_element(state, is_loop ? 2 : 0, "condition")));
     }
   });
+  const bool may_repeat = enters && limit.defined() && counter.is(0) && !loop_ &&
+                          limit->range.max > kMaxUnrolledIterations &&
+                          !assumptions_.irregular_loops.contains(position_);
+  if (may_repeat && graph_.symbols.decide(limit <= kMaxRepeatedIterations)) open_loop(limit);
   if (!enters) iterations_.erase(position_);
   position_ = enters ? position_ + 1 : instruction.target;
   return Outcome::Continue;
@@ -211,7 +234,8 @@ Trace::Outcome Trace::obtain(const Instruction& instruction, int input) {
   bool by_value = graph_[needed].kind == graph::Kind::Input;
   if (by_value) {
     leaves = {needed};
-  } else if (!instruction.reads_back && !workspace_.folder.facts(needed).random) {
+  } else if (const Folder::Facts facts = workspace_.folder.facts(needed);
+             !instruction.reads_back && !facts.random && !facts.looped) {
     by_value = true;
     cone_of(graph_, {needed}, [&](int id) {
       if (!is_variable(id)) return false;
@@ -247,6 +271,7 @@ Value Trace::read(int id) {
     slot = {{graph_.constant(weight->dtype, {weight->dims.begin(), weight->dims.end()}, weight->data)}, -1, true};
   }
   if (!slot.is_set) define_function_of_weights(id);
+  if (std::exchange(slot.is_stacked, false)) slot.value = {.sequence = items_of(slot.value.tensor)};
   return slot.value;
 }
 
@@ -280,7 +305,10 @@ void Trace::define_function_of_weights(int id) {
 
 Node::State Trace::state_for(const Instruction& instruction) {
   Node::State state{workspace_, instruction, {}, position_};
-  for (const int input : instruction.inputs) state.inputs.push_back(read(input));
+  const bool takes_stack = instruction.origin.op_type == "ConcatFromSequence";
+  for (const int input : instruction.inputs)
+    state.inputs.push_back(takes_stack && input != kNoValue && slots_[input].is_stacked ? slots_[input].value
+                                                                                        : read(input));
   return state;
 }
 
@@ -290,6 +318,7 @@ std::vector<Value> Trace::define(const Instruction& instruction, Node::State& st
   const int first = graph_.size();
   const auto settle = [&](Tensor& tensor) {
     if (!tensor || tensor.id() < first) return;
+    if (loop_) tensor = same_at_each_step(tensor, first);
     check_shape(tensor);
     tensor = workspace_.folder.folded(tensor);
   };
@@ -323,6 +352,7 @@ Segment Trace::finish() {
   boundary.finishes = position_ == std::ssize(code_.instructions);
   for (const int id : code_.live_at(position_)) {
     const int value = static_cast<int>(boundary.recipes.size());
+    if (slots_[id].is_stacked) read(id);
     boundary.recipes.push_back(hand_over(slots_[id], value));
     const bool is_new_count = code_.values[id].is_count && slots_[id].unread < 0;
     if (id != awaited_ && !is_new_count) continue;

@@ -27,13 +27,9 @@ onnx::Segment TracedSegment::copy(const onnx::Segment& segment, std::span<const 
   graph.origins = original.origins;
   graph.inputs = original.inputs;
   graph.outputs = original.outputs;
-  if (symbols.empty()) {
-    graph.symbols = original.symbols;
-    return result;
-  }
+  graph.symbols = original.symbols;
   // Any further symbols are the compiler's.
-  for (const int64_t hint : symbols.first(original.symbols.hints().size())) graph.symbols.add(hint);
-  for (const Expr& guard : original.symbols.guards()) graph.symbols.decide(guard);
+  if (!symbols.empty()) graph.symbols.set_hints(symbols);
   return result;
 }
 

@@ -52,6 +52,7 @@ export interface Report {
     readonly nodes: readonly string[];
     readonly pipeline: number;
     readonly workgroups: number;
+    readonly steps: number;
     readonly bytes: number;
     readonly flops: number;
     readonly wgsl: string;

@@ -77,11 +77,9 @@ Tensors linear_attention_gate(const Node& node) {
   return outputs;
 }
 
-constexpr std::string_view kChunked = "A prompt has one plan for each count of 64 tokens.";
-
 constexpr Operator kOperators[] = {
-    {"LinearAttention", op<linear_attention>, kChunked},
-    {"com.microsoft.LinearAttention", op<linear_attention>, kChunked},
+    {"LinearAttention", op<linear_attention>},
+    {"com.microsoft.LinearAttention", op<linear_attention>},
     {"com.microsoft.LinearAttentionGate", op<linear_attention_gate>},
 };
 

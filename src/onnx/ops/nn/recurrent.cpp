@@ -1,24 +1,15 @@
 // Recurrent layers. Both directions advance together, so a step is one product and one map.
-#include <bit>
-
 #include "onnx/ops/families.h"
 #include "onnx/ops/math/activation.h"
 #include "onnx/ops/quant/quantization.h"
+#include "tensor/recurrence.h"
 
 namespace kiln::onnx::ops {
 namespace {
 
 enum class Direction : uint8_t { Forward, Reverse, Both };
 
-/// How many steps to unroll. Dynamic lengths share a plan with their neighbours, for up to a quarter more steps.
-int64_t unrolled_steps(Symbols& symbols, const Expr& length) {
-  const int64_t now = symbols.hint(length);
-  if (length.is_constant() || now <= 8) return symbols.pin(length);
-  const auto grain = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(now - 1)) / 4);
-  return symbols.pin(ceil_div(length, grain)) * grain;
-}
-
-/// A state is [directions, batch, hidden, parts]: the hidden values, then whatever else a cell carries.
+/// Each part of a state is [directions, batch, hidden]. The first has the hidden values.
 class Layer {
  public:
   Layer(const Node& node, int gates, const std::vector<std::string>& default_activations)
@@ -29,7 +20,6 @@ class Layer {
         direction_(enum_attr<Direction>(node, "direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == Direction::Both ? 2 : 1) {
     if (batch_first_) x_ = transpose(x_, {1, 0, 2});
-    steps_ = unrolled_steps(node.symbols(), x_.dim(0));
     const Expr width = typed_input(node, 2, Types::Numbers, 3).dim(is_quantized_ ? 1 : 2);
     hidden_ = node.int_attr("hidden_size", node.symbols().pin(width));
     const Tensor weights = matrices(1, {directions_, hidden_ * gates, x_.dim(2)});
@@ -58,9 +48,9 @@ class Layer {
   }
 
   /// What the input adds to a gate at a step.
-  Expr from_input(int64_t step, const Index& at, int gate) const {
+  Expr from_input(const Expr& step, const Index& at, int gate) const {
     const Expr row = hidden_ * gate + at[2];
-    const Expr sum = projected_({time_of(min(step, x_.dim(0) - 1), at[0], at[1]), at[1], at[0], row});
+    const Expr sum = projected_({time_of(step, at[0], at[1]), at[1], at[0], row});
     return bias_ ? sum + bias_({at[0], row}) : sum;
   }
 
@@ -68,13 +58,13 @@ class Layer {
   Tensor recur(int first, int count, ElementFn values) const {
     return node_.graph().contract(
         projected_.dtype(), {directions_, x_.dim(1), hidden_ * count}, {hidden_},
-        [&](const Index& at, const Index& step) { return values({at[0], at[1], step[0], 0}); },
+        [&](const Index& at, const Index& step) { return values({at[0], at[1], step[0]}); },
         [&](const Index& at, const Index& step) { return recurrence_({at[0], hidden_ * first + at[2], step[0]}); });
   }
 
   /// The state as the recurrent weights see it.
   Tensor as_operand(const Tensor& state) const {
-    return is_quantized_ ? dequantize(quantize_dynamically(slice(state, 3, 0, 1), {1, 2})) : state;
+    return is_quantized_ ? dequantize(quantize_dynamically(state, {1, 2})) : state;
   }
 
   /// What the state adds to a gate, from products that begin at gate `first`.
@@ -90,40 +80,37 @@ class Layer {
     return select(eq(at[0], 0), activations_[which](clipped), activations_[(directions_ - 1) * count + which](clipped));
   }
 
-  /// The state after a step, from the value of each part. A sequence that has ended keeps its state.
-  Tensor advance(const Tensor& state, int64_t step, FunctionRef<Exprs(const Index&)> parts) const {
-    return node_.graph().map(state.dtype(), state.shape(), [&](const Index& at) {
-      return select(step < length_of(at[1]), choose(at[3], parts(at)), state(at));
+  /// A part of the state after a step. A sequence that has ended keeps its state.
+  Tensor advance(const Tensor& part, const Expr& step, ElementFn next) const {
+    return node_.graph().map(part.dtype(), part.shape(), [&](const Index& at) {
+      return lengths_ ? select(step < length_of(at[1]), next(at), part(at)) : next(at);
     });
   }
 
   /// All hidden values, then the last of each part. The first state comes from the inputs from 5 on.
-  Tensors run(int parts, FunctionRef<Tensor(const Tensor& state, int64_t step)> cell) const {
+  Tensors run(int parts, graph::StepFn cell) const {
     Graph& graph = node_.graph();
     const Shape shape{directions_, x_.dim(1), hidden_};
     const Axes order = batch_first_ ? Axes{1, 0, 2} : Axes{0, 1, 2};
-    Tensor state = graph.map(projected_.dtype(), joined(shape, {parts}), [&](const Index& at) {
-      Exprs values;
-      for (int part = 0; part < parts; ++part) {
-        const Tensor initial = parameter(5 + part, picked(shape, order));
-        values.push_back(initial ? initial(picked(at, order)) : 0);
-      }
-      return choose(at[3], values);
-    });
-    Tensors history;
-    for (int64_t step = 0; step < steps_; ++step) {
-      state = cell(state, step);
-      history.push_back(state);
-    }
-    const Tensor all = history.empty() ? state : concatenate(history, 0);
-    const Tensor y = graph.map(x_.dtype(), inserted(shape, 0, x_.dim(0)), [&](const Index& at) {
-      const Expr row = time_of(at[0], at[1], at[2]) * directions_ + at[1];
-      return select(at[0] < length_of(at[2]), all({row, at[2], at[3], 0}), 0);
-    });
-    Tensors outputs{batch_first_ ? transpose(y, {2, 0, 1, 3}) : y};
+    Tensors initial;
     for (int part = 0; part < parts; ++part) {
-      outputs.push_back(retyped(transpose(take(state, 3, part), order), x_.dtype()));
+      const Tensor given = parameter(5 + part, picked(shape, order));
+      initial.push_back(
+          graph.map(projected_.dtype(), shape, [&](const Index& at) { return given ? given(picked(at, order)) : 0; }));
     }
+    const Tensors results = graph::recur(x_.dim(0), initial, [&](const Tensors& state, const Expr& step) {
+      Tensors next = cell(state, step);
+      if (node_.wants_output(0)) next.push_back(next[0]);
+      return next;
+    });
+    Tensors outputs(1);
+    if (node_.wants_output(0)) {
+      const Tensor y = graph.map(x_.dtype(), inserted(shape, 0, x_.dim(0)), [&](const Index& at) {
+        return select(at[0] < length_of(at[2]), results.back()(replaced(at, 0, time_of(at[0], at[1], at[2]))), 0);
+      });
+      outputs[0] = batch_first_ ? transpose(y, {2, 0, 1, 3}) : y;
+    }
+    for (int part = 0; part < parts; ++part) outputs.push_back(retyped(transpose(results[part], order), x_.dtype()));
     return outputs;
   }
 
@@ -176,7 +163,6 @@ class Layer {
   bool batch_first_;
   Direction direction_;
   int directions_;
-  int64_t steps_ = 0;
   Expr hidden_;
   Tensor recurrence_;
   Tensor bias_;
@@ -187,11 +173,11 @@ class Layer {
 
 Tensors rnn(const Node& node) {
   const Layer layer(node, 1, {"Tanh"});
-  return layer.run(1, [&](const Tensor& state, int64_t step) {
-    const Tensor products = layer.recur(0, 1, state);
-    return layer.advance(state, step, [&](const Index& at) {
-      return Exprs{layer.activate(0, at, layer.from_input(step, at, 0) + layer.from_state(products, at, 0))};
-    });
+  return layer.run(1, [&](const Tensors& state, const Expr& step) {
+    const Tensor products = layer.recur(0, 1, state[0]);
+    return Tensors{layer.advance(state[0], step, [&](const Index& at) {
+      return layer.activate(0, at, layer.from_input(step, at, 0) + layer.from_state(products, at, 0));
+    })};
   });
 }
 
@@ -199,19 +185,20 @@ Tensors gru(const Node& node) {
   enum Gate : uint8_t { kUpdate, kReset, kCandidate };
   const Layer layer(node, 3, {"Sigmoid", "Tanh"});
   const bool resets_product = flag_attr(node, "linear_before_reset");
-  return layer.run(1, [&](const Tensor& state, int64_t step) {
-    const Tensor products = layer.recur(0, resets_product ? 3 : 2, state);
+  return layer.run(1, [&](const Tensors& state, const Expr& step) {
+    const Tensor& hidden = state[0];
+    const Tensor products = layer.recur(0, resets_product ? 3 : 2, hidden);
     const auto gate = [&](const Index& at, Gate which) {
       return layer.activate(0, at, layer.from_input(step, at, which) + layer.from_state(products, at, which));
     };
-    const auto reset_state = [&](const Index& at) { return gate(at, kReset) * state(at); };
+    const auto reset_state = [&](const Index& at) { return gate(at, kReset) * hidden(at); };
     const Tensor reset_products = resets_product ? Tensor() : layer.recur(kCandidate, 1, reset_state);
-    return layer.advance(state, step, [&](const Index& at) {
+    return Tensors{layer.advance(hidden, step, [&](const Index& at) {
       const Expr carried = resets_product ? gate(at, kReset) * layer.from_state(products, at, kCandidate)
                                           : layer.from_state(reset_products, at, kCandidate, kCandidate);
       const Expr candidate = layer.activate(1, at, layer.from_input(step, at, kCandidate) + carried);
-      return Exprs{(1 - gate(at, kUpdate)) * candidate + gate(at, kUpdate) * state(at)};
-    });
+      return (1 - gate(at, kUpdate)) * candidate + gate(at, kUpdate) * hidden(at);
+    })};
   });
 }
 
@@ -220,32 +207,33 @@ Tensors lstm(const Node& node) {
   const Layer layer(node, 4, {"Sigmoid", "Tanh", "Tanh"});
   const Tensor peepholes = layer.parameter(7, {layer.directions(), layer.hidden() * 3});
   const bool couples_gates = flag_attr(node, "input_forget");
-  return layer.run(2, [&](const Tensor& state, int64_t step) {
-    const Tensor products = layer.recur(0, 4, layer.as_operand(state));
-    return layer.advance(state, step, [&](const Index& at) {
-      const auto sum = [&](Gate which) {
-        return layer.from_input(step, at, which) + layer.from_state(products, at, which);
-      };
-      const auto gate = [&](Gate which, const Expr& cell) {
-        if (!peepholes) return layer.activate(0, at, sum(which));
-        return layer.activate(0, at, sum(which) + cell * peepholes({at[0], layer.hidden() * int{which} + at[2]}));
-      };
-      const Expr before = state(replaced(at, 3, 1));
-      const Expr input = gate(kInput, before);
-      const Expr forget = couples_gates ? 1 - input : gate(kForget, before);
-      const Expr cell = forget * before + input * layer.activate(1, at, sum(kCandidate));
-      return Exprs{gate(kOutput, cell) * layer.activate(2, at, cell, false), cell};
+  return layer.run(2, [&](const Tensors& state, const Expr& step) {
+    const Tensor products = layer.recur(0, 4, layer.as_operand(state[0]));
+    const auto sum = [&](const Index& at, Gate which) {
+      return layer.from_input(step, at, which) + layer.from_state(products, at, which);
+    };
+    const auto gate = [&](const Index& at, Gate which, const Tensor& cell) {
+      if (!peepholes) return layer.activate(0, at, sum(at, which));
+      return layer.activate(0, at, sum(at, which) + cell(at) * peepholes({at[0], layer.hidden() * int{which} + at[2]}));
+    };
+    const Tensor& before = state[1];
+    const Tensor cell = layer.advance(before, step, [&](const Index& at) {
+      const Expr input = gate(at, kInput, before);
+      const Expr forget = couples_gates ? 1 - input : gate(at, kForget, before);
+      return forget * before(at) + input * layer.activate(1, at, sum(at, kCandidate));
     });
+    const Tensor hidden = layer.advance(state[0], step, [&](const Index& at) {
+      return gate(at, kOutput, cell) * layer.activate(2, at, cell(at), false);
+    });
+    return Tensors{hidden, cell};
   });
 }
 
-constexpr std::string_view kUnrolled = "Unrolled: a dynamic length takes four plans for each doubling.";
-
 constexpr Operator kOperators[] = {
-    {"GRU", op<gru>, kUnrolled},
-    {"LSTM", op<lstm>, kUnrolled},
-    {"RNN", op<rnn>, kUnrolled},
-    {"com.microsoft.DynamicQuantizeLSTM", op<lstm>, kUnrolled},
+    {"GRU", op<gru>},
+    {"LSTM", op<lstm>},
+    {"RNN", op<rnn>},
+    {"com.microsoft.DynamicQuantizeLSTM", op<lstm>},
 };
 
 }  // namespace

@@ -45,8 +45,17 @@ Tensor sequence_at(const Node& node) {
 
 Tensor sequence_length(const Node& node) { return filled(node.graph(), DType::Int64, {}, sequence_input(node).size()); }
 
+Tensor concat_from_stack(const Node& node, const Tensor& items) {
+  const bool adds_axis = flag_attr(node, "new_axis");
+  const int axis = axis_attr(node, items.rank() - (adds_axis ? 0 : 1), {});
+  const Tensor stacked = move_first_axis(items, axis);
+  if (adds_axis) return stacked;
+  return reshape(stacked, replaced(tail(items.shape(), 1), axis, items.dim(0) * items.dim(axis + 1)));
+}
+
 Tensor concat_from_sequence(const Node& node) {
   const Tensors& items = sequence_input(node);
+  if (const Tensor stacked = node.value(0).tensor) return concat_from_stack(node, stacked);
   require(!items.empty(), "expected a sequence with tensors, got an empty one");
   if (flag_attr(node, "new_axis")) return stack(items, axis_attr(node, items[0].rank() + 1, {}));
   return concatenate(items, axis_attr(node, items[0].rank(), {}));
