@@ -18,6 +18,14 @@ list(APPEND cold_sources src/api/drivers.cpp src/api/report.cpp src/api/report_j
      src/onnx/lower/recognise_atan2.cpp src/onnx/lower/tabulate_trees.cpp src/onnx/lower/zip_maps.cpp
      src/onnx/read/flat_buffer.cpp src/onnx/read/ort_format.cpp src/onnx/read/vocabulary.cpp
      src/onnx/trace/likely_causes.cpp src/onnx/trace/output_shapes.cpp src/runtime/session.cpp src/runtime/strings.cpp)
+file(GLOB cpu_lowering CONFIGURE_DEPENDS src/backend/cpu/lower/*.cpp)
+list(APPEND cold_sources ${cpu_lowering} src/api/guard.cpp src/backend/wgsl/kernels/recurrence.cpp
+     src/backend/wgsl/kernels/scan.cpp src/compile/fuse/fuse_loops.cpp src/compile/layout/split_long_reductions.cpp
+     src/compile/memory/kernel_slices.cpp src/compile/memory/pages.cpp src/compile/memory/split_buffers.cpp
+     src/compile/rewrite/byte_products.cpp src/compile/rewrite/expand_sorts.cpp src/compile/rewrite/winograd.cpp
+     src/ir/graph/repeat.cpp src/ir/plan/describe.cpp src/onnx/lower/batch_read_backs.cpp src/onnx/read/outline.cpp
+     src/onnx/trace/index_check.cpp src/onnx/trace/trace_loop.cpp src/onnx/trace/tracer.cpp
+     src/runtime/recurrent_state.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 # Most of a compilation's time is in expressions, and in calls between their files.

@@ -25,7 +25,7 @@ int64_t flops_of(const plan::Kernel& kernel, std::span<const int64_t> symbols) {
     return 2 * points(kernel.loops[0].reduce_axes) * points(kernel.axes) / kernel.splits;
   int64_t terms = 0;
   for (const plan::Loop& loop : kernel.loops) {
-    if (loop.reducer == Reducer::Sum) terms += points(loop.reduce_axes);
+    if (loop.reducer == Reducer::Sum) terms += points(loop.axes) * points(loop.reduce_axes);
   }
   return 2 * terms * (points(kernel.axes) / kernel.splits);
 }
@@ -42,7 +42,11 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
     for (const backend::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
     if (executable.symbols()) {
       kernel.steps = executable.steps(i);
-      kernel.flops = kernel.steps * flops_of(planned, *executable.symbols());
+      // One dispatch of a Recurrence takes many steps.
+      const Expr steps = planned.kind == plan::KernelKind::Recurrence
+                             ? plan::extents_of(planned.loops[0].reduce_axes)[0]
+                             : kernel.steps;
+      kernel.flops = evaluate(steps, *executable.symbols()).integer * flops_of(planned, *executable.symbols());
     }
     if (const auto& tunable = planned.tunable; tunable && tunable->chosen.schedule != report.device_profile)
       kernel.tuned = {tunable->chosen.schedule, 100.0 / tunable->chosen.percent};

@@ -46,6 +46,7 @@ constexpr Pass kPasses[] = {
     {"split_long_reductions", split_long_reductions},
     // From here on, passes work on the plan.
     {"fuse_kernels", fuse_kernels},
+    {"fuse_loops", fuse_loops},
     {"fuse_statistics", fuse_statistics},
     {"assign_buffers", assign_buffers},
     {"split_buffers", split_buffers},

@@ -64,6 +64,10 @@ void split_long_reductions(Compilation& compilation);
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a loop of a row.
 Task<> fuse_kernels(Compilation& compilation);
 
+/// Makes one kernel of a loop whose body is small, with a workgroup for each sequence that is independent of the
+/// others.
+void fuse_loops(Compilation& compilation);
+
 /// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
 void fuse_statistics(Compilation& compilation);
 

@@ -121,6 +121,11 @@ struct DeviceProfile {
     double most_atomic_writes = 65536;
     /// Each workgroup of a Gemv repeats its row's statistics, which must cost less than a dispatch. 0 fuses none.
     double most_statistics_terms = 8192;
+    /// One workgroup runs all steps of a loop if its kernels have no more terms each: about a dispatch's time. 0 for
+    /// none.
+    double most_recurrence_terms = 65536;
+    /// The weights that a thread then loads at once, in fours.
+    int recurrence_depth = 2;
   } fusion;
 
   struct Elementwise {

@@ -43,7 +43,7 @@ constexpr DeviceProfile kCpu{
                .blocks_narrow_weights = false,
                .most_widened_halves = kUnlimited,
                .least_copied_concat = 4096},
-    .fusion = {.dispatch_cost = 2e4, .round_trip_cost = 6, .most_statistics_terms = 0},
+    .fusion = {.dispatch_cost = 2e4, .round_trip_cost = 6, .most_statistics_terms = 0, .most_recurrence_terms = 0},
     .attention = {.most_head_size = kMostCpuHeadSize},
 };
 
@@ -94,7 +94,7 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .least_slice = static_cast<int>(std::min(4 * cores, 64.0)),
       // A dispatch is worth less arithmetic than on a large GPU, and a byte of memory more.
       .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
-      .fusion = {.dispatch_cost = 1e6, .round_trip_cost = 60},
+      .fusion = {.dispatch_cost = 1e6, .round_trip_cost = 60, .recurrence_depth = 1},
       .elementwise = {.patch_width = 1},
       .windows = {.taps_of_one_output = 9, .is_rolled = true, .waves_for_four_outputs = kUnlimited},
       .gemm = {.candidates = kOf16Sums,
@@ -159,6 +159,7 @@ constexpr DeviceProfile kGpus[] = {
      .avoids_barriers = true,
      // Compiling takes longer with each word of workgroup memory.
      .rewrites = {.sorted_run = 256},
+     .fusion = {.most_recurrence_terms = 0},
      .windows = {.taps = 1}},
     software(),
     // Filling a wide GPU costs a narrow one little, since large problems get the most efficient tile either way.

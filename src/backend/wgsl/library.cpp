@@ -19,7 +19,7 @@ std::string_view between(std::string_view text, std::string_view before, std::st
   return text.substr(0, text.find(after));
 }
 
-// Each function is a paragraph. Its text here starts at `fn`, without the comment.
+// Each function starts with `fn` and ends with `}`, both at the start of a line.
 const std::map<std::string_view, std::string_view>& functions() {
   static const auto by_name = [] {
     std::map<std::string_view, std::string_view> found;

@@ -1,4 +1,4 @@
-#include "backend/wgsl/generators.h"
+#include "backend/wgsl/kernels/generators.h"
 #include "ir/plan/work.h"
 
 namespace kiln::wgsl {
@@ -16,6 +16,7 @@ CompiledKernel generate(Module& module, const plan::Kernel& kernel) {
     case plan::KernelKind::Gemv: return gemv(module, kernel);
     case plan::KernelKind::Attention: return attention(module, kernel);
     case plan::KernelKind::Scan: return scan(module, kernel);
+    case plan::KernelKind::Recurrence: return recurrence(module, kernel);
     default: return sort(module, kernel);
   }
 }

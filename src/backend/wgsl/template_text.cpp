@@ -63,7 +63,6 @@ void expand(Lines lines, Fields& fields, std::string& text) {
     const std::string_view line = trimmed(whole);
     lines = lines.subspan(1);
     if (!line.starts_with("//#")) {
-      if (line.starts_with("///")) continue;
       append_filled(text, whole, fields);
       text += '\n';
       continue;

@@ -12,7 +12,7 @@ using Fields = std::vector<std::pair<std::string_view, std::string>>;
 /// Fills in a template. `${name}` stands for a field. Lines between `//#for i COUNT` and `//#end` repeat with `${i}`
 /// counting from 0; those between `//#if VALUE`, `//#else` and `//#end` depend on whether the value is 0.
 /// `//#loop i COUNT` is a WGSL loop, or a copy of its lines for each `const i` if the field `is_unrolled` is not 0.
-/// Lines that start with `///` describe the template and are dropped.
+/// Lines that start with `///` describe the template, and the build drops them.
 std::string expand_template(std::string_view text, Fields fields);
 
 /// Statements that give each of `count` numbered variables the value of the one that is `places` after it.

@@ -15,7 +15,7 @@ void map_threads(const Compilation& compilation, Kernel& kernel) {
     map_elementwise(compilation.profile(), compilation.plan, kernel);
   } else if (is_sorting(kernel)) {
     map_sort(compilation, kernel);
-  } else {
+  } else if (kernel.kind != plan::KernelKind::Recurrence) {
     map_scan(compilation, kernel);
   }
 }

@@ -22,6 +22,7 @@ std::string describe_kernel(const Kernel& kernel) {
   std::string text = cat(kind_of(kernel), ' ', kernel.axes, " < ", extents_of(kernel.axes), describe_schedule(kernel),
                          ": ", one_line(join(kernel.nodes, ", ")), '\n');
   for (const Loop& loop : kernel.loops) {
+    if (!loop.axes.empty()) text += cat("  at ", loop.axes, " < ", extents_of(loop.axes));
     if (loop.reducer) text += cat("  ", loop.result, " = ", name_of(*loop.reducer));
     text += cat(loop.reducer ? " over " : "  over ", loop.reduce_axes, " < ", extents_of(loop.reduce_axes),
                 loop.terms.empty() ? ":" : ": ", join(loop.terms, " ; "), '\n');

@@ -15,6 +15,7 @@ std::string_view kind_of(const Kernel& kernel) {
     case KernelKind::Attention: return "attention";
     case KernelKind::Scan: return "scan";
     case KernelKind::Sort: return "sort";
+    case KernelKind::Recurrence: return "recurrence";
     default: return "suppress";
   }
 }

@@ -20,6 +20,7 @@ enum class KernelKind : uint8_t {
   Scan,         // one loop, whose stores see the running result
   Sort,         // one loop over place and position, whose stores see the position of each of the least integer keys
   Suppress,     // likewise, with the further terms and reduce axis of Graph::suppress
+  Recurrence,   // the first loop counts steps, from its first term to below its second; each runs the others in turn
 };
 
 /// What loop number `loop` gives at a point of the kernel's axes.
@@ -58,6 +59,8 @@ struct Loop {
   Exprs terms;
   Expr result;
   std::vector<Store> stores;
+  /// In a Recurrence: at each point of these it sums its two terms' product, if it has any, and then stores.
+  Exprs axes;
 
   bool operator==(const Loop&) const = default;
 };

@@ -25,7 +25,8 @@ bool has_fitting_loops(const Kernel& kernel) {
   const bool is_alone = kernel.loops.size() == 1;
   switch (kernel.kind) {
     case KernelKind::Gemm: return is_alone && first.terms.size() == 2;
-    case KernelKind::Gemv: return first.terms.size() == 2;
+    case KernelKind::Gemv:
+    case KernelKind::Recurrence: return first.terms.size() == 2;
     case KernelKind::Attention: return is_alone && first.terms.size() == 4 && first.reduce_axes.size() == 2;
     case KernelKind::Scan: return is_alone && first.terms.size() == 1 && first.reduce_axes.size() == 1;
     case KernelKind::Sort: return is_alone && first.terms.size() == 1 && first.reduce_axes.size() == 2;
@@ -44,6 +45,7 @@ class KernelVerifier {
     require(has_fitting_loops(kernel_), "its loops do not fit its kind");
     require(kernel_.row_axes + kernel_.column_axes <= std::ssize(kernel_.axes), "it has too few axes for its tile");
     Scope scope = within({}, kernel_.axes);
+    if (kernel_.kind == KernelKind::Recurrence) return check_recurrence(scope);
     // A Gemv's further loops run first.
     const size_t first = kernel_.kind == KernelKind::Gemv ? 1 : 0;
     for (size_t i = 0; i < kernel_.loops.size(); ++i) {
@@ -69,6 +71,15 @@ class KernelVerifier {
       scope.vars.push_back(axis);
     }
     return scope;
+  }
+
+  void check_recurrence(const Scope& row) const {
+    for (const Loop& stage : std::span(kernel_.loops).subspan(1)) {
+      Scope scope = within(within(row, kernel_.loops[0].reduce_axes), stage.axes);
+      for (const Expr& term : stage.terms) check(term, within(scope, stage.reduce_axes));
+      if (stage.reducer) scope.results.push_back(stage.result);
+      check_stores(stage.stores, scope);
+    }
   }
 
   void check_loop(const Loop& loop, const Scope& outer) const {
@@ -131,7 +142,10 @@ void verify_order(const Plan& plan) {
   std::vector<bool> is_written(plan.buffers.size());
   std::map<int, int> occupants;  // by slot
   for_each_kernel(plan, [&](const Kernel& kernel, bool is_at_load) {
+    const std::vector<const Store*> stores = stores_of(kernel);
     for (const Expr& read : loads_in(values_of(kernel))) {
+      const auto is_target = [&](const Store* store) { return store->target->id == read->id; };
+      if (kernel.kind == KernelKind::Recurrence && std::ranges::any_of(stores, is_target)) continue;
       const Buffer& buffer = plan.buffers[read->id];
       const bool is_made = buffer.role == Role::Scratch || buffer.role == Role::Prepared || buffer.role == Role::Output;
       // A page may be all padding, which a kernel can reach but does not use.
@@ -139,7 +153,7 @@ void verify_order(const Plan& plan) {
       require(!is_at_load || buffer.role == Role::Weight || buffer.role == Role::Prepared, "it reads t", read->id,
               " at load");
     }
-    for (const Store* store : stores_of(kernel)) {
+    for (const Store* store : stores) {
       const int id = store->target->id;
       const Buffer& buffer = plan.buffers[id];
       require(

@@ -46,6 +46,12 @@ Expr work_of(const Kernel& kernel) {
     return points * points_of({&loop.reduce_axes[1], 1}) * uses * cost_of(loop.terms);
   }
   Expr each = cost_of(kernel.stores);
+  if (kernel.kind == KernelKind::Recurrence) {
+    for (const Loop& stage : std::span(kernel.loops).subspan(1))
+      each =
+          each + points_of(stage.axes) * (points_of(stage.reduce_axes) * cost_of(stage.terms) + cost_of(stage.stores));
+    return points * each * (kernel.loops[0].terms[1] - kernel.loops[0].terms[0]);
+  }
   for (const Loop& loop : kernel.loops) {
     // Tiles use what they load many times, and a Gemv finds its row's statistics once.
     const int64_t term = kernel.kind == KernelKind::Gemm   ? 2

@@ -166,10 +166,32 @@ def test_matches_onnxruntime(tmp_path, name, backend):
     assert_matches_onnxruntime(tmp_path, model, runs, backend)
 
 
+@pytest.mark.parametrize("name", ["LSTM", "GRU", "scan-along-other-axes", "values-that-swap-and-are-narrow"])
+def test_a_body_too_large_for_one_workgroup(tmp_path, name):
+    model, runs, _ = CASES[name]
+    assert_matches_onnxruntime(tmp_path, model, runs[:2], "gpu", ["--low-thresholds"])
+
+
 @pytest.mark.parametrize("name", ["LSTM", "scan-along-other-axes"])
 def test_what_is_read_and_collected_may_span_bindings(tmp_path, name):
     model, runs, _ = CASES[name]
     assert_matches_onnxruntime(tmp_path, model, runs[1:2], "gpu", ["--default-limits", "--binding-limit", "4096"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_layers_of_any_size(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    op, gates = [("RNN", 1), ("GRU", 3), ("LSTM", 4)][seed % 3]
+    direction = random.choice(["forward", "reverse", "bidirectional"])
+    directions = 2 if direction == "bidirectional" else 1
+    hidden, batch = int(2 ** random.uniform(0, 7.8)), random.integers(1, 6)
+    model = parse(f"""g (float[n, {batch}, 5] x, float[{directions}, {batch}, {hidden}] first) => (y, h) {{
+        y, h = {op}<hidden_size = {hidden}, direction = "{direction}">(x, w, r, "", "", first)
+    }}""")
+    weights = {"w": normal(directions, gates * hidden, 5), "r": normal(directions, gates * hidden, hidden) / hidden}
+    model.graph.initializer.extend(numpy_helper.from_array(data, name) for name, data in weights.items())
+    runs = [[normal(n, batch, 5), normal(directions, batch, hidden)] for n in (129, random.integers(2, 128))]
+    assert_matches_onnxruntime(tmp_path, model, runs, "gpu", ["--device-profile", ["nvidia", "portable"][seed % 2]])
 
 
 @pytest.mark.parametrize("name", CASES)

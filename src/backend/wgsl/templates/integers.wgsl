@@ -1,4 +1,4 @@
-// Integer operations that WGSL lacks or defines otherwise. A 64-bit integer is a vec2u, low word first.
+/// Integer operations that WGSL lacks or defines otherwise. A 64-bit integer is a vec2u, low word first.
 
 fn div_u32(a: u32, b: u32) -> u32 {
   return select(a / b, 0u, b == 0);
@@ -12,7 +12,7 @@ fn div_i32(a: i32, b: i32) -> i32 {
   return select(a / b, 0, b == 0);
 }
 
-// Some drivers get % wrong for negative operands.
+/// Some drivers get % wrong for negative operands.
 fn mod_i32(a: i32, b: i32) -> i32 {
   return select(a - a / b * b, 0, b == 0);
 }
@@ -46,7 +46,7 @@ fn shift_right_i32(a: i32, b: i32) -> i32 {
   return a >> min(bitcast<u32>(b), 31u);
 }
 
-// The built-in conversions stop at the last number that both types can hold.
+/// The built-in conversions stop at the last number that both types can hold.
 fn f32_to_i32(x: f32) -> i32 {
   return select(select(i32(x), 0x7fffffff, x >= 0x1p31f), 0, is_nan(x));
 }
@@ -157,7 +157,7 @@ fn pow_i64(base: vec2u, exponent: vec2u) -> vec2u {
   return select(vec2u(), pow_u64(base, exponent & vec2u(1, 0)), is_unit);
 }
 
-// The bits that are shifted out still decide a tie. Branches here spill the attention that converts its mask.
+/// The bits that are shifted out still decide a tie. Branches here spill the attention that converts its mask.
 fn u64_to_f32(x: vec2u) -> f32 {
   let zeros = countLeadingZeros(x.y | 1);
   let top = (x.y << zeros) | ((x.x >> 1) >> (31 - zeros)) | u32((x.x << zeros) != 0);

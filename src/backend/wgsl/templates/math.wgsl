@@ -1,6 +1,6 @@
-// Scalar functions for the arguments at which WGSL's own are inexact or undefined. A shader gets those it calls.
+/// Scalar functions for the arguments at which WGSL's own are inexact or undefined. A shader gets those it calls.
 
-// Tests bits, because compilers may assume that x != x is false.
+/// Tests bits, because compilers may assume that x != x is false.
 fn is_nan(x: f32) -> bool {
   return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;
 }
@@ -13,7 +13,7 @@ fn with_sign(magnitude: f32, source: f32) -> f32 {
   return bitcast<f32>((bitcast<u32>(magnitude) & 0x7fffffffu) | (bitcast<u32>(source) & 0x80000000u));
 }
 
-// A constant expression may not be NaN, so one is made from an argument.
+/// A constant expression may not be NaN, so one is made from an argument.
 fn nan_from(x: f32) -> f32 {
   return bitcast<f32>(bitcast<u32>(x) | 0x7fc00000u);
 }
@@ -30,7 +30,7 @@ fn max_f32(a: f32, b: f32) -> f32 {
   return select(b, a, (a > b) | is_nan(a));
 }
 
-// Most epilogues call these for each row, and they compile sooner on whole vectors.
+/// Most epilogues call these for each row, and they compile sooner on whole vectors.
 fn is_nan_x4(x: vec4f) -> vec4<bool> {
   return (bitcast<vec4u>(x) & vec4u(0x7fffffffu)) > vec4u(0x7f800000u);
 }
@@ -43,8 +43,8 @@ fn max_f32_x4(a: vec4f, b: vec4f) -> vec4f {
   return select(b, a, (a > b) | is_nan_x4(a));
 }
 
-// Correctly rounded, which matters once a quotient is rounded or truncated. The remainder of the mantissas corrects
-// the built-in's estimate; it is found in integers, which a driver cannot rearrange.
+/// Correctly rounded, which matters once a quotient is rounded or truncated. The remainder of the mantissas corrects
+/// the built-in's estimate; it is found in integers, which a driver cannot rearrange.
 fn div_f32(a: f32, b: f32) -> f32 {
   let bits = bitcast<vec2u>(vec2f(a, b));
   let exponents = (bits >> vec2u(23)) & vec2u(0xff);
@@ -61,14 +61,14 @@ fn div_f32(a: f32, b: f32) -> f32 {
   return select(a / b, bitcast<f32>(((bits.x ^ bits.y) & 0x80000000u) | ((exponent << 23) + mantissa)), is_normal);
 }
 
-// One Newton step makes exact roots exact.
+/// One Newton step makes exact roots exact.
 fn sqrt_f32(x: f32) -> f32 {
   let rough = sqrt(x);
   let refined = rough + fma(-rough, rough, x) / (2 * rough);
   return select(rough, refined, (rough > 0) & is_finite(refined));
 }
 
-// Long division of the mantissas, as a - b * trunc(a / b) loses all precision for large quotients.
+/// Long division of the mantissas, as a - b * trunc(a / b) loses all precision for large quotients.
 fn mod_f32(a: f32, b: f32) -> f32 {
   if (!is_finite(a) || is_nan(b) || b == 0) { return nan_from(a); }
   if (abs(a) < abs(b)) { return a; }
@@ -82,7 +82,7 @@ fn mod_f32(a: f32, b: f32) -> f32 {
   return with_sign(ldexp(f32(rest) * 0x1p-23f, bottom.exp - 1), a);
 }
 
-// The built-in has only an absolute error bound near 1.
+/// The built-in has only an absolute error bound near 1.
 fn log1p_small(x: f32) -> f32 {
   let s = x / (2 + x);
   let z = s * s;
@@ -108,7 +108,7 @@ fn pow_of_magnitude(base: f32, exponent: f32) -> f32 {
   return select(power, 0, (base == 0) & (exponent > 0));
 }
 
-// For an exponent that is no whole number.
+/// For an exponent that is no whole number.
 fn pow_fraction_f32(base: f32, exponent: f32) -> f32 {
   return select(pow_of_magnitude(base, exponent), nan_from(base), is_nan(base) | ((base < 0) & is_finite(base)));
 }
@@ -142,7 +142,7 @@ fn tanh_f32(x: f32) -> f32 {
   return with_sign(below_zero / (2 + below_zero), x);
 }
 
-// A Taylor series near 0, and formula 7.1.26 of Abramowitz and Stegun beyond.
+/// A Taylor series near 0, and formula 7.1.26 of Abramowitz and Stegun beyond.
 fn erf_f32(x: f32) -> f32 {
   let z = x * x;
   let high_terms = 0.11283792 + z * (-0.026866171 + z * (0.0052239776 - z * 0.00085483270));
@@ -163,7 +163,7 @@ fn atan_f32(x: f32) -> f32 {
   return with_sign(series + select(select(0f, 0.78539816, is_middle), 1.5707963, is_steep), x);
 }
 
-// The 64 bits of 2 / pi that start `skip - 32` places after the point. An array would be copied for each call.
+/// The 64 bits of 2 / pi that start `skip - 32` places after the point. An array would be copied for each call.
 fn two_over_pi(skip: u32) -> vec2u {
   var words = vec3u(0, 0xa2f9836e, 0x4e441529);
   words = select(words, vec3u(words.yz, 0xfc2757d1), skip >= 32);
@@ -174,7 +174,7 @@ fn two_over_pi(skip: u32) -> vec2u {
   return (words.yx << shift) | ((words.zy >> vec2u(1)) >> (31 - shift));
 }
 
-// A non-negative angle as a number of quarter turns, and what is left within pi / 4.
+/// A non-negative angle as a number of quarter turns, and what is left within pi / 4.
 fn quarter_turns(x: f32) -> vec2f {
   if (!is_finite(x)) { return vec2f(0, nan_from(x)); }
   if (x < 4096) {
@@ -189,7 +189,7 @@ fn quarter_turns(x: f32) -> vec2f {
   return vec2f(f32((phase.y + 0x20000000u) >> 30), rest * 3.6572952e-10);
 }
 
-// The built-ins are specified only within pi, and loosely there.
+/// The built-ins are specified only within pi, and loosely there.
 fn shifted_sine(x: f32, quarters: u32) -> f32 {
   let angle = quarter_turns(x);
   let quadrant = u32(angle.x) + quarters;
@@ -208,7 +208,7 @@ fn cos_f32(x: f32) -> f32 {
   return shifted_sine(abs(x), 1);
 }
 
-// WGSL leaves the direction of rounding open, so it is done in bits.
+/// WGSL leaves the direction of rounding open, so it is done in bits.
 fn round_to_float16(x: f32) -> f32 {
   let bits = bitcast<u32>(x);
   let normal = bitcast<f32>((bits + 0xfffu + ((bits >> 13) & 1)) & 0xffffe000u);
@@ -221,7 +221,7 @@ fn round_to_bfloat16(x: f32) -> f32 {
   return bitcast<f32>(select(bits + 0x7fffu + ((bits >> 16) & 1), 0x7fc00000u, is_nan(x)) & 0xffff0000u);
 }
 
-// pack2x16float is indeterminate past 65504. The codes of infinity and of a NaN come just after that number's.
+/// pack2x16float is indeterminate past 65504. The codes of infinity and of a NaN come just after that number's.
 fn pack_float16(x: vec2f) -> u32 {
   let bits = bitcast<vec2u>(x);
   let magnitude = bits & vec2u(0x7fffffffu);

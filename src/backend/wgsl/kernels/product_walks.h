@@ -20,6 +20,11 @@ struct ProductWalks {
   Walk columns;
 };
 
+/// A loop's steps, `4 * depth` at a time.
+inline Walk stretches_of(const plan::Loop& loop, int depth) { return Walk(loop.reduce_axes, lane_var(4 * depth)); }
+/// Adds the parameter `k`, and returns that stretch's sum for a vector of columns. The first term is the same for all.
+std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth);
+
 /// A term that is zero past the end of the last step, since whatever lies there could be NaN.
 inline Expr masked(const Walk& steps, const Point& point, const Expr& term) {
   return select(steps.inside(point), point(term), 0);

@@ -1,4 +1,4 @@
-#include "backend/wgsl/generators.h"
+#include "backend/wgsl/kernels/generators.h"
 #include "backend/wgsl/walk.h"
 
 namespace kiln::wgsl {

@@ -1,7 +1,7 @@
 
 
-#include "backend/wgsl/generators.h"
-#include "backend/wgsl/product_walks.h"
+#include "backend/wgsl/kernels/generators.h"
+#include "backend/wgsl/kernels/product_walks.h"
 #include "device/workgroup_memory.h"
 
 namespace kiln::wgsl {
@@ -34,41 +34,6 @@ std::string store_hook(Module& module, const plan::Kernel& kernel, const Product
   store.result_parameter("result", kernel.loops[0].result, 4);
   store.guard_parameter("is_real");
   return store.storing(kernel.stores, walks.columns.along());
-}
-
-// One stretch of a Gemv's sum. A factor that is the same all along it, such as a block's scale, is applied once.
-std::string multiply_hook(Module& module, const plan::Kernel& kernel, const ProductWalks& walks,
-                          const Walk& stretches) {
-  const plan::Loop& loop = kernel.loops[0];
-  Hook hook = walks.hook(module, "multiply", true, true);
-  Block& block = hook.block;
-  const Expr k = hook.parameter("k", stretches.count());
-  const int length = 4 * kernel.tile.depth;
-  const auto at = [&](const Expr& offset, const Expr& term) {
-    Exprs digits = unflatten_index(k, stretches.extents());
-    digits.back() = digits.back() * length + offset;
-    const Walk steps(loop.reduce_axes);
-    steps.place(hook.point, digits);
-    return select(digits.back() < loop.reduce_axes.back().arg(0), hook.point(term), 0);
-  };
-  Expr weights = loop.terms[1];
-  Expr scale = 1;
-  const Expr any_offset = block.vars()(length);
-  if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
-      !depends_on(at(any_offset, weights.arg(1)), any_offset)) {
-    scale = at(0, weights.arg(1));
-    weights = Expr(weights.arg(0));
-  }
-  block.line("var sum = ", type_name(weights.type(), 4), "();");
-  for (int start = 0; start < length; start += 4) {
-    const std::string left = block.vector(at(block.lane() + start, loop.terms[0]));
-    for (int lane = 0; lane < 4; ++lane) {
-      block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
-    }
-  }
-  const Expr sum = plan::loop_result(0, loop.result->dtype, {block.lane()});
-  block.bind(sum, "sum");
-  return hook.returning(sum * scale, 4);
 }
 
 // Each copy of an epilogue is compiled anew, so a wide tile stores two rows at a time and moves the others up.
@@ -141,10 +106,10 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
 
 CompiledKernel gemv(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
-  const Walk stretches(kernel.loops[0].reduce_axes, lane_var(4 * kernel.tile.depth));
+  const Walk stretches = stretches_of(kernel.loops[0], kernel.tile.depth);
   const std::span<const plan::Loop> statistics = std::span(kernel.loops).subspan(1);
   std::string code = statistics.empty() ? "" : find_statistics(module, statistics, kernel.tile.threads());
-  code += multiply_hook(module, kernel, walks, stretches);
+  code += multiply_stretch(walks.hook(module, "multiply", true, true), kernel.loops[0], kernel.tile.depth);
   code += store_hook(module, kernel, walks);
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(), {{"has_statistics", cat(statistics.size())}, {"k", module.uniform(stretches.count())}});

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backend/wgsl/extremes.h"
-#include "backend/wgsl/generators.h"
+#include "backend/wgsl/kernels/generators.h"
 #include "backend/wgsl/operations.h"
 #include "backend/wgsl/walk.h"
 

@@ -1,4 +1,4 @@
-#include "backend/wgsl/product_walks.h"
+#include "backend/wgsl/kernels/product_walks.h"
 
 namespace kiln::wgsl {
 namespace {
@@ -53,6 +53,39 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
   };
   result.emplace_back("entry", module.entry(tile.threads(), tile.matrices) + expand_template(kPlace, result));
   return result;
+}
+
+// A factor that is the same all along it, such as a block's scale, is applied once.
+std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth) {
+  const Walk stretches = stretches_of(loop, depth);
+  Block& block = hook.block;
+  const Expr k = hook.parameter("k", stretches.count());
+  const int length = 4 * depth;
+  const auto at = [&](const Expr& offset, const Expr& term) {
+    Exprs digits = unflatten_index(k, stretches.extents());
+    digits.back() = digits.back() * length + offset;
+    const Walk steps(loop.reduce_axes);
+    steps.place(hook.point, digits);
+    return select(digits.back() < loop.reduce_axes.back().arg(0), hook.point(term), 0);
+  };
+  Expr weights = loop.terms[1];
+  Expr scale = 1;
+  const Expr any_offset = block.vars()(length);
+  if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
+      !depends_on(at(any_offset, weights.arg(1)), any_offset)) {
+    scale = at(0, weights.arg(1));
+    weights = Expr(weights.arg(0));
+  }
+  block.line("var sum = ", type_name(weights.type(), 4), "();");
+  for (int start = 0; start < length; start += 4) {
+    const std::string left = block.vector(at(block.lane() + start, loop.terms[0]));
+    for (int lane = 0; lane < 4; ++lane) {
+      block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
+    }
+  }
+  const Expr sum = plan::loop_result(0, loop.result->dtype, {block.lane()});
+  block.bind(sum, "sum");
+  return hook.returning(sum * scale, 4);
 }
 
 }  // namespace kiln::wgsl

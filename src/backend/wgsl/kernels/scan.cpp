@@ -1,7 +1,7 @@
 #include <array>
 
-#include "backend/wgsl/generators.h"
 #include "backend/wgsl/hook.h"
+#include "backend/wgsl/kernels/generators.h"
 #include "backend/wgsl/operations.h"
 #include "backend/wgsl/template_text.h"
 

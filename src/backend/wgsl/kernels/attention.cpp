@@ -1,6 +1,6 @@
-#include "backend/wgsl/generators.h"
+#include "backend/wgsl/kernels/generators.h"
+#include "backend/wgsl/kernels/product_walks.h"
 #include "backend/wgsl/operations.h"
-#include "backend/wgsl/product_walks.h"
 #include "ir/plan/visible_keys.h"
 
 namespace kiln::wgsl {

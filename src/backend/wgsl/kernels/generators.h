@@ -11,6 +11,7 @@ CompiledKernel gemm(Module& module, const plan::Kernel& kernel);
 CompiledKernel gemv(Module& module, const plan::Kernel& kernel);
 CompiledKernel attention(Module& module, const plan::Kernel& kernel);
 CompiledKernel scan(Module& module, const plan::Kernel& kernel);
+CompiledKernel recurrence(Module& module, const plan::Kernel& kernel);
 /// For a Suppress too.
 CompiledKernel sort(Module& module, const plan::Kernel& kernel);
 

@@ -1,0 +1,26 @@
+/// What would be a kernel of its own. Threads side by side take neighbouring points, and slices share a sum. The hooks are:
+///   multiplyN(step, row, at, k)     a stretch of the sum
+///   storeN(step, row, at, result)   the epilogue, or without a sum all of the stage
+    let turns${number} = ${turns};
+    for (var turn = 0; turn < turns${number}; turn++) {
+      let at = turn * ${across} + thread % ${across};
+      //#if ${has_sum}
+      let slice = thread / ${across};
+      let k_turns = ${k_turns};
+      var sum = vec4f();
+      for (var i = 0; i < k_turns; i++) {
+        let k = i * ${slices} + slice;
+        if (k < ${k}) { sum += multiply${number}(step, group, min(at, ${points} - 1), k); }
+      }
+      sums[thread] = sum;
+      workgroupBarrier();
+      if (slice == 0 && at < ${points}) {
+        for (var i = 1; i < ${slices}; i++) { sum += sums[thread + i * ${across}]; }
+        store${number}(step, group, at, sum);
+      }
+      workgroupBarrier();
+      //#else
+      if (at < ${points}) { store${number}(step, group, at); }
+      //#end
+    }
+    storageBarrier();
