@@ -72,6 +72,16 @@ struct DeviceProfile {
     double share_for_merging = 0.01;
   } convolutions;
 
+  struct Fourier {
+    /// A longer transform runs in stages.
+    int64_t longest_matrix = 512;
+    /// The same for a prime or dynamic length, whose stages are those of a convolution.
+    int64_t longest_unfactored_matrix = 1024;
+    /// Of a stage, where the length leaves a choice and where it does not.
+    int64_t radix = 32;
+    int64_t largest_radix = 128;
+  } fourier;
+
   struct Layout {
     /// Whether weights lie in panels of kPanelColumns.
     bool has_panels = false;

@@ -10,6 +10,7 @@ namespace kiln::compile {
 namespace {
 
 constexpr size_t kMostUses = 16;
+constexpr double kLargestClosedFactor = 1 << 16;
 
 enum class Purpose : uint8_t { Other, Operand, Weights, SingleRow, Logit };
 
@@ -162,6 +163,13 @@ class Chooser {
   // A broadcast or a dequantisation would grow, and weights are prepared when they are packed.
   bool is_worth_preparing(int id) const {
     if (analysis_.is_dequantised[id]) return false;
+    const auto is_left_factor = [&](const Use& use) {
+      const Definition& root = graph_[use.root];
+      return root.kind == Kind::Contract && root.body[0].op() == Op::Load && root.body[0]->id == id;
+    };
+    // A closed formula, such as a Fourier matrix, would be computed again for each tile of a product.
+    if (analysis_.operands[id].empty() && std::ranges::any_of(uses_[id], is_left_factor))
+      return compilation_.size(id) <= kLargestClosedFactor;
     double source_size = 0;
     for (const int operand : analysis_.operands[id]) source_size += compilation_.size(operand);
     const auto is_needed_each_run = [&](const Use& use) {

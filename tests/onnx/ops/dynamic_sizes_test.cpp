@@ -27,6 +27,9 @@ std::map<std::string, Fields> graphs() {
   const Fields linear = string_attribute("mode", "linear");
   const Fields window = ints_attribute("kernel_shape", {3, 3}) + ints_attribute("strides", {2, 2});
   const Fields same = string_attribute("auto_pad", "SAME_UPPER");
+  const Fields long_signal = int_weight("s", {2, -1, 1}) + node("Reshape", {"x", "s"}, {"short"}) +
+                             zero_weight("w", {2, 3000, 1}) +
+                             node("Concat", {"short", "w"}, {"c"}, int_attribute("axis", 1));
   return {
       {"Reshape", int_weight("s", {0, -1, 2, 2}) + node("Reshape", {"x", "s"}, {"y"})},
       {"Slice to the end",
@@ -50,6 +53,8 @@ std::map<std::string, Fields> graphs() {
       {"AveragePool", node("AveragePool", {"x"}, {"y"}, window + int_attribute("ceil_mode", 1))},
       {"Softmax", node("Softmax", {"x"}, {"y"}, int_attribute("axis", 2))},
       {"DFT", int_weight("s", {2, -1, 2}) + node("Reshape", {"x", "s"}, {"c"}) + node("DFT", {"c"}, {"y"})},
+      {"long DFT", long_signal + node("DFT", {"c"}, {"y"})},
+      {"STFT", long_signal + int_weight("frame", {1024}) + node("STFT", {"c", "two", "", "frame"}, {"y"})},
   };
 }
 

@@ -1,17 +1,11 @@
 // Fourier transforms, windows and the mel filter bank.
 #include <cmath>
-#include <numbers>
 
 #include "onnx/ops/families.h"
+#include "tensor/fourier.h"
 
 namespace kiln::onnx::ops {
 namespace {
-
-/// sin(2π · step / period + quarters · π / 2). The angle is folded in integers, so zeros and ones come out exact.
-Expr sine_of_step(Type type, const Expr& step, const Expr& period, const Expr& quarters) {
-  const Expr folded = (step * 4 + (quarters + 1) * period) % (period * 4) - period;
-  return sin(cast(type, min(folded, period * 2 - folded)) / period * (std::numbers::pi / 2));
-}
 
 struct Transform {
   int axis;
@@ -21,36 +15,31 @@ struct Transform {
 };
 
 /// `x` ends in an axis of one real or two complex parts.
-Tensor fourier(DType dtype, const Tensor& x, const Transform& transform) {
+Tensor transformed(DType dtype, const Tensor& x, const Transform& transform) {
   Graph& graph = x.graph();
   const auto& [axis, length, inverse, one_sided] = transform;
   const int last = x.rank() - 1;
   const int64_t parts = graph.symbols.pin(x.dim(last));
   if (parts != 1 && parts != 2) fail("expected a last axis of 1 or 2, for real and imaginary parts, got ", describe(x));
   if (!graph.symbols.decide(length > 0)) fail("expected a positive length, got ", graph.symbols.hint(length));
+  if (graph.symbols.decide(length > kLongestFourier))
+    fail("expected a length of at most ", kLongestFourier, ", got ", graph.symbols.hint(length));
   const bool to_real = inverse && one_sided;
   const Expr half = length / 2 + 1;
   const Expr wanted = to_real ? half : length;
   const Expr inputs = graph.symbols.decide(x.dim(axis) <= wanted) ? x.dim(axis) : wanted;
-  // The matrix that rotates by each step of the circle: [step, output part, input part].
-  const Tensor turns = graph.map(widened(x.dtype()), {length, 2, 2}, [&](const Index& at) {
-    return sine_of_step(x.type(), inverse ? at[0] : -at[0], length, 1 + at[2] - at[1]);
-  });
-  const Type wide = graph.symbols.decide(length <= 46340) ? Type::Index : Type::I64;
-  const Shape shape = replaced(replaced(x.shape(), axis, one_sided && !inverse ? half : length), last, to_real ? 1 : 2);
-  const Tensor sums = graph.contract(
-      inverse ? turns.dtype() : dtype, shape, {inputs, parts},
-      [&](const Index& at, const Index& step) { return x(replaced(replaced(at, axis, step[0]), last, step[1])); },
-      [&](const Index& at, const Index& step) {
-        const Expr turn = turns({cast(Type::Index, cast(wide, at[axis]) * step[0] % length), at[last], step[1]});
+  const Tensor terms =
+      graph.map(widened(x.dtype()), replaced(replaced(x.shape(), axis, inputs), last, parts), [&](const Index& at) {
         // A one-sided spectrum leaves out the mirror image of each inner frequency.
-        return to_real ? select(step[0] > 0 && step[0] * 2 < length, turn * 2, turn) : turn;
+        return to_real ? select(at[axis] > 0 && at[axis] * 2 < length, x(at) * 2, x(at)) : x(at);
       });
+  const Tensor sums = fourier(inverse ? terms.dtype() : dtype, terms,
+                              {axis, length, one_sided && !inverse ? half : length, inverse, to_real ? 1 : 2});
   if (inverse) return elementwise(dtype, sums, [&](const Expr& sum) { return sum / length; });
   if (parts == 2) return sums;
   // The first and middle bins of a real signal are real. A sum of products with 0 may give -0, whose phase is 2π away.
-  return graph.map(dtype, shape, [&](const Index& at) {
-    return select(eq(at[last], 1) && eq(at[axis] * 2 % length, 0), 0, sums(at));
+  return graph.map(dtype, sums.shape(), [&](const Index& at) {
+    return select(eq(at[last], 1) && (eq(at[axis], 0) || eq(at[axis] * 2, length)), 0, sums(at));
   });
 }
 
@@ -62,7 +51,7 @@ Tensor dft(const Node& node) {
   const bool inverse = flag_attr(node, "inverse");
   const bool one_sided = flag_attr(node, "onesided");
   const Expr natural = inverse && one_sided ? (x.dim(axis) - 1) * 2 : x.dim(axis);
-  return fourier(x.dtype(), x, {axis, node.has_input(1) ? size_input(node, 1) : natural, inverse, one_sided});
+  return transformed(x.dtype(), x, {axis, node.has_input(1) ? size_input(node, 1) : natural, inverse, one_sided});
 }
 
 Tensor stft(const Node& node) {
@@ -81,7 +70,7 @@ Tensor stft(const Node& node) {
     const Expr sample = signal({at[0], at[1] * hop + at[2], at[3]});
     return window ? sample * cast(signal.type(), window({at[2]})) : sample;
   });
-  return fourier(signal.dtype(), frames, {2, length, false, flag_attr(node, "onesided", true)});
+  return transformed(signal.dtype(), frames, {2, length, false, flag_attr(node, "onesided", true)});
 }
 
 DType output_dtype(const Node& node) {
@@ -100,7 +89,8 @@ Tensor cosine_window(const Node& node, std::initializer_list<double> weights) {
     Expr sum = 0;
     int turns = 0;
     for (const double weight : weights) {
-      sum = sum + weight * sine_of_step(dtype == DType::Float64 ? Type::F64 : Type::F32, at[0] * turns++, period, 1);
+      sum = sum +
+            weight * sine_of_step(dtype == DType::Float64 ? Type::F64 : Type::F32, at[0] * turns++ % period, period, 1);
     }
     return sum;
   });
@@ -141,12 +131,10 @@ Tensor mel_weight_matrix(const Node& node) {
   });
 }
 
-constexpr std::string_view kQuadratic = "A matrix product, so time grows with the square of the length.";
-
 constexpr Operator kOperators[] = {
-    {"BlackmanWindow", op<blackman_window>},    {"DFT", op<dft>, kQuadratic},
+    {"BlackmanWindow", op<blackman_window>},    {"DFT", op<dft>},
     {"HammingWindow", op<hamming_window>},      {"HannWindow", op<hann_window>},
-    {"MelWeightMatrix", op<mel_weight_matrix>}, {"STFT", op<stft>, kQuadratic},
+    {"MelWeightMatrix", op<mel_weight_matrix>}, {"STFT", op<stft>},
 };
 
 }  // namespace
