@@ -70,6 +70,14 @@ void inspect_after([[maybe_unused]] const Pass& pass, [[maybe_unused]] Compilati
 
 }  // namespace
 
+Task<> for_each(std::span<const int> ids, FunctionRef<void(int id)> visitor) {
+  constexpr size_t kTensorsBetweenYields = 16;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (i % kTensorsBetweenYields == 0) co_await Yield();
+    visitor(ids[i]);
+  }
+}
+
 Task<> run_passes(Compilation& compilation, std::string_view last) {
   for (const Pass& pass : kPasses) {
     co_await Yield();

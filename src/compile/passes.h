@@ -6,37 +6,40 @@
 // The passes in the order that compile() runs them, each in the file of its name.
 namespace kiln::compile {
 
+/// Visits tensors in turn, and yields before the first and then after every few.
+Task<> for_each(std::span<const int> ids, FunctionRef<void(int id)> visitor);
+
 /// Copies each output that is a weight, or flags that are kept a word each, since an output's buffer is the caller's.
 void copy_outputs(Compilation& compilation);
 
 /// Where the device has dot products of bytes, has each product of two 8-bit tensors sum their codes as integers, also
 /// where the model dequantises them first.
-void byte_products(Compilation& compilation);
+Task<> byte_products(Compilation& compilation);
 
 /// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights if they are
 /// small. Otherwise all that follows becomes one scale and one offset.
 void fold_scales(Compilation& compilation);
 
 /// Evaluates small constant tensors, and small constant parts of other tensors' formulas, on the host.
-void fold_constants(Compilation& compilation);
+Task<> fold_constants(Compilation& compilation);
 
 /// Makes one Attention of a product, a softmax and a product, however they were exported.
-void recognise_attention(Compilation& compilation);
+Task<> recognise_attention(Compilation& compilation);
 
 /// Gives each Sort and Suppress rising integer keys, and cuts rows that are too long for one kernel of a Sort.
 void expand_sorts(Compilation& compilation);
 
 /// Turns reductions of a few terms into Maps, and drops reads of empty tensors.
-void unroll_reductions(Compilation& compilation);
+Task<> unroll_reductions(Compilation& compilation);
 
 /// Moves a scale of large float32 weights, such as a weight norm's, behind their sum, so that packing loses nothing.
 void factor_scales(Compilation& compilation);
 
 /// Rewrites large 3x3 convolutions to multiply less: by Winograd's method, or by folding in the upsampling before them.
-void fast_convolutions(Compilation& compilation);
+Task<> fast_convolutions(Compilation& compilation);
 
 /// Copies constant weights into the order in which their contraction reads them, and joins projections of one tensor.
-void pack_weights(Compilation& compilation);
+Task<> pack_weights(Compilation& compilation);
 
 /// Has the other readers of a packed weight, such as the lookup in a tied embedding, read the packed copy too.
 void share_tables(Compilation& compilation);
@@ -45,18 +48,18 @@ void share_tables(Compilation& compilation);
 void grow_caches(Compilation& compilation);
 
 /// Has the parts of a Concat written in place, or makes it a Map. A Scatter's base and a loop's slices always are.
-void place_parts(Compilation& compilation);
+Task<> place_parts(Compilation& compilation);
 /// Gives an Alias to each part from the `first` on.
 void write_in_place(Compilation& compilation, int id, size_t first = 0);
 
 /// Substitutes Maps into their consumers where that beats storing them. Whatever is still live is stored.
-void inline_maps(Compilation& compilation);
+Task<> inline_maps(Compilation& compilation);
 
 /// Splits a reduce axis into the digits that a reshape took it apart in.
-void split_reduce_axes(Compilation& compilation);
+Task<> split_reduce_axes(Compilation& compilation);
 
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
-void choose_layouts(Compilation& compilation);
+Task<> choose_layouts(Compilation& compilation);
 
 /// On a CPU, makes two stages of a reduction that has too few results for threads to share.
 void split_long_reductions(Compilation& compilation);
@@ -78,7 +81,7 @@ Task<> assign_buffers(Compilation& compilation);
 void split_buffers(Compilation& compilation);
 
 /// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
-void schedule_kernels(Compilation& compilation);
+Task<> schedule_kernels(Compilation& compilation);
 
 /// Lets scratch buffers that are never alive together share a slot.
 void plan_memory(Compilation& compilation);

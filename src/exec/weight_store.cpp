@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/function_ref.h"
 #include "base/text.h"
 #include "exec/kernel_list.h"
 #include "ir/expr/evaluate.h"
@@ -24,7 +25,26 @@ BufferRef joined(std::span<const ContentsRef> pages) {
   return std::make_shared<const Buffer>(std::move(whole));
 }
 
+std::string_view key_of(const Bytes& description) {
+  return {reinterpret_cast<const char*>(description.data()), description.size()};
+}
+
+/// Drops these references, and takes the parts of all that have no more than `holders` left.
+void release(std::vector<ContentsRef>& pending, int holders, FunctionRef<void(const Contents&)> on_unused) {
+  while (!pending.empty()) {
+    const ContentsRef contents = std::move(pending.back());
+    pending.pop_back();
+    if (!contents || contents.use_count() > holders) continue;
+    on_unused(*contents);
+    for (ContentsRef& part : std::exchange(contents->parts, {})) pending.push_back(std::move(part));
+  }
+}
+
 }  // namespace
+
+Contents::~Contents() {
+  release(parts, 1, [](const Contents& /*unused*/) {});
+}
 
 std::vector<plan::Buffer> pages_of(const WeightRef& weight, const BufferPool& pool) {
   std::vector<plan::Buffer> pages;
@@ -108,7 +128,7 @@ void WeightStore::keep_on_device(const Weight& weight, DeviceCopy copy, std::vec
 }
 
 ContentsRef WeightStore::intern(std::shared_ptr<const Bytes> description, std::vector<ContentsRef> parts) {
-  ContentsRef& contents = by_description_[{reinterpret_cast<const char*>(description->data()), description->size()}];
+  ContentsRef& contents = by_description_[key_of(*description)];
   if (!contents) contents = std::make_shared<Contents>(std::move(description));
   if (contents->parts.empty()) contents->parts = std::move(parts);
   return contents;
@@ -130,9 +150,10 @@ ContentsRef WeightStore::before_loading(const plan::Buffer& buffer) {
 }
 
 void WeightStore::forget_unused() {
+  std::vector<ContentsRef> pending;
+  for (const auto& [description, contents] : by_description_) pending.push_back(contents);
   // Forgetting one may leave its parts unused.
-  while (std::erase_if(by_description_, [](const auto& entry) { return entry.second.use_count() == 1; }) > 0) {
-  }
+  release(pending, 2, [&](const Contents& unused) { by_description_.erase(key_of(*unused.description)); });
 }
 
 }  // namespace kiln::exec

@@ -9,6 +9,9 @@ namespace kiln::exec {
 
 /// Stands for the contents of a Weight or Prepared buffer. Contents made in the same way have the same object.
 struct Contents {
+  /// Without recursion, since a chain of parts is as long as one of load kernels.
+  ~Contents();
+
   std::shared_ptr<const Bytes> description;
   /// Those that the description names by address.
   std::vector<std::shared_ptr<Contents>> parts;

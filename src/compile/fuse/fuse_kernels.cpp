@@ -37,6 +37,7 @@ class Fuser {
     groups_[group].group.kernel.repeat = analysis_.loops[id];
     for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
     writers_[id].push_back(group);
+    for (const int operand : analysis_.operands[id]) keep_last_writer(writers_[operand]);
   }
 
   void finish() {
@@ -71,6 +72,13 @@ class Fuser {
     }
     for (const auto& [time, entry] : in_order) entry->time = ++clock_;
     for (const int source : writers_[id]) groups_[source].is_read = true;
+  }
+
+  // Once a wide Concat has been read, its writers stay where they are, so its other readers need only the last.
+  void keep_last_writer(std::vector<int>& writers) const {
+    constexpr size_t kMostWriters = 64;
+    if (writers.size() <= kMostWriters) return;
+    writers = {std::ranges::max(writers, {}, [&](int writer) { return groups_[writer].time; })};
   }
 
   // The groups that write what a tensor reads.

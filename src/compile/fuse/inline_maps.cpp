@@ -41,15 +41,13 @@ bool has_half_factors(const Definition& tensor) {
 class Inliner {
  public:
   explicit Inliner(Compilation& compilation)
-      : compilation_(compilation),
-        graph_(compilation.graph),
-        analysis_(compilation),
-        stored_(choose_stored(compilation, analysis_)),
-        bulks_(graph_.size()) {}
+      : compilation_(compilation), graph_(compilation.graph), analysis_(compilation), bulks_(graph_.size()) {}
 
-  void run() {
-    for (const int id : analysis_.order) {
-      if (graph_[id].body.empty()) continue;
+  Task<> run() {
+    co_await Yield();
+    stored_ = choose_stored(compilation_, analysis_);
+    co_await for_each(analysis_.order, [&](int id) {
+      if (graph_[id].body.empty()) return;
       // Inlining hides the types of the operands.
       compilation_.info(id).has_half_factors = has_half_factors(graph_[id]);
       Exprs body = inlined_body(id);
@@ -61,7 +59,7 @@ class Inliner {
       graph_[id].body = std::move(body);
       while (bulks_[id].tensors > most_tensors()) spill(id);
       name_inlined(id);
-    }
+    });
   }
 
  private:
@@ -123,6 +121,8 @@ class Inliner {
     }
     std::sort(origins.begin(), origins.end());
     origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+    // Along a chain of moves that cancel, no formula grows, but this would.
+    if (origins.size() > 4 * kMostNamedOrigins) origins.erase(origins.begin(), origins.end() - kMostNamedOrigins);
   }
 
   Compilation& compilation_;
@@ -134,6 +134,6 @@ class Inliner {
 
 }  // namespace
 
-void inline_maps(Compilation& compilation) { Inliner(compilation).run(); }
+Task<> inline_maps(Compilation& compilation) { co_await Inliner(compilation).run(); }
 
 }  // namespace kiln::compile

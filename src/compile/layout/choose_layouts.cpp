@@ -25,15 +25,15 @@ class LayoutChooser {
   explicit LayoutChooser(Compilation& compilation)
       : compilation_(compilation), graph_(compilation.graph), analysis_(compilation), wishes_(graph_.size(), -1) {}
 
-  void run() {
-    for (const int id : analysis_.order) {
+  Task<> run() {
+    co_await for_each(analysis_.order, [&](int id) {
       if (graph_[id].kind == Kind::Attention) wish_for_heads(graph_[id]);
-      if (graph_[id].kind != Kind::Contract) continue;
+      if (graph_[id].kind != Kind::Contract) return;
       const Contraction roles(compilation_, graph_[id]);
       for (const Expr& read : loads_in(graph_[id].body[0])) {
         if (wishes_[read->id] < 0) wishes_[read->id] = wanted_axis(roles, read);
       }
-    }
+    });
     for (const int id : analysis_.order) {
       if (graph_[id].kind == Kind::Contract) turn_operands(id);
       const int inner = choose(id);
@@ -98,6 +98,6 @@ class LayoutChooser {
 
 }  // namespace
 
-void choose_layouts(Compilation& compilation) { LayoutChooser(compilation).run(); }
+Task<> choose_layouts(Compilation& compilation) { co_await LayoutChooser(compilation).run(); }
 
 }  // namespace kiln::compile

@@ -23,19 +23,19 @@ class WeightPacker {
   explicit WeightPacker(Compilation& compilation)
       : compilation_(compilation), graph_(compilation.graph), analysis_(compilation) {}
 
-  void run() {
+  Task<> run() {
     std::vector<Siblings> families;
     ExprMap<size_t> open_family;  // by what is multiplied
-    for (const int id : analysis_.order) {
+    co_await for_each(analysis_.order, [&](int id) {
       const Definition& tensor = graph_[id];
-      if (tensor.kind != Kind::Contract || analysis_.is_constant[id]) continue;
-      if (!tensor.body[1]->has_load) continue;
+      if (tensor.kind != Kind::Contract || analysis_.is_constant[id]) return;
+      if (!tensor.body[1]->has_load) return;
       if (!analysis_.is_known_at_load(tensor.body[1])) {
         pack_stack(id);
-        continue;
+        return;
       }
       const Candidate candidate{id, Contraction(compilation_, tensor).vector_axis, opened(tensor.body[1], 0)};
-      if (candidate.axis < 0) continue;
+      if (candidate.axis < 0) return;
       const auto family = open_family.find(tensor.body[0]);
       if (family != open_family.end() && can_join(families[family->second], candidate)) {
         families[family->second].push_back(candidate);
@@ -43,8 +43,9 @@ class WeightPacker {
         open_family[tensor.body[0]] = families.size();
         families.push_back({candidate});
       }
-    }
+    });
     for (const Siblings& siblings : families) {
+      co_await Yield();
       if (siblings.size() > 1 && merge(siblings)) continue;
       for (const Candidate& single : siblings) pack_alone(single);
     }
@@ -159,6 +160,6 @@ class WeightPacker {
 
 }  // namespace
 
-void pack_weights(Compilation& compilation) { WeightPacker(compilation).run(); }
+Task<> pack_weights(Compilation& compilation) { co_await WeightPacker(compilation).run(); }
 
 }  // namespace kiln::compile

@@ -83,7 +83,7 @@ void write_in_place(Compilation& compilation, int id, size_t first) {
   }
 }
 
-void place_parts(Compilation& compilation) {
+Task<> place_parts(Compilation& compilation) {
   graph::Graph& graph = compilation.graph;
   const UseAnalysis nested(compilation);
   std::vector<bool> is_absorbed(graph.size());
@@ -95,7 +95,9 @@ void place_parts(Compilation& compilation) {
     if (!is_absorbed[*id]) flatten(graph, nested, graph[*id]);
   }
 
+  co_await Yield();
   const UseAnalysis analysis(compilation);
+  co_await Yield();
   const std::vector<bool> is_result = find_results_of_kernels(compilation, analysis);
   for (const int id : analysis.order) {
     if (compilation.info(id).cache) continue;

@@ -17,6 +17,8 @@ struct Life {
 // The lives in a slot, as last kernel by first.
 using Slot = std::map<int, int>;
 
+constexpr size_t kSearchedSlots = 256;
+
 bool is_free(const Slot& slot, const Life& life) {
   const auto after = slot.upper_bound(life.last);
   return after == slot.begin() || std::prev(after)->second < life.first;
@@ -32,6 +34,15 @@ void extend_over_loops(const std::vector<plan::Kernel>& kernels, std::vector<Lif
     while (is_same_loop(life.first, life.first - 1)) --life.first;
     while (is_same_loop(life.last, life.last + 1)) ++life.last;
   }
+}
+
+// The first fit, or their number. Past the first slots, it tries as many more from where the last search ended.
+size_t free_slot(const std::vector<Slot>& slots, const Life& life, size_t& next) {
+  for (size_t i = 0; i < std::min(slots.size(), 2 * kSearchedSlots); ++i) {
+    const size_t slot = i < kSearchedSlots ? i : kSearchedSlots + next++ % (slots.size() - kSearchedSlots);
+    if (is_free(slots[slot], life)) return slot;
+  }
+  return slots.size();
 }
 
 }  // namespace
@@ -53,11 +64,12 @@ void plan_memory(Compilation& compilation) {
   // Largest first, so that a slot never has to grow.
   std::stable_sort(lives.begin(), lives.end(), [](const Life& a, const Life& b) { return a.bytes > b.bytes; });
   std::vector<Slot> slots;
+  size_t next = 0;
   for (const Life& life : lives) {
-    auto slot = std::find_if(slots.begin(), slots.end(), [&](const Slot& other) { return is_free(other, life); });
-    if (slot == slots.end()) slot = slots.emplace(slot);
-    slot->emplace(life.first, life.last);
-    plan.buffers[life.buffer].slot = static_cast<int>(slot - slots.begin());
+    const size_t slot = free_slot(slots, life, next);
+    if (slot == slots.size()) slots.emplace_back();
+    slots[slot].emplace(life.first, life.last);
+    plan.buffers[life.buffer].slot = static_cast<int>(slot);
   }
   plan.slot_count = static_cast<int>(slots.size());
 }

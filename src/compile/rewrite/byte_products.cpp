@@ -73,20 +73,20 @@ void multiply_bytes(Compilation& compilation, int id) {
 
 }  // namespace
 
-void byte_products(Compilation& compilation) {
-  if (!compilation.profile().has_byte_products) return;
+Task<> byte_products(Compilation& compilation) {
+  if (!compilation.profile().has_byte_products) co_return;
   const UseAnalysis analysis(compilation);
-  for (const int id : analysis.order) {
+  co_await for_each(analysis.order, [&](int id) {
     const Definition& tensor = compilation.graph[id];
-    if (tensor.kind != Kind::Contract || analysis.is_constant[id]) continue;
+    if (tensor.kind != Kind::Contract || analysis.is_constant[id]) return;
     const Type type = tensor.body[0].type();
-    if (type != Type::F32 && type != Type::I32) continue;
+    if (type != Type::F32 && type != Type::I32) return;
     if (Contraction(compilation, tensor).is_gemm) {
       multiply_bytes(compilation, id);
     } else if (type == Type::I32) {
       sum_window_in_floats(compilation, id);
     }
-  }
+  });
 }
 
 }  // namespace kiln::compile

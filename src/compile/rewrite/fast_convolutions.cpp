@@ -207,7 +207,7 @@ class Convolution {
 
 }  // namespace
 
-void fast_convolutions(Compilation& compilation) {
+Task<> fast_convolutions(Compilation& compilation) {
   const UseAnalysis analysis(compilation);
   const std::vector<std::optional<int>> sensitive_readers = find_sensitive_readers(compilation, analysis);
   double spare_work = 0;
@@ -216,10 +216,10 @@ void fast_convolutions(Compilation& compilation) {
       spare_work += compilation.profile().convolutions.share_for_merging * compilation.size(id) *
                     compilation.count(compilation.graph[id].extents);
   }
-  for (const int id : analysis.order) {
+  co_await for_each(analysis.order, [&](int id) {
     Convolution convolution(compilation, id, sensitive_readers[id]);
     if (convolution.is_recognised(analysis) && !convolution.fold_upsampling(spare_work)) convolution.try_winograd();
-  }
+  });
 }
 
 }  // namespace kiln::compile

@@ -23,11 +23,16 @@ class Folder {
   explicit Folder(Compilation& compilation)
       : compilation_(compilation), graph_(compilation.graph), analysis_(compilation), is_cheap_(graph_.size()) {}
 
-  void run() {
-    for (const int id : analysis_.order) {
+  Task<> run() {
+    co_await for_each(analysis_.order, [&](int id) {
       is_cheap_[id] = analysis_.is_constant[id] && (needs_host(id) || is_small(id));
       if (!is_cheap_[id]) fold_into(id);
-    }
+    });
+    evaluate();
+  }
+
+ private:
+  void evaluate() {
     std::vector<int> wanted = hoisted_;
     for (const auto& [id, copy] : copies_) wanted.push_back(copy);
     if (wanted.empty()) return;
@@ -43,7 +48,6 @@ class Folder {
       compilation_.redefine(id, load(copy, graph_[copy].dtype, axes_of(graph_[id])));
   }
 
- private:
   bool is_small(int id) const {
     const std::vector<int>& operands = analysis_.operands[id];
     return compilation_.size(id) <= compilation_.threshold(kMostElements) &&
@@ -98,6 +102,6 @@ class Folder {
 
 }  // namespace
 
-void fold_constants(Compilation& compilation) { Folder(compilation).run(); }
+Task<> fold_constants(Compilation& compilation) { co_await Folder(compilation).run(); }
 
 }  // namespace kiln::compile

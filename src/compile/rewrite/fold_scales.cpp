@@ -6,6 +6,9 @@
 namespace kiln::compile {
 namespace {
 
+// Each Map of a chain repeats the formulas of those before it.
+constexpr int kMostNodes = 256;
+
 // scale * x + offset
 struct Affine {
   Expr scale;
@@ -79,7 +82,9 @@ void fold_scales(Compilation& compilation) {
       if (scales_weights) weights = weights * affine->scale;
       tensor.body[0] = value = (scales_weights ? sum : sum * affine->scale) + affine->offset;
     }
-    sums[id] = {sum, value};
+    int nodes = 0;
+    visit({&value, 1}, [&](const Expr&) { ++nodes; });
+    if (nodes <= kMostNodes) sums[id] = {sum, value};
   }
 }
 

@@ -9,7 +9,10 @@
 namespace kiln::compile {
 namespace {
 
+// Between the scores and the weights: on one path, and in all. Along a recurrence, the search would reach its start.
 constexpr int kMostMaps = 24;
+constexpr size_t kMostOpenedMaps = 64;
+constexpr size_t kMostSearchedMaps = 512;
 
 class Recogniser {
  public:
@@ -17,7 +20,8 @@ class Recogniser {
       : compilation_(compilation), graph_(compilation.graph), tensor_(graph_[id]), key_(reduce_axes_of(tensor_)[0]) {}
 
   std::optional<Definition> run() {
-    if (key_.is_constant() || tensor_.body[0].op() != Op::Load) return std::nullopt;
+    if (key_.is_constant() || tensor_.body[0].op() != Op::Load || !may_be_quotient(tensor_.body[0]))
+      return std::nullopt;
     scores_size_ = compilation_.size(tensor_.body[0]->id);
     Expr weight = unrounded(opened(tensor_.body[0]));
     const Expr guard = weight.op() == Op::Select && weight.arg(1).is(0) ? weight.arg(0) : Expr();
@@ -71,6 +75,18 @@ class Recogniser {
   // Weights that are never stored are never rounded to float16 either.
   static Expr unrounded(const Expr& value) { return value.op() == Op::Narrow ? value.arg(0) : value; }
 
+  // Spares most products the search.
+  bool may_be_quotient(const Expr& value) {
+    if (++glances_ > kMostSearchedMaps) return false;
+    switch (value.op()) {
+      case Op::Load: return graph_[value->id].kind == Kind::Map && may_be_quotient(graph_[value->id].body[0]);
+      case Op::Cast:
+      case Op::Narrow: return may_be_quotient(value.arg(0));
+      case Op::Select: return may_be_quotient(value.arg(2)) || may_be_quotient(value.arg(1));
+      default: return value.op() == Op::Div;
+    }
+  }
+
   bool is_scores(int id) const {
     const Definition& source = graph_[id];
     return source.kind == Kind::Contract && source.extents.size() == 1 && compute_type(source.dtype) == Type::F32 &&
@@ -81,6 +97,7 @@ class Recogniser {
     if (graph_[id].kind != Kind::Map || compilation_.size(id) != scores_size_ || depth > kMostMaps)
       return is_scores(id);
     if (const auto known = leads_.find(id); known != leads_.end()) return known->second;
+    if (leads_.size() > kMostSearchedMaps) return false;
     const std::vector<int> operands = graph::operands_of(graph_[id]);
     const auto leads = [&](int operand) { return leads_to_scores(operand, depth + 1); };
     return leads_[id] = std::any_of(operands.begin(), operands.end(), leads);
@@ -92,6 +109,7 @@ class Recogniser {
       const Definition& source = graph_[read->id];
       if (source.kind != Kind::Map || !leads_to_scores(read->id, 0)) return read;
       if (!formulas_.contains(read->id)) {
+        if (++opened_maps_ > kMostOpenedMaps) return read;
         formulas_[read->id] = opened(source.body[0]);
         origins.push_back(source.origin);
       }
@@ -142,6 +160,8 @@ class Recogniser {
   Expr key_;
   Expr sink_;
   double scores_size_ = 0;
+  size_t glances_ = 0;
+  size_t opened_maps_ = 0;
   std::unordered_map<int, bool> leads_;
   std::unordered_map<int, Expr> formulas_;
 };
@@ -155,26 +175,14 @@ bool suits_backend(const Compilation& compilation, const Definition& attention) 
          compilation.graph.symbols.decide(attention.extents[1] > 0 && widest <= most_head_size);
 }
 
-}  // namespace
+struct Replaced {
+  int id;
+  int scores;
+  Definition product;
+};
 
-void recognise_attention(Compilation& compilation) {
-  struct Replaced {
-    int id;
-    int scores;
-    Definition product;
-  };
-  std::vector<Replaced> replaced;
-  for (const int id : UseAnalysis(compilation).order) {
-    const Definition& tensor = compilation.graph[id];
-    if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) continue;
-    Recogniser recogniser(compilation, id);
-    if (auto attention = recogniser.run(); attention && suits_backend(compilation, *attention)) {
-      replaced.push_back({id, recogniser.scores_id, std::exchange(compilation.graph[id], std::move(*attention))});
-      compilation.info(id).inlined = std::move(recogniser.origins);
-    }
-  }
-  if (replaced.empty() || compilation.profile().has_workgroups) return;
-  // For many queries, a CPU reads scores that are stored anyway, as for an output, faster than it computes them again.
+// For many queries, a CPU reads scores that are stored anyway, as for an output, faster than it computes them again.
+void restore_products(Compilation& compilation, std::vector<Replaced>& replaced) {
   const UseAnalysis analysis(compilation);
   for (Replaced& one : replaced) {
     const double queries = compilation.count(plan::extents_of(Contraction(compilation, one.product).rows));
@@ -183,6 +191,22 @@ void recognise_attention(Compilation& compilation) {
     compilation.info(one.id).inlined.clear();
     compilation.refuse(one.id, "not fused into attention: its scores are needed elsewhere too");
   }
+}
+
+}  // namespace
+
+Task<> recognise_attention(Compilation& compilation) {
+  std::vector<Replaced> replaced;
+  co_await for_each(UseAnalysis(compilation).order, [&](int id) {
+    const Definition& tensor = compilation.graph[id];
+    if (tensor.kind != Kind::Contract || tensor.extents.size() != 1 || !is_float(tensor.dtype)) return;
+    Recogniser recogniser(compilation, id);
+    if (auto attention = recogniser.run(); attention && suits_backend(compilation, *attention)) {
+      replaced.push_back({id, recogniser.scores_id, std::exchange(compilation.graph[id], std::move(*attention))});
+      compilation.info(id).inlined = std::move(recogniser.origins);
+    }
+  });
+  if (!replaced.empty() && !compilation.profile().has_workgroups) restore_products(compilation, replaced);
 }
 
 }  // namespace kiln::compile

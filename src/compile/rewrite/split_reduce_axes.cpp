@@ -48,10 +48,10 @@ void reduce_channels_first(Compilation& compilation, int id, const Expr& member)
 }  // namespace
 
 // A group norm exported through a reshape then loops over channels and pixels again, and can read vectors of channels.
-void split_reduce_axes(Compilation& compilation) {
-  for (const int id : UseAnalysis(compilation).order) {
+Task<> split_reduce_axes(Compilation& compilation) {
+  co_await for_each(UseAnalysis(compilation).order, [&](int id) {
     Definition& reduce = compilation.graph[id];
-    if (reduce.kind != Kind::Reduce) continue;
+    if (reduce.kind != Kind::Reduce) return;
     Expr outermost;
     const int rank = static_cast<int>(reduce.shape.size());
     for (int position = 0; position < reduce.extents.size() && rank + reduce.extents.size() < 16; ++position) {
@@ -67,7 +67,7 @@ void split_reduce_axes(Compilation& compilation) {
       if (!outermost.defined()) outermost = var(step->id, reduce.extents[position]);
     }
     if (outermost.defined() && !outermost.is_constant()) reduce_channels_first(compilation, id, outermost);
-  }
+  });
 }
 
 }  // namespace kiln::compile

@@ -17,11 +17,11 @@ Expr unrolled(const Definition& reduce, Reducer reducer, int64_t terms) {
 
 }  // namespace
 
-void unroll_reductions(Compilation& compilation) {
+Task<> unroll_reductions(Compilation& compilation) {
   graph::Graph& graph = compilation.graph;
   const DeviceProfile::Rewrites& tuning = compilation.profile().rewrites;
   std::vector<bool> is_empty(graph.size());
-  for (const int id : UseAnalysis(compilation).order) {
+  co_await for_each(UseAnalysis(compilation).order, [&](int id) {
     Definition& tensor = graph[id];
     const Expr zero = cast(compute_type(tensor.dtype), 0);
     is_empty[id] = product(tensor.shape).is(0);
@@ -29,12 +29,12 @@ void unroll_reductions(Compilation& compilation) {
     for (Expr& body : tensor.body) {
       body = replace_loads(body, [&](const Expr& read) { return is_empty[read->id] ? cast(read.type(), 0) : read; });
     }
-    if (tensor.kind != Kind::Reduce && tensor.kind != Kind::Contract) continue;
+    if (tensor.kind != Kind::Reduce && tensor.kind != Kind::Contract) return;
     const auto terms = product(tensor.extents).integer();
     if (!terms || *terms > (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : tuning.most_unrolled_products))
-      continue;
+      return;
     compilation.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));
-  }
+  });
 }
 
 }  // namespace kiln::compile

@@ -30,29 +30,30 @@ Winner winner_for(const Target& target, const std::string& size_class) {
   return {forced};
 }
 
+void schedule_kernel(Compilation& compilation, Kernel& kernel, std::vector<Kernel>& kernels) {
+  if (!is_tunable(kernel)) return map_threads(compilation, kernels.emplace_back(std::move(kernel)));
+  Schedule schedule;
+  if (&kernels == &compilation.plan.load_kernels) {
+    // They have no scratch memory to split into.
+    schedule = choose_schedule(compilation, kernel, compilation.profile().name);
+    schedule.splits = 1;
+  } else {
+    const std::string size_class = size_class_of(compilation, kernel);
+    const Winner winner = winner_for(compilation.target, size_class);
+    schedule = choose_schedule(compilation, kernel, winner.schedule);
+    kernel.tunable = std::make_shared<plan::Tunable>(kernel, size_class, winner);
+  }
+  apply_schedule(compilation, compilation.plan, std::move(kernel), schedule, kernels);
+}
+
 }  // namespace
 
-void schedule_kernels(Compilation& compilation) {
-  plan::Plan& plan = compilation.plan;
-  if (!compilation.profile().has_workgroups) return;
-  for (std::vector<Kernel>* kernels : {&plan.load_kernels, &plan.kernels}) {
+Task<> schedule_kernels(Compilation& compilation) {
+  if (!compilation.profile().has_workgroups) co_return;
+  for (std::vector<Kernel>* kernels : {&compilation.plan.load_kernels, &compilation.plan.kernels}) {
     for (Kernel& kernel : std::exchange(*kernels, {})) {
-      if (!is_tunable(kernel)) {
-        map_threads(compilation, kernels->emplace_back(std::move(kernel)));
-        continue;
-      }
-      Schedule schedule;
-      if (kernels == &plan.load_kernels) {
-        // They have no scratch memory to split into.
-        schedule = choose_schedule(compilation, kernel, compilation.profile().name);
-        schedule.splits = 1;
-      } else {
-        const std::string size_class = size_class_of(compilation, kernel);
-        const Winner winner = winner_for(compilation.target, size_class);
-        schedule = choose_schedule(compilation, kernel, winner.schedule);
-        kernel.tunable = std::make_shared<plan::Tunable>(kernel, size_class, winner);
-      }
-      apply_schedule(compilation, plan, std::move(kernel), schedule, *kernels);
+      co_await Yield();
+      schedule_kernel(compilation, kernel, *kernels);
     }
   }
 }
