@@ -206,10 +206,11 @@ def main() -> None:
         figures = []
         for size in SIZES:
             with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-                # In a process of its own, since a command's peak memory starts at that of its parent.
+                # In processes of their own, since a command's peak memory starts at that of its parent.
                 with ProcessPoolExecutor(1) as writer:
                     writer.submit(write, name, size, Path(file.name)).result()
-                figures.append(measure(Path(file.name), arguments.backend))
+                with ProcessPoolExecutor(1) as runner:
+                    figures.append(runner.submit(measure, Path(file.name), arguments.backend).result())
             print(f"{name:18}{size:8}" + "".join(f"{figure:9.2f}" for figure in figures[-1]), flush=True)
         growth = [large / small for small, large in zip(*figures)]
         print(f"{'':18}{'growth':>8}" + "".join(f"{factor:8.1f}x" for factor in growth))

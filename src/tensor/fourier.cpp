@@ -1,6 +1,7 @@
 // A short transform is one matrix product. A long one is a few with small matrices, and maps between them.
 #include "tensor/fourier.h"
 
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -147,9 +148,13 @@ Tensor fourier(DType dtype, const Tensor& x, const Fourier& transform) {
   const DeviceProfile::Fourier& tuning = x.graph().profile->fourier;
   if (const std::optional<int64_t> length = transform.length.integer(); length > tuning.longest_matrix) {
     Ints radices;
-    for (int64_t rest = *length; radices.empty() || radices.back() > 1; rest /= radices.back()) {
-      if (rest <= tuning.largest_radix) return by_stages(dtype, x, transform, radices);
-      radices.push_back(radix_of(rest, tuning));
+    for (int64_t rest = *length;;) {
+      const int64_t radix = rest <= tuning.largest_radix ? rest : radix_of(rest, tuning);
+      if (radix == 1) break;
+      // Powers of two go first, since each result is found by dividing by all radices but the last.
+      radices.insert(std::has_single_bit(static_cast<uint64_t>(radix)) ? radices.begin() : radices.end(), radix);
+      rest /= radix;
+      if (rest == 1) return by_stages(dtype, x, transform, std::span(radices).first(radices.size() - 1));
     }
   }
   const bool is_short = x.graph().symbols.decide(transform.length <= tuning.longest_unfactored_matrix);
