@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "exec/kernels/repeated_kernels.h"
 #include "exec/kv_cache.h"
-#include "exec/repeated_kernels.h"
 #include "exec/weight_store.h"
 
 namespace kiln::exec {

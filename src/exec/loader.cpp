@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "exec/buffer_io.h"
-#include "exec/code_cache.h"
+#include "exec/kernels/code_cache.h"
 #include "ir/expr/evaluate.h"
 #include "ir/expr/rewrite.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/function_ref.h"
 #include "base/text.h"
-#include "exec/kernel_list.h"
+#include "exec/kernels/kernel_list.h"
 #include "ir/expr/evaluate.h"
 #include "ir/expr/rewrite.h"
 

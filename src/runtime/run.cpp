@@ -22,6 +22,8 @@ constexpr size_t kMaxReportedSegments = 256;
 
 // A loop that reads nothing back still waits this often, so that the queue stays short and a page can abort it.
 constexpr int kSegmentsBetweenWaits = 256;
+// Likewise for batches of a loop's steps, where no pacer waits.
+constexpr int kBatchesBetweenWaits = 8;
 
 // A chain of runs whose results are never read waits for their records once it has this many.
 constexpr size_t kMaxUnreadRecords = 6;
@@ -160,6 +162,7 @@ class Run {
   bool has_freed_memory_ = false;
   SegmentRef too_large_;
   int64_t segments_run_ = 0;
+  int64_t batches_run_ = 0;
   Status status_;
   Waits waits_;
   /// Starts anew after each wait for something else, which would count as the GPU's time.
@@ -253,6 +256,7 @@ void Run::submit_part(exec::Submission& submission) {
   } else {
     context().device->submit(part.dispatches);
   }
+  if (!pacer_ && !submission.is_done() && ++batches_run_ % kBatchesBetweenWaits == 0) drain();
   const bool goes_on = !next_.finished && segment().read_back.empty();
   if (pacer_) pacer_->submitted(part.work, goes_on ? INFINITY : submission.is_done() ? 0 : submission.work_left());
 }

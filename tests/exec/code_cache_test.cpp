@@ -1,4 +1,4 @@
-#include "exec/code_cache.h"
+#include "exec/kernels/code_cache.h"
 
 #include "backend/wgsl/shader.h"
 #include "support/pass_test.h"

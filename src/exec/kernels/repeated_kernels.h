@@ -1,6 +1,6 @@
 #pragma once
 
-#include "exec/kernel_list.h"
+#include "exec/kernels/kernel_list.h"
 
 namespace kiln::exec {
 

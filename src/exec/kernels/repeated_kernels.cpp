@@ -1,4 +1,4 @@
-#include "exec/repeated_kernels.h"
+#include "exec/kernels/repeated_kernels.h"
 
 #include <algorithm>
 

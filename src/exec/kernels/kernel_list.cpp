@@ -1,4 +1,4 @@
-#include "exec/kernel_list.h"
+#include "exec/kernels/kernel_list.h"
 
 #include <algorithm>
 #include <bit>

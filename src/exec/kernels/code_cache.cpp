@@ -1,4 +1,4 @@
-#include "exec/code_cache.h"
+#include "exec/kernels/code_cache.h"
 
 #include <algorithm>
 
