@@ -11,11 +11,12 @@ using Json = nlohmann::ordered_json;
 
 }  // namespace
 
-Tolerance parse_tolerance(const std::string& text) {
+Expectations parse_expectations(const std::string& text) {
   try {
     const Json json = Json::parse(text);
-    const Tolerance defaults;
-    return {json.value("rtol", defaults.relative), json.value("atol", defaults.absolute)};
+    const Expectations defaults;
+    return {{json.value("rtol", defaults.tolerance.relative), json.value("atol", defaults.tolerance.absolute)},
+            json.value("max_compilations", defaults.max_compilations)};
   } catch (const Json::exception& error) {
     throw Error(std::string("data.json is malformed: ") + error.what());
   }

@@ -82,15 +82,20 @@ struct Outcome {
 
 Outcome check_case(const fs::path& folder, const SessionOptions& settings) {
   const Session session = Session::from_file(folder / kModel, settings);
-  const fs::path tolerances = folder / "data.json";
-  const Tolerance tolerance = fs::exists(tolerances) ? parse_tolerance(read_file(tolerances)) : Tolerance();
+  const fs::path data = folder / "data.json";
+  const auto [tolerance, max_compilations] = fs::exists(data) ? parse_expectations(read_file(data)) : Expectations();
   const std::vector<fs::path> data_sets = data_sets_of(folder);
   if (data_sets.empty()) throw Error("there is no test_data_set_N folder");
 
   Outcome outcome;
   for (const fs::path& data_set : data_sets) {
     outcome.wrong = check_data_set(session, data_set, tolerance);
-    for (const Report::Note& note : session.report().host_nodes) outcome.host_nodes.insert(note.node);
+    const Report report = session.report();
+    for (const Report::Note& note : report.host_nodes) outcome.host_nodes.insert(note.node);
+    if (!outcome.wrong && report.compilations > max_compilations) {
+      outcome.wrong = format("%s: expected at most %d compilations, got %d", data_set.filename().c_str(),
+                             max_compilations, report.compilations);
+    }
     if (outcome.wrong) break;
   }
   return outcome;

@@ -93,7 +93,8 @@ class Case:
     """A graph and the inputs of one or more runs on one session.
 
     Expected values are `expect`, or else the oracle's with float16 widened to float32. `same_as` is another body for the
-    oracle to run. With `error`, Kiln must refuse the case with a message that matches it.
+    oracle to run. With `error`, Kiln must refuse the case with a message that matches it. All runs together may
+    compile at most `plans`.
     """
 
     def __init__(
@@ -108,11 +109,13 @@ class Case:
         oracle: Callable[[onnx.ModelProto, Sequence[Arrays]], list[list[Array]]] = onnx_runtime,
         same_as: str | None = None,
         error: str | None = None,
+        plans: int | None = None,
     ) -> None:
         self.body, self.outputs, self.opset, self.ml_opset = body, outputs, opset, ml_opset
         self.runs = [{name: np.asarray(a) for name, a in run.items()} for run in runs or [{}]]
         self.weights = {name: np.asarray(a) for name, a in (weights or {}).items()}
         self.expect, self.oracle, self.same_as, self.error = expect, oracle, same_as, error
+        self.limits = {} if plans is None else {"max_compilations": plans}
         self.half = any(a.dtype == np.float16 for a in [*self.runs[0].values(), *self.weights.values()])
 
     def model(self, body: str, runs: Sequence[Arrays], weights: Arrays, dynamic: bool = False) -> onnx.ModelProto:
@@ -149,7 +152,9 @@ class Case:
         reals = [a for result in results for a in result if a.dtype.kind == "f"]
         scale = max((float(np.abs(a[np.isfinite(a)]).max(initial=0)) for a in reals), default=0)
         tolerance = 1e-2 if self.half else 2e-4
-        write_data(folder, [run.values() for run in self.runs], results, tolerance, tolerance * min(scale, 1.0))
+        write_data(
+            folder, [run.values() for run in self.runs], results, tolerance, tolerance * min(scale, 1.0), **self.limits
+        )
 
     def input_flags(self, folder: Path) -> list[str]:
         """Gives the kiln command the first run's inputs, as saved in that folder."""

@@ -27,8 +27,8 @@ def kiln(*arguments):
     return done.stdout + done.stderr
 
 
-def write_data(folder, runs, results, rtol=1e-5, atol=1e-5):
-    (folder / "data.json").write_text(json.dumps({"rtol": rtol, "atol": atol}))
+def write_data(folder, runs, results, rtol=1e-5, atol=1e-5, **limits):
+    (folder / "data.json").write_text(json.dumps({"rtol": rtol, "atol": atol, **limits}))
     for number, (inputs, outputs) in enumerate(zip(runs, results)):
         data = folder / f"test_data_set_{number}"
         data.mkdir(exist_ok=True)

@@ -147,8 +147,9 @@ void map_sort(const Compilation& compilation, Kernel& kernel) {
   const Expr length = extents_of(kernel.loops[0].reduce_axes)[1];
   const auto most_slots = static_cast<int>(compilation.profile().rewrites.sorted_run);
   kernel.mapping.slots = power_of_two(std::max(static_cast<double>(length->range.max), kLeastSlots), most_slots);
-  kernel.mapping.threads =
-      power_of_two(std::max(compilation.count({length}), kLeastSlots) / 2, most_threads(compilation.target));
+  // A lone row shares the GPU with nothing, so it takes the same shader at any length.
+  const double keys = product(extents_of(kernel.axes)).is(1) ? kernel.mapping.slots : compilation.count({length});
+  kernel.mapping.threads = power_of_two(std::max(keys, kLeastSlots) / 2, most_threads(compilation.target));
 }
 
 }  // namespace kiln::compile

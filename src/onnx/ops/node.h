@@ -69,6 +69,8 @@ class Node {
   std::vector<double> input_floats(int position) const;
   /// The elements, in the compute type, of a small tensor that is known without pinning or reading back anything.
   std::optional<Exprs> known_elements(const Tensor& tensor) const;
+  /// Whether a size follows from a count that was read back. A guard on it would fail whenever the data changes.
+  bool is_counted(const Expr& size) const;
 
   /// Makes it an error for an element of `indices` to lie outside [-extent, extent). The run goes on until the
   /// error is seen, so the operator must still clamp.

@@ -37,6 +37,8 @@ struct TensorRecipe {
   std::optional<Place> from;
   std::shared_ptr<const Bytes> bytes;
   Exprs elements;
+  uint32_t counted_axes = 0;
+  uint32_t counted_elements = 0;
 };
 
 struct ValueRecipe {

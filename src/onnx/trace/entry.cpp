@@ -1,5 +1,8 @@
 #include "onnx/trace/entry.h"
 
+#include <algorithm>
+
+#include "ir/expr/rewrite.h"
 #include "onnx/ops/folding.h"
 
 namespace kiln::onnx {
@@ -10,6 +13,8 @@ constexpr int64_t kMaxShapeLength = 16;
 bool is_symbol_sized(int64_t value) {
   return value >= -kSymbolRange.max && value <= kSymbolRange.max && std::abs(value) >= kSymbolRange.min;
 }
+
+bool has_bit(uint32_t bits, int position) { return position < 32 && ((bits >> position) & 1) != 0; }
 
 Expr expr_of(const Term& term) {
   return term.symbol < 0 ? Expr(term.factor) : symbol(term.symbol) * term.factor + term.offset;
@@ -51,12 +56,12 @@ Tensor Entry::enter_tensor(Place place, TensorPattern& pattern) {
   }
   Shape shape;
   for (int axis = 0; axis < std::ssize(live.dims); ++axis) {
-    const bool is_dynamic = ((live.dynamic_axes >> axis) & 1) != 0;
-    const int64_t dim = live.dims[axis];
-    shape.push_back(
-        expr_of(pattern.dims.emplace_back(is_dynamic ? term_for({place.value, place.item, axis}, dim) : Term{dim})));
+    Term& dim = pattern.dims.emplace_back(live.dims[axis]);
+    if (has_bit(live.dynamic_axes, axis))
+      dim = term_for({place.value, place.item, axis}, dim.factor, has_bit(live.counted_axes, axis));
+    shape.push_back(expr_of(dim));
   }
-  if (is_empty) return graph_.constant(live.dtype, shape, {});
+  if (constant_size(shape) == 0) return graph_.constant(live.dtype, shape, {});
   const Tensor input = graph_.input(live.dtype, shape);
   inputs_[input.id()] = {place, boundary_.patterns.size()};
   return input;
@@ -75,19 +80,23 @@ Tensor Entry::enter_by_value(Place place, TensorPattern& pattern) {
   pattern.data = TensorPattern::Data::Terms;
   Exprs elements;
   for (int i = 0; i < count; ++i) {
-    const Term term = term_for({place.value, place.item, -1 - i}, read_element(live.dtype, live.host.get(), i).integer);
+    const Term term = term_for({place.value, place.item, -1 - i}, read_element(live.dtype, live.host.get(), i).integer,
+                               has_bit(live.counted_elements, i));
     pattern.elements.push_back(term);
     elements.push_back(cast(compute_type(live.dtype), expr_of(term)));
   }
   return from_elements(graph_, live.dtype, shape, elements);
 }
 
-Term Entry::term_for(Assumptions::Number number, int64_t value) {
-  const int64_t offset = assumptions_.growing.contains(number) ? -1 : 0;
+Term Entry::term_for(Assumptions::Number number, int64_t value, bool is_counted) {
+  is_counted = is_counted && assumptions_.widens_counts && value >= 0;
+  const int64_t offset = is_counted ? -kSymbolRange.min : assumptions_.growing.contains(number) ? -1 : 0;
   while (assumptions_.same_as.contains(number)) number = assumptions_.same_as[number];
   if (!is_symbol_sized(value - offset) || assumptions_.pinned.contains(number)) return {value};
   const auto [known, is_new] = symbols_.try_emplace(number);
+  if (is_counted) value = std::max(value, kSymbolRange.min);
   if (is_new) known->second = graph_.symbols.add(std::abs(value - offset))->id;
+  if (is_counted) counted_symbols_.push_back(known->second);
   return {value < 0 ? -1 : 1, known->second, offset};
 }
 
@@ -99,6 +108,16 @@ void Entry::take_by_value(int input) {
 void Entry::expect_off_host(int input) {
   const Input& entered = inputs_.at(input);
   boundary_.patterns[entered.pattern].tensors[entered.place.item].data = TensorPattern::Data::NotOnHost;
+}
+
+uint32_t Entry::counted_among(const Exprs& sizes) const {
+  uint32_t bits = 0;
+  for (size_t i = 0; i < std::min<size_t>(sizes.size(), 32) && !counted_symbols_.empty(); ++i) {
+    visit({&sizes[i], 1}, [&](const Expr& part) {
+      if (part.op() == Op::Symbol && std::ranges::count(counted_symbols_, part->id) > 0) bits |= 1U << i;
+    });
+  }
+  return bits;
 }
 
 bool Entry::learn_from_guards() {

@@ -17,6 +17,11 @@ struct Assumptions {
   std::set<std::pair<int, int>> by_value;
   /// Dimensions that were 0 and are now 1. They are a symbol less one, so that the plan holds as they grow on.
   std::set<Number> growing;
+  /// Whether what follows from a count is a symbol less two, so that one plan holds from 0 up. The trace then takes 0
+  /// and 1 for 2, or operators would guard their shortcuts for them, and so its result may not hold for the frame.
+  bool widens_counts = false;
+  /// Whether a segment ends before each use of another count, so that their guards do not multiply.
+  bool separates_counts = false;
   std::set<Number> pinned;
   std::map<Number, Number> same_as;
   /// The tests of loops whose iterations differ too much for one body.
@@ -40,6 +45,8 @@ class Entry {
   void take_by_value(int input);
   /// Keeps the segment from frames that have this Input on the host.
   void expect_off_host(int input);
+  /// A bit for each of the first 32 that follows from a count.
+  uint32_t counted_among(const Exprs& sizes) const;
   /// Notes for the next attempt which symbols the guards have shown to be constants or equal. False if none.
   bool learn_from_guards();
 
@@ -51,7 +58,7 @@ class Entry {
 
   Tensor enter_tensor(Place place, TensorPattern& pattern);
   Tensor enter_by_value(Place place, TensorPattern& pattern);
-  Term term_for(Assumptions::Number number, int64_t value);
+  Term term_for(Assumptions::Number number, int64_t value, bool is_counted);
 
   const Frame& frame_;
   Assumptions& assumptions_;
@@ -59,6 +66,7 @@ class Entry {
   Segment::Boundary& boundary_;
   std::unordered_map<int, Input> inputs_;
   std::map<Assumptions::Number, int> symbols_;
+  Ints counted_symbols_;
 };
 
 }  // namespace kiln::onnx

@@ -63,6 +63,11 @@ std::optional<InputGuard> guard_range(Workspace& workspace, int tensor, const Ex
   const std::vector<int> cone = cone_of(graph, {tensor}, [&](int) { return ++entered <= kMaxTensors; });
   if (entered > kMaxTensors || facts.random || facts.looped || facts.work > max_work) return std::nullopt;
 
+  // The trace may take such a tensor for larger than it is.
+  for (const int id : cone) {
+    if (workspace.entry.counted_among(graph[id].shape) != 0) return std::nullopt;
+  }
+
   InputGuard guard{.tensor = tensor, .low = low, .high = high};
   copy_cone(workspace, cone, guard);
   const auto input = [&](size_t i) -> const LiveTensor& { return workspace.entry.live(cone[guard.graph->inputs[i]]); };

@@ -174,6 +174,8 @@ std::optional<Exprs> Node::known_elements(const Tensor& tensor) const {
   return state_->workspace.folder.elements(tensor.id());
 }
 
+bool Node::is_counted(const Expr& size) const { return state_->workspace.entry.counted_among({size}) != 0; }
+
 Node::Draw Node::draw() const {
   if (graph().is_in_loop) throw StepsDiffer();
   Segment::Boundary& boundary = *state_->workspace.boundary;

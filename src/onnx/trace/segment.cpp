@@ -45,6 +45,8 @@ int64_t as_symbol(uint32_t bits) { return kSymbolRange.min + bits % (kSymbolRang
 LiveTensor make_tensor(const TensorRecipe& recipe, const Frame& frame, std::span<const int64_t> symbols) {
   LiveTensor tensor = recipe.from ? frame[*recipe.from] : LiveTensor{.dtype = recipe.dtype};
   tensor.dims.clear();
+  tensor.counted_axes = recipe.counted_axes;
+  tensor.counted_elements = recipe.counted_elements;
   for (const Expr& dim : recipe.dims) {
     if (!dim.is_constant()) tensor.dynamic_axes |= 1U << tensor.dims.size();
     tensor.dims.push_back(evaluate(dim, symbols).integer);

@@ -134,6 +134,10 @@ Trace::Outcome Trace::execute(const Instruction& instruction) {
 }
 
 Trace::Outcome Trace::compute(const Instruction& instruction) {
+  if (instruction.reads_back && assumptions_.separates_counts && position_ != frame_.position) {
+    const int count = slots_[instruction.inputs.back()].unread;
+    if (count >= 0 && !entered_[count]) return Outcome::Cut;
+  }
   Node::State state = state_for(instruction);
   const int first = graph_.size();
   std::vector<Value> outputs = define(instruction, state);
@@ -355,6 +359,7 @@ Segment Trace::finish() {
     if (slots_[id].is_stacked) read(id);
     boundary.recipes.push_back(hand_over(slots_[id], value));
     const bool is_new_count = code_.values[id].is_count && slots_[id].unread < 0;
+    for (TensorRecipe& tensor : boundary.recipes.back().tensors) tensor.counted_elements |= is_new_count ? 1 : 0;
     if (id != awaited_ && !is_new_count) continue;
     const Tensor tensor = read(id).tensor;
     if (tensor && !workspace_.folder.elements(tensor.id())) segment_.read_back.push_back({value, 0});
@@ -401,6 +406,8 @@ TensorRecipe Trace::hand_over(const Tensor& tensor, Place place) {
     graph_.outputs.push_back(tensor.id());
     segment_.outputs.push_back(place);
   }
+  recipe.counted_axes = workspace_.entry.counted_among(recipe.dims);
+  recipe.counted_elements = workspace_.entry.counted_among(recipe.elements);
   return recipe;
 }
 

@@ -32,6 +32,9 @@ struct LiveTensor {
   // Set by Segment::advance.
   uint32_t dynamic_axes = 0;
   bool known_from_shapes = false;
+  /// A bit for each axis and each element that follows from a count, such as NonZero's.
+  uint32_t counted_axes = 0;
+  uint32_t counted_elements = 0;
 };
 
 /// One tensor, any number in a sequence, or none in an empty optional.
@@ -114,6 +117,7 @@ class Tracer {
   struct History {
     std::vector<LiveValue> first_seen;  // without data
     std::vector<Bytes> guarded_reals;
+    int traces = 0;
   };
 
   /// The frame with each axis marked dynamic that is declared so, or that has had another size at this position.
@@ -122,6 +126,7 @@ class Tracer {
   Program program_;
   const DeviceProfile* profile_;
   std::map<int, History> history_;  // by position
+  bool separates_counts_ = false;
 };
 
 }  // namespace kiln::onnx

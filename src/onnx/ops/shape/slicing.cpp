@@ -6,11 +6,14 @@
 namespace kiln::onnx::ops {
 namespace {
 
-/// Guards on the side that a bound falls, so that sizes stay sums of symbols with no min or max in them.
-Expr slice_bound(Symbols& symbols, const Expr& given, const Expr& size, const Expr& low, const Expr& high) {
+/// Guards on the side that a bound falls, so that sizes stay sums of symbols with no min or max in them, unless
+/// it `clamps`.
+Expr slice_bound(Symbols& symbols, const Expr& given, const Expr& size, const Expr& low, const Expr& high,
+                 bool clamps) {
   if (given.is_constant() && given->range.min >= INT32_MAX) return high;
   if (given.is_constant() && given->range.max <= -INT32_MAX) return low;
   Expr bound = symbols.decide(given < 0) ? given + size : given;
+  if (clamps) return clamp(bound, low, high);
   if (symbols.decide(bound < low)) bound = low;
   return symbols.decide(bound > high) ? high : bound;
 }
@@ -37,10 +40,11 @@ Tensor slice_op(const Node& node) {
     require(step != 0, "expected steps other than 0, got ", steps);
     const Expr& size = x.dim(axes[i]);
     const Expr high = step > 0 ? size : size - 1;
-    const Expr first = slice_bound(symbols, starts[i], size, 0, high);
-    const Expr end = slice_bound(symbols, ends[i], size, step > 0 ? 0 : -1, high);
+    const bool clamps = step > 0 && node.is_counted(size);
+    const Expr first = slice_bound(symbols, starts[i], size, 0, high, clamps);
+    const Expr end = slice_bound(symbols, ends[i], size, step > 0 ? 0 : -1, high, clamps);
     const Expr length = step > 0 ? ceil_div(end - first, step) : ceil_div(first - end, -step);
-    shape[axes[i]] = symbols.decide(length >= 0 && size > 0) ? length : 0;
+    shape[axes[i]] = clamps ? max(length, 0) : symbols.decide(length >= 0 && size > 0) ? length : 0;
     firsts[axes[i]] = first;
     strides[axes[i]] = step;
   }
