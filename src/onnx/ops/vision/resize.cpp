@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/expr/evaluate.h"
 #include "onnx/ops/families.h"
 #include "onnx/ops/vision/resize_axis.h"
 
@@ -116,18 +117,24 @@ Geometries unchanged(const Tensor& x, Transform transform) {
   return geometries;
 }
 
-void apply_scales(const Node& node, const std::vector<double>& scales, const Axes& axes, Geometries& geometries) {
+void apply_scales(const Node& node, const Exprs& scales, const Axes& axes, Geometries& geometries) {
   require(scales.size() == axes.size(), "expected ", axes.size(), " scales, got ", scales.size());
+  Symbols& symbols = node.symbols();
+  std::vector<double> now;
+  for (const Expr& scale : scales) now.push_back(evaluate(cast(Type::F32, scale), symbols.hints()).real);
   for (size_t i = 0; i < axes.size(); ++i) {
-    require(scales[i] > 0, "expected positive scales, got ", scales);
     ResizeAxis::Geometry& geometry = geometries[axes[i]];
-    geometry.scale = static_cast<float>(scales[i]);
-    geometry.output = ResizeAxis::scaled_size(node.symbols(), geometry.input, *geometry.scale);
+    geometry.scale = cast(Type::F32, scales[i]);
+    // Where sizes give a power of two, they probably always do.
+    int exponent = 0;
+    if (std::frexp(now[i], &exponent) == 0.5 && symbols.equal(geometry.scale, now[i]))
+      geometry.scale = cast(Type::F32, now[i]);
+    require(symbols.decide(geometry.scale > 0), "expected positive scales, got ", now);
+    geometry.output = ResizeAxis::scaled_size(symbols, geometry.input, geometry.scale);
   }
 }
 
 void apply_sizes(const Node& node, const Axes& axes, Geometries& geometries) {
-  Symbols& symbols = node.symbols();
   shaped_input(node, 3, Types::Integers, {axes.size()});
   const Shape sizes = shape_input(node, 3);
   enum class Policy : uint8_t { Stretch, NotLarger, NotSmaller };
@@ -136,32 +143,36 @@ void apply_sizes(const Node& node, const Axes& axes, Geometries& geometries) {
     for (size_t i = 0; i < axes.size(); ++i) geometries[axes[i]].output = sizes[i];
     return;
   }
-  const auto pinned = [&](const Expr& size) { return static_cast<float>(symbols.pin(size)); };
-  std::vector<float> scales;
+  Expr scale;
   for (size_t i = 0; i < axes.size(); ++i) {
-    scales.push_back(pinned(sizes[i]) / std::max(pinned(geometries[axes[i]].input), 1.0F));
+    const Expr own = cast(Type::F32, sizes[i]) / cast(Type::F32, max(geometries[axes[i]].input, 1));
+    scale = i == 0 ? own : policy == Policy::NotLarger ? min(scale, own) : max(scale, own);
   }
-  std::sort(scales.begin(), scales.end());
   for (const int axis : axes) {
     ResizeAxis::Geometry& geometry = geometries[axis];
-    geometry.scale = policy == Policy::NotLarger ? scales.front() : scales.back();
-    geometry.output = static_cast<int64_t>(std::min(std::round(*geometry.scale * pinned(geometry.input)), 0x1p62F));
+    geometry.scale = scale;
+    const Expr scaled = cast(Type::F64, scale * cast(Type::F32, geometry.input)) + 0.5;
+    geometry.output = max(cast(Type::Index, min(scaled, 0x1p62)), 0);
   }
 }
 
-std::vector<double> reals_input(const Node& node, int position) {
-  typed_input(node, position, Types::Floats);
-  return node.input_floats(position);
+/// Those that are computed from sizes stay formulas.
+Exprs scales_input(const Node& node, int position) {
+  if (std::optional<Exprs> known = node.known_elements(typed_input(node, position, Types::Floats))) return *known;
+  const std::vector<double> scales = node.input_floats(position);
+  return {scales.begin(), scales.end()};
 }
 
 /// Upsample, and Resize before opset 11.
 Tensor upsample(const Node& node) {
   const Tensor x = node.input(0);
-  std::vector<double> scales;
+  Exprs scales;
   if (node.has_attr("height_scale")) {
     scales = {1, 1, node.float_attr("height_scale"), node.float_attr("width_scale")};
+  } else if (node.has_attr("scales")) {
+    for (const double scale : node.floats_attr("scales")) scales.emplace_back(scale);
   } else {
-    scales = node.has_attr("scales") ? node.floats_attr("scales") : reals_input(node, 1);
+    scales = scales_input(node, 1);
   }
   Geometries geometries = unchanged(x, Transform::Asymmetric);
   apply_scales(node, scales, axes_between(0, x.rank()), geometries);
@@ -180,7 +191,8 @@ Tensor resize(const Node& node) {
   require(is_given(2) != is_given(3), "expected either scales or sizes, got ", is_given(2) ? "both" : "neither");
   Geometries geometries = unchanged(x, transform);
   if (transform == Transform::CropAndResize && is_given(1)) {
-    const std::vector<double> region = reals_input(node, 1);
+    typed_input(node, 1, Types::Floats);
+    const std::vector<double> region = node.input_floats(1);
     require(region.size() == 2 * axes.size(), "expected a roi of ", 2 * axes.size(), " values, got ", region.size());
     for (size_t i = 0; i < axes.size(); ++i) {
       geometries[axes[i]].crop_start = static_cast<float>(region[i]);
@@ -188,7 +200,7 @@ Tensor resize(const Node& node) {
     }
   }
   if (is_given(2)) {
-    apply_scales(node, reals_input(node, 2), axes, geometries);
+    apply_scales(node, scales_input(node, 2), axes, geometries);
   } else {
     apply_sizes(node, axes, geometries);
   }

@@ -16,22 +16,22 @@ enum class Transform : uint8_t {
 
 enum class Rounding : uint8_t { PreferFloor, PreferCeil, Floor, Ceil };
 
-/// Where the outputs along one axis of a Resize lie in the input. A GPU's division is not correctly rounded, so the
-/// positions are exact fractions of integers, or else tables that the host computes in float32.
+/// Where the outputs along one axis of a Resize lie in the input. The positions are exact fractions of integers, or
+/// else a formula in float32, which the host tabulates where the sizes are fixed.
 class ResizeAxis {
  public:
   struct Geometry {
     Transform transform = Transform::HalfPixel;
     Expr input;
     Expr output;
-    std::optional<float> scale;  // output / input, where it is not given
+    Expr scale;  // a uniform F32, or undefined for output / input
     float crop_start = 0;
     float crop_end = 1;
   };
 
   ResizeAxis(Graph& graph, Geometry geometry);
 
-  static Expr scaled_size(Symbols& symbols, const Expr& size, float scale);
+  static Expr scaled_size(Symbols& symbols, const Expr& size, const Expr& scale);
 
   const Expr& input() const { return geometry_.input; }
   const Expr& output() const { return geometry_.output; }
@@ -47,14 +47,15 @@ class ResizeAxis {
 
  private:
   Expr numerator(const Expr& place) const { return place * step_ + offset_; }
-  Expr tie_nudge(const Expr& place, Rounding rounding) const;
-  Expr rounded_position(const Expr& place, Rounding rounding, const Expr& nudge) const;
+  Expr rounded_position(const Expr& place, Rounding rounding) const;
   void find_fraction();
+  bool is_dynamic() const;
+  Expr real_position(const Expr& place) const;
   std::vector<float> host_positions() const;
 
   Graph* graph_;
   Geometry geometry_;
-  // A position is (place * step + offset) / denominator. Undefined where tables are needed.
+  // A position is (place * step + offset) / denominator. Undefined where reals are needed.
   Expr step_;
   Expr offset_;
   Expr denominator_;

@@ -53,6 +53,30 @@ ties = [
 for transform, rounding in itertools.product(("asymmetric", "half_pixel"), list(FILTERS)[:4]):
     given = attributes(coordinate_transformation_mode=transform, nearest_mode=rounding)
     CASES[f"ties-{transform}-{rounding}"] = Case(f's = Shape(like) y = Resize{given}(x, "", "", s)', *ties)
+# One plan serves all lengths, whether the scale is no short fraction or is computed from sizes.
+lengths = [{"x": normal(1, 1, 2, n), "like": normal(n * 5 // 7 + n % 4 * 9)} for n in (33, 10, 30, 57, 300, 901, 90)]
+RATIO = """a = Shape(like) b = Shape<start=3>(x) af = Cast<to=1>(a) bf = Cast<to=1>(b) r = Div(af, bf)
+           s = Concat<axis=0>(ones, r)"""
+for number, (name, given) in enumerate(FILTERS.items()):
+    transform = [name for name in TRANSFORMS if name != "half_pixel_symmetric"][number % 4]
+    resize = f'y = Resize{attributes(coordinate_transformation_mode=transform, **given)}(x, "", s)'
+    scales = f32(1, 1, 1, draw.pick(1 / 3, 0.7, 1.3))
+    CASES[f"any-length-{name}"] = Case(resize, *lengths, weights={"s": scales}, plans=1)
+    plans = 2 if "antialias" in name else 1
+    CASES[f"any-scale-{name}"] = Case(f"{RATIO} {resize}", *lengths, weights={"ones": f32(1, 1, 1)}, plans=plans)
+for policy in ("not_larger", "not_smaller"):
+    CASES[f"any-size-{policy}"] = Case(
+        f'y = Resize<mode="linear", axes=[2, 3], keep_aspect_ratio_policy="{policy}">(x, "", "", s)',
+        *({"x": normal(1, 2, *size)} for size in ((7, 9), (30, 11), (5, 40))),
+        weights={"s": i64(12, 14)},
+        plans=1,
+    )
+CASES["any-length-crop"] = Case(
+    'y = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize">(x, r, "", s)',
+    *lengths,
+    weights={"r": f32(0, 0, 0, 0.1, 1, 1, 1, 0.8), "s": i64(1, 1, 2, 7)},
+    plans=1,
+)
 CASES["tf_half_pixel_for_nn"] = Case(
     'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, r, s)',
     x,
