@@ -22,6 +22,8 @@ struct CompiledKernel {
   Expr workgroups;
   /// As plan::work_of, where submits are paced.
   Expr work = 0;
+  /// As plan::Kernel::repeat.
+  Counter repeat;
 };
 
 struct CodeGenerator {

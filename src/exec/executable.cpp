@@ -35,10 +35,10 @@ Executable::Executable(Context& context, Workspace& workspace, plan::Plan plan)
 void Executable::assign(const std::vector<backend::CompiledKernel>& compiled) {
   kernels_.assign(compiled);
   for (int first = 0, end = 0; first < kernels_.size(); first = end) {
-    const Counter& counter = plan_.kernels[first].repeat;
-    while (end < kernels_.size() && plan_.kernels[end].repeat == counter) ++end;
+    const Counter& counter = compiled[first].repeat;
+    while (end < kernels_.size() && compiled[end].repeat == counter) ++end;
     const auto body = std::span(compiled).subspan(first, end - first);
-    loop_of_.resize(end, counter ? &loops_.emplace_back(context_, kernels_, first, body, counter) : nullptr);
+    loop_of_.resize(end, counter ? &loops_.emplace_back(context_, kernels_, first, body) : nullptr);
   }
 }
 

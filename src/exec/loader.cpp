@@ -81,7 +81,7 @@ Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_th
     std::vector<backend::CompiledKernel>& made = at_load ? compiled.load : compiled.run;
     for (const plan::Kernel& kernel : at_load ? plan.load_kernels : plan.kernels) {
       co_await Yield();
-      made.push_back(code.generate(kernel));
+      made.emplace_back(code.generate(kernel)).repeat = kernel.repeat;
       compiled.pipelines.push_back(context.pipelines.request(made.back()));
     }
   }

@@ -13,12 +13,12 @@ constexpr int kBatchDispatches = 256;
 }  // namespace
 
 RepeatedKernels::RepeatedKernels(Context& context, KernelList& kernels, int first,
-                                 std::span<const backend::CompiledKernel> body, const Counter& counter)
+                                 std::span<const backend::CompiledKernel> body)
     : context_(context),
       first_(first),
       size_(static_cast<int>(body.size())),
-      counter_(counter),
-      batch_steps_(std::clamp<int64_t>(kBatchDispatches / size_, 1, std::max<int64_t>(counter.steps->range.max, 1))) {
+      counter_(body[0].repeat),
+      batch_steps_(std::clamp<int64_t>(kBatchDispatches / size_, 1, std::max<int64_t>(counter_.steps->range.max, 1))) {
   for (const backend::CompiledKernel& kernel : body) {
     for (size_t i = 0; i < kernel.uniforms.size(); ++i)
       uniforms_.push_back({kernel.uniforms[i], sizes_.add(kernel.uniforms[i]), step_words_ + i});

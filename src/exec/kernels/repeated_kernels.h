@@ -9,8 +9,7 @@ namespace kiln::exec {
 class RepeatedKernels {
  public:
   /// `body` is the list's kernels from `first` on.
-  RepeatedKernels(Context& context, KernelList& kernels, int first, std::span<const backend::CompiledKernel> body,
-                  const Counter& counter);
+  RepeatedKernels(Context& context, KernelList& kernels, int first, std::span<const backend::CompiledKernel> body);
 
   int end() const { return first_ + size_; }
   void set_symbols(std::span<const int64_t> symbols);
