@@ -190,8 +190,13 @@ TEST_F(SessionTest, AnEndlessLoopWaitsNowAndThenAndCanBeAborted) {
   const RunOptions abort{.is_aborted = [&] { return calls->made.submits > 1000; }};
   expect_error([&] { session.run(inputs(1 << 27), abort); }, "the run was aborted");
   EXPECT_EQ(session.run(inputs(3)).at("y").to_doubles(), (Doubles{-1, -2}));
+  // So many iterations share one plan, and the first count was too large for that.
+  const int64_t before = calls->made.submits;
+  expect_error([&] { session.run(inputs(1 << 20), {.is_aborted = [&] { return calls->made.submits > before + 3; }}); },
+               "the run was aborted");
+  EXPECT_EQ(session.run(inputs(301)).at("y").to_doubles(), (Doubles{-1, -2}));
   calls->is_slow = true;
-  EXPECT_TRUE(host::start_run(session, host::order_inputs(session, inputs(300)))->advance());
+  EXPECT_TRUE(host::start_run(session, host::order_inputs(session, inputs(1 << 27)))->advance());
 }
 
 TEST_F(SessionTest, ReleasingASessionFreesItsMemory) {

@@ -163,6 +163,10 @@ Trace::Outcome Trace::compute(const Instruction& instruction) {
     has_gpu_nodes_ = !on_host;
   }
   store(instruction, std::move(outputs));
+  // Along a chain of insertions, the sequences would take quadratic memory.
+  for (const int input : instruction.inputs) {
+    if (input != kNoValue && code_.values[input].last_use == position_) slots_[input].value.sequence.reset();
+  }
   return Outcome::Continue;
 }
 

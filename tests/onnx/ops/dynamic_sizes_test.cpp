@@ -68,22 +68,22 @@ TEST(DynamicSizes, OneSegmentServesAGrowingSize) {
   }
 }
 
-TEST(DynamicSizes, ARecurrentLayerTakesFourSegmentsForEachDoubling) {
+TEST(DynamicSizes, ARecurrentLayerTakesOneSegment) {
   TracedModel model(input("x", Float32, {kDynamic, 1, 2}) + zero_weight("w", {1, 2, 2}) +
                     node("RNN", {"x", "w", "w"}, {"y"}) + output("y"));
-  for (int length = 33; length <= 64; ++length) {
+  for (int length = 2; length <= 64; ++length) {
     EXPECT_EQ(model.run({zeros({length, 1, 2})})[0].dims, (Dims{length, 1, 1, 2}));
   }
-  EXPECT_EQ(model.segments.size(), 4);
+  EXPECT_EQ(model.segments.size(), 1);
 }
 
-TEST(DynamicSizes, LinearAttentionTakesASegmentForEachCountOfChunks) {
+TEST(DynamicSizes, LinearAttentionTakesOneSegment) {
   const Fields attributes =
       int_attribute("q_num_heads", 1) + int_attribute("kv_num_heads", 1) + string_attribute("update_rule", "linear");
   TracedModel model(input("x", Float32, {1, kDynamic, 2}) +
                     node("LinearAttention", {"x", "x", "x"}, {"y"}, attributes) + output("y"));
   for (const int tokens : {2, 30, 64, 65, 100, 128}) model.run({zeros({1, tokens, 2})});
-  EXPECT_EQ(model.segments.size(), 2);
+  EXPECT_EQ(model.segments.size(), 1);
 }
 
 TEST(DynamicSizes, GroupQueryAttentionDecodesWithOneSegment) {
