@@ -20,7 +20,8 @@ constexpr int kLeastRuns = 3;
 double gpu_ms_of(Session::State& session, const runtime::CompiledSegment& segment) {
   const exec::KernelList& kernels = segment.executable->kernels();
   double work = 0;
-  for (int kernel = 0; kernel < kernels.size(); ++kernel) work += kernels.work(kernel) + kDispatchWork;
+  for (int kernel = 0; kernel < kernels.size(); ++kernel)
+    work += (kernels.work(kernel) + kDispatchWork) * static_cast<double>(segment.executable->steps(kernel));
   const exec::Pacer pacer(runtime::context_of(*session.device), session.throughput);
   return pacer.expected_ms(work) * static_cast<double>(segment.runs);
 }

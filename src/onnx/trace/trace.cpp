@@ -326,12 +326,13 @@ std::vector<Value> Trace::define(const Instruction& instruction, Node::State& st
   const int first = graph_.size();
   const auto settle = [&](Tensor& tensor) {
     if (!tensor || tensor.id() < first) return;
-    if (loop_) tensor = same_at_each_step(tensor, first);
+
     check_shape(tensor);
     tensor = workspace_.folder.folded(tensor);
   };
   naming_node(state, [&] {
     outputs = instruction.define(Node(state)).values;
+    if (loop_) fix_sizes(first);
     const size_t given = outputs.size();
     outputs.resize(instruction.outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -66,7 +66,8 @@ class Trace {
   /// The one element of a tensor of signed integers or bools, or else undefined.
   Expr known_integer(int id);
   bool is_appended_to(int id, int next) const;
-  Tensor same_at_each_step(const Tensor& output, int first);
+  /// Of the tensors from `first` on.
+  void fix_sizes(int first);
 
   Value read(int id);
   Value read_frame(int value);

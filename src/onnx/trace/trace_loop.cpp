@@ -19,6 +19,8 @@ const Instruction& closing_moves(const Code& code, int test) {
   return code.instructions[code.instructions[test].target - 2];
 }
 
+bool is_used(const Code& code, int id) { return code.values[id].last_use >= 0; }
+
 /// A loop's own copies are no node of the model, so they cannot be left to the host.
 const Tensor& on_device(const Tensor& tensor) {
   require_alike(tensor && (tensor.dtype() != DType::Float64 || tensor.graph().profile->has_float64));
@@ -33,8 +35,7 @@ void Trace::open_loop(const Expr& iterations) {
   const std::vector<int>& ids = closing_moves(code_, position_).outputs;
   count({ids[0], 0, 1}, builder.step());
   for (const int id : std::span(ids).subspan(2)) {
-    // Nothing reads one that was never set.
-    const Tensor initial = slots_[id].is_set ? read(id).tensor : Tensor();
+    const Tensor initial = is_used(code_, id) ? read(id).tensor : Tensor();
     if (!initial) continue;
     graph_.begin_origin(code_.instructions[position_].origin);
     const auto stride = assumptions_.strides.contains(id) ? assumptions_.strides[id] : 1;
@@ -67,7 +68,7 @@ Trace::Outcome Trace::close_loop() {
   // The axis of each scan output, or -1 for a sequence.
   std::vector<std::pair<int, int>> stacks;
   for (const int id : std::span(moves.outputs).subspan(2)) {
-    if (!slots_[id].is_set || read(id).tensor) continue;
+    if (!is_used(code_, id) || read(id).tensor) continue;
     const int definition = code_.values[next_of(id)].definition;
     require_alike(definition > loop_->test);
     const Instruction& appending = code_.instructions[definition];
@@ -149,19 +150,20 @@ bool Trace::is_appended_to(int id, int next) const {
 }
 
 /// A slice at the step has a size that names it, and yet is the same for all.
-Tensor Trace::same_at_each_step(const Tensor& output, int first) {
-  const Expr step = loop_->builder.step() + kSymbolRange.min;
-  const auto at_first_step = [&](Shape sizes) {
-    for (Expr& size : sizes) {
-      const Expr varying = size;
-      size = rewrite(size, [&](const Expr& part) { return part == step ? Expr(kSymbolRange.min) : Expr(); });
-      require_alike(graph_.symbols.equal(varying, size));
+void Trace::fix_sizes(int first) {
+  const Expr counter = loop_->builder.step() + kSymbolRange.min;
+  for (int id = first; id < graph_.size(); ++id) {
+    graph::Definition& tensor = graph_[id];
+    for (Shape* sizes : {&tensor.shape, &tensor.extents}) {
+      for (Expr& size : *sizes) {
+        const Expr fixed =
+            rewrite(size, [&](const Expr& part) { return part == counter ? Expr(kSymbolRange.min) : Expr(); });
+        require_alike(graph_.symbols.equal(std::exchange(size, fixed), fixed));
+      }
     }
-    return sizes;
-  };
-  for (int id = first; id < graph_.size(); ++id) at_first_step(graph::joined(graph_[id].shape, graph_[id].extents));
-  const Shape shape = at_first_step(output.shape());
-  return shape == output.shape() ? output : graph_.map(output.dtype(), shape, output);
+    const Index vars = graph::vars_over(graph::joined(tensor.shape, tensor.extents));
+    for (Expr& part : tensor.body) part = substitute(part, vars);
+  }
 }
 
 }  // namespace kiln::onnx

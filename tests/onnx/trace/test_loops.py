@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx_cases import assert_matches_onnxruntime, kiln, normal, parse, refusal
+from onnx_cases import assert_gives, assert_matches_onnxruntime, kiln, normal, parse, refusal
 
 # More than are unrolled, and than one batch of dispatches holds. An odd and an even count end in different slices.
 LENGTHS = (40, 301, 2, 1)
@@ -207,6 +207,15 @@ def test_the_body_is_compiled_once(tmp_path, name):
     ]
     assert any(kernel["steps"] > 1 for kernel in report["kernels"]) == repeats
     assert len(report["kernels"]) < 16
+
+
+@pytest.mark.parametrize("backend", ["reference", "gpu", "cpu"])
+def test_no_steps_leave_the_first_state(tmp_path, backend):
+    model = parse("""g (float[n, 1, 3] x, float[1, 3, 3] w, float[1, 1, 3] first) => (y, h) {
+        y, h = RNN<hidden_size = 3>(x, w, w, "", "", first)
+    }""")
+    first = normal(1, 1, 3)
+    assert_gives(tmp_path, model, [[normal(0, 1, 3), normal(1, 3, 3), first]], [[normal(0, 1, 1, 3), first]], backend)
 
 
 def test_a_bad_index_at_a_late_step_is_named(tmp_path):
