@@ -64,9 +64,13 @@ struct Compilation {
 
   const DeviceProfile& profile() const { return *target.profile; }
   TensorInfo& info(int id);
+  /// The tensor in whose buffer this one lies: its Alias, or else itself.
+  int owner_of(int id) { return info(id).alias.tensor < 0 ? id : info(id).alias.tensor; }
   /// The number of points, for the first run's sizes.
   double count(const Exprs& extents) const;
   double size(int id) const { return count(graph[id].shape); }
+  /// Likewise of a loop, and 1 for none.
+  double steps(const Counter& loop) const { return loop ? count({loop.steps}) : 1; }
   /// A size at which the compiler changes course, which tests can lower to reach both sides with small tensors.
   double threshold(double usual) const { return target.options.low_thresholds && usual != kUnlimited ? 4 : usual; }
   std::string name(int origin) const;

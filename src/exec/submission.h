@@ -31,7 +31,6 @@ class Submission {
 
   Executable& executable_;
   Executable::Run run_;
-
   size_t next_ = 0;
   /// Of the next kernel.
   int64_t workgroups_done_ = 0;

@@ -85,7 +85,7 @@ void Tuner::add_kernels(PlanCopy& plan) {
     const double work = plan.compilation.count({plan::work_of(unscheduled)}) + kDispatchWork;
     SizeClass& size_class = classes_[kernel.tunable->size_class];
     ++size_class.kernels;
-    const double steps = kernel.repeat ? plan.compilation.count({kernel.repeat.steps}) : 1;
+    const double steps = plan.compilation.steps(kernel.repeat);
     size_class.work += steps * work;
     size_class.work_of_runs += steps * work * static_cast<double>(plan.segment->runs + 1);
     if (work <= size_class.heaviest_work) continue;

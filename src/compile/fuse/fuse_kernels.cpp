@@ -58,10 +58,7 @@ class Fuser {
     bool is_read = false;  // by another kernel, so that it cannot be put off
   };
 
-  bool is_at_load(int id) {
-    const int alias = compilation_.info(id).alias.tensor;
-    return analysis_.is_constant[alias < 0 ? id : alias];
-  }
+  bool is_at_load(int id) { return analysis_.is_constant[compilation_.owner_of(id)]; }
 
   // Puts the loop's kernels side by side, after all that it reads.
   void close_loop(int id) {

@@ -33,7 +33,7 @@ class LoopFuser {
     for (const Kernel& stage : stages_) {
       spare_.avoid(stage.axes);
       if (!stage.loops.empty()) spare_.avoid(stage.loops[0].reduce_axes);
-      for (const plan::Store& store : stage.stores) written_.push_back(owner_of(store.target->id));
+      for (const plan::Store& store : stage.stores) written_.push_back(compilation_.owner_of(store.target->id));
     }
   }
 
@@ -74,16 +74,12 @@ class LoopFuser {
   }
 
  private:
-  int owner_of(int id) const {
-    const int alias = compilation_.info(id).alias.tensor;
-    return alias < 0 ? id : alias;
-  }
-
   // Where a stage reads or writes what the loop writes.
   Exprs places_of(const Kernel& stage) const {
     Exprs places = loads_in(values_of(stage));
     for (const plan::Store& store : stage.stores) places.push_back(store.target);
-    std::erase_if(places, [&](const Expr& place) { return std::ranges::count(written_, owner_of(place->id)) == 0; });
+    std::erase_if(
+        places, [&](const Expr& place) { return std::ranges::count(written_, compilation_.owner_of(place->id)) == 0; });
     return places;
   }
 
@@ -97,7 +93,7 @@ class LoopFuser {
       Expr& match = matches[turn % stages_.size()];
       const Exprs places = places_of(stages_[turn % stages_.size()]);
       for (const Expr& place : places) {
-        const auto known = tensor_axes.find(owner_of(place->id));
+        const auto known = tensor_axes.find(compilation_.owner_of(place->id));
         if (!match.defined() && known != tensor_axes.end()) match = place.arg(known->second);
       }
       if (!match.defined()) continue;
@@ -107,7 +103,7 @@ class LoopFuser {
         const Alias& alias = compilation_.info(place->id).alias;
         const bool is_shifted = alias.tensor >= 0 && compilation_.graph[alias.tensor].axis == position;
         if (position == place->args.size() || is_shifted) return {};
-        if (tensor_axes.try_emplace(owner_of(place->id), position).first->second != position) return {};
+        if (tensor_axes.try_emplace(compilation_.owner_of(place->id), position).first->second != position) return {};
       }
     }
     for (size_t i = 0; i < stages_.size(); ++i) {
@@ -135,7 +131,7 @@ class LoopFuser {
     Expr holds = terms <= static_cast<int64_t>(compilation_.threshold(profile.fusion.most_recurrence_terms) *
                                                static_cast<double>(stages_.size()));
     for (const int id : buffers_of(fused)) {
-      const int owner = owner_of(id);
+      const int owner = compilation_.owner_of(id);
       if (std::ranges::count(owners, owner) > 0) continue;
       owners.push_back(owner);
       // No buffer may need pages. Padding at most doubles one.

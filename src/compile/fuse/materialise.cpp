@@ -79,9 +79,8 @@ class Chooser {
   }
 
  private:
-  double steps_of(int id) const { return analysis_.loops[id] ? compilation_.count({analysis_.loops[id].steps}) : 1; }
-
-  void find_attachments() {  // The position, in the order, of the last kernel that each tensor waits for.
+  void find_attachments() {
+    // The position, in the order, of the last kernel that each tensor waits for.
     std::vector<int> anchors(graph_.size(), -1);
     // Which slice of that kernel's result, if it computes several. No thread has two of them.
     std::vector<int> siblings(graph_.size(), -1);
@@ -136,7 +135,7 @@ class Chooser {
       feeds_logits = feeds_logits || use.purpose == Purpose::Logit;
     }
     const bool has_one_root = roots.size() <= 1;
-    const double steps = steps_of(id);
+    const double steps = compilation_.steps(analysis_.loops[id]);
     const double size = steps * compilation_.size(id);
     if (attachments_[id] == Attachment::Epilogue) return feeds_contraction || !has_one_root || evaluations > size;
     // A Gemv normalises its row as it reads it, and a mask over queries and keys must not take quadratic memory.
@@ -184,7 +183,7 @@ class Chooser {
     // Nothing is computed again for each place of the result.
     if (tensor.kind == Kind::Sort || tensor.kind == Kind::Suppress)
       points /= std::max(compilation_.count({tensor.shape.back()}), 1.0);
-    const double steps = steps_of(id);
+    const double steps = compilation_.steps(analysis_.loops[id]);
     if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return {id, 0, steps * points};
     const Exprs used = vars_used(tensor, tensor.body[part]);
     const double distinct = compilation_.count(plan::extents_of(used));

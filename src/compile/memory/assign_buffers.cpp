@@ -24,10 +24,7 @@ class Assigner {
         analysis_(compilation),
         layouts_(graph_.size()),
         plan_(compilation.plan) {
-    for (const int id : graph_.inputs) {
-      const int cache = compilation_.info(id).alias.tensor;
-      plan_.inputs.push_back(layout_of(cache < 0 ? id : cache).buffer);
-    }
+    for (const int id : graph_.inputs) plan_.inputs.push_back(layout_of(compilation_.owner_of(id)).buffer);
   }
 
   void add(plan::Kernel& kernel, std::vector<plan::Kernel>& list) {
@@ -103,7 +100,7 @@ class Assigner {
   // The load of a buffer that stands for this load of a tensor.
   Expr place_of(const Expr& read) {
     const Alias& alias = compilation_.info(read->id).alias;
-    const Layout& layout = layout_of(alias.tensor < 0 ? read->id : alias.tensor);
+    const Layout& layout = layout_of(compilation_.owner_of(read->id));
     Expr position =
         alias.tensor < 0 || alias.offset.is(0) ? 0 : alias.offset * layout.strides[graph_[alias.tensor].axis];
     for (size_t axis = 0; axis < layout.strides.size(); ++axis)
@@ -117,7 +114,7 @@ class Assigner {
 
   int padded_var(const Expr& target) {
     const Alias& alias = compilation_.info(target->id).alias;
-    const int owner = alias.tensor < 0 ? target->id : alias.tensor;
+    const int owner = compilation_.owner_of(target->id);
     const int inner = compilation_.info(owner).inner;
     if (!layout_of(owner).is_padded || target.arg(inner).op() != Op::Var) return -1;
     const bool is_offset = alias.tensor >= 0 && graph_[owner].kind == Kind::Concat && graph_[owner].axis == inner;

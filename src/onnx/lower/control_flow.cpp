@@ -86,11 +86,11 @@ class ControlFlow {
     const Directions stacks = Directions::forward(body.outputs.size() - 1 - carried);
     const Values outputs = stacking_loop(inputs[0], start, stacks, [&](LoopState& state) {
       const Values results = lowering_.lower_subgraph(
-          call_, "body", Values{state.counter, state.condition} + unless_handed_on(state.carried, start.carried, 2, 1));
+          call_, "body", Values{state.counter, state.condition} + unless_handed_on(state.carried, start.carried));
       state.condition = results[0];
       return after(results, 1);
     });
-    return unless_handed_on(outputs, start.carried, 2, 1);
+    return unless_handed_on(outputs, start.carried);
   }
 
   Values lower_scan() {
@@ -126,12 +126,12 @@ class ControlFlow {
 
  private:
   /// `values`, but with the initial one wherever the body only hands a carried value on. A weight then stays a weight.
-  /// They start at these positions among the body's inputs and outputs.
-  Values unless_handed_on(Values values, const Values& initial, size_t first_input, size_t first_output) const {
+  Values unless_handed_on(Values values, const Values& initial) const {
     const GraphProto& body = call_.subgraph("body");
     const std::vector<ValueInfo> inputs = true_inputs(body);
-    for (size_t i = 0; i < initial.size() && first_input + i < inputs.size(); ++i) {
-      if (is_copy(body, body.outputs[first_output + i].name, inputs[first_input + i].name)) values[i] = initial[i];
+    // The body takes the counter and the condition first, and gives the condition first.
+    for (size_t i = 0; i < initial.size() && 2 + i < inputs.size(); ++i) {
+      if (is_copy(body, body.outputs[1 + i].name, inputs[2 + i].name)) values[i] = initial[i];
     }
     return values;
   }
