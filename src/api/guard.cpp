@@ -67,7 +67,7 @@ runtime::Overrides take_overrides(const Session::State& state, host::Inputs& giv
 /// After each of the caller's own runs has been submitted, as opposed to those of a check.
 void after_run(Session::State& worker, const runtime::RunResult& result) {
   tune::after_run(worker, result.segments);
-  for (const auto& [segment, symbols] : result.misfits) runtime::request_size_class(worker, segment, symbols);
+  for (const auto& [segment, symbols] : result.misfits) runtime::note_misfit(worker, segment, symbols);
 }
 
 /// A run on one back end. It throws a Refusal where the next is worth trying. `witness` is left with the weights as

@@ -16,14 +16,12 @@ constexpr Tuner::Settings kInBackground{.budget_ms = 3000, .overtime_ms = 7000, 
 /// One that has run only once or twice may never run again, and somebody is still waiting for its first results.
 constexpr int kLeastRuns = 3;
 
-/// Runs are not timed, so this goes by their work.
-double gpu_ms_of(Session::State& session, const runtime::CompiledSegment& segment) {
-  const exec::KernelList& kernels = segment.executable->kernels();
+double work_of_latest_run(const exec::Executable& executable) {
+  const exec::KernelList& kernels = executable.kernels();
   double work = 0;
   for (int kernel = 0; kernel < kernels.size(); ++kernel)
-    work += (kernels.work(kernel) + kDispatchWork) * static_cast<double>(segment.executable->steps(kernel));
-  const exec::Pacer pacer(runtime::context_of(*session.device), session.throughput);
-  return pacer.expected_ms(work) * static_cast<double>(segment.runs);
+    work += (kernels.work(kernel) + kDispatchWork) * static_cast<double>(executable.steps(kernel));
+  return work;
 }
 
 // A step at a time, so that a plan for new sizes need not wait for all of them.
@@ -62,10 +60,13 @@ void after_run(Session::State& session, const std::vector<runtime::SegmentRef>& 
   ++context.runs;
   for (const runtime::SegmentRef& segment : segments) {
     ++segment->runs;
-    // Two at once would spoil each other's times. Where memory has run short, none is to be spared.
-    if (!session.tunes || segment->is_tuned || !segment->executable || segment->saves_memory || context.tuners > 0)
-      continue;
-    if (segment->runs < kLeastRuns || gpu_ms_of(session, *segment) < kTriggerMs) continue;
+    // Where memory has run short, none is to be spared.
+    if (!session.tunes || segment->is_tuned || !segment->executable || segment->saves_memory) continue;
+    // Runs are not timed, so this goes by their work.
+    segment->work += work_of_latest_run(*segment->executable);
+    const double gpu_ms = exec::Pacer(context, session.throughput).expected_ms(segment->work);
+    // Two at once would spoil each other's times.
+    if (segment->runs < kLeastRuns || gpu_ms < kTriggerMs || context.tuners > 0) continue;
     auto tuner = std::make_unique<Tuner>(session, kInBackground);
     tuner->add(segment);
     session.background.push_back(keep_tuning(session, std::move(tuner)));

@@ -74,7 +74,11 @@ class Tune : public SessionFixture {
   }
 
   /// As if it had run for a long time.
-  static void age(const Session& session) { runtime::Access::state(session).latest.at(0)->runs = 1'000'000; }
+  static void age(const Session& session) {
+    runtime::CompiledSegment& segment = *runtime::Access::state(session).latest.at(0);
+    segment.runs = 1'000'000;
+    segment.work *= 1e6;
+  }
 
   NamedTensors inputs;
   std::function<double()> challenger_ms = [] { return kOwnMs / 2; };
@@ -219,6 +223,18 @@ TEST_F(Tune, ItStartsByItselfOnlyAfterMuchWork) {
   is_tuned_after_a_run();
   EXPECT_EQ(session.report().background_compilations, 1);
   EXPECT_EQ(calls->made.pipelines, 0);
+}
+
+TEST_F(Tune, EachRunCountsForItsOwnWork) {
+  const Session session = open(product("n"));
+  const auto work_after = [&](int rows) {
+    session.run({{"x", floats({rows, kDepth}, waves(rows * kDepth))}});
+    return runtime::Access::state(session).latest.at(0)->work;
+  };
+  const double small = work_after(40);
+  const double large = work_after(80) - small;
+  EXPECT_GT(large, small);
+  EXPECT_DOUBLE_EQ(work_after(40), 2 * small + large);
 }
 
 TEST_F(Tune, SwitchedOffItNeverStarts) {

@@ -33,8 +33,11 @@ struct CompiledSegment {
   SizeClass sizes;
   /// As in the Target that it was compiled for.
   bool saves_memory = false;
-  /// The caller's own so far, and whether a tuner has taken it on.
+  /// What its runs outside `sizes` count for, since they last called for a plan.
+  double misfits = 0;
+  /// The caller's own so far, their work, and whether a tuner has taken it on.
   int64_t runs = 0;
+  double work = 0;
   bool is_tuned = false;
 };
 

@@ -57,4 +57,15 @@ double SizeClass::distance(std::span<const int64_t> symbols) {
   return farthest;
 }
 
+double SizeClass::work_ratio(std::span<const int64_t> symbols) {
+  sizes_.evaluate(symbols);
+  double work = 1;
+  double compiled_work = 1;
+  for (const Extent& extent : extents_) {
+    work += work_of(extent);
+    compiled_work += extent.compiled_work;
+  }
+  return std::max(work / compiled_work, compiled_work / work);
+}
+
 }  // namespace kiln::runtime

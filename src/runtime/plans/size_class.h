@@ -19,6 +19,8 @@ class SizeClass {
   /// The largest ratio, either way up, between an extent under these symbols and the one that was compiled for.
   double distance(std::span<const int64_t> symbols);
   bool contains(std::span<const int64_t> symbols) { return distance(symbols) < kRatio; }
+  /// The like ratio of the work in the kernels that have these extents.
+  double work_ratio(std::span<const int64_t> symbols);
 
  private:
   /// The integers are places in `sizes_`.

@@ -7,9 +7,9 @@
 // and grows the caches of the others in place.
 namespace kiln::runtime {
 
-/// Queues the compiling of a plan for symbols that are outside the size class of `used`, if that may have more
-/// variants.
-void request_size_class(Session::State& session, const SegmentRef& used, const onnx::Ints& symbols);
+/// After a run whose symbols are outside the size class of `used`. Queues the compiling of a plan for them once such
+/// runs make that worthwhile, if `used` may have more variants.
+void note_misfit(Session::State& session, const SegmentRef& used, const onnx::Ints& symbols);
 
 /// For Session::State::background. Compiles `old` again, for the same sizes and the session's target as it is then, and
 /// puts the result in its place.

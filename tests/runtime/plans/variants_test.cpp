@@ -82,6 +82,14 @@ TEST_F(VariantsTest, ASmallBatchAfterALargeOneGetsThePlanOfAFirstRun) {
   EXPECT_EQ(session.report({.sources = true}).plan, fresh.report({.sources = true}).plan);
 }
 
+TEST_F(VariantsTest, ASizeJustOutsideTheClassGetsAPlanOnlyIfItKeepsComing) {
+  const Session session = open(dynamic_product::graph());
+  for (const int rows : {100, 400, 20, 500}) multiply(session, rows);
+  EXPECT_FALSE(host::has_background_work(session));
+  for (int round = 0; round < 5; ++round) multiply(session, 400);
+  EXPECT_TRUE(host::has_background_work(session));
+}
+
 TEST_F(VariantsTest, SizesThatKeepChangingCompileFewPlans) {
   const Session session = open(dynamic_product::graph());
   std::mt19937 random(1);
