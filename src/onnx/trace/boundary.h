@@ -19,6 +19,7 @@ struct TensorPattern {
   DType dtype = DType::Float32;
   std::vector<Term> dims;
   Data data = Data::Any;
+  /// A float32 has one for each half of its bits.
   std::vector<Term> elements;
   Bytes bytes;
 };

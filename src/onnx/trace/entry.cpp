@@ -72,20 +72,39 @@ Tensor Entry::enter_by_value(Place place, TensorPattern& pattern) {
   const Shape shape(live.dims.begin(), live.dims.end());
   for (const int64_t dim : live.dims) pattern.dims.push_back({dim});
   const int64_t count = count_of(live.dims);
-  if (!is_signed_integer(live.dtype) || count > kMaxKnownElements) {
+  Bytes bytes(live.host.get(), live.host.get() + byte_size(live.dtype, count));
+  const bool is_changing_real =
+      live.dtype == DType::Float32 &&
+      assumptions_.first_reals.try_emplace({place.value, place.item}, bytes).first->second != bytes;
+  if (!(is_signed_integer(live.dtype) || is_changing_real) || count > kMaxKnownElements) {
     pattern.data = TensorPattern::Data::Bytes;
-    pattern.bytes.assign(live.host.get(), live.host.get() + byte_size(live.dtype, count));
+    pattern.bytes = std::move(bytes);
     return graph_.constant(live.dtype, shape, Blob(pattern.bytes));
   }
   pattern.data = TensorPattern::Data::Terms;
   Exprs elements;
   for (int i = 0; i < count; ++i) {
+    if (is_changing_real) {
+      elements.push_back(enter_real(live, i, pattern));
+      continue;
+    }
     const Term term = term_for({place.value, place.item, -1 - i}, read_element(live.dtype, live.host.get(), i).integer,
                                has_bit(live.counted_elements, i));
     pattern.elements.push_back(term);
     elements.push_back(cast(compute_type(live.dtype), expr_of(term)));
   }
   return from_elements(graph_, live.dtype, shape, elements);
+}
+
+// A symbol holds fewer than 32 bits, so each half has one.
+Expr Entry::enter_real(const LiveTensor& live, int element, TensorPattern& pattern) {
+  const auto half = [&](int position) {
+    const int64_t bits = read_element(DType::Uint16, live.host.get(), position).integer;
+    pattern.elements.push_back({1, graph_.symbols.add(bits + kSymbolRange.min)->id, -kSymbolRange.min});
+    return cast(Type::U32, expr_of(pattern.elements.back()));
+  };
+  const Expr low = half(2 * element);
+  return bitcast(Type::F32, half(2 * element + 1) * 0x10000U + low);
 }
 
 Term Entry::term_for(Assumptions::Number number, int64_t value, bool is_counted) {

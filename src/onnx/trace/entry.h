@@ -15,6 +15,8 @@ struct Assumptions {
   using Number = std::array<int, 3>;
 
   std::set<std::pair<int, int>> by_value;
+  /// The reals that the first plans have compiled in. Those that have changed since are symbols.
+  std::map<std::pair<int, int>, Bytes> first_reals;
   /// Dimensions that were 0 and are now 1. They are a symbol less one, so that the plan holds as they grow on.
   std::set<Number> growing;
   /// Whether what follows from a count is a symbol less two, so that one plan holds from 0 up. The trace then takes 0
@@ -58,6 +60,7 @@ class Entry {
 
   Tensor enter_tensor(Place place, TensorPattern& pattern);
   Tensor enter_by_value(Place place, TensorPattern& pattern);
+  Expr enter_real(const LiveTensor& live, int element, TensorPattern& pattern);
   Term term_for(Assumptions::Number number, int64_t value, bool is_counted);
 
   const Frame& frame_;

@@ -26,8 +26,9 @@ bool match(const TensorPattern& pattern, const LiveTensor& tensor, Ints& symbols
   if (pattern.data == TensorPattern::Data::Any) return true;
   if (pattern.data == TensorPattern::Data::NotOnHost) return !tensor.host;
   if (!tensor.host) return false;
+  const DType of_terms = tensor.dtype == DType::Float32 ? DType::Uint16 : tensor.dtype;
   for (int64_t i = 0; i < std::ssize(pattern.elements); ++i) {
-    if (!match(pattern.elements[i], read_element(tensor.dtype, tensor.host.get(), i).integer, symbols)) return false;
+    if (!match(pattern.elements[i], read_element(of_terms, tensor.host.get(), i).integer, symbols)) return false;
   }
   return std::equal(pattern.bytes.begin(), pattern.bytes.end(), tensor.host.get());
 }

@@ -103,7 +103,8 @@ Task<Segment> Tracer::trace(Frame frame) {
   separates_counts_ = separates_counts_ || (counts > 1 && ++history.traces > kMaxTracesOfCounts);
   const bool may_guard_reals = history.guarded_reals.size() < kMaxGuardedVariants;
   for (bool widens_counts = counts > 0;; widens_counts = false) {
-    Assumptions assumptions{.growing = growing_dims(history.first_seen, frame),
+    Assumptions assumptions{.first_reals = history.first_reals,
+                            .growing = growing_dims(history.first_seen, frame),
                             .widens_counts = widens_counts,
                             .separates_counts = separates_counts_};
     while (true) {
@@ -117,6 +118,7 @@ Task<Segment> Tracer::trace(Frame frame) {
       if (!segment) continue;
       if (widens_counts && !adopts_sizes(*segment, frame)) break;
       if (may_guard_reals) add_variant(history.guarded_reals, guarded_reals(*segment));
+      history.first_reals = std::move(assumptions.first_reals);
       co_return std::move(*segment);
     }
   }

@@ -117,6 +117,7 @@ class Tracer {
   struct History {
     std::vector<LiveValue> first_seen;  // without data
     std::vector<Bytes> guarded_reals;
+    std::map<std::pair<int, int>, Bytes> first_reals;
     int traces = 0;
   };
 

@@ -154,6 +154,15 @@ TEST(Tracer, AHostRealThatDecidesAShapeIsGuardedByValue) {
   EXPECT_EQ(model.segments.size(), 2);
 }
 
+TEST(Tracer, OnePlanServesARealThatHasChanged) {
+  TracedModel model(kVector + input("ratio", Float32, {1}) + node("Resize", {"x", "", "ratio"}, {"y"}) + output("y"));
+  for (const float ratio : {1.5F, 0.7F, 3.F, 0.31F, 2.F, 1.F, 7.77F, 1.5F}) {
+    EXPECT_EQ(model.run({ramp({20}), on_host(Float32, {1}, Floats{ratio})})[0].dims,
+              Dims{static_cast<int>(20 * ratio)});
+  }
+  EXPECT_LE(model.segments.size(), 3);
+}
+
 TEST(Tracer, RealsThatKeepChangingStopBeingCompiledIn) {
   TracedModel model(input("x", Float32, {1}) + weight("limit", Float32, {}, Floats{50}) +
                     node("Less", {"x", "limit"}, {"c"}) + branches("c"));

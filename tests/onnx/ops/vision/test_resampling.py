@@ -64,6 +64,8 @@ for number, (name, given) in enumerate(FILTERS.items()):
     CASES[f"any-length-{name}"] = Case(resize, *lengths, weights={"s": scales}, plans=1)
     plans = 2 if "antialias" in name else 1
     CASES[f"any-scale-{name}"] = Case(f"{RATIO} {resize}", *lengths, weights={"ones": f32(1, 1, 1)}, plans=plans)
+    given_scales = [{"x": normal(1, 1, 2, 30), "s": f32(1, 1, 1, s)} for s in (1.5, 0.7, 3, 0.31, 2, 1, 0.5, 7.77)]
+    CASES[f"given-scale-{name}"] = Case(resize, *given_scales, plans=plans + 1)
 for policy in ("not_larger", "not_smaller"):
     CASES[f"any-size-{policy}"] = Case(
         f'y = Resize<mode="linear", axes=[2, 3], keep_aspect_ratio_policy="{policy}">(x, "", "", s)',
