@@ -130,6 +130,11 @@ inline int most_tensors_in_formula(const Target& target) {
 
 /// In a workgroup.
 inline int most_threads(const Target& target) { return std::min(target.max_threads, target.profile->most_threads); }
+/// For a kernel that has only so many workgroups.
+inline int most_threads(const Target& target, double workgroups) {
+  if (workgroups > target.profile->cores) return most_threads(target);
+  return std::min(target.max_threads, target.profile->most_lone_threads);
+}
 
 /// The element type that holds a computed value unchanged.
 DType dtype_for(Type type);

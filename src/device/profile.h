@@ -38,6 +38,8 @@ struct DeviceProfile {
   double busy_threads = 65536;
   /// In a workgroup, unless the device allows fewer.
   int most_threads = 256;
+  /// In one that has a core to itself, where nothing else hides its waits for memory.
+  int most_lone_threads = 1024;
   /// A long kernel runs in slices. Fewer workgroups would leave much of the GPU idle, and take no less time.
   int least_slice = 64;
 

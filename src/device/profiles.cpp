@@ -91,6 +91,7 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .keywords = keywords,
       .cores = cores,
       .busy_threads = 1024 * cores,
+      .most_lone_threads = 256,
       .least_slice = static_cast<int>(std::min(4 * cores, 64.0)),
       // A dispatch is worth less arithmetic than on a large GPU, and a byte of memory more.
       .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
@@ -157,6 +158,7 @@ constexpr DeviceProfile kGpus[] = {
      .keywords = "swiftshader",
      .is_software = true,
      .avoids_barriers = true,
+     .most_lone_threads = 256,
      // Compiling takes longer with each word of workgroup memory.
      .rewrites = {.sorted_run = 256},
      .fusion = {.most_recurrence_terms = 0},

@@ -18,8 +18,12 @@ Target target_of(const host::DeviceInfo& info, const DeviceOptions& options) {
   constexpr int kMatrixThreads = 256;
   constexpr int kCompatibilityThreads = 128;
   Target target;
-  if (!has_default_limits(options))
-    target = {.max_binding_bytes = kIndexableBytes, .max_bindings = INT32_MAX, .max_workgroup_bytes = INT32_MAX};
+  if (!has_default_limits(options)) {
+    target = {.max_binding_bytes = kIndexableBytes,
+              .max_bindings = INT32_MAX,
+              .max_workgroup_bytes = INT32_MAX,
+              .max_threads = INT32_MAX};
+  }
   if (options.binding_limit > 0) target.max_binding_bytes = std::min(target.max_binding_bytes, options.binding_limit);
   target.max_binding_bytes =
       std::min({target.max_binding_bytes, info.max_binding_bytes, info.max_buffer_bytes}) / 256 * 256;

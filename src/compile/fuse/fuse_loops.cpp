@@ -63,7 +63,7 @@ class LoopFuser {
         if (std::ranges::count(fused.nodes, node) == 0) fused.nodes.push_back(node);
       }
     }
-    fused.mapping.threads = most_threads(compilation_.target);
+    fused.mapping.threads = most_threads(compilation_.target, compilation_.count(plan::extents_of(fused.axes)));
     fused.tile.depth = compilation_.profile().fusion.recurrence_depth;
     if (!fits(fused, terms)) return std::nullopt;
     for (const plan::Store* store : stores_of(fused)) {

@@ -149,7 +149,10 @@ void map_sort(const Compilation& compilation, Kernel& kernel) {
   kernel.mapping.slots = power_of_two(std::max(static_cast<double>(length->range.max), kLeastSlots), most_slots);
   // A lone row shares the GPU with nothing, so it takes the same shader at any length.
   const double keys = product(extents_of(kernel.axes)).is(1) ? kernel.mapping.slots : compilation.count({length});
-  kernel.mapping.threads = power_of_two(std::max(keys, kLeastSlots) / 2, most_threads(compilation.target));
+  // A Suppress also tests each candidate against those that it has kept.
+  const double wanted = std::max(keys, kLeastSlots) / (kernel.kind == plan::KernelKind::Suppress ? 1 : 2);
+  kernel.mapping.threads =
+      power_of_two(wanted, most_threads(compilation.target, compilation.count(extents_of(kernel.axes))));
 }
 
 }  // namespace kiln::compile
