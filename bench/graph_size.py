@@ -153,6 +153,33 @@ def shared_statistic(g: Builder) -> list[str]:
     return [g("Concat", *g.chain(lambda _: g("Tanh", g("MatMul", row, g.weight()))), axis=0)]
 
 
+def loops(g: Builder) -> list[str]:
+    """Recurrent layers of 16 steps. Each counts for the ten nodes that its body would take."""
+    g.size //= 5
+    sequence = g.constant([WIDTH, 1, 4])
+
+    def step(h: str) -> str:
+        return g("RNN", g("Reshape", h, sequence), g.weight(1, 4, 4), g.weight(1, 4, 4))
+
+    return g.chain(step)[-1:]
+
+
+def conditions(g: Builder) -> list[str]:
+    """Each If waits for the layers before it, and so starts a segment."""
+    zero = g.constant(np.float32(0))
+
+    def branch(operator: str, h: str) -> onnx.GraphProto:
+        result = helper.make_tensor_value_info(f"{h}_{operator}", TensorProto.FLOAT, None)
+        return helper.make_graph([helper.make_node(operator, [h], [result.name])], operator, [], [result])
+
+    def step(h: str) -> str:
+        h = g.layer(g.layer(h))
+        is_positive = g("Greater", g("ReduceSum", h, keepdims=0), zero)
+        return g("If", is_positive, then_branch=branch("Neg", h), else_branch=branch("Abs", h))
+
+    return g.chain(step)[-1:]
+
+
 # Each gives the graph's outputs.
 GRAPHS: dict[str, Callable[[Builder], list[str]]] = {
     "deep-layers": lambda g: g.chain(g.layer)[-1:],
@@ -169,6 +196,8 @@ GRAPHS: dict[str, Callable[[Builder], list[str]]] = {
     "deep-shapes": shapes,
     "deep-appends": appends,
     "deep-scatters": scatters,
+    "deep-loops": loops,
+    "deep-conditions": conditions,
     "wide-concat": lambda g: [g("Concat", *g.branches(), axis=0)],
     "wide-sum": lambda g: [g("Sum", *g.branches())],
     "wide-slices": slices,

@@ -25,7 +25,9 @@ list(APPEND cold_sources ${cpu_lowering} src/api/guard.cpp src/backend/wgsl/kern
      src/compile/rewrite/byte_products.cpp src/compile/rewrite/expand_sorts.cpp src/compile/rewrite/winograd.cpp
      src/ir/graph/repeat.cpp src/ir/plan/describe.cpp src/onnx/lower/batch_read_backs.cpp src/onnx/read/outline.cpp
      src/onnx/trace/index_check.cpp src/onnx/trace/trace_loop.cpp src/onnx/trace/tracer.cpp
-     src/runtime/recurrent_state.cpp)
+     src/runtime/recurrent_state.cpp src/runtime/plans/plan_cache.cpp src/onnx/trace/input_guard.cpp
+     src/compile/fuse/fuse_statistics.cpp src/compile/rewrite/fold_constants.cpp src/onnx/trace/entry.cpp
+     src/onnx/lower/code.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 # Most of a compilation's time is in expressions, and in calls between their files.

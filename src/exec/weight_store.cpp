@@ -150,10 +150,13 @@ ContentsRef WeightStore::before_loading(const plan::Buffer& buffer) {
 }
 
 void WeightStore::forget_unused() {
+  // Looking for each plan would be quadratic in a model of many segments.
+  if (by_description_.size() < remembered_ + remembered_ / 8) return;
   std::vector<ContentsRef> pending;
   for (const auto& [description, contents] : by_description_) pending.push_back(contents);
   // Forgetting one may leave its parts unused.
   release(pending, 2, [&](const Contents& unused) { by_description_.erase(key_of(*unused.description)); });
+  remembered_ = by_description_.size();
 }
 
 }  // namespace kiln::exec

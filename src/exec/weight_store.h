@@ -60,6 +60,8 @@ class WeightStore {
   void forget_unused();
 
   std::unordered_map<std::string_view, ContentsRef> by_description_;
+  /// Its size after forget_unused last looked.
+  size_t remembered_ = 0;
   std::unordered_map<const Weight*, KeptCopy> kept_;
 };
 

@@ -48,28 +48,43 @@ Bytes written_as(DType dtype, const Array& array) {
 
 class Evaluator {
  public:
-  Evaluator(const graph::Graph& graph, std::span<const int> wanted, std::span<const int64_t> symbols)
-      : graph_(graph), evaluations_(evaluations_for(graph, wanted)), symbols_(symbols.begin(), symbols.end()) {}
-
-  const Arrays& run(std::span<const std::byte* const> inputs) {
+  Evaluator(const graph::Graph& graph, std::span<const int> wanted, std::span<const std::byte* const> inputs,
+            std::span<const int64_t> symbols)
+      : graph_(graph),
+        wanted_(wanted),
+        evaluations_(evaluations_for(graph, wanted)),
+        next_(evaluations_.begin()),
+        symbols_(symbols.begin(), symbols.end()) {
     for (size_t i = 0; i < std::min(inputs.size(), graph_.inputs.size()); ++i) {
       if (evaluations_.contains(graph_.inputs[i])) arrays_[graph_.inputs[i]].data = inputs[i];
     }
-    for (auto& [id, evaluation] : evaluations_) {
-      evaluation.loop =
-          graph::loop_of(graph_, id, evaluation.operands, [&](int operand) { return evaluations_.at(operand).loop; });
-      if (evaluation.loop) {
-        waiting_.push_back(id);
-        continue;
-      }
-      if (graph_[id].kind == Kind::Repeat) {
-        repeat(graph_[id]);
-      } else {
-        define(id);
-      }
-      release_operands(id);
+  }
+
+  /// Takes the next tensor. False if none was left.
+  bool step() {
+    if (next_ == evaluations_.end()) return false;
+    auto& [id, evaluation] = *next_++;
+    evaluation.loop =
+        graph::loop_of(graph_, id, evaluation.operands, [&](int operand) { return evaluations_.at(operand).loop; });
+    if (evaluation.loop) {
+      waiting_.push_back(id);
+      return true;
     }
-    return arrays_;
+    if (graph_[id].kind == Kind::Repeat) {
+      repeat(graph_[id]);
+    } else {
+      define(id);
+    }
+    release_operands(id);
+    return true;
+  }
+
+  std::vector<Bytes> finish() {
+    while (step()) {
+    }
+    std::vector<Bytes> results;
+    for (const int id : wanted_) results.push_back(written_as(graph_[id].dtype, arrays_.at(id)));
+    return results;
   }
 
  private:
@@ -122,7 +137,9 @@ class Evaluator {
   }
 
   const graph::Graph& graph_;
+  std::span<const int> wanted_;
   std::map<int, Evaluation> evaluations_;
+  std::map<int, Evaluation>::iterator next_;
   Ints symbols_;
   Arrays arrays_;
   /// The body of the loop whose Repeat comes next.
@@ -133,11 +150,13 @@ class Evaluator {
 
 std::vector<Bytes> evaluate(const graph::Graph& graph, std::span<const int> wanted,
                             std::span<const std::byte* const> inputs, std::span<const int64_t> symbols) {
-  Evaluator evaluator(graph, wanted, symbols);
-  const Arrays& arrays = evaluator.run(inputs);
-  std::vector<Bytes> results;
-  for (const int id : wanted) results.push_back(written_as(graph[id].dtype, arrays.at(id)));
-  return results;
+  return Evaluator(graph, wanted, inputs, symbols).finish();
+}
+
+Task<std::vector<Bytes>> evaluate_constants(const graph::Graph& graph, std::span<const int> wanted) {
+  Evaluator evaluator(graph, wanted, {}, graph.symbols.hints());
+  while (evaluator.step()) co_await Yield();
+  co_return evaluator.finish();
 }
 
 }  // namespace kiln::reference

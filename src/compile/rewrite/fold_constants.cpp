@@ -28,16 +28,14 @@ class Folder {
       is_cheap_[id] = analysis_.is_constant[id] && (needs_host(id) || is_small(id));
       if (!is_cheap_[id]) fold_into(id);
     });
-    evaluate();
+    co_await evaluate();
   }
 
  private:
-  void evaluate() {
+  Task<> evaluate() {
     std::vector<int> wanted = hoisted_;
     for (const auto& [id, copy] : copies_) wanted.push_back(copy);
-    if (wanted.empty()) return;
-    const std::vector<const std::byte*> no_inputs(graph_.inputs.size());
-    std::vector<Bytes> values = reference::evaluate(graph_, wanted, no_inputs, graph_.symbols.hints());
+    std::vector<Bytes> values = co_await reference::evaluate_constants(graph_, wanted);
     for (size_t i = 0; i < wanted.size(); ++i) {
       Definition& tensor = graph_[wanted[i]];
       tensor.kind = Kind::Constant;

@@ -19,8 +19,8 @@ Counter Symbols::counter_in(std::span<const Expr> roots) const {
   if (counters_.empty()) return found;
   visit(roots, [&](const Expr& part) {
     if (part.op() != Op::Symbol) return;
-    const auto counter = std::ranges::find(counters_, part->id, &Counter::symbol);
-    if (counter != counters_.end()) found = *counter;
+    const auto counter = std::ranges::lower_bound(counters_, part->id, {}, &Counter::symbol);
+    if (counter != counters_.end() && counter->symbol == part->id) found = *counter;
   });
   return found;
 }

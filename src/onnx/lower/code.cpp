@@ -100,12 +100,26 @@ void analyse_uses(Code& code, int input_count) {
   for (const int output : code.instructions.back().outputs) {
     code.values[output].last_use = static_cast<int>(code.instructions.size());
   }
+  code.stretches.assign(code.values.size() / Code::kValuesOfStretch + 1, {.definition = INT32_MAX});
+  for (size_t id = 0; id < code.values.size(); ++id) {
+    const ValueFacts& value = code.values[id];
+    if (value.last_use < 0) continue;
+    ValueFacts& stretch = code.stretches[id / Code::kValuesOfStretch];
+    stretch.definition = std::min(stretch.definition, value.definition);
+    stretch.last_use = std::max(stretch.last_use, value.last_use);
+  }
 }
 
 std::vector<int> Code::live_at(int position) const {
   std::vector<int> live;
-  for (int id = 0; id < std::ssize(values); ++id) {
-    if (values[id].definition < position && position <= values[id].last_use) live.push_back(id);
+  const auto is_live = [&](const ValueFacts& value) {
+    return value.definition < position && position <= value.last_use;
+  };
+  for (int first = 0; first < std::ssize(values); first += kValuesOfStretch) {
+    if (!is_live(stretches[first / kValuesOfStretch])) continue;
+    for (int id = first; id < std::min<int64_t>(first + kValuesOfStretch, std::ssize(values)); ++id) {
+      if (is_live(values[id])) live.push_back(id);
+    }
   }
   return live;
 }

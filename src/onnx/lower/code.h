@@ -54,6 +54,9 @@ struct ValueFacts {
 struct Code {
   std::vector<Instruction> instructions;
   std::vector<ValueFacts> values;
+  /// The earliest definition and the last use among each so many values, for live_at to pass over them together.
+  static constexpr int kValuesOfStretch = 256;
+  std::vector<ValueFacts> stretches;
 
   // What the above point into.
   ModelProto model;

@@ -39,8 +39,7 @@ Expr select_element(const Exprs& elements, const Expr& position) {
 
 Blob fixed_data(const graph::Graph& graph, int id) {
   if (graph[id].kind == Kind::Constant) return graph[id].data;
-  const std::vector<const std::byte*> no_inputs(graph.inputs.size());
-  return Blob(std::move(reference::evaluate(graph, {&id, 1}, no_inputs, {})[0]));
+  return Blob(std::move(reference::evaluate(graph, {&id, 1}, {}, {})[0]));
 }
 
 Index point_at(const Definition& definition, int64_t position, int64_t step) {

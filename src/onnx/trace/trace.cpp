@@ -80,7 +80,6 @@ Trace::Trace(const Program& program, const Frame& frame, Assumptions& assumption
       workspace_(frame, assumptions),
       graph_(*workspace_.graph),
       position_(frame.position),
-      slots_(code_.values.size()),
       frame_ids_(code_.live_at(position_)),
       entered_(frame.values.size()) {
   graph_.profile = &profile;

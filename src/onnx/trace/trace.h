@@ -89,7 +89,8 @@ class Trace {
   graph::Graph& graph_;
   Segment segment_;
   int position_;
-  std::vector<Slot> slots_;
+  /// By value. A segment may see few of a program's.
+  std::unordered_map<int, Slot> slots_;
   std::vector<int> frame_ids_;  // this and the next by the frame's values
   std::vector<std::optional<Value>> entered_;
   std::map<int, int> iterations_;  // by the position of a loop's test
