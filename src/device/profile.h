@@ -135,9 +135,11 @@ struct DeviceProfile {
     double most_statistics_terms = 8192;
     /// One workgroup runs all steps of a loop if its kernels have no more terms each: about a dispatch's time. 0 for
     /// none.
-    double most_recurrence_terms = 65536;
+    double most_recurrence_terms = 150'000;
     /// The weights that a thread then loads at once, in fours.
     int recurrence_depth = 2;
+    /// Whether it has the registers to keep the first of those from step to step, so that a cache may hold the rest.
+    bool holds_weights = true;
   } fusion;
 
   struct Elementwise {

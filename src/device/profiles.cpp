@@ -95,7 +95,11 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .least_slice = static_cast<int>(std::min(4 * cores, 64.0)),
       // A dispatch is worth less arithmetic than on a large GPU, and a byte of memory more.
       .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
-      .fusion = {.dispatch_cost = 1e6, .round_trip_cost = 60, .recurrence_depth = 1},
+      .fusion = {.dispatch_cost = 1e6,
+                 .round_trip_cost = 60,
+                 .most_recurrence_terms = 65536,
+                 .recurrence_depth = 1,
+                 .holds_weights = false},
       .elementwise = {.patch_width = 1},
       .windows = {.taps_of_one_output = 9, .is_rolled = true, .waves_for_four_outputs = kUnlimited},
       .gemm = {.candidates = kOf16Sums,

@@ -59,12 +59,13 @@ void after_run(Session::State& session, const std::vector<runtime::SegmentRef>& 
   exec::Context& context = runtime::context_of(*session.device);
   ++context.runs;
   for (const runtime::SegmentRef& segment : segments) {
-    ++segment->runs;
+    if (++segment->runs == 1) segment->first_run_at = context.device->now();
     // Where memory has run short, none is to be spared.
     if (!session.tunes || segment->is_tuned || !segment->executable || segment->saves_memory) continue;
-    // Runs are not timed, so this goes by their work.
+    // Runs are not timed, so this goes by their work. On a fast GPU, short ones seem to take longer than has passed.
     segment->work += work_of_latest_run(*segment->executable);
-    const double gpu_ms = exec::Pacer(context, session.throughput).expected_ms(segment->work);
+    const double gpu_ms = std::min(exec::Pacer(context, session.throughput).expected_ms(segment->work),
+                                   context.device->now() - segment->first_run_at);
     // Two at once would spoil each other's times.
     if (segment->runs < kLeastRuns || gpu_ms < kTriggerMs || context.tuners > 0) continue;
     auto tuner = std::make_unique<Tuner>(session, kInBackground);

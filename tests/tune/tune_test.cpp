@@ -74,10 +74,11 @@ class Tune : public SessionFixture {
   }
 
   /// As if it had run for a long time.
-  static void age(const Session& session) {
+  static void age(const Session& session, double ms = 1e6) {
     runtime::CompiledSegment& segment = *runtime::Access::state(session).latest.at(0);
     segment.runs = 1'000'000;
     segment.work *= 1e6;
+    segment.first_run_at -= ms;
   }
 
   NamedTensors inputs;
@@ -210,6 +211,8 @@ TEST_F(Tune, ItStartsByItselfOnlyAfterMuchWork) {
     session.wait_until_idle();
     return is_tuned(open(product()));
   };
+  EXPECT_FALSE(is_tuned_after_a_run());
+  age(session, 0);
   EXPECT_FALSE(is_tuned_after_a_run());
   age(session);
   EXPECT_TRUE(is_tuned_after_a_run());

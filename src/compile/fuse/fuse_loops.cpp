@@ -15,6 +15,8 @@ constexpr int kStepsOfDispatch = 128;
 constexpr size_t kMostStages = 8;
 /// What storing one point costs, in terms.
 constexpr int kTermsOfPoint = 16;
+/// A step with fewer terms does not repay the barriers of the largest workgroup.
+constexpr double kLeastTermsOfLoneWorkgroup = 16384;
 
 bool can_be_stage(const Kernel& kernel) {
   if (kernel.kind == KernelKind::Elementwise)
@@ -51,10 +53,13 @@ class LoopFuser {
     const Expr first = counter_.step() * kStepsOfDispatch;
     fused.loops.push_back({.reduce_axes = {step}, .terms = {first, min(first + kStepsOfDispatch, counter_.steps)}});
     Expr terms = 0;
+    bool may_hold = compilation_.profile().fusion.holds_weights;
     for (Kernel& stage : stages_) {
       transform(stage, at_step);
       plan::Loop& loop = fused.loops.emplace_back(stage.loops.empty() ? plan::Loop{} : stage.loops[0]);
       if (loop.terms.size() == 1) loop.terms.insert(loop.terms.begin(), cast(Type::F32, 1));
+      loop.holds_weights = may_hold && loop.reducer && is_invariant(loop.terms[1], step);
+      may_hold = may_hold && !loop.holds_weights;
       loop.axes = stage.axes;
       loop.stores = stage.stores;
       terms =
@@ -63,7 +68,9 @@ class LoopFuser {
         if (std::ranges::count(fused.nodes, node) == 0) fused.nodes.push_back(node);
       }
     }
-    fused.mapping.threads = most_threads(compilation_.target, compilation_.count(plan::extents_of(fused.axes)));
+    fused.mapping.threads = compilation_.count({terms}) < kLeastTermsOfLoneWorkgroup
+                                ? most_threads(compilation_.target)
+                                : most_threads(compilation_.target, compilation_.count(plan::extents_of(fused.axes)));
     fused.tile.depth = compilation_.profile().fusion.recurrence_depth;
     if (!fits(fused, terms)) return std::nullopt;
     for (const plan::Store* store : stores_of(fused)) {
@@ -74,12 +81,20 @@ class LoopFuser {
   }
 
  private:
+  bool is_written(const Expr& place) const {
+    return std::ranges::count(written_, compilation_.owner_of(place->id)) > 0;
+  }
+
+  bool is_invariant(const Expr& value, const Expr& step) const {
+    return !depends_on(value, step) &&
+           std::ranges::none_of(loads_in(value), [&](const Expr& read) { return is_written(read); });
+  }
+
   // Where a stage reads or writes what the loop writes.
   Exprs places_of(const Kernel& stage) const {
     Exprs places = loads_in(values_of(stage));
     for (const plan::Store& store : stage.stores) places.push_back(store.target);
-    std::erase_if(
-        places, [&](const Expr& place) { return std::ranges::count(written_, compilation_.owner_of(place->id)) == 0; });
+    std::erase_if(places, [&](const Expr& place) { return !is_written(place); });
     return places;
   }
 

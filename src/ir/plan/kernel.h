@@ -61,6 +61,8 @@ struct Loop {
   std::vector<Store> stores;
   /// In a Recurrence: at each point of these it sums its two terms' product, if it has any, and then stores.
   Exprs axes;
+  /// There, whether the second term is the same at each step, and each thread keeps its first stretch in registers.
+  bool holds_weights = false;
 
   bool operator==(const Loop&) const = default;
 };

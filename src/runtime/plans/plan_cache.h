@@ -35,9 +35,10 @@ struct CompiledSegment {
   bool saves_memory = false;
   /// What its runs outside `sizes` count for, since they last called for a plan.
   double misfits = 0;
-  /// The caller's own so far, their work, and whether a tuner has taken it on.
+  /// The caller's own so far, their work, when the first was submitted, and whether a tuner has taken it on.
   int64_t runs = 0;
   double work = 0;
+  double first_run_at = 0;
   bool is_tuned = false;
 };
 

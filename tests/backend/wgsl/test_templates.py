@@ -98,6 +98,26 @@ for rows in (1, 9):
             " ".join(nodes), {"x": normal(1, rows, depth)}, weights=weights, outputs="a, b, c"
         )
 
+for op, gates, hidden, steps in [("RNN", 1, 5, 131), ("GRU", 3, 38, 9), ("LSTM", 4, 130, 6)]:
+    CASES[f"recurrence-{op}"] = Case(
+        f'y = {op}<hidden_size={hidden}, direction="bidirectional">(x, w, r)',
+        {"x": normal(steps, 1, 4)},
+        weights={"w": normal(2, gates * hidden, 4), "r": normal(2, gates * hidden, hidden) / hidden},
+    )
+for name, factor, width in [("wide", "w", 4200), ("changing-weights", "m", 12)]:
+    CASES[f"recurrence-{name}"] = Case(
+        f"""last, y = Scan<num_scan_inputs=1, body = b (float[3] v, float[3, {width}] m) => (float[3] next, float[{width}] p) {{
+            p = MatMul(v, {factor}) part = Slice(p, from, to) next = Tanh(part) }}>(h, x)""",
+        {"h": normal(3), "x": normal(33, 3, width) / 2},
+        weights={"w": normal(3, width) / 2, "from": i64(width - 3), "to": i64(width)},
+    )
+corners = draw.uniform(0, 30, 1, 1100, 2)
+CASES["suppress"] = Case(
+    "y = NonMaxSuppression(b, s, most, overlap)",
+    {"b": np.concatenate([corners, corners + 2], -1), "s": draw.uniform(0, 1, 1, 1, 1100)},
+    weights={"most": i64(1100), "overlap": f32(0.5)},
+)
+
 test_templates = check_cases(CASES)
 
 

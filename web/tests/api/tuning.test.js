@@ -26,6 +26,7 @@ function fakeTimes() {
     now += this.ms;
     dispatchWorkgroups.apply(this, counts);
   };
+  globalThis.passTime = (ms) => (now += ms);
   const real = performance.now.bind(performance);
   // Slowly, so that polling still ends.
   performance.now = () => now + real() / 10_000;
@@ -89,6 +90,7 @@ test("a session that has run for long tunes itself, and stores what it finds", (
       const session = await load("heavy", { deviceProfile: "portable" });
       const inputs = { x: floats(ramp(2000), [2000, 1]), steps: floats(ramp(1500)) };
       for (let runs = 0; runs < 500 && !(await caches.has("kiln-tuning")); runs++) {
+        globalThis.passTime(1000);
         (await session.run(inputs)).y.dispose();
         globalThis.isTuning = true;
         await session.idle();

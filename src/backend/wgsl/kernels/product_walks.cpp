@@ -56,7 +56,7 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
 }
 
 // A factor that is the same all along it, such as a block's scale, is applied once.
-std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth) {
+std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth, Held held) {
   const Walk stretches = stretches_of(loop, depth);
   Block& block = hook.block;
   const Expr k = hook.parameter("k", stretches.count());
@@ -80,7 +80,10 @@ std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth) {
   for (int start = 0; start < length; start += 4) {
     const std::string left = block.vector(at(block.lane() + start, loop.terms[0]));
     for (int lane = 0; lane < 4; ++lane) {
-      block.line("sum += ", left, '.', "xyzw"[lane], " * ", block.vector(at(start + lane, weights)), ';');
+      const std::string kept = cat("held[", start + lane, ']');
+      const std::string right = held == Held::Read ? kept : block.vector(at(start + lane, weights));
+      if (held == Held::Written) block.line(kept, " = ", right, ';');
+      block.line("sum += ", left, '.', "xyzw"[lane], " * ", right, ';');
     }
   }
   const Expr sum = plan::loop_result(0, loop.result->dtype, {block.lane()});

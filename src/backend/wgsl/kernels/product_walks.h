@@ -22,8 +22,10 @@ struct ProductWalks {
 
 /// A loop's steps, `4 * depth` at a time.
 inline Walk stretches_of(const plan::Loop& loop, int depth) { return Walk(loop.reduce_axes, lane_var(4 * depth)); }
+/// What a function does with the array `held`, which has a vector of weights for each step of a stretch.
+enum class Held : uint8_t { Unused, Written, Read };
 /// Adds the parameter `k`, and returns that stretch's sum for a vector of columns. The first term is the same for all.
-std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth);
+std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth, Held held = Held::Unused);
 
 /// A term that is zero past the end of the last step, since whatever lies there could be NaN.
 inline Expr masked(const Walk& steps, const Point& point, const Expr& term) {

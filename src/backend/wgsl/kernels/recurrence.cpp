@@ -44,11 +44,17 @@ CompiledKernel recurrence(Module& module, const plan::Kernel& kernel) {
       across = std::max(static_cast<int>(std::bit_ceil(most)), threads / kMostSlices);
       stretches = stretches_of(stage, kernel.tile.depth).count();
       hooks += multiply_stretch(hook(cat("multiply", number)), stage, kernel.tile.depth);
+      if (stage.holds_weights) {
+        hooks += cat("var<private> held: array<vec4f, ", 4 * kernel.tile.depth, ">;\n\n");
+        hooks += multiply_stretch(hook("hold"), stage, kernel.tile.depth, Held::Written);
+        hooks += multiply_stretch(hook("multiply_held"), stage, kernel.tile.depth, Held::Read);
+      }
       store.result_parameter("result", stage.result, width);
     }
     hooks += store.storing(stage.stores, points.along());
     stages += expand_template(kStage, {{"number", cat(number)},
                                        {"has_sum", cat(width - 1)},
+                                       {"holds", stage.holds_weights ? "1" : "0"},
                                        {"across", cat(across)},
                                        {"slices", cat(threads / across)},
                                        {"points", module.uniform(points.count())},

@@ -3,8 +3,9 @@ var<workgroup> sums: array<vec4f, ${threads}>;
 
 ${entry}
   if (group >= ${rows}) { return; }
+  let first = ${first};
   let end = ${end};
-  for (var step = ${first}; step < end; step++) {
+  for (var step = first; step < end; step++) {
 ${stages}
   }
 }
