@@ -154,7 +154,7 @@ def shared_statistic(g: Builder) -> list[str]:
 
 
 def loops(g: Builder) -> list[str]:
-    """Recurrent layers of 16 steps. Each counts for the ten nodes that its body would take."""
+    """Recurrent layers of 16 steps. Each counts, with its Reshape, for the ten nodes that it stands for."""
     g.size //= 5
     sequence = g.constant([WIDTH, 1, 4])
 

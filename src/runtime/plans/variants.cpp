@@ -6,8 +6,8 @@ namespace kiln::runtime {
 namespace {
 
 /// A plan does nearly as well just outside its class, and such a size may never come again, as with a sentence. So a
-/// run counts for its ratio of work, and a plan is compiled at this sum.
-constexpr double kMisfitsOfPlan = 30;
+/// run counts for the square of its ratio of work, and a plan is compiled at this sum.
+constexpr double kMisfitsOfPlan = 100;
 
 SegmentRef uncompiled_variant(const CompiledSegment& known, std::span<const int64_t> symbols) {
   const auto variant = std::make_shared<CompiledSegment>(TracedSegment::copy(known.traced->segment, symbols));
@@ -37,7 +37,8 @@ Task<> compile_in_background(Session::State& session, SegmentRef known, onnx::In
 void note_misfit(Session::State& session, const SegmentRef& used, const onnx::Ints& symbols) {
   TracedSegment& traced = *used->traced;
   if (traced.is_closed || traced.variants >= TracedSegment::kMaxVariants) return;
-  used->misfits += used->sizes.work_ratio(symbols);
+  const double ratio = used->sizes.work_ratio(symbols);
+  used->misfits += ratio * ratio;
   if (used->misfits < kMisfitsOfPlan) return;
   used->misfits = 0;
   traced.is_closed = true;

@@ -86,7 +86,7 @@ TEST_F(VariantsTest, ASizeJustOutsideTheClassGetsAPlanOnlyIfItKeepsComing) {
   const Session session = open(dynamic_product::graph());
   for (const int rows : {100, 400, 20, 500}) multiply(session, rows);
   EXPECT_FALSE(host::has_background_work(session));
-  for (int round = 0; round < 5; ++round) multiply(session, 400);
+  for (int round = 0; round < 3; ++round) multiply(session, 400);
   EXPECT_TRUE(host::has_background_work(session));
 }
 
