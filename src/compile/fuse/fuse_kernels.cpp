@@ -35,6 +35,7 @@ class Fuser {
     const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
     if (group == groups_.size()) groups_.push_back({start_group(compilation_, id), ++clock_, is_at_load(id)});
     groups_[group].group.kernel.repeat = analysis_.loops[id];
+    if (analysis_.loops[id]) bodies_[analysis_.loops[id].symbol].push_back(group);
     for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
     writers_[id].push_back(group);
     for (const int operand : analysis_.operands[id]) keep_last_writer(writers_[operand]);
@@ -64,9 +65,7 @@ class Fuser {
   void close_loop(int id) {
     const Counter counter = graph_.symbols.counter_in(graph_[id].body);
     std::map<int, Entry*> in_order;
-    for (Entry& entry : groups_) {
-      if (entry.group.kernel.repeat == counter) in_order[entry.time] = &entry;
-    }
+    for (const int group : bodies_[counter.symbol]) in_order[groups_[group].time] = &groups_[group];
     for (const auto& [time, entry] : in_order) entry->time = ++clock_;
     for (const int source : writers_[id]) groups_[source].is_read = true;
   }
@@ -162,6 +161,8 @@ class Fuser {
   const graph::Graph& graph_;
   UseAnalysis analysis_;
   std::vector<Entry> groups_;
+  /// The groups of each loop, by its counter's symbol.
+  std::map<int, std::vector<int>> bodies_;
   std::vector<std::vector<int>> writers_;  // by tensor
   std::vector<int> readers_left_;          // by tensor: those outside its own group
   int clock_ = 0;
