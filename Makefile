@@ -24,7 +24,7 @@ CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench:bench/workloads python $(HUB)
 PYTEST := $(QUICK_LAVAPIPE) pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --dist=loadfile
 NODE_TEST := node --test --test-concurrency=1
 # All but those whose results no browser changes.
-FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/matrices.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
+FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/arithmetic.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
 QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
 CPU_WORKLOADS := minilm-q8 whisper-encoder-q8 whisper-decoder-q8 kokoro-q8 mobilenet-qdq llm-135m-q4
 GPU_WORKLOAD_FOLDERS = $(filter-out $(CPU_WORKLOADS:%=build/workloads/%/),$(shell echo build/workloads/*/))

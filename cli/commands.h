@@ -17,6 +17,7 @@ struct Options {
   DeviceOptions device;
   int threads = 0;
   std::string device_profile;
+  Precision precision = Precision::Model;
   bool no_host = false;
   bool no_tuning = false;
   /// Each as NAME=SIZE.

@@ -6,6 +6,13 @@
 namespace kiln::cli {
 namespace {
 
+template <class Enum>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Enum& value,
+                        const std::map<std::string, Enum>& choices, const std::string& help) {
+  const auto choose = [&value, choices](const std::string& name) { value = choices.at(name); };
+  return command.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
+}
+
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
@@ -30,18 +37,13 @@ void add_session_flags(CLI::App& command, Options& options) {
   command.add_flag("--compatibility-limits", options.device.compatibility_limits, "Or those of its compatibility mode");
   command.add_option("--device-profile", options.device_profile, "The family of GPUs to compile for, such as adreno")
       ->envname("KILN_DEVICE_PROFILE");
+  add_choice(command, "--precision", options.precision, {{"model", Precision::Model}, {"float16", Precision::Float16}},
+             "With float16, products may round their float32 factors to it");
 }
 
 CLI::Option* add_pairs(CLI::App& command, const std::string& flag, std::vector<std::string>& pairs,
                        const std::string& form, const std::string& help) {
   return command.add_option(flag, pairs, help)->type_name(form)->allow_extra_args(false);
-}
-
-template <class Enum>
-CLI::Option* add_choice(CLI::App& command, const std::string& flag, Enum& value,
-                        const std::map<std::string, Enum>& choices, const std::string& help) {
-  const auto choose = [&value, choices](const std::string& name) { value = choices.at(name); };
-  return command.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
 }
 
 CLI::Option* add_colours(CLI::App& command, const std::string& flag, std::array<double, 3>& colours,

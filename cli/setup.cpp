@@ -115,7 +115,8 @@ SessionOptions settings_without_device(const Options& options) {
                          .threads = options.threads,
                          .seed = options.session_seed,
                          .device_profile = options.device_profile,
-                         .tune = !options.no_tuning};
+                         .tune = !options.no_tuning,
+                         .precision = options.precision};
   for (const std::string& argument : options.dimensions) session.dimensions.insert(parse_dimension(argument));
   return session;
 }

@@ -9,8 +9,7 @@ file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/checks/*.cpp src/onnx/ops/*
 list(APPEND cold_sources src/api/load.cpp src/compile/rewrite/factor_scales.cpp src/compile/layout/invert_packing.cpp
      src/compile/layout/share_tables.cpp src/exec/weight_store.cpp src/runtime/compile_segment.cpp
      src/exec/confirm_buffers.cpp src/runtime/plans/variants.cpp
-     src/runtime/load.cpp src/runtime/restore.cpp src/runtime/warm_up.cpp src/runtime/weights.cpp
-     src/device/winners.cpp)
+     src/runtime/load.cpp src/runtime/restore.cpp src/runtime/warm_up.cpp src/runtime/weights.cpp)
 # So is what only some models or calls need.
 list(APPEND cold_sources src/api/drivers.cpp src/api/report.cpp src/api/report_json.cpp
      src/onnx/lower/channels_last.cpp src/onnx/lower/control_flow.cpp src/onnx/lower/flex_attention.cpp
@@ -19,8 +18,8 @@ list(APPEND cold_sources src/api/drivers.cpp src/api/report.cpp src/api/report_j
      src/onnx/read/flat_buffer.cpp src/onnx/read/ort_format.cpp src/onnx/read/vocabulary.cpp
      src/onnx/trace/likely_causes.cpp src/onnx/trace/output_shapes.cpp src/runtime/session.cpp src/runtime/strings.cpp)
 file(GLOB cpu_lowering CONFIGURE_DEPENDS src/backend/cpu/lower/*.cpp)
-list(APPEND cold_sources ${cpu_lowering} src/api/guard.cpp src/backend/wgsl/kernels/recurrence.cpp
-     src/backend/wgsl/kernels/scan.cpp src/compile/fuse/fuse_loops.cpp src/compile/layout/split_long_reductions.cpp
+list(APPEND cold_sources ${cpu_lowering} src/api/guard.cpp
+     src/compile/fuse/fuse_loops.cpp src/compile/layout/split_long_reductions.cpp
      src/compile/memory/kernel_slices.cpp src/compile/memory/pages.cpp src/compile/memory/split_buffers.cpp
      src/compile/rewrite/byte_products.cpp src/compile/rewrite/expand_sorts.cpp src/compile/rewrite/winograd.cpp
      src/ir/graph/repeat.cpp src/ir/plan/describe.cpp src/onnx/lower/batch_read_backs.cpp src/onnx/read/outline.cpp
@@ -28,6 +27,14 @@ list(APPEND cold_sources ${cpu_lowering} src/api/guard.cpp src/backend/wgsl/kern
      src/runtime/recurrent_state.cpp src/runtime/plans/plan_cache.cpp src/onnx/trace/input_guard.cpp
      src/compile/fuse/fuse_statistics.cpp src/compile/rewrite/fold_constants.cpp src/onnx/trace/entry.cpp
      src/onnx/lower/code.cpp)
+# So is what takes little of a compilation's time itself, and leaves the rest to expressions and text.
+file(GLOB generators CONFIGURE_DEPENDS src/backend/wgsl/kernels/*.cpp src/compile/schedule/*.cpp src/device/*.cpp)
+list(APPEND cold_sources ${generators} src/backend/wgsl/buffer_access.cpp src/backend/wgsl/lanes.cpp
+     src/backend/wgsl/library.cpp src/compile/fuse/start_group.cpp src/compile/layout/pack_weights.cpp
+     src/compile/rewrite/fast_convolutions.cpp src/compile/rewrite/recognise_attention.cpp src/exec/loader.cpp
+     src/compile/layout/packing.cpp src/compile/layout/choose_layouts.cpp src/compile/memory/place_parts.cpp
+     src/compile/rewrite/fold_scales.cpp src/compile/rewrite/sensitivity.cpp src/compile/rewrite/split_reduce_axes.cpp
+     src/compile/rewrite/unroll_reductions.cpp src/backend/wgsl/module.cpp src/backend/wgsl/operations.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 # Most of a compilation's time is in expressions, and in calls between their files.

@@ -6,7 +6,9 @@ const gpu = create(["backend=vulkan"]);
 const adapter = await gpu.requestAdapter();
 const { info, limits } = adapter;
 const raised = ["maxStorageBuffersPerShaderStage", "maxComputeWorkgroupStorageSize"];
+const features = ["shader-f16", "subgroups"].filter((name) => adapter.features.has(name));
 const device = await adapter.requestDevice({
+  requiredFeatures: features,
   requiredLimits: Object.fromEntries(raised.map((name) => [name, limits[name]])),
 });
 const described = {
@@ -15,6 +17,7 @@ const described = {
   max_buffer_bytes: limits.maxBufferSize,
   max_bindings: limits.maxStorageBuffersPerShaderStage,
   max_workgroup_bytes: limits.maxComputeWorkgroupStorageSize,
+  features: [...features, ...gpu.wgslLanguageFeatures],
 };
 // Unbuffered, so that the layer's lines fall between these.
 writeSync(1, `adapter ${JSON.stringify(described)}\n`);

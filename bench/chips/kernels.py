@@ -1,4 +1,4 @@
-"""One-node models of the kernels that take most of a network's time."""
+"""Small models of the kernels that take most of a network's time."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ def one_node(
         [helper.make_node(op, [*inputs, *weights], ["y"], **attributes)],
         op,
         [helper.make_tensor_value_info(name, element, shape) for name, shape in inputs.items()],
-        [helper.make_tensor_value_info("y", element, None)],
+        [helper.make_empty_tensor_value_info("y")],
         [numpy_helper.from_array(array, name) for name, array in weights.items()],
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(MICROSOFT, 1)]
@@ -36,6 +36,7 @@ def models() -> Iterator[tuple[str, onnx.ModelProto]]:
         )
         yield f"matmul-f{bits}", one_node("MatMul", dtype, {"x": [2048, 2048]}, matrix)
         yield f"conv-f{bits}", one_node("Conv", dtype, image, dense, pads=[1] * 4)
+        yield f"strided-f{bits}", one_node("Conv", dtype, image, dense, pads=[1] * 4, strides=[2, 2])
         yield f"depthwise-f{bits}", one_node("Conv", dtype, image, depthwise, pads=[2] * 4, group=256)
         yield f"attention-f{bits}", one_node("MultiHeadAttention", dtype, heads, {}, num_heads=12, domain=MICROSOFT)
     packed = {
@@ -46,6 +47,25 @@ def models() -> Iterator[tuple[str, onnx.ModelProto]]:
     for name, rows in ("decode", 1), ("prefill", 512):
         inputs = {"x": [1, rows, 2048]}
         yield f"int4-{name}", one_node("MatMulNBits", np.float16, inputs, packed, **sizes, domain=MICROSOFT)
+    packed["scales"] = packed["scales"].astype(np.float32)
+    on_bytes = {"accuracy_level": 4, "domain": MICROSOFT}
+    yield "int4-on-bytes", one_node("MatMulNBits", np.float32, {"x": [1, 512, 2048]}, packed, **sizes, **on_bytes)
+    zeros = {"x_zero": np.array(100, np.uint8), "w_zero": np.array(3, np.int8)}
+    matrix, dense = (
+        {"w": rng.integers(-128, 128, shape, np.int8)} | zeros for shape in [(2048, 2048), (256, 256, 3, 3)]
+    )
+    yield "matmul-int8", one_node("MatMulInteger", np.uint8, {"x": [2048, 2048]}, matrix)
+    yield "conv-int8", one_node("ConvInteger", np.uint8, image, dense, pads=[1] * 4)
+    yield "separable-f16", separable(rng)
+
+
+def separable(rng: np.random.Generator) -> onnx.ModelProto:
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        separable (float16[1, 128, 128, 32] x) => (y) {
+          t = Transpose<perm=[0,3,1,2]>(x) d = Conv<group=32, pads=[1,1,1,1]>(t, v) r = HardSwish(d) y = Conv(r, w) }""")
+    for name, shape in ("v", (32, 1, 3, 3)), ("w", (64, 32, 1, 1)):
+        model.graph.initializer.append(numpy_helper.from_array(rng.normal(size=shape).astype(np.float16), name))
+    return model
 
 
 def save_models(folder: Path) -> list[Path]:

@@ -21,7 +21,8 @@ class RecordingDevice final : public host::Device {
               .max_binding_bytes = adapter.at("max_binding_bytes"),
               .max_buffer_bytes = adapter.at("max_buffer_bytes"),
               .max_bindings = adapter.at("max_bindings"),
-              .max_workgroup_bytes = adapter.at("max_workgroup_bytes")} {}
+              .max_workgroup_bytes = adapter.at("max_workgroup_bytes"),
+              .features = adapter.at("features")} {}
 
   std::vector<std::string> shaders;
 

@@ -28,7 +28,7 @@ struct DeviceInfo {
   int max_workgroup_bytes = 0;
   /// In a workgroup, and along its first axis.
   int max_threads = 256;
-  /// By their names in WebGPU, such as "timestamp-query".
+  /// By their names in WebGPU or WGSL, such as "timestamp-query" and "subgroup_id".
   std::vector<std::string> features;
   /// Whether it is the CPU back end, whose pipelines are the programs of src/backend/cpu/program.h in place of WGSL.
   bool is_cpu = false;

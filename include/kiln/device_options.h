@@ -8,7 +8,7 @@
 namespace kiln {
 
 struct DeviceOptions {
-  /// Work within WebGPU's default limits, as the weakest device would, whatever the adapter offers.
+  /// Work within WebGPU's default limits and without optional features, as the weakest device would.
   bool default_limits = false;
   /// Likewise within those of compatibility mode, where a workgroup has 128 threads.
   bool compatibility_limits = false;

@@ -102,6 +102,11 @@ struct Trial {
 /// integers and bools are 0 or 1. Strings are empty.
 Tensor seeded_tensor(const ValueInfo& input, std::uint32_t seed);
 
+enum class Precision : std::uint8_t {
+  Model,    ///< Each product is as precise as the model's types say.
+  Float16,  ///< Products, convolutions and attention may round float32 factors to float16, where that is faster.
+};
+
 struct SessionOptions {
   Backend backend = Backend::Gpu;
   /// Tried in turn where `backend` cannot be opened, cannot compile the model or fails `verify`: at load, or in the
@@ -135,6 +140,8 @@ struct SessionOptions {
   /// Whether it starts with the schedules that tuning has found on the device, and tunes in idle time once it has
   /// run for some seconds. With false, what Session::tune finds is this session's alone.
   bool tune = true;
+  /// For the GPU back end. Session::verify tells what a lower one costs.
+  Precision precision = Precision::Model;
 };
 
 struct RunOptions {

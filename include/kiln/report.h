@@ -77,6 +77,8 @@ struct Report {
     std::string wgsl;
     /// Absent where it has the profile's own schedule.
     std::optional<Tuned> tuned;
+    /// "float16" or "int8" where it multiplies in that.
+    std::optional<std::string> arithmetic;
   };
   /// The GPU's memory, or the CPU back end's, in bytes.
   struct Memory {

@@ -50,6 +50,8 @@ void add_kernels(Report& report, const exec::Executable& executable, PipelineNum
     }
     if (const auto& tunable = planned.tunable; tunable && tunable->chosen.schedule != report.device_profile)
       kernel.tuned = {tunable->chosen.schedule, 100.0 / tunable->chosen.percent};
+    if (const Tile& tile = planned.tile; tile.arithmetic != Arithmetic::Plain || tile.matrices.side > 0)
+      kernel.arithmetic = steps_of_word(tile.arithmetic) == 4 ? "int8" : "float16";
     if (sources) kernel.wgsl = pipeline.code;
     report.kernels.push_back(std::move(kernel));
   }

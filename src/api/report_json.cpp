@@ -45,6 +45,7 @@ Json::Json(const Report::Kernel& kernel)
            {"bytes", kernel.bytes},
            {"flops", kernel.flops},
            {"wgsl", kernel.wgsl},
+           {"arithmetic", kernel.arithmetic},
            {"tuned", kernel.tuned ? object({{"schedule", kernel.tuned->schedule}, {"speedup", kernel.tuned->speedup}})
                                   : Json()}})) {}
 

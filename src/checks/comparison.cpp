@@ -39,6 +39,10 @@ double relative_distance(const onnx::LiveTensor& expected, const onnx::LiveTenso
 bool holds_narrow_results(const Session& session) {
   for (const runtime::SegmentRef& segment : Access::state(session).latest) {
     if (!segment->executable) continue;
+    const auto is_on_halves = [](const plan::Kernel& kernel) {
+      return kernel.tile.arithmetic == Arithmetic::Halves || kernel.tile.matrices.side > 0;
+    };
+    if (std::ranges::any_of(segment->executable->plan().kernels, is_on_halves)) return true;
     for (const plan::Buffer& buffer : segment->executable->plan().buffers) {
       const bool is_exact = buffer.role == plan::Role::Input || buffer.role == plan::Role::Weight;
       if (!is_exact && buffer.dtype != DType::Bool && bits_of(buffer.dtype) <= 16) return true;

@@ -8,6 +8,7 @@ namespace kiln::checks {
 Session twin_of(const Session::State& session, const onnx::Program& program) {
   SessionOptions options{.backend = session.backend(), .device = session.device, .threads = session.cpu_threads};
   if (options.backend == Backend::Gpu) options.device_profile = session.target.profile->name;
+  if (session.target.rounds_factors) options.precision = Precision::Float16;
   const Session twin = Access::make<Session>(program, options);
   Access::state(twin).target.winners = session.target.winners;
   return twin;

@@ -165,6 +165,21 @@ bool is_pointwise(const graph::Graph& graph, const Definition& reader, const Exp
   return true;
 }
 
+bool fits_bindings(Compilation& compilation, const plan::Kernel& kernel) {
+  const Target& target = compilation.target;
+  std::vector<int> owners;
+  Expr holds = true;
+  for (const int id : buffers_of(kernel)) {
+    const int owner = compilation.owner_of(id);
+    if (std::ranges::count(owners, owner) > 0) continue;
+    owners.push_back(owner);
+    // Padding at most doubles a buffer.
+    const Definition& tensor = compilation.graph[owner];
+    holds = holds && product(tensor.shape) * (std::max(bits_of(tensor.dtype), 32) / 4) <= target.max_binding_bytes;
+  }
+  return std::ssize(owners) <= target.max_bindings && compilation.graph.symbols.decide(holds);
+}
+
 DType dtype_for(Type type) {
   switch (type) {
     case Type::Bool: return DType::Bool;

@@ -30,7 +30,7 @@ struct TensorInfo {
   bool is_sibling = false;
   /// A Map that copies weights into their contraction's order.
   bool is_packed = false;
-  /// A product or an attention of tensors that the model holds in float16.
+  /// A product or an attention whose factors may be rounded to float16.
   bool has_half_factors = false;
   /// A product of 8-bit codes, whose weights are signed.
   bool has_byte_factors = false;
@@ -126,6 +126,14 @@ inline bool has_epilogue(Kind kind) {
 /// How many tensors one formula may read. A binding is left for its result.
 inline int most_tensors_in_formula(const Target& target) {
   return std::min(target.max_bindings, target.profile->fusion.most_formula_bindings) - 1;
+}
+
+/// Whether the tensors of a kernel that cannot be cut into parts are few enough, and none needs pages.
+bool fits_bindings(Compilation& compilation, const plan::Kernel& kernel);
+
+/// Whether products of 8-bit codes run on dot products of four bytes.
+inline bool multiplies_bytes(const Target& target) {
+  return target.profile->has_byte_products && (target.features.byte_dots || !target.profile->has_workgroups);
 }
 
 /// In a workgroup.

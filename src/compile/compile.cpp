@@ -51,6 +51,7 @@ constexpr Pass kPasses[] = {
     {"assign_buffers", assign_buffers},
     {"split_buffers", split_buffers},
     {"schedule_kernels", schedule_kernels},
+    {"fold_parts", fold_parts},
     {"plan_memory", plan_memory},
 };
 

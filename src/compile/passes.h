@@ -13,7 +13,7 @@ Task<> for_each(std::span<const int> ids, FunctionRef<void(int id)> visitor);
 void copy_outputs(Compilation& compilation);
 
 /// Where the device has dot products of bytes, has each product of two 8-bit tensors sum their codes as integers, also
-/// where the model dequantises them first.
+/// where the model dequantises them first. Quantises the other factor of 4-bit weights, where the model allows it.
 Task<> byte_products(Compilation& compilation);
 
 /// Moves a constant scale that follows a convolution or product, such as a batch norm's, into its weights if they are
@@ -61,7 +61,8 @@ Task<> split_reduce_axes(Compilation& compilation);
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
 Task<> choose_layouts(Compilation& compilation);
 
-/// On a CPU, makes two stages of a reduction that has too few results for threads to share.
+/// Makes two stages of a reduction that has too few results for threads to share: on a GPU, only of a whole tensor's
+/// extremes, since its schedule splits the others.
 void split_long_reductions(Compilation& compilation);
 
 /// Makes a kernel of each stored tensor, or attaches it to an earlier kernel as an epilogue or a loop of a row.
@@ -71,7 +72,8 @@ Task<> fuse_kernels(Compilation& compilation);
 /// others.
 void fuse_loops(Compilation& compilation);
 
-/// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them.
+/// Lets each Gemv find the statistics of its row's norm itself, where nothing else needs them, and an elementwise
+/// kernel those of its tensor.
 void fuse_statistics(Compilation& compilation);
 
 /// Gives tensors buffers, and turns their indices into positions.
@@ -82,6 +84,9 @@ void split_buffers(Compilation& compilation);
 
 /// Chooses tiles and threads, and splits a reduction that would leave most of the GPU idle into two kernels.
 Task<> schedule_kernels(Compilation& compilation);
+
+/// Has a norm add up the parts of the split product before it, in place of a kernel that does only that.
+void fold_parts(Compilation& compilation);
 
 /// Lets scratch buffers that are never alive together share a slot.
 void plan_memory(Compilation& compilation);

@@ -29,8 +29,8 @@ struct DeviceProfile {
   bool has_workgroups = true;
   /// Products and reductions get a thread for each result, in place of tiles in workgroup memory.
   bool avoids_barriers = false;
-  /// Whether 8-bit products run on dot products of four bytes.
-  bool has_byte_products = false;
+  /// Whether dot products of four bytes are faster than floats, so that 8-bit products should run on them.
+  bool has_byte_products = true;
 
   /// WebGPU does not say how wide a GPU is, so this is what its family usually has.
   double cores = 132;
@@ -51,6 +51,10 @@ struct DeviceProfile {
     int most_unrolled_terms = 4;
     /// A short product still gains from a tile's reuse, unless it has next to nothing to sum.
     int most_unrolled_products = 2;
+    /// A depthwise convolution of at most so many taps is computed as the pointwise one after it loads, if that has at
+    /// most so many columns.
+    int most_inlined_taps = 9;
+    double most_columns_after_taps = 128;
     /// A group norm over this many sums its channels first.
     double least_terms_by_channel = 16384;
     /// The rows of a tile of tokens that go to one expert.
@@ -176,6 +180,8 @@ struct DeviceProfile {
     /// In multiples of `busy_threads`.
     double most_waves = 2;
     double least_parts = 4;
+    /// A whole tensor's least or greatest element is found in at most so many parts, which its reader can join.
+    double most_parts_of_extreme = 512;
   } splits;
 
   /// Reductions with a thread for each result: depthwise convolutions and pools.
@@ -228,6 +234,16 @@ struct DeviceProfile {
 
     /// Where a factor takes more arithmetic than this to load, as quantised weights do, threads always share that work.
     int most_unstaged_operations = 1;
+
+    /// The time of a turn on halves and on bytes, which take two and four times the steps.
+    double turn_of_halves = 1.55;
+    double turn_of_bytes = 1.85;
+    /// Products on halves check their results, which a shorter sum does not repay.
+    double least_depth_of_halves = 32;
+    /// Nor does a smaller product repay their longer shader.
+    double least_terms_of_halves = 1e9;
+    /// With fewer rows, quantising them does not repay its kernel.
+    double least_quantised_rows = 32;
 
     /// For large products, in place of the candidates.
     struct Large {
@@ -283,14 +299,18 @@ struct DeviceProfile {
     /// So few queries each get workgroups of their own.
     double most_decoding_rows = 4;
     int most_decoding_threads_across = 64;
-    /// For more queries: 2 or 4 rows, and 8 or 16 threads down; the rest is the template's. It is twice as deep for
-    /// long heads if its staging is Ahead and there is room.
-    Tile tile{.rows = 4, .threads_down = 8, .threads_across = 16, .depth = 4};
+    /// For more queries. With Staging::InTurn it has 2 or 4 rows, 16 threads across and a depth of 4. Otherwise it has
+    /// 4 rows, about this depth, and it lies on its side for long heads.
+    Tile tile{.rows = 4, .threads_down = 16, .threads_across = 8, .depth = 4};
     int most_columns = 8;
-    /// With fewer, unrolling saves some 20 microseconds a dispatch at most.
-    double least_unrolled_scores = 2e7;
-    int most_unrolled_columns = 2;
-    /// Keys are split to give each core this many workgroups, and in any case below `sparse_groups_of_core`.
+    int most_upright_columns = 4;
+    /// With fewer, float16 was slower.
+    double least_keys_of_halves = 512;
+    /// For that template: a busy core's rate, and how much longer a turn takes when it has one workgroup.
+    double terms_of_microsecond = 130'000;
+    double latency_of_turn = 1.7;
+    /// For the others, keys are split to give each core this many workgroups, and in any case below
+    /// `sparse_groups_of_core`.
     double groups_of_core = 2;
     double sparse_groups_of_core = 3;
     double least_splits = 3;

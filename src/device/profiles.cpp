@@ -34,8 +34,7 @@ constexpr DeviceProfile kCpu{
     .name = "cpu",
     .has_float64 = true,
     .has_workgroups = false,
-    .has_byte_products = true,
-    .rewrites = {.sorted_run = INT32_MAX},
+    .rewrites = {.sorted_run = INT32_MAX, .most_inlined_taps = 0},
     // Its threads would not share the work within a patch of Winograd's transforms.
     .convolutions = {.least_winograd_channels = kUnlimited, .merged_weight_cost = 100},
     // It pays for converting float16, computes every arm of a select, and starts a kernel cheaply.
@@ -105,11 +104,11 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .gemm = {.candidates = kOf16Sums,
                .split_us = 10,
                .us_for_each_partial = 5e-3 / cores,
+               .least_terms_of_halves = 5e7,
                .large = {.least_depth = kUnlimited}},
       .attention =
           {.tile = {.rows = 2, .threads_down = 16, .threads_across = 16, .depth = 4, .staging = Staging::InTurn},
-           .most_columns = 1,
-           .least_unrolled_scores = kUnlimited},
+           .most_columns = 1},
   };
 }
 
@@ -122,16 +121,24 @@ constexpr DeviceProfile roomy_gpu(std::string_view name, std::string_view keywor
   return profile;
 }
 
-// It has the registers for 32 sums, but then holds too few threads.
+// It has the registers for 32 sums, but then holds too few threads. It has no instruction for a dot of bytes.
 constexpr DeviceProfile apple() {
   DeviceProfile profile = roomy_gpu("apple", "apple", 8);
   profile.gemm.candidates = kOf16Sums;
+  profile.has_byte_products = false;
   return profile;
 }
 
 constexpr DeviceProfile amd() {
   DeviceProfile profile = roomy_gpu("amd", "amd radeon rdna", 12);
   profile.attention.tile.rows = 4;
+  return profile;
+}
+
+// Not all have a dot of signed bytes, which those with scales need.
+constexpr DeviceProfile adreno() {
+  DeviceProfile profile = roomy_gpu("adreno", "adreno qualcomm", 6);
+  profile.gemm.least_quantised_rows = kUnlimited;
   return profile;
 }
 
@@ -155,16 +162,17 @@ constexpr DeviceProfile kGpus[] = {
     apple(),
     small_gpu("intel", "intel", 6),
     amd(),
-    roomy_gpu("adreno", "adreno qualcomm", 6),
+    adreno(),
     mali(),
     // It takes seconds to compile a kernel with barriers.
     {.name = "swiftshader",
      .keywords = "swiftshader",
      .is_software = true,
      .avoids_barriers = true,
+     .has_byte_products = false,
      .most_lone_threads = 256,
      // Compiling takes longer with each word of workgroup memory.
-     .rewrites = {.sorted_run = 256},
+     .rewrites = {.sorted_run = 256, .most_inlined_taps = 0},
      .fusion = {.most_recurrence_terms = 0},
      .windows = {.taps = 1}},
     software(),

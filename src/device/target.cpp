@@ -23,6 +23,10 @@ Target target_of(const host::DeviceInfo& info, const DeviceOptions& options) {
               .max_bindings = INT32_MAX,
               .max_workgroup_bytes = INT32_MAX,
               .max_threads = INT32_MAX};
+    const auto has = [&](std::string_view name) { return std::ranges::count(info.features, name) > 0; };
+    target.features = {.halves = has("shader-f16"),
+                       .byte_dots = has("packed_4x8_integer_dot_product"),
+                       .subgroups = has("subgroups") && has("subgroup_id")};
   }
   if (options.binding_limit > 0) target.max_binding_bytes = std::min(target.max_binding_bytes, options.binding_limit);
   target.max_binding_bytes =

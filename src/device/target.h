@@ -18,6 +18,12 @@ struct Target {
   int max_workgroup_bytes = 16 << 10;
   /// In a workgroup: a power of two.
   int max_threads = 256;
+  /// What its shaders may use beyond the core of WGSL.
+  struct Features {
+    bool halves = false;
+    bool byte_dots = false;
+    bool subgroups = false;
+  } features;
   Matrices matrices;
   const DeviceProfile* profile = &default_profile();
   /// What tuning has found, if it is for a device.
@@ -25,6 +31,8 @@ struct Target {
   DeviceOptions options;
   /// After an allocation has failed: no scratch memory is spent on speed.
   bool saves_memory = false;
+  /// Whether the program lets float32 factors be rounded to float16.
+  bool rounds_factors = false;
 };
 
 /// Whether the options ask for no more than WebGPU's default limits, whatever the adapter offers.

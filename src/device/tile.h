@@ -19,7 +19,20 @@ enum class Staging : uint8_t {
   None,    // each thread loads its own, and caches do the sharing
 };
 
-/// How a Gemm, Gemv or Attention is cut up. Columns and depth count vectors of four.
+/// What a tile multiplies in.
+enum class Arithmetic : uint8_t {
+  Plain,        // the type of its sums
+  Halves,       // float16 in short runs, which are added up in float32
+  Bytes,        // dot products of four 8-bit codes
+  ScaledBytes,  // likewise, with a scale for each 16 steps of either factor
+};
+
+/// How many steps of a sum one word of a factor holds.
+constexpr int steps_of_word(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::Plain ? 1 : arithmetic == Arithmetic::Halves ? 2 : 4;
+}
+
+/// How a Gemm, Gemv or Attention is cut up. Columns count vectors of four, and a Gemm's depth vectors of four words.
 struct Tile {
   int rows = 1;  // of one thread
   int columns = 1;
@@ -34,8 +47,11 @@ struct Tile {
   /// Whether more of the inner loop is written out, which gains some percent and takes longer to compile.
   bool is_unrolled = false;
   Staging staging = Staging::Ahead;
+  Arithmetic arithmetic = Arithmetic::Plain;
 
   int threads() const { return threads_down * threads_across * slices; }
+  /// How many of `count` things fall to each thread.
+  int turns_for(int count) const { return (count + threads() - 1) / threads(); }
   bool operator==(const Tile&) const = default;
 };
 

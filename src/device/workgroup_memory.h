@@ -8,7 +8,7 @@
 namespace kiln {
 
 /// The keys that attention for several queries takes at once.
-constexpr int kKeysOfTurn = 64;
+inline int keys_of_turn(const Tile& tile) { return tile.matrices.side > 0 ? 64 : 4 * tile.threads_across; }
 
 /// On subgroup matrices, they are vectors of four float16, and rows are padded.
 inline int gemm_shared_vectors(const Tile& tile) {
@@ -19,16 +19,25 @@ inline int gemm_shared_vectors(const Tile& tile) {
     return std::max(factors, 4 * side * (tile.threads_across + 1));
   }
   const int factors = (height + 4 * tile.columns * tile.threads_across) * tile.depth * tile.slices;
-  return std::max(factors, tile.slices > 1 ? tile.rows * tile.threads() : 0);
+  const int peaks = tile.arithmetic == Arithmetic::Halves ? tile.rows * tile.threads() / 4 : 0;
+  return std::max(factors, tile.slices > 1 ? tile.rows * tile.threads() : peaks);
 }
 
-inline int gemm_shared_bytes(const Tile& tile) { return (tile.matrices.side > 0 ? 8 : 16) * gemm_shared_vectors(tile); }
+/// With what narrow arithmetic notes of each row and column, or of each staged vector.
+inline int gemm_shared_bytes(const Tile& tile) {
+  const int lines = tile.rows * tile.threads_down + 4 * tile.columns * tile.threads_across;
+  const int notes = tile.arithmetic == Arithmetic::Plain ? 0 : 8 * lines;
+  const int scales = tile.arithmetic == Arithmetic::ScaledBytes ? 4 * lines * tile.depth * tile.slices : 0;
+  return (tile.matrices.side > 0 ? 8 : 16) * gemm_shared_vectors(tile) + std::max(notes, scales);
+}
 
-/// For several queries: those, the keys, each thread's peaks and, unless they take the queries' place, the weights.
+/// For several queries, with Staging::Ahead: the queries or their weights, the keys or values, and each thread's peaks.
 inline int attention_shared_bytes(const Tile& tile) {
-  const int height = tile.rows * tile.threads_down;
-  const int weights = tile.staging == Staging::Ahead ? 4 * height * kKeysOfTurn : 0;
-  return 16 * (height + kKeysOfTurn) * tile.depth + weights + 4 * tile.rows * tile.threads();
+  const int stride = tile.depth | 1;
+  const int queries = tile.rows * tile.threads_down * std::max(stride, tile.threads_across + 1);
+  // On halves, a whole block's values are staged at once.
+  const int of_values = tile.arithmetic == Arithmetic::Halves ? tile.columns * tile.threads_across / 2 : 0;
+  return 16 * (queries + keys_of_turn(tile) * std::max(stride, of_values) + tile.threads() + 1);
 }
 
 }  // namespace kiln

@@ -26,9 +26,9 @@ Context::Context(const std::shared_ptr<host::Device>& device, const DeviceOption
           device, limits_of(device->info(), target, has_default_limits(options) || options.binding_limit > 0),
           options.poison_buffers)),
       pipelines(device) {
-  target.winners =
-      std::make_shared<Winners>(cat(KILN_VERSION, ' ', device->info().adapter, ' ', target.max_workgroup_bytes, ' ',
-                                    target.max_threads, ' ', target.matrices.side));
+  target.winners = std::make_shared<Winners>(
+      cat(KILN_VERSION, ' ', device->info().adapter, ' ', target.max_workgroup_bytes, ' ', target.max_threads, ' ',
+          target.matrices.side, ' ', target.features.halves, target.features.byte_dots, target.features.subgroups));
 }
 
 }  // namespace kiln::exec

@@ -24,6 +24,7 @@ std::optional<Device> device_for(const SessionOptions& options) {
 Target target_for(const std::optional<Device>& device, const SessionOptions& options) {
   Target target = device ? runtime::context_of(*device).target : Target();
   if (!options.tune) target.winners = std::make_shared<Winners>();
+  target.rounds_factors = options.precision == Precision::Float16 && target.features.halves;
   if (options.device_profile.empty()) return target;
   const DeviceProfile& named = profile_named(options.device_profile);
   if (options.backend == Backend::Gpu) target.profile = &named;

@@ -49,6 +49,15 @@ KILN_EXPORT(nameDeviceProfile) void kiln_name_device_profile(std::size_t name_si
   guarded([&] { load.options.device_profile = scratch_text(name_size); });
 }
 
+KILN_EXPORT(namePrecision) void kiln_name_precision(std::size_t name_size) {
+  guarded([&] {
+    const std::string name = scratch_text(name_size);
+    if (name != "model" && name != "float16")
+      throw Error(R"(precision: expected "model" or "float16", got ")" + name + '"');
+    load.options.precision = name == "model" ? Precision::Model : Precision::Float16;
+  });
+}
+
 KILN_EXPORT(refuseGpu) void kiln_refuse_gpu(std::size_t reason_size) {
   guarded([&] { load.gpu_failure = scratch_text(reason_size); });
 }

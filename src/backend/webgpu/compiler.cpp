@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace kiln::webgpu {
+namespace {
+
+// Naga has subgroups without this directive, and refuses it.
+std::string for_naga(std::string_view wgsl) {
+  constexpr std::string_view kDirective = "enable subgroups;";
+  std::string source(wgsl);
+  if (const size_t start = source.find(kDirective); start != std::string::npos) source.erase(start, kDirective.size());
+  return source;
+}
+
+}  // namespace
 
 Compiler::~Compiler() {
   {
@@ -22,7 +33,7 @@ CompiledPipeline Compiler::start(std::string_view wgsl, std::string_view binding
 
   const std::lock_guard lock(mutex_);
   const auto ms = std::make_shared<double>();
-  queue_.emplace_back([this, ms, source = std::string(wgsl), layout = std::move(layout)] {
+  queue_.emplace_back([this, ms, source = for_naga(wgsl), layout = std::move(layout)] {
     const auto start = std::chrono::steady_clock::now();
     PipelineHandle pipeline = compile(source, layout.get());
     *ms = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();

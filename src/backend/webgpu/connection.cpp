@@ -10,6 +10,12 @@ namespace {
 
 thread_local std::string first_error;
 
+const std::pair<WGPUFeatureName, std::string_view> kFeatures[] = {
+    {WGPUFeatureName_TimestampQuery, "timestamp-query"},
+    {WGPUFeatureName_ShaderF16, "shader-f16"},
+    {static_cast<WGPUFeatureName>(WGPUNativeFeature_Subgroup), "subgroups"},
+};
+
 /// wgpu's messages are indented lists of causes.
 std::string on_one_line(std::string_view message) {
   std::string line;
@@ -66,7 +72,11 @@ Connection::Connection(bool default_limits)
            .max_workgroup_bytes = static_cast<int>(limits.maxComputeWorkgroupStorageSize),
            .max_threads =
                static_cast<int>(capped(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX))};
-  if (has_timestamps_) info_.features.emplace_back("timestamp-query");
+  for (const auto& [feature, name] : kFeatures) {
+    if (wgpuDeviceHasFeature(device(), feature) != 0) info_.features.emplace_back(name);
+  }
+  // This version of wgpu has these parts of WGSL, but no way to ask for them.
+  info_.features.insert(info_.features.end(), {"packed_4x8_integer_dot_product", "subgroup_id"});
 }
 
 void Connection::request_device(const WGPULimits* limits) {
@@ -78,10 +88,13 @@ void Connection::request_device(const WGPULimits* limits) {
     static_cast<DeviceHandle*>(handle)->reset(device);
     *static_cast<std::string*>(error) = from_view(message);
   };
-  const WGPUFeatureName timestamps = WGPUFeatureName_TimestampQuery;
+  std::vector<WGPUFeatureName> features;
+  for (const auto& [feature, name] : kFeatures) {
+    if (wgpuAdapterHasFeature(adapter_.handle.get(), feature) != 0) features.push_back(feature);
+  }
   const WGPUDeviceDescriptor descriptor{
-      .requiredFeatureCount = has_timestamps_ ? 1U : 0U,
-      .requiredFeatures = &timestamps,
+      .requiredFeatureCount = features.size(),
+      .requiredFeatures = features.data(),
       .requiredLimits = limits,
       .deviceLostCallbackInfo = {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = on_lost, .userdata1 = this},
       .uncapturedErrorCallbackInfo = {.callback = record_error}};

@@ -8,6 +8,7 @@
 #include "backend/wgsl/extremes.h"
 #include "backend/wgsl/operations.h"
 #include "base/error.h"
+#include "ir/expr/quantised.h"
 #include "ir/expr/range.h"
 
 namespace kiln::wgsl {
@@ -101,6 +102,7 @@ std::string Block::compute(const Expr& value) {
   const int width = varies(value) ? width_ : 1;
   if (width > 1 && is_scalar_only(first)) return lane_by_lane(value);
   if (first.type() == Type::Index && (value.op() == Op::Div || value.op() == Op::Mod)) return index_division(value);
+  if (std::string code = width == 4 ? quantising(value) : ""; !code.empty()) return code;
   std::vector<std::string> args;
   const bool mixes_widths = value.op() <= Op::Mul;
   for (const Expr& arg : value->args) args.push_back(width == 1 || mixes_widths ? (*this)(arg) : vector(arg));
@@ -115,22 +117,72 @@ std::string Block::compute(const Expr& value) {
   return operation(module_.library(), value.op(), first.type(), args, width);
 }
 
+// The steps of quantising, which are much of a short product's time, have cheaper forms. Empty for anything else.
+std::string Block::quantising(const Expr& value) {
+  const Expr& first = value.arg(0);
+  if (first.type() != Type::F32) return "";
+  const auto call = [&](std::string_view name, const Exprs& operands) {
+    std::vector<std::string> args;
+    for (const Expr& operand : operands) args.push_back(vector(operand));
+    return module_.library().call(name, args, 4);
+  };
+  if (value.op() == Op::Round && first.op() == Op::Div) return call("round_quotient", first->args);
+  const auto is_bounded = [](const Expr& inner, Op op) {
+    return inner.op() == op && inner.arg(1).is_constant() && std::abs(inner.arg(1)->value.real) < 1 << 24;
+  };
+  const bool is_clamped = value.op() == Op::Cast && value.type() == Type::I32 && is_bounded(first, Op::Min) &&
+                          is_bounded(first.arg(0), Op::Max) && (first.arg(0).arg(1) <= first.arg(1)).is(1);
+  return is_clamped ? call("clamp_to_i32", {first.arg(0).arg(0), first.arg(0).arg(1), first.arg(1)}) : "";
+}
+
 std::string Block::read(const Expr& load) {
   const int width = varies(load) ? width_ : 1;
   const Expr position = width > 1 ? vector_position(load.arg(0)) : load.arg(0);
   if (!position.defined()) return lane_by_lane(load);
   BufferAccess& buffer = module_.buffer(load->id);
-  // Narrow vectors at known places within the same 16 bytes share one fetch.
-  const int bits = bits_of(load->dtype) * width;
-  const auto place = width == 4 && bits < 128 ? (position % (128 / bits)).integer() : std::nullopt;
-  if (!place) return cat(buffer.reader(width), "(u32(", (*this)(position), "))");
+  if (width == 4 && bits_of(load->dtype) < 32) return cat(buffer.unpacker(), '(', raw_words(load, position), ')');
+  return cat(buffer.reader(width), "(u32(", (*this)(position), "))");
+}
+
+// Narrow vectors at known places within the same 16 bytes share one fetch.
+std::string Block::raw_words(const Expr& load, const Expr& position) {
+  BufferAccess& buffer = module_.buffer(load->id);
+  const int bits = 4 * bits_of(load->dtype);
+  const std::optional<int64_t> place = (position % (128 / bits)).integer();
+  if (!place) return cat(buffer.raw_reader(), "(u32(", (*this)(position), "))");
   const Expr words = kiln::load(load->id, DType::Uint64, {position / (128 / bits)});
   if (!names_.contains(words)) {
     const std::string at = (*this)(words.arg(0));
     remember(words, fresh_name());
     line("let ", names_[words], " = ", buffer.words_reader(), "(u32(", at, "));");
   }
-  return buffer.vector_within(names_[words], static_cast<int>(*place));
+  return buffer.raw_within(names_[words], static_cast<int>(*place));
+}
+
+std::string Block::packed(const Exprs& vectors) {
+  const auto is_chosen_whole = [&](const Expr& value) {
+    return value.op() == Op::Select && value.arg(0) == vectors[0].arg(0) && !varies(value.arg(0));
+  };
+  // After a branch, unlike a select, nothing waits for the loads until their words are used.
+  if (open_branches_ < kMostOpenBranches && std::ranges::all_of(vectors, is_chosen_whole)) {
+    return branches(vectors[0].arg(0), "vec4u", [&](size_t position) {
+      Exprs arms;
+      for (const Expr& value : vectors) arms.push_back(value.arg(position));
+      return packed(arms);
+    });
+  }
+  std::vector<std::string> parts;
+  for (const Expr& value : vectors) {
+    const bool is_half = is_real(value.type());
+    const Expr load = !is_half && value.op() == Op::Cast ? value.arg(0) : value;
+    const bool is_packed = load.op() == Op::Load && (is_half ? load->dtype == DType::Float16 : is_byte(load->dtype));
+    if (const Expr position = is_packed ? vector_position(load.arg(0)) : Expr(); position.defined()) {
+      parts.push_back(raw_words(load, position));
+    } else {
+      parts.push_back(module_.library().call(is_half ? "pack_halves" : "pack_bytes", std::array{vector(value)}));
+    }
+  }
+  return cat("vec4u(", join(parts, ", "), ')');
 }
 
 std::string Block::index_division(const Expr& value) {
@@ -161,13 +213,18 @@ std::string Block::chosen(const Expr& select) {
   const auto is_new = [&](const Expr& load) { return !names_.contains(load); };
   const Exprs loads = condition->has_load || varies(condition) ? Exprs() : loads_in(select);
   const std::string test = (*this)(condition);
+  if (open_branches_ < kMostOpenBranches && std::count_if(loads.begin(), loads.end(), is_new) >= 3)
+    return branches(condition, type_name(select.type(), varies(select) ? width_ : 1), arm);
   std::string name = fresh_name();
-  if (open_branches_ == kMostOpenBranches || std::count_if(loads.begin(), loads.end(), is_new) < 3) {
-    const std::string if_true = arm(1);
-    line("let ", name, " = select(", arm(2), ", ", if_true, ", ", test, ");");
-    return name;
-  }
-  line("var ", name, ": ", type_name(select.type(), varies(select) ? width_ : 1), ';');
+  const std::string if_true = arm(1);
+  line("let ", name, " = select(", arm(2), ", ", if_true, ", ", test, ");");
+  return name;
+}
+
+std::string Block::branches(const Expr& condition, const std::string& type, FunctionRef<std::string(size_t)> arm) {
+  const std::string test = (*this)(condition);
+  std::string name = fresh_name();
+  line("var ", name, ": ", type, ';');
   ++open_branches_;
   for (const size_t position : {1, 2}) {
     open(position == 1 ? cat("if (", test, ')') : "else");

@@ -26,6 +26,8 @@ class Block {
   std::string operator()(const Expr& value);
   /// Likewise, as a vector even where all lanes are equal.
   std::string vector(const Expr& value);
+  /// WGSL for a vec4u that holds two vectors of four reals as float16, or the low bytes of four vectors of integers.
+  std::string packed(const Exprs& vectors);
   /// A float32 whose value the shader's compiler cannot know.
   std::string opaque(const std::string& name, int width);
   /// Says that a Var, or a loop's result, has a name already.
@@ -56,9 +58,13 @@ class Block {
   std::string fresh_name() { return cat('v', next_name_++); }
   std::string compute(const Expr& value);
   std::string lane_by_lane(const Expr& value);
+  std::string quantising(const Expr& value);
   std::string read(const Expr& load);
+  std::string raw_words(const Expr& load, const Expr& position);
   std::string index_division(const Expr& value);
   std::string chosen(const Expr& select);
+  /// `arm` emits a select's argument 1 or 2, and names it.
+  std::string branches(const Expr& condition, const std::string& type, FunctionRef<std::string(size_t)> arm);
   void write(const std::string& function, const Expr& position, const std::string& value);
   bool needs_update(const plan::Store& store, int width);
   void write_one(const plan::Store& store, const Expr& position, const std::string& value);

@@ -32,10 +32,16 @@ std::string BufferAccess::words_reader() {
   return cat("read", binding_, "_words");
 }
 
-std::string BufferAccess::vector_within(const std::string& words, int place) const {
+std::string BufferAccess::raw_reader() {
+  reads_raw_ = true;
+  return cat("read", binding_, "_raw");
+}
+
+std::string BufferAccess::unpacker() const { return cat("unpack", binding_); }
+
+std::string BufferAccess::raw_within(const std::string& words, int place) const {
   const int start = place * bits(4);
-  const std::string raw = cat(words, '.', kLanes.substr(start / 32, this->words(4)));
-  return cat("unpack", binding_, '(', raw, start % 32 == 0 ? "" : cat(" >> ", start % 32), ')');
+  return cat(words, '.', kLanes.substr(start / 32, this->words(4)), start % 32 == 0 ? "" : cat(" >> ", start % 32));
 }
 
 std::string BufferAccess::writer(int width) {
@@ -59,7 +65,7 @@ int BufferAccess::unit_words() const {
   if (is_atomic()) return 1;
   if (write_widths_ != 0) return words(write_widths_ & -write_widths_);
   if (reads_words_) return 4;
-  return words(read_widths_ >= 4 ? 4 : read_widths_ >= 2 ? 2 : 1);
+  return words(reads_raw_ || read_widths_ >= 4 ? 4 : read_widths_ >= 2 ? 2 : 1);
 }
 
 // The words that hold vector i, with its bits lowest.
@@ -170,10 +176,13 @@ std::string BufferAccess::declarations(Library& library) const {
                   write_body(library, width), "}\n");
     }
   }
-  if (reads_words_) {
-    text += cat("fn read", binding_, "_words(i: u32) -> vec4u {\n  return ", fetch(128 / bits(1)), ";\n}\nfn unpack",
-                binding_, "(raw: ", type_name(Type::U32, words(4)), ") -> ", type_name(type, 4), " {\n  return ",
-                decoded(4), ";\n}\n");
+  const std::string raw_type = type_name(Type::U32, words(4));
+  if (reads_words_)
+    text += cat("fn read", binding_, "_words(i: u32) -> vec4u {\n  return ", fetch(128 / bits(1)), ";\n}\n");
+  if (reads_raw_) text += cat("fn read", binding_, "_raw(i: u32) -> ", raw_type, " {\n  return ", fetch(4), ";\n}\n");
+  if (reads_words_ || reads_raw_) {
+    text +=
+        cat("fn ", unpacker(), "(raw: ", raw_type, ") -> ", type_name(type, 4), " {\n  return ", decoded(4), ";\n}\n");
   }
   if (is_updated_) {
     text += cat("fn update", binding_, "(i: u32, value: ", type_name(type), ") {\n", update_body(library), "}\n");

@@ -15,8 +15,12 @@ class BufferAccess {
   std::string writer(int width);
   /// Positions count 16 bytes, which come as a vec4u.
   std::string words_reader();
-  /// WGSL for one of the vectors of four elements in such words.
-  std::string vector_within(const std::string& words, int place) const;
+  /// Gives a vector of four narrow elements as its words, with its bits lowest.
+  std::string raw_reader();
+  /// Turns those into the vector.
+  std::string unpacker() const;
+  /// WGSL for the words of one such vector among 16 bytes.
+  std::string raw_within(const std::string& words, int place) const;
   /// Atomically combines one element of at most 32 bits with what is there, or without a reducer replaces it.
   std::string updater(std::optional<Reducer> reducer);
 
@@ -41,6 +45,7 @@ class BufferAccess {
   int read_widths_ = 0;  // widths are powers of two, and serve as bits
   int write_widths_ = 0;
   bool reads_words_ = false;
+  bool reads_raw_ = false;
   bool is_updated_ = false;
   std::optional<Reducer> reducer_;
 };

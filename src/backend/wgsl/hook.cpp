@@ -22,9 +22,13 @@ void Hook::guard_parameter(std::string_view name) {
 std::string Hook::returning(const Expr& value, int width) {
   // The template may multiply by it.
   const bool is_zero = value.type() == Type::F32 && value.is(0);
-  block.line("return ", is_zero ? block.opaque(block.vector(value), width) : block.vector(value), ';');
-  return cat("fn ", name_, '(', join(parameters_, ", "), ") -> ", type_name(value.type(), width), " {\n", block.text(),
-             "}\n\n");
+  return returning(type_name(value.type(), width),
+                   is_zero ? block.opaque(block.vector(value), width) : block.vector(value));
+}
+
+std::string Hook::returning(std::string_view type, const std::string& code) {
+  block.line("return ", code, ';');
+  return cat("fn ", name_, '(', join(parameters_, ", "), ") -> ", type, " {\n", block.text(), "}\n\n");
 }
 
 std::string Hook::storing(const std::vector<plan::Store>& stores, const Expr& along) {

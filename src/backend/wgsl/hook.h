@@ -20,6 +20,8 @@ class Hook {
 
   /// The finished function, returning an expression whose Vars are substituted.
   std::string returning(const Expr& value, int width);
+  /// Likewise, returning WGSL of this type.
+  std::string returning(std::string_view type, const std::string& code);
   std::string storing(const std::vector<plan::Store>& stores, const Expr& along = {});
 
   Block block;

@@ -18,10 +18,11 @@ class Library {
  public:
   /// A call of a scalar function, or for vectors of its vector form, or else of a wrapper that calls it for each lane.
   std::string call(std::string_view name, std::span<const std::string> args, int width = 1);
+  /// For a template that calls it.
+  void define(std::string_view name);
   const std::string& definitions() const { return definitions_; }
 
  private:
-  void define(std::string_view name);
   void define_wrapper(std::string_view name, int width);
 
   std::set<std::string, std::less<>> defined_;

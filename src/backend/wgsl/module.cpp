@@ -25,6 +25,7 @@ std::string head_of_main(int threads, std::string_view parameters, std::string_v
 std::string Module::known(const Expr& value) {
   if (!value.is_constant()) return uniform(value);
   const bool is_size = value.type() == Type::Index && !value->range.within(-largest_literal_, largest_literal_);
+  if (hides_numbers_ && (value.type() == Type::F32 || value.type() == Type::I32) && !value.is(0)) return uniform(value);
   // WGSL rejects a constant expression that is infinite or NaN.
   return is_size || (is_real(value.type()) && !std::isfinite(value->value.real)) ? uniform(value) : literal(value);
 }
@@ -56,12 +57,25 @@ BufferAccess& Module::buffer(int id) {
   return buffers_.emplace_back(static_cast<int>(position) + 1, plan_.buffers[id].dtype);
 }
 
+void Module::enable_halves() {
+  preamble_ += "enable f16;\n";
+  for (const char* name : {"pair", "transpose_halves", "folded_pairs"}) library_.define(name);
+}
+
 std::string Module::entry(int threads) {
   return head_of_main(threads, "@builtin(local_invocation_index) thread_id: u32", "");
 }
 
+std::string Module::entry(int threads, bool uses_subgroups) {
+  if (!uses_subgroups) return entry(threads) + "  const subgroup_size = 1u;\n";
+  preamble_ += "enable subgroups;\n";
+  return head_of_main(threads,
+                      "@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) in_subgroup: u32, "
+                      "@builtin(subgroup_size) subgroup_size: u32",
+                      "  let thread_id = subgroup * subgroup_size + in_subgroup;\n");
+}
+
 std::string Module::entry(int threads, const Matrices& matrices) {
-  if (matrices.side == 0) return entry(threads);
   preamble_ = expand_template(kMatrices, {{"side", cat(matrices.side)}});
   return head_of_main(threads, "@builtin(subgroup_id) subgroup: u32, @builtin(subgroup_invocation_id) lane: u32",
                       cat("  let thread_id = subgroup * ", matrices.subgroup_size, " + lane;\n"));

@@ -26,7 +26,8 @@ CompiledKernel generate(Module& module, const plan::Kernel& kernel) {
 CompiledKernel generate(const plan::Plan& plan, const plan::Kernel& kernel) {
   // A product takes longest to compile, so it gains most from sharing a pipeline.
   const bool is_product = kernel.kind == plan::KernelKind::Gemm || kernel.kind == plan::KernelKind::Gemv;
-  Module module(plan, is_product ? 1 : 4);
+  // Each quantised layer has scales of its own.
+  Module module(plan, is_product ? 1 : 4, kernel.tile.arithmetic == Arithmetic::Bytes);
   CompiledKernel shader = generate(module, kernel);
   shader.work = plan::work_of(kernel);
   return shader;

@@ -105,6 +105,15 @@ std::string expand_template(std::string_view text, Fields fields) {
   return result;
 }
 
+void add_sections(std::string_view text, std::initializer_list<std::string_view> names, Fields& fields) {
+  for (const std::string_view name : names) {
+    const std::string head = cat("//#section ", name, '\n');
+    const size_t start = text.find(head);
+    const std::string_view rest = start == std::string_view::npos ? "" : text.substr(start + head.size());
+    fields.emplace_back(name, expand_template(rest.substr(0, rest.find("//#section")), fields));
+  }
+}
+
 std::string moves_forward(std::string_view prefix, int count, int places, std::string_view suffix) {
   std::string text;
   for (int i = places; i < count; ++i) text += cat(prefix, i - places, suffix, " = ", prefix, i, suffix, "; ");

@@ -15,6 +15,10 @@ using Fields = std::vector<std::pair<std::string_view, std::string>>;
 /// Lines that start with `///` describe the template, and the build drops them.
 std::string expand_template(std::string_view text, Fields fields);
 
+/// Fills in each section of a template, and adds it as a field. One starts at the line `//#section NAME`; those that
+/// the text lacks are empty.
+void add_sections(std::string_view text, std::initializer_list<std::string_view> names, Fields& fields);
+
 /// Statements that give each of `count` numbered variables the value of the one that is `places` after it.
 std::string moves_forward(std::string_view prefix, int count, int places, std::string_view suffix = "");
 

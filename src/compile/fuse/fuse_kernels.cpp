@@ -32,8 +32,8 @@ class Fuser {
       if (graph_[part].kind != Kind::Input) writers_[id].push_back(writers_[part][0]);
     }
     if (kind == Kind::Concat) return;
-    const int group = try_to_attach(id).value_or(static_cast<int>(groups_.size()));
-    if (group == groups_.size()) groups_.push_back({start_group(compilation_, id), ++clock_, is_at_load(id)});
+    const std::optional<int> attached = try_to_attach(id);
+    const int group = attached ? *attached : join_or_start(id);
     groups_[group].group.kernel.repeat = analysis_.loops[id];
     if (analysis_.loops[id]) bodies_[analysis_.loops[id].symbol].push_back(group);
     for (const int source : sources_of(id)) groups_[source].is_read |= source != group;
@@ -112,6 +112,33 @@ class Fuser {
       return candidate;
     }
     return std::nullopt;
+  }
+
+  // Two kinds of reduction of equal rows, such as a least and a greatest element, share a kernel if neither waits for
+  // the other.
+  int join_or_start(int id) {
+    constexpr int kMostGroupsBack = 3;
+    Group own = start_group(compilation_, id);
+    const plan::Kernel& kernel = own.kernel;
+    const int count = static_cast<int>(groups_.size());
+    const bool may_join = own.takes_loops && compilation_.info(id).alias.tensor < 0 && !analysis_.loops[id];
+    for (int candidate = count - 1; may_join && candidate >= std::max(count - kMostGroupsBack, 0); --candidate) {
+      Entry& entry = groups_[candidate];
+      const plan::Kernel& other = entry.group.kernel;
+      const auto is_earlier = [&](int source) { return groups_[source].time < entry.time; };
+      if (!entry.group.takes_loops || other.loops.size() != 1 || other.repeat || entry.is_at_load != is_at_load(id) ||
+          other.axes != kernel.axes || other.along_reduction != kernel.along_reduction ||
+          other.loops[0].reduce_axes != kernel.loops[0].reduce_axes ||
+          other.loops[0].reducer == kernel.loops[0].reducer || !std::ranges::all_of(sources_of(id), is_earlier))
+        continue;
+      Group joined = entry.group;
+      joined.add_reduction(compilation_, id, own.members[0].index, kernel.loops[0].reduce_axes, kernel.loops[0].terms);
+      if (!fits_bindings(compilation_, joined.kernel)) continue;
+      entry.group = std::move(joined);
+      return candidate;
+    }
+    groups_.push_back({std::move(own), ++clock_, is_at_load(id)});
+    return count;
   }
 
   bool is_acceptable(const Group& joined, int id) {

@@ -139,21 +139,11 @@ class LoopFuser {
 
   bool fits(const Kernel& fused, const Expr& terms) const {
     const DeviceProfile& profile = compilation_.profile();
-    const Target& target = compilation_.target;
     // Each workgroup reads all weights for itself, where a tile of a product would share them.
     if (compilation_.count(plan::extents_of(fused.axes)) > 2 * profile.cores) return false;
-    std::vector<int> owners;
-    Expr holds = terms <= static_cast<int64_t>(compilation_.threshold(profile.fusion.most_recurrence_terms) *
-                                               static_cast<double>(stages_.size()));
-    for (const int id : buffers_of(fused)) {
-      const int owner = compilation_.owner_of(id);
-      if (std::ranges::count(owners, owner) > 0) continue;
-      owners.push_back(owner);
-      // No buffer may need pages. Padding at most doubles one.
-      const Definition& tensor = compilation_.graph[owner];
-      holds = holds && product(tensor.shape) * (std::max(bits_of(tensor.dtype), 32) / 4) <= target.max_binding_bytes;
-    }
-    return std::ssize(owners) <= target.max_bindings && compilation_.graph.symbols.decide(holds);
+    const Expr holds = terms <= static_cast<int64_t>(compilation_.threshold(profile.fusion.most_recurrence_terms) *
+                                                     static_cast<double>(stages_.size()));
+    return compilation_.graph.symbols.decide(holds) && fits_bindings(compilation_, fused);
   }
 
   Compilation& compilation_;

@@ -19,10 +19,11 @@ bool is_statistics_of_one_row(const Compilation& compilation, const Kernel& kern
 }
 
 Kernel with_statistics(Kernel product, Kernel statistics) {
-  // Its loops come after the product's own.
-  transform(statistics, [](const Expr& value) {
-    return rewrite(value, [](const Expr& part) {
-      return part.op() == Op::LoopResult ? plan::loop_result(part->id + 1, part->dtype, {}) : Expr();
+  // Its loops come after a product's own.
+  const int earlier = static_cast<int>(product.loops.size());
+  transform(statistics, [&](const Expr& value) {
+    return rewrite(value, [&](const Expr& part) {
+      return part.op() == Op::LoopResult ? plan::loop_result(part->id + earlier, part->dtype, {}) : Expr();
     });
   });
   transform(product, [&](const Expr& value) {
@@ -36,6 +37,37 @@ Kernel with_statistics(Kernel product, Kernel statistics) {
   product.loops.insert(product.loops.end(), statistics.loops.begin(), statistics.loops.end());
   product.nodes.insert(product.nodes.begin(), statistics.nodes.begin(), statistics.nodes.end());
   return product;
+}
+
+bool can_find_statistics(Compilation& compilation, const Kernel& reader, const Kernel& statistics) {
+  double terms = 0;
+  for (const plan::Loop& loop : statistics.loops) terms += compilation.count(plan::extents_of(loop.reduce_axes));
+  const DeviceProfile& profile = compilation.profile();
+  const double workgroups = compilation.count(plan::extents_of(reader.axes)) / (4 * profile.elementwise.threads);
+  // What is written in place might be among the terms that other workgroups are still reading.
+  const auto is_plain = [&](const plan::Store& store) {
+    const int id = store.target->id;
+    return compilation.graph[id].kind == Kind::Map && compilation.info(id).alias.tensor < 0;
+  };
+  return reader.kind == KernelKind::Elementwise && reader.loops.empty() && reader.mapping.patch.empty() &&
+         reader.repeat == statistics.repeat && std::ranges::all_of(reader.stores, is_plain) &&
+         product(plan::extents_of(reader.axes))->range.min > 0 && workgroups * terms <= profile.fusion.dispatch_cost;
+}
+
+// Its first point stores them for any later readers.
+Kernel elementwise_with_statistics(const Kernel& reader, Kernel statistics) {
+  for (plan::Loop& loop : statistics.loops) {
+    VarAllocator spare = plan::spare_vars(reader);
+    Exprs values(kMaxVars);
+    for (Expr& axis : loop.reduce_axes) axis = values[axis->id] = spare(axis.arg(0));
+    loop.terms[0] = substitute(loop.terms[0], values);
+  }
+  Kernel joined = with_statistics(reader, statistics);
+  for (plan::Store& store : statistics.stores) {
+    for (const Expr& axis : reader.axes) store.condition = store.condition && axis < 1;
+    joined.stores.push_back(std::move(store));
+  }
+  return joined;
 }
 
 }  // namespace
@@ -52,11 +84,27 @@ void fuse_statistics(Compilation& compilation) {
   for (size_t position = 0; position < kernels.size(); ++position) {
     Kernel& statistics = kernels[position];
     if (!is_statistics_of_one_row(compilation, statistics)) continue;
+    const auto has_own_buffer = [&](const plan::Store& store) {
+      return compilation.info(store.target->id).alias.tensor < 0;
+    };
+    if (!std::ranges::all_of(statistics.stores, has_own_buffer)) continue;
+    const size_t next = position + 1;
+    const auto is_read_next = [&](const plan::Store& store) {
+      return std::ranges::count(users[store.target->id], next) > 0;
+    };
+    if (std::ranges::any_of(statistics.stores, is_read_next) &&
+        can_find_statistics(compilation, kernels[next], statistics)) {
+      Kernel joined = elementwise_with_statistics(kernels[next], statistics);
+      if (buffers_of(joined).size() > compilation.target.max_bindings) continue;
+      kernels[next] = std::move(joined);
+      statistics = {};
+      continue;
+    }
     std::unordered_map<size_t, Kernel> fused;
     bool can_fuse = true;
     for (const plan::Store& store : statistics.stores) {
       const int id = store.target->id;
-      can_fuse = can_fuse && !is_output[id] && compilation.info(id).alias.tensor < 0;
+      can_fuse = can_fuse && !is_output[id];
       for (const size_t user : users[id]) {
         if (user == position || !can_fuse || fused.contains(user)) continue;
         can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].loops.size() == 1 &&

@@ -27,13 +27,17 @@ Bulk bulk_of(std::span<const Expr> roots) {
   return bulk;
 }
 
-bool has_half_factors(const Definition& tensor) {
+bool has_half_factors(Compilation& compilation, const Definition& tensor) {
   if (tensor.kind != Kind::Contract && tensor.kind != Kind::Attention) return false;
-  const auto is_half = [](const Expr& factor) {
+  const auto is_half = [&](const Expr& factor) {
     Exprs reads = loads_in(factor);
     std::erase_if(reads, [](const Expr& read) { return !is_float(read->dtype); });
-    const auto is_float16 = [](const Expr& read) { return read->dtype == DType::Float16; };
-    return !reads.empty() && std::all_of(reads.begin(), reads.end(), is_float16);
+    // Winograd's transforms would magnify the rounding.
+    const auto may_round = [&](const Expr& read) {
+      return read->dtype == DType::Float16 ||
+             (compilation.target.rounds_factors && compilation.info(read->id).patch.empty());
+    };
+    return !reads.empty() && std::ranges::all_of(reads, may_round);
   };
   return std::all_of(tensor.body.begin(), tensor.body.begin() + (tensor.kind == Kind::Contract ? 2 : 3), is_half);
 }
@@ -49,7 +53,7 @@ class Inliner {
     co_await for_each(analysis_.order, [&](int id) {
       if (graph_[id].body.empty()) return;
       // Inlining hides the types of the operands.
-      compilation_.info(id).has_half_factors = has_half_factors(graph_[id]);
+      compilation_.info(id).has_half_factors = has_half_factors(compilation_, graph_[id]);
       Exprs body = inlined_body(id);
       bulks_[id] = bulk_of(body);
       while ((bulks_[id].nodes > most_nodes() || bulks_[id].tensors > most_tensors()) && store_bulkiest_operand(id)) {

@@ -83,6 +83,21 @@ Group start_contraction(Compilation& compilation, int id) {
   return group;
 }
 
+// A GPU then stages queries and keys as it loads them. So moderate a scale leaves the products within float32.
+void move_scales_to_scores(Exprs& terms) {
+  constexpr double kMostScale = 1024;
+  for (Expr* factor : {&terms[plan::kQuery], &terms[plan::kKey]}) {
+    const Expr scaled = *factor;
+    if ((scaled.op() != Op::Mul && scaled.op() != Op::Div) || !scaled.arg(1).is_constant()) continue;
+    const Expr& scale = scaled.arg(1);
+    if (!(abs(scale) < kMostScale && abs(scale) > 1 / kMostScale).is(1)) continue;
+    *factor = scaled.arg(0);
+    terms[plan::kLogit] = rewrite(terms[plan::kLogit], [&](const Expr& part) {
+      return part.op() == Op::AttentionScore ? binary(scaled.op(), part, scale) : Expr();
+    });
+  }
+}
+
 Group start_attention(Compilation& compilation, int id) {
   const Definition& tensor = compilation.graph[id];
   const Exprs index = axes_of(tensor);
@@ -96,6 +111,7 @@ Group start_attention(Compilation& compilation, int id) {
   Group group = start_tiled(KernelKind::Attention, batch, queries, {channel});
   const Exprs reduce_axes = reduce_axes_of(tensor);
   Exprs terms(tensor.body.begin(), tensor.body.begin() + kHidesEmpty);
+  if (compilation.profile().has_workgroups) move_scales_to_scores(terms);
   group.kernel.has_half_factors = compilation.info(id).has_half_factors;
   const Expr sum = plan::loop_result(0, DType::Float32, group.kernel.axes);
   group.kernel.loops.push_back({reduce_axes, Reducer::Sum, std::move(terms), sum});

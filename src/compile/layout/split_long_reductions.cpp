@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "compile/layout/layout.h"
 #include "compile/passes.h"
 #include "ir/expr/rewrite.h"
@@ -58,16 +60,54 @@ void split(Compilation& compilation, int id) {
   whole.body = {results(axes_of(parts))};
 }
 
+// For a GPU. Where the rows do not come out even the last is taken again, which changes no extreme.
+void split_extreme(Compilation& compilation, int id) {
+  constexpr double kLeastParts = 16;
+  Definition& whole = compilation.graph[id];
+  Exprs rows = loop_order(reduce_axes_of(whole), contiguous_var(compilation, whole.body[0], reduce_axes_of(whole)));
+  if (rows.empty()) return;
+  const Expr inner = rows.back();
+  rows.pop_back();
+  const Exprs extents = plan::extents_of(rows);
+  const double wanted = std::min(compilation.count(extents), compilation.profile().splits.most_parts_of_extreme);
+  if (wanted < compilation.threshold(kLeastParts)) return;
+  const int count = static_cast<int>(std::bit_floor(static_cast<unsigned>(wanted)));
+  const Expr row_count = product(extents);
+  const graph::Tensor parts = compilation.graph.add({.kind = Kind::Reduce,
+                                                     .dtype = dtype_for(whole.body[0].type()),
+                                                     .shape = {count},
+                                                     .extents = {ceil_div(row_count, count), inner.arg(0)},
+                                                     .reducer = whole.reducer,
+                                                     .origin = whole.origin});
+  Definition& of_parts = compilation.graph[parts.id()];
+  const Exprs steps = reduce_axes_of(of_parts);
+  const Exprs digits = unflatten_index(min(steps[0] * count + var(0, count), max(row_count - 1, 0)), extents);
+  Exprs values(kMaxVars);
+  for (size_t i = 0; i < rows.size(); ++i) values[rows[i]->id] = digits[i];
+  values[inner->id] = steps[1];
+  of_parts.body = {substitute(whole.body[0], values)};
+  compilation.info(parts.id()).inner = 0;
+  compilation.info(parts.id()).inlined = compilation.info(id).inlined;
+  whole.extents = {count};
+  whole.body = {parts(reduce_axes_of(whole))};
+}
+
 }  // namespace
 
 void split_long_reductions(Compilation& compilation) {
-  if (compilation.profile().has_workgroups) return;
+  const DeviceProfile& profile = compilation.profile();
   const UseAnalysis analysis(compilation);
   for (const int id : analysis.order) {
     const Definition& tensor = compilation.graph[id];
-    if (tensor.kind == Kind::Reduce && !analysis.is_constant[id] &&
-        compilation.size(id) * compilation.count(tensor.extents) >= compilation.threshold(kLeastTerms))
-      split(compilation, id);
+    if (tensor.kind != Kind::Reduce || analysis.is_constant[id]) continue;
+    const double terms = compilation.size(id) * compilation.count(tensor.extents);
+    const bool is_extreme =
+        product(tensor.shape).is(1) && (tensor.reducer == Reducer::Min || tensor.reducer == Reducer::Max);
+    if (!profile.has_workgroups) {
+      if (terms >= compilation.threshold(kLeastTerms)) split(compilation, id);
+    } else if (is_extreme && terms > compilation.threshold(profile.rows.longest_fused)) {
+      split_extreme(compilation, id);
+    }
   }
 }
 

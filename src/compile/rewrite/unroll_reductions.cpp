@@ -1,4 +1,5 @@
 #include "compile/passes.h"
+#include "compile/rewrite/contraction.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln::compile {
@@ -15,13 +16,33 @@ Expr unrolled(const Definition& reduce, Reducer reducer, int64_t terms) {
   return total;
 }
 
+// By tensor: the most columns of the products that read it point by point, or kUnlimited if anything else does.
+std::vector<double> columns_after(Compilation& compilation, const UseAnalysis& analysis) {
+  std::vector<double> columns(compilation.graph.size());
+  for (auto id = analysis.order.rbegin(); id != analysis.order.rend(); ++id) {
+    const Definition& reader = compilation.graph[*id];
+    if (analysis.is_output[*id] || analysis.consumers[*id] > 1) columns[*id] = kUnlimited;
+    for (const int operand : analysis.operands[*id]) {
+      const double size = compilation.size(operand);
+      columns[operand] = kUnlimited;
+      if (reader.kind == Kind::Map && size == compilation.size(*id)) columns[operand] = columns[*id];
+      if (reader.kind == Kind::Contract && reader.shape.size() > 2 && reader.body[0].op() == Op::Load &&
+          reader.body[0]->id == operand)
+        columns[operand] = compilation.size(*id) * compilation.count(reader.extents) / size;
+    }
+  }
+  return columns;
+}
+
 }  // namespace
 
 Task<> unroll_reductions(Compilation& compilation) {
   graph::Graph& graph = compilation.graph;
   const DeviceProfile::Rewrites& tuning = compilation.profile().rewrites;
   std::vector<bool> is_empty(graph.size());
-  co_await for_each(UseAnalysis(compilation).order, [&](int id) {
+  const UseAnalysis analysis(compilation);
+  const std::vector<double> columns = columns_after(compilation, analysis);
+  co_await for_each(analysis.order, [&](int id) {
     Definition& tensor = graph[id];
     const Expr zero = cast(compute_type(tensor.dtype), 0);
     is_empty[id] = product(tensor.shape).is(0);
@@ -31,8 +52,10 @@ Task<> unroll_reductions(Compilation& compilation) {
     }
     if (tensor.kind != Kind::Reduce && tensor.kind != Kind::Contract) return;
     const auto terms = product(tensor.extents).integer();
-    if (!terms || *terms > (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : tuning.most_unrolled_products))
-      return;
+    const bool is_inlined = tensor.kind == Kind::Contract && columns[id] <= tuning.most_columns_after_taps &&
+                            !Contraction(compilation, tensor).is_gemm;
+    const int most_products = std::max(is_inlined ? tuning.most_inlined_taps : 0, tuning.most_unrolled_products);
+    if (!terms || *terms > (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : most_products)) return;
     compilation.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));
   });
 }

@@ -69,7 +69,10 @@ Schedule schedule_product(const Compilation& compilation, const Kernel& kernel) 
   // Splitting parts the epilogue from the statistics, and needs bindings of its own.
   const bool can_split =
       splits > 1 && kernel.loops.size() == 1 && buffers_of(kernel).size() < compilation.target.max_bindings;
-  return {tile, kernel.mapping, can_split ? splits : 1};
+  const bool shares_results = kernel.kind != KernelKind::Gemm && tile.matrices.side == 0;
+  plan::ThreadMapping mapping = kernel.mapping;
+  mapping.uses_subgroups = shares_results && compilation.target.features.subgroups;
+  return {tile, mapping, can_split ? splits : 1};
 }
 
 bool has_tile(const Kernel& kernel) {

@@ -13,6 +13,7 @@ using plan::Kernel;
 void map_threads(const Compilation& compilation, Kernel& kernel) {
   if (kernel.kind == plan::KernelKind::Elementwise) {
     map_elementwise(compilation.profile(), compilation.plan, kernel);
+    kernel.mapping.uses_subgroups = !kernel.loops.empty() && compilation.target.features.subgroups;
   } else if (is_sorting(kernel)) {
     map_sort(compilation, kernel);
   } else if (kernel.kind != plan::KernelKind::Recurrence) {

@@ -26,7 +26,7 @@ int width_along(const Exprs& vars) {
 // Dense results whose rows are no whole vectors are written as one long row.
 void merge_axes(const plan::Plan& plan, Kernel& kernel) {
   const Exprs extents = extents_of(kernel.axes);
-  if (extents.empty() || (extents.back() % 4).is(0)) return;
+  if (extents.empty() || !kernel.loops.empty() || (extents.back() % 4).is(0)) return;
   const Expr position = flatten_index(kernel.axes, extents);
   const Expr count = product(extents);
   for (const plan::Store& store : kernel.stores) {
@@ -123,6 +123,7 @@ int map_rows(const Compilation& compilation, Kernel& kernel) {
       map_window(profile, rows, compilation.count({kernel.axes[kernel.axes.size() - 2].arg(0)}), mapping);
     return 1;
   }
+  mapping.uses_subgroups = compilation.target.features.subgroups;
   mapping.threads =
       std::max(mapping.lanes, kernel.along_reduction ? profile.rows.threads : most_threads(compilation.target));
 

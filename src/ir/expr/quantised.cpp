@@ -5,6 +5,7 @@
 
 #include "ir/expr/range.h"
 #include "ir/expr/rewrite.h"
+#include "ir/expr/var_allocator.h"
 
 namespace kiln {
 namespace {
@@ -15,6 +16,11 @@ Expr as_codes(const Expr& value) {
 }
 
 }  // namespace
+
+bool is_stored_half(const Expr& value) {
+  if (value.op() == Op::Select) return is_stored_half(value.arg(1)) && is_stored_half(value.arg(2));
+  return value.is(0) || (value.op() == Op::Load && value->dtype == DType::Float16);
+}
 
 Expr as_integer(const Expr& value) {
   if (!is_real(value.type())) return fits_32_bits(value) ? cast(Type::I32, value) : Expr();
@@ -57,6 +63,16 @@ std::optional<Quantised> as_quantised(const Expr& value, std::span<const Expr> s
   }
   const Expr codes = as_codes(value);
   return codes.defined() ? std::optional(Quantised{codes}) : std::nullopt;
+}
+
+std::optional<Quantised> as_scaled_bytes(const Expr& value, const Expr& step) {
+  constexpr int kSteps = 16;
+  const std::optional<Quantised> factor = value.type() == Type::F32 ? as_quantised(value, {}) : std::nullopt;
+  if (!factor || step.op() != Op::Var || !factor->centred()->range.within(-128, 127)) return std::nullopt;
+  const Expr offset = VarAllocator(Exprs{value, step})(kSteps);
+  Exprs values(kMaxVars);
+  values[step->id] = var(step->id, ceil_div(step.arg(0), kSteps)) * kSteps + offset;
+  return depends_on(substitute(factor->scale, values), offset) ? std::nullopt : factor;
 }
 
 }  // namespace kiln

@@ -4,6 +4,11 @@
 
 namespace kiln {
 
+inline bool is_byte(DType dtype) { return dtype == DType::Int8 || dtype == DType::Uint8; }
+
+/// Whether it is float16 as that lies in memory, or padding.
+bool is_stored_half(const Expr& value);
+
 /// A factor of a product as `(codes - zero) * scale` where `condition` holds, and as 0 elsewhere.
 struct Quantised {
   /// I32, and within int8 or uint8.
@@ -27,5 +32,8 @@ Expr as_integer(const Expr& value);
 
 /// `value` is I32 or F32, and `steps` are the Vars of the sum.
 std::optional<Quantised> as_quantised(const Expr& value, std::span<const Expr> steps);
+
+/// Likewise for an F32 whose centred codes fit int8, and whose scale holds for 16 steps at a time.
+std::optional<Quantised> as_scaled_bytes(const Expr& value, const Expr& step);
 
 }  // namespace kiln

@@ -42,6 +42,8 @@ struct Definition {
   std::optional<Reducer> reducer;  // a Scatter without one overwrites
   int axis = 0;
   bool descending = false;
+  /// Of a Contract: whether the model lets its left factor be quantised to bytes, in blocks along the sum.
+  bool allows_bytes = false;
   Blob data;        // of a Constant, dense and row-major
   int origin = -1;  // into Graph::origins
 };

@@ -14,8 +14,8 @@ std::string describe_schedule(const Kernel& kernel) {
     return cat(" (width ", mapping.width, ", lanes ", mapping.lanes, ", outputs ", mapping.outputs, ')');
   }
   return cat(" (tile ", tile.rows * tile.threads_down, "x", 4 * tile.columns * tile.threads_across, ", thread ",
-             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ", 4 * tile.depth,
-             tile.matrices.side > 0 ? ", subgroup matrices)" : ")");
+             tile.rows, "x", 4 * tile.columns, ", slices ", tile.slices, ", depth ",
+             4 * steps_of_word(tile.arithmetic) * tile.depth, tile.matrices.side > 0 ? ", subgroup matrices)" : ")");
 }
 
 std::string describe_kernel(const Kernel& kernel) {

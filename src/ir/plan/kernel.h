@@ -12,7 +12,7 @@
 namespace kiln::plan {
 
 enum class KernelKind : uint8_t {
-  Elementwise,  // `stores` at each point of `axes`
+  Elementwise,  // `stores` at each point of `axes`; any loops run first, and find statistics of a whole tensor
   Rows,         // for each point of `axes`, the loops in turn, then `stores`
   Gemm,         // one loop of two terms, whose product is summed
   Gemv,         // likewise for a row or two; any further loops run first, and find statistics of the row
@@ -85,6 +85,8 @@ struct ThreadMapping {
   bool is_rolled = false;
   /// One thread does everything, for updates that cannot be atomic.
   bool serial = false;
+  /// Whether threads that share a result exchange values within their subgroups. It holds for a tile too.
+  bool uses_subgroups = false;
   /// By Var id, the neighbouring points that one thread of an Elementwise kernel computes, since they share most work.
   std::vector<int> patch;
 

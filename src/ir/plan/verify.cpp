@@ -19,8 +19,7 @@ struct Scope {
 };
 
 bool has_fitting_loops(const Kernel& kernel) {
-  if (kernel.kind == KernelKind::Elementwise || kernel.loops.empty())
-    return kernel.kind == KernelKind::Elementwise && kernel.loops.empty();
+  if (kernel.loops.empty()) return kernel.kind == KernelKind::Elementwise;
   const Loop& first = kernel.loops[0];
   const bool is_alone = kernel.loops.size() == 1;
   switch (kernel.kind) {
@@ -145,7 +144,9 @@ void verify_order(const Plan& plan) {
     const std::vector<const Store*> stores = stores_of(kernel);
     for (const Expr& read : loads_in(values_of(kernel))) {
       const auto is_target = [&](const Store* store) { return store->target->id == read->id; };
-      if (kernel.kind == KernelKind::Recurrence && std::ranges::any_of(stores, is_target)) continue;
+      if ((kernel.kind == KernelKind::Recurrence || kernel.kind == KernelKind::Rows) &&
+          std::ranges::any_of(stores, is_target))
+        continue;
       const Buffer& buffer = plan.buffers[read->id];
       const bool is_made = buffer.role == Role::Scratch || buffer.role == Role::Prepared || buffer.role == Role::Output;
       // A page may be all padding, which a kernel can reach but does not use.

@@ -46,4 +46,28 @@ VisibleKeys visible_keys(const Loop& loop) {
   return visible;
 }
 
+Expr scale_of_scores(const Expr& logit) {
+  if (logit.op() == Op::AttentionScore) return cast(Type::F32, 1);
+  Exprs scored = logit->args;
+  std::erase_if(scored, [](const Expr& part) {
+    bool has_score = false;
+    visit({&part, 1}, [&](const Expr& inner) { has_score = has_score || inner.op() == Op::AttentionScore; });
+    return !has_score;
+  });
+  Expr inner = scored.size() == 1 ? scale_of_scores(scored[0]) : Expr();
+  if (!inner.defined()) return {};
+  const Expr& other = logit->args.back() == scored[0] ? logit->args.front() : logit->args.back();
+  switch (logit.op()) {
+    case Op::Mul: return is_uniform(other) ? inner * other : Expr();
+    case Op::Div: return is_uniform(logit.arg(1)) ? inner / other : Expr();
+    case Op::Add:
+    case Op::Sub:
+    case Op::Select:
+    case Op::Min:
+    case Op::Max:
+    case Op::Tanh: return inner;
+    default: return {};
+  }
+}
+
 }  // namespace kiln::plan

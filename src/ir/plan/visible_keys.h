@@ -13,4 +13,7 @@ struct VisibleKeys {
 /// For the loop of an Attention.
 VisibleKeys visible_keys(const Loop& loop);
 
+/// The most by which a logit changes with its score, where the host can tell. Otherwise undefined.
+Expr scale_of_scores(const Expr& logit);
+
 }  // namespace kiln::plan

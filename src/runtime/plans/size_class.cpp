@@ -16,7 +16,7 @@ SizeClass::SizeClass(const plan::Plan& plan, std::span<const int64_t> symbols) {
   if (symbols.empty()) return;
   std::vector<Extent> all;
   for (const plan::Kernel& kernel : plan.kernels) {
-    if (kernel.loops.empty()) continue;
+    if (kernel.kind == plan::KernelKind::Elementwise) continue;
     const std::span<const Expr> axes = kernel.axes;
     const Exprs& reduce_axes = kernel.loops[0].reduce_axes;
     const Expr results = product(plan::extents_of(axes));

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import fault_cases
+import narrow_cases
 import pytest
 import test_templates
 from casekit import Case, Draw, f32, i64
@@ -17,11 +18,13 @@ pytestmark = pytest.mark.naga
 REPOSITORY = Path(__file__).resolve().parents[3]
 NAGA = REPOSITORY / "build/naga/bin/naga"
 OLDEST_TARGETS = ["--metal-version", "2.1", "--shader-model", "51"]
+# What a GPU with shader-f16, subgroups or packed dot products has.
+NEWER_TARGETS = ["--metal-version", "2.4", "--shader-model", "64"]
 WORKLOADS = Path(os.environ.get("KILN_WORKLOADS", REPOSITORY / "build/workloads"))
 
 draw = Draw()
 integers = {"a": draw.integers(1, 99, 9), "b": draw.integers(1, 9, 9)}
-CASES = test_templates.CASES | fault_cases.CASES
+CASES = test_templates.CASES | fault_cases.CASES | narrow_cases.LARGE
 # Its output is empty, so it has no shader.
 del CASES["empty-where"]
 for name, (_, *arguments) in FUNCTIONS.items():
@@ -38,7 +41,12 @@ CASES["suppress"] = Case(
 
 def translate(shader: Path, folder: Path) -> None:
     metal, hlsl = (folder / f"{shader.stem}.{suffix}" for suffix in ("metal", "hlsl"))
-    done = subprocess.run([NAGA, *OLDEST_TARGETS, shader, metal, hlsl], capture_output=True, text=True)
+    code = shader.read_text()
+    # As the native host does, since Naga has subgroups without the directive.
+    if "enable subgroups;" in code:
+        shader.write_text(code.replace("enable subgroups;", ""))
+    targets = NEWER_TARGETS if "enable " in code or "8Packed" in code else OLDEST_TARGETS
+    done = subprocess.run([NAGA, *targets, shader, metal, hlsl], capture_output=True, text=True)
     assert done.returncode == 0, f"{shader}: {done.stderr}"
     entries = sum(shader.read_text().count(stage) for stage in ("@compute", "@vertex", "@fragment"))
     assert entries > 0
@@ -56,13 +64,17 @@ def translate_model(model: Path, flags: list[str], folder: Path) -> list[Path]:
 
 # Between them, these profiles use every template.
 @pytest.mark.parametrize(
-    ("name", "profile"), [*((name, "mali") for name in CASES), *((name, "nvidia") for name in test_templates.CASES)]
+    ("name", "flags"),
+    [
+        *((name, "--device-profile=mali --default-limits") for name in CASES),
+        *((name, "--device-profile=nvidia") for name in test_templates.CASES | narrow_cases.LARGE),
+        *((name, "--device-profile=apple") for name in narrow_cases.LARGE),
+    ],
 )
-def test_a_case(name: str, profile: str, tmp_path: Path) -> None:
+def test_a_case(name: str, flags: str, tmp_path: Path) -> None:
     case = CASES[name]
     case.save(tmp_path)
-    flags = [*case.input_flags(tmp_path), f"--device-profile={profile}"]
-    assert translate_model(tmp_path / "model.onnx", flags, tmp_path)
+    assert translate_model(tmp_path / "model.onnx", [*case.input_flags(tmp_path), *flags.split()], tmp_path)
 
 
 @pytest.mark.parametrize("shader", [*REPOSITORY.glob("web/src/**/*.wgsl")], ids=lambda path: path.name)

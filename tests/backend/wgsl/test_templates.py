@@ -1,5 +1,7 @@
 """Sizes that reach each tile, split and remainder of the kernel templates, against ONNX Runtime."""
 
+import json
+
 import numpy as np
 import pytest
 from casekit import DEVICE_PROFILES, Case, Draw, attributes, check_cases, f32, i64, kiln_test
@@ -118,6 +120,18 @@ CASES["suppress"] = Case(
     weights={"most": i64(1100), "overlap": f32(0.5)},
 )
 
+for stride, filters in (1, 24), (2, 70):
+    CASES[f"depthwise-then-pointwise-{stride}"] = Case(
+        f"c = Conv(x, u) d = Conv<group=22, pads=[1,1,1,1], strides=[{stride},{stride}]>(c, v, b) r = Relu(d) y = Conv(r, w)",
+        {"x": normal(2, 3, 9, 12)},
+        weights={"u": normal(22, 3, 1, 1), "v": normal(22, 1, 3, 3), "b": normal(22), "w": normal(filters, 22, 1, 1)},
+    )
+CASES["split-product-then-norm"] = Case(
+    "p = MatMul(x, w) s = Add(p, r) n = LayerNormalization(s, g) y = Add(n, s)",
+    {"x": normal(2, 190, 1024), "r": normal(2, 190, 256)},
+    weights={"w": normal(1024, 256) / 32, "g": normal(256)},
+)
+
 test_templates = check_cases(CASES)
 
 
@@ -150,6 +164,12 @@ def test_within_the_limits_of_compatibility_mode(saved_cases, profile):
 def test_no_profile_is_left_out(saved_cases):
     listed = f"expected one of the device profiles {', '.join(DEVICE_PROFILES)}, got"
     assert listed in kiln("inspect", saved_cases / "reduce-301/model.onnx", "--device-profile=unknown")
+
+
+def test_a_norm_adds_up_the_parts_of_a_product(saved_cases):
+    model = saved_cases / "split-product-then-norm/model.onnx"
+    kernels = json.loads(kiln("inspect", model, "--json", "--device-profile=nvidia"))["kernels"]
+    assert [(kernel["kind"], "MatMul p" in kernel["nodes"]) for kernel in kernels] == [("gemm", True), ("rows", True)]
 
 
 def test_large_tile(tmp_path):

@@ -34,7 +34,7 @@ BLOCKS = {
         ),
     ),
     "batch-norm-and-residual": (
-        ["gemm", "window", "gemm"],
+        ["gemm", "gemm"],
         Case(
             """c = Conv(x, w) n = BatchNormalization(c, g, b, mean, variance) r = Relu(n)
             e = Conv<group=8, pads=[1,1,1,1]>(r, d) h = HardSwish(e) p = Conv(h, v) y = Add(p, r)""",

@@ -32,12 +32,51 @@ fn div_f32_x4(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> {
   return vec4<f32>(div_f32(a.x, b.x), div_f32(a.y, b.y), div_f32(a.z, b.z), div_f32(a.w, b.w));
 }
 
-var<workgroup> sum1_0_all_lanes: array<u32, 128>;
-var<workgroup> sum2_0_all_lanes: array<f32, 128>;
+var<workgroup> sum1_0_all_of_lanes_values: array<u32, 128>;
+
+fn sum1_0_all_of_lanes(own: u32, thread_id: u32, subgroup_size: u32) -> u32 {
+  var value = own;
+  if (16 * 1 > subgroup_size) {
+    let lane = thread_id / 1 % 16;
+    sum1_0_all_of_lanes_values[thread_id] = value;
+    workgroupBarrier();
+    let first = thread_id - lane * 1;
+    let apart = max(subgroup_size, 1);
+    let count = u32(16) / apart;
+    value = sum1_0_all_of_lanes_values[first];
+    for (var i = 1u; i < count; i++) {
+      let other = sum1_0_all_of_lanes_values[first + i * apart];
+      value = max(value, other);
+    }
+  }
+  return value;
+}
+
+var<workgroup> sum2_0_all_of_lanes_values: array<f32, 128>;
+
+fn sum2_0_all_of_lanes(own: f32, thread_id: u32, subgroup_size: u32) -> f32 {
+  var value = own;
+  if (16 * 1 > subgroup_size) {
+    let lane = thread_id / 1 % 16;
+    sum2_0_all_of_lanes_values[thread_id] = value;
+    workgroupBarrier();
+    let first = thread_id - lane * 1;
+    let apart = max(subgroup_size, 1);
+    let count = u32(16) / apart;
+    value = sum2_0_all_of_lanes_values[first];
+    for (var i = 1u; i < count; i++) {
+      let other = sum2_0_all_of_lanes_values[first + i * apart];
+      value = value + other;
+    }
+  }
+  return value;
+}
+
 @compute @workgroup_size(128)
 fn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index) thread_id: u32) {
   let group = sizes[0].x + i32(group_id.x + group_id.y * 32768);
   let thread = i32(thread_id);
+  const subgroup_size = 1u;
   let lane = i32(thread_id / 1 % 16);
   let wanted = group * 8 + i32(thread_id / 16);
   let is_real = wanted < sizes[0].y;
@@ -60,12 +99,7 @@ fn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index)
   sum1_0_all = max(sum1_0_all, sum1_0.y);
   sum1_0_all = max(sum1_0_all, sum1_0.z);
   sum1_0_all = max(sum1_0_all, sum1_0.w);
-  sum1_0_all_lanes[thread] = sum1_0_all;
-  workgroupBarrier();
-  sum1_0_all = sum1_0_all_lanes[thread - lane * 1];
-  for (var i = 1; i < 16; i++) {
-    sum1_0_all = max(sum1_0_all, sum1_0_all_lanes[thread - lane * 1 + i * 1]);
-  }
+  sum1_0_all = sum1_0_all_of_lanes(sum1_0_all, thread_id, subgroup_size);
   let v10 = sum1_0_all + 8388607u;
   let v11 = v10 < 2147483648u;
   let v13 = ~v10;
@@ -85,12 +119,7 @@ fn main(@builtin(workgroup_id) group_id: vec3u, @builtin(local_invocation_index)
   sum2_0_all = sum2_0_all + sum2_0.y;
   sum2_0_all = sum2_0_all + sum2_0.z;
   sum2_0_all = sum2_0_all + sum2_0.w;
-  sum2_0_all_lanes[thread] = sum2_0_all;
-  workgroupBarrier();
-  sum2_0_all = sum2_0_all_lanes[thread - lane * 1];
-  for (var i = 1; i < 16; i++) {
-    sum2_0_all = sum2_0_all + sum2_0_all_lanes[thread - lane * 1 + i * 1];
-  }
+  sum2_0_all = sum2_0_all_of_lanes(sum2_0_all, thread_id, subgroup_size);
   if (is_real) {
     for (var step0 = lane; step0 < sizes[1].z; step0 += 16) {
       let v21 = row * sizes[1].w;

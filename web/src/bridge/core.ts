@@ -28,6 +28,7 @@ interface Exports {
   addOperatorAttribute(nameSize: number, value: number): void;
   addOperatorInput(nameSize: number, dtype: number): void;
   addOperatorOutput(nameSize: number): void;
+  namePrecision(nameSize: number): void;
   nameDeviceProfile(nameSize: number): void;
   switchTuningOff(): void;
   refuseGpu(reasonSize: number): void;

@@ -56,6 +56,7 @@ export interface Report {
     readonly bytes: number;
     readonly flops: number;
     readonly wgsl: string;
+    readonly arithmetic: "float16" | "int8" | null;
     readonly tuned: { readonly schedule: string; readonly speedup: number } | null;
   }[];
   readonly pipelines: number;

@@ -2,6 +2,7 @@ import { findGpu } from "../host/served.js";
 import { MATRIX_FEATURES } from "./matrices.js";
 
 const FEATURES: readonly GPUFeatureName[] = [...MATRIX_FEATURES, "timestamp-query", "core-features-and-limits"];
+const LANGUAGE_FEATURES = ["packed_4x8_integer_dot_product", "subgroup_id"];
 const LIMITS = [
   "maxBufferSize",
   "maxStorageBufferBindingSize",
@@ -28,6 +29,12 @@ export function requestDevice(adapter: GPUAdapter): Promise<GPUDevice> {
     requiredFeatures: FEATURES.filter((feature) => adapter.features.has(feature)),
     requiredLimits: Object.fromEntries(LIMITS.map((limit) => [limit, adapter.limits[limit]])),
   });
+}
+
+/** Those of the device, and those of WGSL that the core's shaders can use. */
+export function featuresOf(device: GPUDevice): string[] {
+  const language = findGpu().wgslLanguageFeatures;
+  return [...device.features, ...LANGUAGE_FEATURES.filter((feature) => language.has(feature))];
 }
 
 export function describeAdapter(device: GPUDevice): { name: string; software: boolean } {

@@ -6,7 +6,7 @@ import { env, flags, openDevice } from "./env.js";
 
 /** With Kiln's additions. */
 export type Options = InferenceSession.SessionOptions &
-  Pick<SessionOptions, "seed" | "verify" | "deviceProfile" | "tune">;
+  Pick<SessionOptions, "seed" | "verify" | "deviceProfile" | "tune" | "precision">;
 
 const ON_CPU = ["wasm", "cpu", "xnnpack"];
 /** What a program names to get more speed, and Kiln lacks. Each stands for the fastest that there is. */
@@ -83,11 +83,12 @@ export async function translate(options: Options): Promise<SessionOptions> {
   const needsGpu = webGpu !== undefined || (isOpen && !allowHost);
   const device = webGpu?.device ? Promise.resolve(webGpu.device) : openDevice(needsGpu);
   const onGpu = needsGpu || (isOpen && (await isWorthUsing(device, options)));
-  const { seed, verify, deviceProfile, tune = true } = options;
+  const { seed, verify, deviceProfile, precision, tune = true } = options;
   return {
     ...(seed !== undefined && { seed }),
     ...(verify && { verify }),
     ...(deviceProfile && { deviceProfile }),
+    ...(precision && { precision }),
     tune,
     backend: onGpu ? "gpu" : "cpu",
     fallbacks: onGpu && hasCpu && allowHost ? ["cpu"] : [],

@@ -2,7 +2,7 @@ import { Core, type Pointer } from "../bridge/core.js";
 import { CpuDevice } from "../cpu/device.js";
 import { type Check, passed, type ErrorSet } from "../base/errors.js";
 import { NO_GPU } from "../gpu/default_device.js";
-import { describeAdapter } from "../gpu/adapter.js";
+import { describeAdapter, featuresOf } from "../gpu/adapter.js";
 import type { Batch, Piece } from "../gpu/commands.js";
 import { Device } from "../gpu/device.js";
 import { usableMatrices } from "../gpu/matrices.js";
@@ -87,7 +87,7 @@ export class Engine {
       ),
     ]);
     const { name, software } = describeAdapter(gpu);
-    for (const feature of gpu.features) core.call("addFeature", core.putText(feature));
+    for (const feature of gpu === NO_GPU ? [] : featuresOf(gpu)) core.call("addFeature", core.putText(feature));
     core.call(
       "openDevice",
       core.putText(name),

@@ -36,6 +36,8 @@ export interface LoadOptions {
   readonly deviceProfile?: string;
   /** With false, it neither starts with what tuning has found on earlier visits, nor tunes by itself in idle time. */
   readonly tune?: boolean;
+  /** With "float16", a GPU may round the float32 factors of products to that. `verify` tells what it costs. */
+  readonly precision?: "model" | "float16";
 }
 
 export interface Model {
@@ -117,6 +119,7 @@ function startLoad(inputs: RunInputs, model: Model, options: LoadOptions, gpuFai
     for (const [name, size] of Object.entries(dimensions)) core.call("fixDimension", core.putText(name), size);
     for (const [output, input] of Object.entries(state)) core.call("addState", core.putText(`${output}\0${input}`));
     if (options.tune === false) core.call("switchTuningOff");
+    if (options.precision) core.call("namePrecision", core.putText(options.precision));
     if (options.deviceProfile) core.call("nameDeviceProfile", core.putText(options.deviceProfile));
     if (gpuFailure !== undefined) core.call("refuseGpu", core.putFailure(gpuFailure));
     model.describe(inputs);

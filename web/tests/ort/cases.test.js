@@ -20,6 +20,11 @@ test("the cases of known GPU faults pass, at WebGPU's default limits", () => {
   assertAllPass(23, join(scratch, "faults"), "--default-limits");
 });
 
+test("products on float16 and on bytes pass, with the adapter's optional features", () => {
+  python("tests/support/narrow_cases.py", join(scratch, "narrow"));
+  assertAllPass(5, join(scratch, "narrow"));
+});
+
 test("ONNX's cases from PyTorch pass", () => {
   assertAllPass(117, join(suite, "pytorch-converted"), join(suite, "pytorch-operator"));
 });

@@ -1,6 +1,9 @@
+#include <bit>
+
 #include "backend/wgsl/kernels/generators.h"
 #include "backend/wgsl/kernels/product_walks.h"
 #include "backend/wgsl/operations.h"
+#include "device/workgroup_memory.h"
 #include "ir/plan/visible_keys.h"
 
 namespace kiln::wgsl {
@@ -8,6 +11,12 @@ namespace {
 
 constexpr std::string_view kPrefill =
 #include "wgsl/attention.inc"
+    ;
+constexpr std::string_view kPlain =
+#include "wgsl/attention_plain.inc"
+    ;
+constexpr std::string_view kHalves =
+#include "wgsl/attention_halves.inc"
     ;
 constexpr std::string_view kSmall =
 #include "wgsl/small_attention.inc"
@@ -22,7 +31,7 @@ constexpr std::string_view kDecode =
 #include "wgsl/decode_attention.inc"
     ;
 
-void add_matrix_fields(const Tile& tile, Fields& fields) {
+std::string on_matrices(const Tile& tile, Fields& fields) {
   const int width = tile.columns * tile.threads_across;
   const int stride = std::max(tile.depth, 16) + 2;
   fields.insert(fields.end(), {{"stride", cat(stride)},
@@ -30,11 +39,51 @@ void add_matrix_fields(const Tile& tile, Fields& fields) {
                                {"value_matrices", cat(4 * width / tile.matrices.side)},
                                {"value_turns", cat(64 * width / tile.threads())},
                                {"score_turns", cat(16 / tile.threads_across)}});
+  return expand_template(kOnMatrices, fields);
 }
 
-// Statements that move each of `count` matrices of sums one place forward, and the first to the end.
-std::string rotation(int count) {
-  return cat("let done = sums0; ", moves_forward("sums", count, 1), "sums", count - 1, " = done;");
+std::string for_one_query(Module& module, const plan::Kernel& kernel, const Fields& fields) {
+  const Lanes slices = slices_of(kernel);
+  const Lanes all{slices.threads, slices.threads, 1, slices.uses_subgroups};
+  return lane_combination(module, "peak_of_all", all, Reducer::Max, Type::F32, 1) +
+         lane_combination(module, "sum_of_slices", slices, Reducer::Sum, Type::F32, 4) +
+         lane_combination(module, "total_of_slices", slices, Reducer::Sum, Type::F32, 1) +
+         expand_template(kDecode, fields);
+}
+
+std::string for_many_queries(Module& module, const plan::Kernel& kernel, const Expr& head, Fields& fields) {
+  const Tile& tile = kernel.tile;
+  const Lanes row = threads_of_row(kernel);
+  std::string code = lane_combination(module, "peak_of_row", row, Reducer::Max, Type::F32, tile.rows);
+  code += lane_combination(module, "total_of_row", row, Reducer::Sum, Type::F32, tile.rows, "peak_of_row");
+  if (tile.staging == Staging::InTurn) {
+    fields.insert(fields.end(), {{"steps", cat(4 / tile.rows)},
+                                 {"product_turns", module.uniform(4 * tile.rows)},
+                                 {"next_sums", moves_forward("sums", tile.columns, 1)}});
+    return code + expand_template(kSmall, fields);
+  }
+  const int block = keys_of_turn(tile);
+  const int width = tile.columns * tile.threads_across;
+  const int steps = steps_of_word(tile.arithmetic);
+  const int values =
+      steps > 1 ? block : std::min<int>(block, std::bit_floor<unsigned>(block * (tile.depth | 1) / width));
+  const int value_vectors = values / steps * width;
+  std::string moves;
+  for (int i = 0; i < tile.rows; ++i) moves += moves_forward(cat("sum", i, '_'), tile.columns, 1);
+  fields.insert(fields.end(), {{"threads", cat(tile.threads())},
+                               {"has_rest", head.integer() > 0 && (head % tile.depth).is(0) ? "0" : "1"},
+                               {"staged_values", cat(values)},
+                               {"value_turns", cat(tile.turns_for(value_vectors))},
+                               {"value_vectors", cat(value_vectors)},
+                               {"steps", cat(steps)},
+                               {"fetch_turns", cat(tile.turns_for(std::max(value_vectors, block * tile.depth)))},
+                               {"next_sums", moves}});
+  if (steps > 1) {
+    module.enable_halves();
+    fields.emplace_back("scale", module.uniform(plan::scale_of_scores(kernel.loops[0].terms[plan::kLogit])));
+  }
+  add_sections(steps > 1 ? kHalves : kPlain, {"definitions", "score", "weigh", "sum"}, fields);
+  return code + expand_template(kPrefill, fields);
 }
 
 }  // namespace
@@ -46,20 +95,33 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
   const bool is_decoding = tile.rows * tile.threads_down == 1;
   const Expr& key = loop.reduce_axes[0];
   const Walk keys({&key, 1});
-  const Walk head({&loop.reduce_axes[1], 1}, lane_var(4));
+  const bool is_on_halves = tile.arithmetic == Arithmetic::Halves;
+  const plan::Loop head_loop{.reduce_axes = {loop.reduce_axes[1]}};
+  const int steps = steps_of_word(tile.arithmetic);
+  const Walk head = stretches_of(head_loop, steps);
+  const auto returning = [&](Hook& hook, FunctionRef<Expr(int)> vector) {
+    return is_on_halves ? hook.returning("vec4u", hook.block.packed({vector(0), vector(1)}))
+                        : hook.returning(vector(0), 4);
+  };
+  const auto of_head = [&](Hook& hook, const Expr& term) {
+    const Stretch stretch(hook, head_loop, steps);
+    return returning(hook, [&](int i) { return stretch.at(hook.block.lane() + 4 * i, term); });
+  };
 
   Hook load_query = walks.hook(module, "load_query", true, false);
-  load_query.parameter("d", head);
-  std::string code = load_query.returning(masked(head, load_query.point, loop.terms[plan::kQuery]), 4);
+  std::string code = of_head(load_query, loop.terms[plan::kQuery]);
 
   Hook load_key = walks.hook(module, "load_key", false, false);
   load_key.parameter("key", keys);
-  load_key.parameter("d", head);
-  code += load_key.returning(masked(head, load_key.point, loop.terms[plan::kKey]), 4);
+  code += of_head(load_key, loop.terms[plan::kKey]);
 
   Hook load_value = walks.hook(module, "load_value", false, true);
-  load_value.parameter("key", keys);
-  code += load_value.returning(load_value.point(loop.terms[plan::kValue]), 4);
+  const Expr first_key = load_value.parameter("key", keys.count());
+  code += returning(load_value, [&](int i) {
+    keys.place(load_value.point, i == 0 ? first_key : min(first_key + i, keys.count() - 1));
+    const Expr value = load_value.point(loop.terms[plan::kValue]);
+    return is_on_halves ? select(walks.columns.inside(load_value.point), value, 0) : value;
+  });
 
   const int width = is_decoding ? 1 : 4;
   Hook logits = walks.hook(module, "logits", true, false, width);
@@ -80,29 +142,21 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
   store.guard_parameter("is_real");
   code += store.storing(kernel.stores, walks.columns.along());
 
-  const int short_unrolling = tile.columns > 2 ? 1 : 2;
+  const int block = keys_of_turn(tile);
   Fields fields = walks.fields(module, kernel);
   fields.insert(fields.end(),
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
+                 {"block", cat(block)},
+                 {"staged", is_on_halves ? "vec4u" : "vec4f"},
                  {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
-                 // Unrolling further gains little, and a cold start often waits for this pipeline.
-                 {"unrolled", cat(tile.is_unrolled ? 4 : short_unrolling)},
-                 {"next_sums", rotation(tile.columns)},
-                 {"query_turns", cat(tile.rows * tile.threads_down * tile.depth / tile.threads())},
-                 {"key_turns", cat(64 * tile.depth / tile.threads())}});
+                 {"query_turns", cat(tile.turns_for(tile.rows * tile.threads_down * tile.depth))},
+                 {"key_turns", cat(tile.turns_for(block * tile.depth))}});
   fields.emplace_back("visible", expand_template(kVisible, fields));
-  std::string_view text = is_decoding ? kDecode : kPrefill;
-  if (tile.matrices.side > 0) {
-    add_matrix_fields(tile, fields);
-    text = kOnMatrices;
-  } else if (tile.staging == Staging::InTurn) {
-    fields.insert(fields.end(), {{"steps", cat(4 / tile.rows)},
-                                 {"product_turns", module.uniform(4 * tile.rows)},
-                                 {"neighbours", module.uniform(tile.threads_across)}});
-    text = kSmall;
-  }
-  return module.finish(code + expand_template(text, fields), walks.workgroups(tile));
+  code += is_decoding              ? for_one_query(module, kernel, fields)
+          : tile.matrices.side > 0 ? on_matrices(tile, fields)
+                                   : for_many_queries(module, kernel, head.count(), fields);
+  return module.finish(code, walks.workgroups(tile));
 }
 
 }  // namespace kiln::wgsl

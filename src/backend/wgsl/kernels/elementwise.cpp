@@ -29,6 +29,12 @@ CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
   std::erase_if(walked, [](const Expr& axis) { return axis.is_constant(); });
   const Walk walk(walked, block.lane());
   const std::string count = module.uniform(walk.count());
+  std::string code;
+  if (!kernel.loops.empty()) {
+    code =
+        find_statistics(module, kernel.loops, {.threads = mapping.threads, .uses_subgroups = mapping.uses_subgroups});
+    block.line("find_statistics(thread_id, subgroup_size);");
+  }
   if (mapping.serial) {
     block.open("for (var at = 0; at < ", count, "; at++)");
   } else {
@@ -54,7 +60,7 @@ CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
   }
   if (mapping.serial) block.close();
   const Expr workgroups = mapping.serial ? 1 : ceil_div(walk.count(), mapping.threads);
-  return module.finish(Module::entry(mapping.threads) + block.text() + "}\n", workgroups);
+  return module.finish(code + module.entry(mapping.threads, mapping.uses_subgroups) + block.text() + "}\n", workgroups);
 }
 
 }  // namespace kiln::wgsl

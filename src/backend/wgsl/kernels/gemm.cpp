@@ -1,7 +1,7 @@
 
 
+#include "backend/wgsl/kernels/gemm_factors.h"
 #include "backend/wgsl/kernels/generators.h"
-#include "backend/wgsl/kernels/product_walks.h"
 #include "device/workgroup_memory.h"
 
 namespace kiln::wgsl {
@@ -10,9 +10,16 @@ namespace {
 constexpr std::string_view kGemm =
 #include "wgsl/gemm.inc"
     ;
-constexpr std::string_view kStep =
-#include "wgsl/gemm_step.inc"
-    ;
+/// By Arithmetic.
+constexpr std::string_view kArithmetic[] = {
+#include "wgsl/gemm_plain.inc"
+    ,
+#include "wgsl/gemm_halves.inc"
+    ,
+#include "wgsl/gemm_bytes.inc"
+    ,
+#include "wgsl/gemm_scaled_bytes.inc"
+};
 constexpr std::string_view kAhead =
 #include "wgsl/gemm_ahead.inc"
     ;
@@ -36,9 +43,10 @@ std::string store_hook(Module& module, const plan::Kernel& kernel, const Product
   return store.storing(kernel.stores, walks.columns.along());
 }
 
-// Each copy of an epilogue is compiled anew, so a wide tile stores two rows at a time and moves the others up.
+// Each copy of an epilogue is compiled anew, so a long shader stores two rows at a time and moves the others up.
 void add_epilogue_fields(const Tile& tile, Fields& fields) {
-  const int stored_rows = tile.columns > 1 && tile.rows % 2 == 0 ? 2 : tile.rows;
+  const int stored_rows =
+      (tile.columns > 1 || tile.arithmetic != Arithmetic::Plain) && tile.rows % 2 == 0 ? 2 : tile.rows;
   std::string moves;
   for (int j = 0; j < tile.columns; ++j) moves += moves_forward("sum", tile.rows, stored_rows, cat('_', j));
   fields.insert(
@@ -46,13 +54,18 @@ void add_epilogue_fields(const Tile& tile, Fields& fields) {
       {{"stored_rows", cat(stored_rows)}, {"later_rows", cat(tile.rows - stored_rows)}, {"next_rows", moves}});
 }
 
+// Of each staged vector. Where registers are few, narrow arithmetic has none to spare for all four.
+int words_at_once(const Tile& tile) {
+  if (tile.staging != Staging::InTurn || tile.arithmetic == Arithmetic::Plain) return 4;
+  return tile.arithmetic == Arithmetic::Halves ? 1 : 2;
+}
+
 void add_loop_fields(const Tile& tile, Fields& fields) {
   const std::string_view loop = tile.staging == Staging::Ahead    ? kAhead
                                 : tile.staging == Staging::InTurn ? kInTurn
                                                                   : kUnstaged;
-  std::string step = expand_template(kStep, fields);
-  step.pop_back();
-  fields.emplace_back("multiply", std::move(step));
+  add_sections(kArithmetic[static_cast<int>(tile.arithmetic)],
+               {"definitions", "start", "stage", "multiply", "after_turn", "finish"}, fields);
   fields.emplace_back("loop", expand_template(loop, fields));
 }
 
@@ -69,31 +82,25 @@ void add_matrix_fields(const Tile& tile, Fields& fields) {
 
 CompiledKernel gemm(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
-  const plan::Loop& loop = kernel.loops[0];
-  const Walk steps(loop.reduce_axes, lane_var(4));
-  Hook left = walks.hook(module, "load_left", true, false);
-  left.parameter("k", steps);
-  std::string code = left.returning(masked(steps, left.point, loop.terms[0]), 4);
-
-  Hook right = walks.hook(module, "load_right", false, true);
-  const Expr k = right.parameter("k", steps.count());
-  const Walk single_steps(loop.reduce_axes, right.parameter("k_lane", 4));
-  single_steps.place(right.point, k);
-  code += right.returning(masked(single_steps, right.point, loop.terms[1]), 4);
-  code += store_hook(module, kernel, walks);
-
   const Tile& tile = kernel.tile;
   const int left_size = tile.rows * tile.threads_down * tile.depth * tile.slices;
   const int right_size = 4 * tile.columns * tile.threads_across * tile.depth * tile.slices;
 
-  const auto turns = [&](int size) { return cat((size + tile.threads() - 1) / tile.threads()); };
   Fields fields = walks.fields(module, kernel);
-  fields.insert(fields.end(), {{"is_sliced", cat(tile.slices - 1)},
+  fields.insert(fields.end(), {{"left_flip", "0"}, {"right_flip", "0"}});
+  std::string code = factor_hooks(module, kernel, walks, fields);
+  code += store_hook(module, kernel, walks);
+  const int steps = steps_of_word(tile.arithmetic);
+  fields.insert(fields.end(), {{"staged", steps > 1 ? "vec4u" : type_name(kernel.loops[0].result.type(), 4)},
+                               {"is_ahead", tile.staging == Staging::Ahead ? "1" : "0"},
+                               {"is_packed", cat(steps - 1)},
+                               {"words", cat(words_at_once(tile))},
+                               {"is_sliced", cat(tile.slices - 1)},
                                {"is_unrolled", tile.is_unrolled ? "1" : "0"},
-                               {"left_turns", turns(left_size)},
-                               {"right_turns", turns(right_size)},
+                               {"left_turns", cat(tile.turns_for(left_size))},
+                               {"right_turns", cat(tile.turns_for(right_size))},
                                {"shared_size", cat(gemm_shared_vectors(tile))},
-                               {"k", module.uniform(steps.count())}});
+                               {"k", module.uniform(stretches_of(kernel.loops[0], steps).count())}});
   if (tile.matrices.side > 0) {
     add_matrix_fields(tile, fields);
   } else {
@@ -108,7 +115,9 @@ CompiledKernel gemv(Module& module, const plan::Kernel& kernel) {
   const ProductWalks walks(kernel);
   const Walk stretches = stretches_of(kernel.loops[0], kernel.tile.depth);
   const std::span<const plan::Loop> statistics = std::span(kernel.loops).subspan(1);
-  std::string code = statistics.empty() ? "" : find_statistics(module, statistics, kernel.tile.threads());
+  const Lanes slices = slices_of(kernel);
+  std::string code = statistics.empty() ? "" : find_statistics(module, statistics, slices);
+  code += lane_combination(module, "sum_of_slices", slices, Reducer::Sum, kernel.loops[0].result.type(), 4);
   code += multiply_stretch(walks.hook(module, "multiply", true, true), kernel.loops[0], kernel.tile.depth);
   code += store_hook(module, kernel, walks);
   Fields fields = walks.fields(module, kernel);

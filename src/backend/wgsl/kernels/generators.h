@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/wgsl/module.h"
+#include "backend/wgsl/lanes.h"
 
 // One generator for each kind of kernel.
 namespace kiln::wgsl {
@@ -15,8 +15,8 @@ CompiledKernel recurrence(Module& module, const plan::Kernel& kernel);
 /// For a Suppress too.
 CompiledKernel sort(Module& module, const plan::Kernel& kernel);
 
-/// The function find_statistics(thread_id), in which a workgroup runs these loops over one row and leaves each result
-/// in a private variable that any Block can read.
-std::string find_statistics(Module& module, std::span<const plan::Loop> loops, int threads);
+/// The function find_statistics(thread_id, subgroup_size), in which all of a workgroup's threads run these loops over
+/// one row and leave each result in a private variable that any Block can read.
+std::string find_statistics(Module& module, std::span<const plan::Loop> loops, const Lanes& lanes);
 
 }  // namespace kiln::wgsl

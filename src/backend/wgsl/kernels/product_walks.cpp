@@ -7,7 +7,38 @@ constexpr std::string_view kPlace =
 #include "wgsl/place.inc"
     ;
 
+bool is_in_squares(const plan::Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  return tile.matrices.side == 0 && tile.threads_down % 2 == 0 &&
+         (kernel.kind == plan::KernelKind::Gemm || tile.staging == Staging::Ahead);
+}
+
 }  // namespace
+
+Lanes slices_of(const plan::Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  return {tile.threads(), tile.slices, tile.threads() / tile.slices, kernel.mapping.uses_subgroups};
+}
+
+Lanes threads_of_row(const plan::Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  return {tile.threads(), tile.threads_across, is_in_squares(kernel) ? 2 : 1, kernel.mapping.uses_subgroups,
+          tile.staging == Staging::InTurn};
+}
+
+Stretch::Stretch(Hook& hook, const plan::Loop& loop, int depth)
+    : point_(hook.point), steps_(loop.reduce_axes), end_(loop.reduce_axes.back().arg(0)) {
+  const Walk stretches = stretches_of(loop, depth);
+  start_ = unflatten_index(hook.parameter("k", stretches.count()), stretches.extents());
+  start_.back() = start_.back() * (4 * depth);
+}
+
+Expr Stretch::at(const Expr& offset, const Expr& term, const Expr& padding) const {
+  Exprs digits = start_;
+  digits.back() = digits.back() + offset;
+  steps_.place(point_, digits);
+  return select(digits.back() < end_, point_(term), point_(padding));
+}
 
 ProductWalks::ProductWalks(const plan::Kernel& kernel)
     : batch(std::span(kernel.axes).first(kernel.axes.size() - kernel.row_axes - kernel.column_axes)),
@@ -30,8 +61,6 @@ Expr ProductWalks::workgroups(const Tile& tile) const {
 Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
   const Tile& tile = kernel.tile;
   const Expr tiles_across = ceil_div(columns.count(), tile.columns * tile.threads_across);
-  const bool is_in_squares =
-      kernel.kind == plan::KernelKind::Gemm && tile.matrices.side == 0 && tile.threads_down % 2 == 0;
   Fields result{
       {"vector", type_name(kernel.loops[0].result.type(), 4)},
       {"rows", cat(tile.rows)},
@@ -40,7 +69,7 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
       {"across", cat(tile.threads_across)},
       {"slices", cat(tile.slices)},
       {"depth", cat(tile.depth)},
-      {"is_in_squares", is_in_squares ? "1" : "0"},
+      {"is_in_squares", is_in_squares(kernel) ? "1" : "0"},
       {"side", cat(tile.matrices.side)},
       {"matrices_deep", cat(4 * tile.depth / std::max(tile.matrices.side, 1))},
       {"workgroups", module.uniform(workgroups(tile))},
@@ -51,23 +80,18 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
       {"m", module.uniform(rows.count())},
       {"n", module.uniform(columns.count())},
   };
-  result.emplace_back("entry", module.entry(tile.threads(), tile.matrices) + expand_template(kPlace, result));
+  const std::string entry = tile.matrices.side > 0 ? module.entry(tile.threads(), tile.matrices)
+                                                   : module.entry(tile.threads(), kernel.mapping.uses_subgroups);
+  result.emplace_back("entry", entry + expand_template(kPlace, result));
   return result;
 }
 
 // A factor that is the same all along it, such as a block's scale, is applied once.
 std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth, Held held) {
-  const Walk stretches = stretches_of(loop, depth);
+  const Stretch stretch(hook, loop, depth);
   Block& block = hook.block;
-  const Expr k = hook.parameter("k", stretches.count());
   const int length = 4 * depth;
-  const auto at = [&](const Expr& offset, const Expr& term) {
-    Exprs digits = unflatten_index(k, stretches.extents());
-    digits.back() = digits.back() * length + offset;
-    const Walk steps(loop.reduce_axes);
-    steps.place(hook.point, digits);
-    return select(digits.back() < loop.reduce_axes.back().arg(0), hook.point(term), 0);
-  };
+  const auto at = [&](const Expr& offset, const Expr& term) { return stretch.at(offset, term); };
   Expr weights = loop.terms[1];
   Expr scale = 1;
   const Expr any_offset = block.vars()(length);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/wgsl/hook.h"
+#include "backend/wgsl/lanes.h"
 #include "backend/wgsl/template_text.h"
 
 namespace kiln::wgsl {
@@ -20,16 +21,29 @@ struct ProductWalks {
   Walk columns;
 };
 
+/// The threads of a tile that share a sum, and those that share a row.
+Lanes slices_of(const plan::Kernel& kernel);
+Lanes threads_of_row(const plan::Kernel& kernel);
+
 /// A loop's steps, `4 * depth` at a time.
 inline Walk stretches_of(const plan::Loop& loop, int depth) { return Walk(loop.reduce_axes, lane_var(4 * depth)); }
+/// One of those, which a hook takes as its next parameter `k`.
+class Stretch {
+ public:
+  Stretch(Hook& hook, const plan::Loop& loop, int depth);
+  /// A term at one of its steps, or `padding` past the end of the sum.
+  Expr at(const Expr& offset, const Expr& term, const Expr& padding = 0) const;
+
+ private:
+  Point& point_;
+  Walk steps_;
+  Expr end_;
+  Exprs start_;
+};
+
 /// What a function does with the array `held`, which has a vector of weights for each step of a stretch.
 enum class Held : uint8_t { Unused, Written, Read };
 /// Adds the parameter `k`, and returns that stretch's sum for a vector of columns. The first term is the same for all.
 std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth, Held held = Held::Unused);
-
-/// A term that is zero past the end of the last step, since whatever lies there could be NaN.
-inline Expr masked(const Walk& steps, const Point& point, const Expr& term) {
-  return select(steps.inside(point), point(term), 0);
-}
 
 }  // namespace kiln::wgsl

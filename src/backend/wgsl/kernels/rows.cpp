@@ -10,6 +10,8 @@
 namespace kiln::wgsl {
 namespace {
 
+Reducer reducer_of(const plan::Loop& loop) { return loop.reducer.value_or(Reducer::Sum); }
+
 class RowWriter {
  public:
   RowWriter(Module& module, const plan::Kernel& kernel)
@@ -22,9 +24,12 @@ class RowWriter {
 
   CompiledKernel write() {
     find_row();
-    for (const plan::Loop& loop : kernel_.loops) {
+    for (size_t position = 0; position < kernel_.loops.size(); ++position) {
+      const plan::Loop& loop = kernel_.loops[position];
       if (loop.reducer) {
-        reduce(loop, *loop.reducer);
+        const std::span<const plan::Loop> pass = one_pass(position);
+        reduce(pass);
+        position += pass.size() - 1;
         continue;
       }
       if (mapping_.lanes > 1) block_.open("if (is_real)");
@@ -34,7 +39,7 @@ class RowWriter {
       if (mapping_.lanes > 1) block_.close();
     }
     store_results();
-    const std::string code = shared_ + Module::entry(mapping_.threads) + block_.text() + "}\n";
+    const std::string code = shared_ + module_.entry(mapping_.threads, mapping_.uses_subgroups) + block_.text() + "}\n";
     return module_.finish(code, ceil_div(rows_.count(), rows_in_group()));
   }
 
@@ -42,11 +47,11 @@ class RowWriter {
     block_.line("let thread = i32(thread_id);");
     block_.line("let lane = thread;");
     for (const plan::Loop& loop : kernel_.loops) {
-      reduce(loop, loop.reducer.value_or(Reducer::Sum));
+      reduce({&loop, 1});
       shared_ += cat("var<private> ", statistic_name(loop.result), ": f32;\n");
       block_.line(statistic_name(loop.result), " = ", block_(loop.result), ';');
     }
-    return cat(shared_, "fn find_statistics(thread_id: u32) {\n", block_.text(), "}\n\n");
+    return cat(shared_, "fn find_statistics(thread_id: u32, subgroup_size: u32) {\n", block_.text(), "}\n\n");
   }
 
  private:
@@ -121,36 +126,56 @@ class RowWriter {
     while (opened-- > 0) block_.close();
   }
 
-  void reduce(const plan::Loop& loop, Reducer reducer) {
-    if (loop.result.type() != Type::F32 || (reducer != Reducer::Min && reducer != Reducer::Max))
-      return accumulate(loop, reducer);
-    const Expr rank = plan::loop_result(loop.result->id, DType::Uint32, loop.result->args);
-    accumulate({.reduce_axes = loop.reduce_axes, .terms = {rank_of(reducer, loop.terms[0])}, .result = rank},
-               Reducer::Max);
-    for (const Point& point : points_) block_.bind(point(loop.result), block_(value_of_rank(reducer, point(rank))));
+  // The reduction at this position, and the next too if it takes the same steps and does not wait for its result.
+  std::span<const plan::Loop> one_pass(size_t position) const {
+    const std::span<const plan::Loop> rest = std::span(kernel_.loops).subspan(position);
+    bool is_shared = rest.size() > 1 && rest[1].reducer && rest[1].reduce_axes == rest[0].reduce_axes;
+    if (is_shared) visit(rest[1].terms, [&](const Expr& part) { is_shared = is_shared && part != rest[0].result; });
+    return rest.first(is_shared ? 2 : 1);
   }
 
-  void accumulate(const plan::Loop& loop, Reducer reducer) {
-    const Type type = loop.result.type();
-    const Expr identity = identity_of(reducer, type);
-    const auto sum_of = [&](int output) { return cat("sum", loop.result->id + 1, '_', output); };
-    for (int output = 0; output < mapping_.outputs; ++output) {
-      block_.line("var ", sum_of(output), ": ", type_name(type, mapping_.width), " = ", block_.vector(identity), ';');
+  void reduce(std::span<const plan::Loop> loops) {
+    std::vector<plan::Loop> ranked(loops.begin(), loops.end());
+    for (plan::Loop& loop : ranked) {
+      if (loop.result.type() != Type::F32 || (loop.reducer != Reducer::Min && loop.reducer != Reducer::Max)) continue;
+      loop.terms = {rank_of(reducer_of(loop), loop.terms[0])};
+      loop.result = plan::loop_result(loop.result->id, DType::Uint32, loop.result->args);
+      loop.reducer = Reducer::Max;
     }
-    emit_loop(loop, [&](const Walk& steps) {
-      for (int output = 0; output < mapping_.outputs; ++output) {
-        const Point& point = points_[output];
-        const std::string term = block_.vector(select(steps.inside(point), point(loop.terms[0]), identity));
-        block_.line(sum_of(output), " = ",
-                    combination(module_.library(), reducer, type, sum_of(output), term, mapping_.width), ';');
+    accumulate(ranked);
+    for (size_t i = 0; i < loops.size(); ++i) {
+      if (ranked[i].result == loops[i].result) continue;
+      for (const Point& point : points_)
+        block_.bind(point(loops[i].result), block_(value_of_rank(reducer_of(loops[i]), point(ranked[i].result))));
+    }
+  }
+
+  void accumulate(std::span<const plan::Loop> loops) {
+    const auto for_each_sum = [&](FunctionRef<void(const plan::Loop&, const Point&, const std::string& sum)> emit) {
+      for (const plan::Loop& loop : loops) {
+        for (int output = 0; output < mapping_.outputs; ++output)
+          emit(loop, points_[output], cat("sum", loop.result->id + 1, '_', output));
       }
+    };
+    const auto identity = [](const plan::Loop& loop) { return identity_of(reducer_of(loop), loop.result.type()); };
+    for_each_sum([&](const plan::Loop& loop, const Point&, const std::string& sum) {
+      block_.line("var ", sum, ": ", type_name(loop.result.type(), mapping_.width), " = ",
+                  block_.vector(identity(loop)), ';');
     });
-    for (int output = 0; output < mapping_.outputs; ++output) {
-      std::string sum = sum_of(output);
-      if (kernel_.along_reduction && mapping_.width > 1) sum = combine_vector(sum, reducer, type);
-      if (mapping_.lanes > 1) combine_lanes(sum, reducer, type);
-      block_.bind(points_[output](loop.result), sum);
-    }
+    emit_loop(loops[0], [&](const Walk& steps) {
+      for_each_sum([&](const plan::Loop& loop, const Point& point, const std::string& sum) {
+        const std::string term = block_.vector(select(steps.inside(point), point(loop.terms[0]), identity(loop)));
+        block_.line(sum, " = ",
+                    combination(module_.library(), reducer_of(loop), loop.result.type(), sum, term, mapping_.width),
+                    ';');
+      });
+    });
+    for_each_sum([&](const plan::Loop& loop, const Point& point, std::string sum) {
+      if (kernel_.along_reduction && mapping_.width > 1)
+        sum = combine_vector(sum, reducer_of(loop), loop.result.type());
+      if (mapping_.lanes > 1) combine_lanes(sum, reducer_of(loop), loop.result.type());
+      block_.bind(point(loop.result), sum);
+    });
   }
 
   std::string combine_vector(const std::string& vector, Reducer reducer, Type type) {
@@ -162,30 +187,12 @@ class RowWriter {
     return sum;
   }
 
-  // Two short loops with two barriers beat a tree with eight. Every lane ends with the row's result.
+  // Every lane ends with the row's result.
   void combine_lanes(const std::string& sum, Reducer reducer, Type type) {
-    const int width = kernel_.along_reduction ? 1 : mapping_.width;
-    const std::string shared = sum + "_lanes";
-    shared_ += cat("var<workgroup> ", shared, ": array<", type_name(type, width), ", ", mapping_.threads, ">;\n");
-    const auto gather = [&](const std::string& first, int count, int stride) {
-      block_.open("for (var i = 1; i < ", count, "; i++)");
-      const std::string other = cat(shared, '[', first, " + i * ", stride, ']');
-      block_.line(sum, " = ", combination(module_.library(), reducer, type, sum, other, width), ';');
-      block_.close();
-    };
-    block_.line(shared, "[thread] = ", sum, ';');
-    block_.line("workgroupBarrier();");
-    const int leaders = mapping_.lanes <= 16 ? mapping_.lanes : mapping_.lanes <= 64 ? 8 : 16;
-    if (leaders < mapping_.lanes) {
-      block_.open("if (lane < ", leaders, ')');
-      gather("thread", mapping_.lanes / leaders, leaders * lane_stride());
-      block_.line(shared, "[thread] = ", sum, ';');
-      block_.close();
-      block_.line("workgroupBarrier();");
-    }
-    const std::string first = cat("thread - lane * ", lane_stride());
-    block_.line(sum, " = ", shared, '[', first, "];");
-    gather(first, leaders, lane_stride());
+    const Lanes lanes{mapping_.threads, mapping_.lanes, lane_stride(), mapping_.uses_subgroups && type != Type::Bool};
+    shared_ += lane_combination(module_, sum + "_of_lanes", lanes, reducer, type,
+                                kernel_.along_reduction ? 1 : mapping_.width);
+    block_.line(sum, " = ", sum, "_of_lanes(", sum, ", thread_id, subgroup_size);");
   }
 
   void store_results() {
@@ -212,9 +219,12 @@ class RowWriter {
 
 }  // namespace
 
-std::string find_statistics(Module& module, std::span<const plan::Loop> loops, int threads) {
+std::string find_statistics(Module& module, std::span<const plan::Loop> loops, const Lanes& lanes) {
   const plan::Kernel row{
-      .along_reduction = true, .loops = {loops.begin(), loops.end()}, .mapping = {threads, threads, 4}};
+      .along_reduction = true,
+      .loops = {loops.begin(), loops.end()},
+      .mapping = {
+          .threads = lanes.threads, .lanes = lanes.threads, .width = 4, .uses_subgroups = lanes.uses_subgroups}};
   return RowWriter(module, row).write_statistics();
 }
 

@@ -1,78 +1,103 @@
-/// Flash attention: a workgroup takes HEIGHT queries through the keys, 64 at a time, and keeps a running softmax, so
-/// that the scores are never stored. Columns (the values' channels) and d (the head size) count vectors of four.
-/// A thread has four queries, as the lanes of `peak` and `total` and the vectors of each matrix of sums. Those matrices
-/// take turns as `sums0`, so that a long head needs no more code than a short one. The hooks are:
+/// Flash attention: a workgroup takes HEIGHT queries through the keys, a block at a time, and keeps a running softmax,
+/// so that the scores are never stored. Columns (the values' channels) and d (the head size) count vectors of four.
+/// A thread has four queries, as the lanes of `peak` and `total`, and scores four keys of a block. The hooks are:
 ///   load_query(batch, row, d), load_key(batch, key, d), load_value(batch, column, key)
 ///   logits(batch, row, keys, result)   scales, biases and masks the products with four keys
 ///   visible_keys(batch, row)           the first and last key that a mask may leave in sight
 ///   store(batch, row, column, result, peak, total, is_real)
-/// The inner loops count by one, since Chromium adds a 64-bit counter to any other, to be sure that it ends.
+/// An arithmetic, such as attention_halves.wgsl, has these sections:
+///   definitions   values_staged(loaded), through which values go to workgroup memory
+///   score         adds the staged part of the head to the scores
+///   weigh         stages the weights, each of which is to count `gain` times
+///   sum           adds the staged values to the sums
+/// Whatever is staged next is fetched into registers while the part before it is multiplied. The loops count by one,
+/// since Chromium adds a 64-bit counter to any other, to be sure that it ends.
 const LOWEST = -0x1.fffffep127f;
-var<workgroup> queries: array<vec4f, 32 * ${depth}>;
-var<workgroup> staged: array<vec4f, 64 * ${depth}>;
-var<workgroup> results: array<vec4f, 32 * 16>;
-var<workgroup> shared_rows: array<vec4f, 8 * 16>;
+const BLOCK = ${block};
+const DEPTH = ${depth};
+/// Rows of odd lengths start in different banks.
+const STRIDE = DEPTH | 1;
+const WEIGHTS_STRIDE = ${across} + 1;
+const STAGED_VALUES = ${staged_values};
+/// The queries, and then their weights.
+var<workgroup> results: array<${staged}, 4 * ${down} * max(STRIDE, WEIGHTS_STRIDE)>;
+/// The keys, and then the values.
+var<workgroup> staged: array<${staged}, max(BLOCK * STRIDE, ${value_vectors})>;
+//#for t ${query_turns}
+var<private> next_query${t}: ${staged};
+//#end
+//#for t ${fetch_turns}
+var<private> next${t}: ${staged};
+//#end
 
-${entry}  const DEPTH = ${depth};
-  let keys = ${keys};
+${definitions}fn fetch_keys(thread_id: u32, batch: i32, top: i32, first: i32, start: i32) {
+  //#for t ${query_turns}
+  let query_at${t} = thread_id + ${t} * ${threads};
+  let place${t} = query_at${t} / DEPTH;
+  next_query${t} = load_query(batch, min(top + i32(place${t} % ${down} * 4 + place${t} / ${down}), ${m} - 1),
+      min(start + i32(query_at${t} % DEPTH), ${head} - 1));
+  //#end
+  //#for t ${key_turns}
+  let key_at${t} = thread_id + ${t} * ${threads};
+  next${t} = load_key(batch, min(first + i32(key_at${t} / DEPTH), ${keys} - 1),
+      min(start + i32(key_at${t} % DEPTH), ${head} - 1));
+  //#end
+}
+
+fn fetch_values(thread_id: u32, batch: i32, left: i32, first: i32) {
+  const WIDTH = ${columns} * ${across};
+  //#for t ${value_turns}
+  let at${t} = thread_id + ${t} * ${threads};
+  next${t} = load_value(batch, min(left + i32(at${t} % WIDTH), ${n} - 1),
+      min(first + i32(at${t} / WIDTH * ${steps}), ${keys} - 1));
+  //#end
+}
+
+${entry}  let keys = ${keys};
   let head = ${head};
 ${visible}
+  // A thread's queries are neighbours, so whole subgroups have none in a short last tile.
+  let has_rows = top + 4 * y < m;
   //#for i 4
-  let row${i} = min(top + ${i} * DOWN + y, m - 1);
+  let row${i} = min(top + 4 * y + ${i}, m - 1);
+  //#for j ${columns}
+  var sum${i}_${j} = vec4f();
+  //#end
   //#end
   var peak = vec4f(LOWEST);
   var total = vec4f();
-  //#for j ${columns}
-  var sums${j} = mat4x4f();
-  //#end
 
-  for (var first = visible.x + split * 64; first <= visible.y; first += splits * 64) {
+  fetch_keys(thread_id, batch, top, visible.x + split * BLOCK, 0);
+  for (var block = 0; block < 0x7fffffff; block++) {
+    let first = visible.x + (block * splits + split) * BLOCK;
+    if (first > visible.y) { break; }
     //#for i 4
     var score${i} = vec4f();
     //#end
-    for (var start = 0; start < head; start += DEPTH) {
-      let d = i32(thread_id % DEPTH);
-      //#for t ${query_turns}
-      var query${t} = vec4f();
-      //#end
-      //#for t ${key_turns}
-      var key${t} = vec4f();
-      //#end
-      if (start + d < head) {
-        //#for t ${query_turns}
-        query${t} = load_query(batch, min(top + (thread + ${t} * THREADS) / DEPTH, m - 1), start + d);
-        //#end
-        //#for t ${key_turns}
-        key${t} = load_key(batch, min(first + (thread + ${t} * THREADS) / DEPTH, keys - 1), start + d);
-        //#end
-      }
+    let parts = max((head + DEPTH - 1) / DEPTH, 1);
+    for (var part = 0; part < parts; part++) {
+      let start = part * DEPTH;
       workgroupBarrier();
       //#for t ${query_turns}
-      queries[thread + ${t} * THREADS] = query${t};
+      let query_at${t} = thread_id + ${t} * THREADS;
+      if (query_at${t} < HEIGHT * DEPTH) {
+        results[query_at${t} / DEPTH * STRIDE + query_at${t} % DEPTH] = next_query${t};
+      }
       //#end
-      // Keys are turned, and shuffled so that neither writing nor reading them meets in one bank.
       //#for t ${key_turns}
-      let place${t} = (thread_id + ${t} * THREADS) / DEPTH;
-      staged[d * 64 + (i32(place${t} % 4 * 16 + place${t} / 4) ^ (d & 7))] = key${t};
+      let key${t} = (thread_id + ${t} * THREADS) / DEPTH;
+      if (key${t} < BLOCK) {
+        staged[(key${t} % 4 * ACROSS + key${t} / 4) * STRIDE + (thread_id + ${t} * THREADS) % DEPTH] = next${t};
+      }
       //#end
       workgroupBarrier();
-      for (var turn = 0; turn < DEPTH / ${unrolled}; turn++) {
-        let step = turn * ${unrolled};
-        let queries_at = u32(y * DEPTH + step);
-        //#for d ${unrolled}
-        {
-          let keys_at = u32((step + ${d}) * 64 + (x ^ ((step + ${d}) & 7)));
-          //#for q 4
-          let k${q} = staged[keys_at + ${q} * 16];
-          //#end
-          let turned = transpose(mat4x4f(k0, k1, k2, k3));
-          //#for i 4
-          let q${i} = queries[queries_at + (${i} * DOWN * DEPTH + ${d})];
-          score${i} = score${i} + q${i}.x * turned[0] + q${i}.y * turned[1] + q${i}.z * turned[2] + q${i}.w * turned[3];
-          //#end
-        }
-        //#end
+      if (part + 1 < parts) {
+        fetch_keys(thread_id, batch, top, first, start + DEPTH);
+      } else {
+        fetch_values(thread_id, batch, left, first);
       }
+      if (has_rows) {
+${score}      }
     }
 
     let is_key = (vec4i(0, 1, 2, 3) + (first + 4 * x)) < vec4i(keys);
@@ -80,62 +105,45 @@ ${visible}
     score${i} = select(vec4f(LOWEST), logits(batch, row${i}, min(first / 4 + x, (keys - 1) / 4), score${i}), is_key);
     let most${i} = max(max(score${i}.x, score${i}.y), max(score${i}.z, score${i}.w));
     //#end
-    shared_rows[thread] = vec4f(most0, most1, most2, most3);
-    workgroupBarrier();
     let before = peak;
-    for (var other = 0; other < 16; other++) { peak = max(peak, shared_rows[y * 16 + other]); }
+    let peak_of_block = peak_of_row(vec4f(most0, most1, most2, most3), thread_id, subgroup_size);
+    peak = max(peak, peak_of_block);
+    if (2 * ACROSS <= subgroup_size) { workgroupBarrier(); }
     let fade = exp(before - peak);
+${weigh}
     //#for i 4
-    let weight${i} = select(vec4f(), exp(score${i} - peak[${i}]), is_key);
-    results[(${i} * DOWN + y) * 16 + x] = weight${i};
-    total[${i}] = total[${i}] * fade[${i}] + (weight${i}.x + weight${i}.y) + (weight${i}.z + weight${i}.w);
+    total[${i}] = total[${i}] * fade[${i}] + gain[${i}] * ((weight${i}.x + weight${i}.y) + (weight${i}.z + weight${i}.w));
+    //#for j ${columns}
+    sum${i}_${j} *= fade[${i}];
+    //#end
     //#end
 
-    for (var j = 0; j < ${columns}; j++) {
-      //#for i 4
-      var sum${i} = sums0[${i}] * fade[${i}];
-      //#end
-      for (var part = 0; part < 16 / DEPTH; part++) {
-        let start = part * DEPTH;
-        if (first + 4 * start >= keys) { break; }
-        //#for t ${key_turns}
-        let value${t} = load_value(batch, min(left + j * ACROSS + x, n - 1), min(first + 4 * start + ${t} * DOWN + y, keys - 1));
-        //#end
-        workgroupBarrier();
-        //#for t ${key_turns}
-        staged[thread + ${t} * THREADS] = value${t};
-        //#end
-        workgroupBarrier();
-        for (var turn = 0; turn < DEPTH / ${unrolled}; turn++) {
-          let step = turn * ${unrolled};
-          let values_at = u32(step * 64 + x);
-          let weights_at = u32(y * 16 + start + step);
-          //#for d ${unrolled}
-          {
-            //#for q 4
-            let v${q} = staged[values_at + (${d} * 4 + ${q}) * 16];
-            //#end
-            //#for i 4
-            let w${i} = results[weights_at + (${i} * DOWN * 16 + ${d})];
-            sum${i} = sum${i} + w${i}.x * v0 + w${i}.y * v1 + w${i}.z * v2 + w${i}.w * v3;
-            //#end
-          }
-          //#end
-        }
+    for (var part = 0; part < BLOCK / STAGED_VALUES; part++) {
+      let start = first + part * STAGED_VALUES;
+      if (start >= keys) { break; }
+      workgroupBarrier();
+      //#for t ${value_turns}
+      if (thread_id + ${t} * THREADS < ${value_vectors}) {
+        staged[thread_id + ${t} * THREADS] = values_staged(next${t});
       }
-      sums0 = mat4x4f(sum0, sum1, sum2, sum3);
-      ${next_sums}
+      //#end
+      workgroupBarrier();
+      if (part + 1 < BLOCK / STAGED_VALUES) {
+        fetch_values(thread_id, batch, left, start + STAGED_VALUES);
+      } else {
+        fetch_keys(thread_id, batch, top, first + splits * BLOCK, 0);
+      }
+      if (has_rows) {
+${sum}      }
     }
   }
 
-  shared_rows[thread] = total;
-  workgroupBarrier();
-  total = vec4f();
-  for (var other = 0; other < 16; other++) { total += shared_rows[y * 16 + other]; }
+  total = total_of_row(total, thread_id, subgroup_size);
   for (var j = 0; j < ${columns}; j++) {
     let column = left + j * ACROSS + x;
     //#for i 4
-    store(batch, row${i}, min(column, n - 1), sums0[${i}], peak[${i}], total[${i}], (top + ${i} * DOWN + y < m) && (column < n));
+    store(batch, row${i}, min(column, n - 1), sum${i}_0, peak[${i}], total[${i}],
+        (top + 4 * y + ${i} < m) && (column < n));
     //#end
     ${next_sums}
   }

@@ -2,8 +2,6 @@
 /// The hooks are those of attention.wgsl, with logits for a single key.
 const LOWEST = -0x1.fffffep127f;
 var<workgroup> scores: array<f32, ${across} * ${slices}>;
-var<workgroup> peaks: array<f32, 16>;
-var<workgroup> sums: array<vec4f, ${across} * ${slices}>;
 
 ${entry}  let keys = ${keys};
   let visible = visible_keys(batch, top);
@@ -21,14 +19,9 @@ ${entry}  let keys = ${keys};
     }
     workgroupBarrier();
     scores[thread] = score;
-    workgroupBarrier();
-    if (thread < 16) {
-      for (var i = 1; i < THREADS / 16; i++) { score = max(score, scores[thread + 16 * i]); }
-      peaks[thread] = score;
-    }
-    workgroupBarrier();
     let before = peak;
-    for (var i = 0; i < 16; i++) { peak = max(peak, peaks[i]); }
+    peak = max(peak, peak_of_all(score, thread_id, subgroup_size));
+    if (THREADS <= subgroup_size) { workgroupBarrier(); }
     let fade = exp(before - peak);
     sum *= fade;
     total *= fade;
@@ -40,15 +33,7 @@ ${entry}  let keys = ${keys};
       total += weight;
     }
   }
-  workgroupBarrier();
-  sums[thread] = sum;
-  scores[thread] = total;
-  workgroupBarrier();
-  if (slice == 0 && left + x < n) {
-    for (var i = 1; i < SLICES; i++) {
-      sum += sums[thread + i * ACROSS];
-      total += scores[thread + i * ACROSS];
-    }
-    store(batch, top, column, sum, peak, total, true);
-  }
+  sum = sum_of_slices(sum, thread_id, subgroup_size);
+  total = total_of_slices(total, thread_id, subgroup_size);
+  if (slice == 0 && left + x < n) { store(batch, top, column, sum, peak, total, true); }
 }

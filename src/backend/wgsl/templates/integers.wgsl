@@ -180,3 +180,26 @@ fn f32_to_i64(x: f32) -> vec2u {
   if (abs(x) >= 0x1p63f && !is_nan(x)) { return vec2u(0xffffffffu, 0x7fffffffu) + vec2u(u32(x < 0)); }
   return negated_if(f32_to_u64(abs(x)), x < 0);
 }
+
+fn pack_bytes(x: vec4i) -> u32 {
+  return pack4xI8(x);
+}
+
+fn unsigned_dots(word: u32, words: vec4u) -> vec4i {
+  return vec4i(vec4(dot4U8Packed(word, words.x), dot4U8Packed(word, words.y), dot4U8Packed(word, words.z),
+      dot4U8Packed(word, words.w)));
+}
+
+fn byte_dots(word: u32, words: vec4u) -> vec4i {
+  return vec4(dot4I8Packed(word, words.x), dot4I8Packed(word, words.y), dot4I8Packed(word, words.z),
+      dot4I8Packed(word, words.w));
+}
+
+fn transpose_bytes(words: vec4u) -> vec4u {
+  const EVEN = vec2u(0x00ff00ff);
+  let even = (words.xz & EVEN) | ((words.yw & EVEN) << vec2u(8));
+  let odd = ((words.xz >> vec2u(8)) & EVEN) | (words.yw & ~EVEN);
+  let first = vec2(even.x, odd.x);
+  let last = vec2(even.y, odd.y);
+  return vec4((first & vec2u(0xffff)) | (last << vec2u(16)), (first >> vec2u(16)) | (last & vec2u(0xffff0000)));
+}

@@ -229,3 +229,39 @@ fn pack_float16(x: vec2f) -> u32 {
   let beyond = vec2u(magnitude >= vec2u(0x477ff000u)) + vec2u(magnitude > vec2u(0x7f800000u)) * 0x200u;
   return pack2x16float(held) + beyond.x + (beyond.y << 16);
 }
+
+/// What is beyond float16 becomes its largest value.
+fn pack_halves(x: vec4f) -> vec2u {
+  let held = clamp(x, vec4f(-65504), vec4f(65504));
+  return vec2u(pack2x16float(held.xy), pack2x16float(held.zw));
+}
+
+/// Only near a tie does the last bit of the quotient matter.
+fn round_quotient_x4(a: vec4f, b: vec4f) -> vec4f {
+  let quotient = a / b;
+  var rounded = round(quotient);
+  if (!all(abs(quotient - rounded) + abs(quotient) * 0x1p-20f < vec4f(0.5))) {
+    for (var i = 0; i < 4; i++) { rounded = vec4f(rounded.yzw, round(div_f32(a[i], b[i]))); }
+  }
+  return rounded;
+}
+
+/// For finite bounds within i32.
+fn clamp_to_i32_x4(x: vec4f, low: vec4f, high: vec4f) -> vec4i {
+  return select(vec4i(clamp(x, low, high)), vec4i(), is_nan_x4(x));
+}
+
+/// Not every compiler has a bitcast for this, and drivers drop the conversions.
+fn pair(word: u32) -> vec2h {
+  return vec2h(unpack2x16float(word));
+}
+
+/// From two steps of four columns to a word for each column.
+fn transpose_halves(words: vec4u) -> vec4u {
+  return vec4((words.xy & vec2u(0xffff)) | (words.zw << vec2u(16)),
+      (words.xy >> vec2u(16)) | (words.zw & vec2u(0xffff0000))).xzyw;
+}
+
+fn folded_pairs(low: vec4h, high: vec4h) -> vec4f {
+  return vec4f(vec4(low.xz, high.xz) + vec4(low.yw, high.yw));
+}

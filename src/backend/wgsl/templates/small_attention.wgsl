@@ -10,7 +10,6 @@ const ROWS = ${rows};
 const STEPS = 4 / ROWS;
 var<workgroup> lefts: array<Four, ${down} * 4 * ROWS>;
 var<workgroup> rights: array<Four, 16 * 16>;
-var<workgroup> shared_rows: array<Rows, ${down} * 16>;
 //#if ${is_limited}
 var<workgroup> results: array<vec4f, ${down} * ROWS>;
 //#end
@@ -71,10 +70,8 @@ ${visible}
                                           min(first / 4 + x, (keys - 1) / 4), scores[${i}]), is_key);
     most[${i}] = max(max(scores[${i}].x, scores[${i}].y), max(scores[${i}].z, scores[${i}].w));
     //#end
-    shared_rows[thread] = most;
-    workgroupBarrier();
     let before = peak;
-    for (var other = 0; other < ${neighbours}; other++) { peak = max(peak, shared_rows[y * 16 + other]); }
+    peak = max(peak, peak_of_row(most, thread_id, subgroup_size));
     let fade = exp(before - peak);
     //#for i ${rows}
     let weight${i} = select(vec4f(), exp(scores[${i}] - peak[${i}]), is_key);
@@ -102,10 +99,7 @@ ${visible}
     }
   }
 
-  shared_rows[thread] = total;
-  workgroupBarrier();
-  total = Rows();
-  for (var other = 0; other < ${neighbours}; other++) { total += shared_rows[y * 16 + other]; }
+  total = total_of_row(total, thread_id, subgroup_size);
   for (var j = 0; j < ${columns}; j++) {
     let column = left + j * ACROSS + x;
     //#for i ${rows}

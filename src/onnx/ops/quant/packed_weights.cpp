@@ -48,6 +48,9 @@ Tensor matmul_n_bits(const Node& node) {
         const Expr zero = zeros ? cast(Type::F32, zeros(group)) : 1 << (bits - 1);
         return (cast(Type::F32, codes({column, step})) - zero) * cast(Type::F32, scales(group));
       });
+  constexpr int kInt8Accuracy = 4;
+  node.graph()[sums.id()].allows_bytes =
+      node.int_attr("accuracy_level", 0) == kInt8Accuracy && sums.definition().kind == graph::Kind::Contract;
   if (!bias) return sums;
   return elementwise(dtype, {sums, bias}, [&](const Exprs& v) { return v[0] + cast(sums.type(), v[1]); });
 }

@@ -1,4 +1,4 @@
-"""Seeded 8-bit products and convolutions that reach each stretch, remainder and form of the CPU's routine for them."""
+"""Seeded 8-bit products and convolutions that reach each stretch, remainder and form of the routines for them."""
 
 import numpy as np
 from casekit import Case, Draw, attributes, f32, i64, onnx_reference

@@ -1,4 +1,4 @@
-// Subgroup matrices, which Chromium's software adapter lacks. Dawn in Node has them on lavapipe.
+// Float16 and subgroup matrices, which Chromium's software adapter lacks. Dawn in Node has them on lavapipe.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
@@ -14,8 +14,8 @@ import { ON_LAVAPIPE, REPOSITORY } from "../support/browser.js";
 const env = { ...ON_LAVAPIPE, PYTHONPATH: "tests/support" };
 const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd: REPOSITORY, env })).stdout;
 
-test("float16 products, convolutions and attention are right on subgroup matrices", async (t) => {
-  const scratch = mkdtempSync(join(tmpdir(), "kiln-matrices-"));
+async function resultsOf(t, script, options) {
+  const scratch = mkdtempSync(join(tmpdir(), "kiln-arithmetic-"));
   const server = createServer(({ url }, response) => {
     createReadStream(join(scratch, url))
       .on("error", () => response.writeHead(404).end())
@@ -23,11 +23,31 @@ test("float16 products, convolutions and attention are right on subgroup matrice
   });
   t.after(() => (server.close(), rmSync(scratch, { recursive: true })));
   await once(server.listen(0, "127.0.0.1"), "listening");
-  await run("python", "web/tests/gpu/matrix_cases.py", join(scratch, "cases"));
+  await run("python", script, join(scratch, "cases"));
   await run("python", "bench/run_cases.py", join(scratch, "cases"), "--export", join(scratch, "page"));
 
   const root = `http://127.0.0.1:${server.address().port}/page`;
-  const results = Object.entries(JSON.parse(await run("node", "web/tests/gpu/matrices_in_dawn.js", root)));
+  return JSON.parse(await run("node", "web/tests/gpu/cases_in_dawn.js", root, JSON.stringify(options)));
+}
+
+for (const [deviceProfile, onHalves] of [
+  ["nvidia", "attention"],
+  ["portable", "product"],
+]) {
+  test(`float16, bytes and subgroups are right with the profile ${deviceProfile}`, async (t) => {
+    const results = await resultsOf(t, "tests/support/narrow_cases.py", { deviceProfile });
+    assert.deepEqual(
+      Object.entries(results).filter(([, { fault }]) => fault),
+      [],
+    );
+    const used = [onHalves, "bytes", "scaled-bytes"].map((name) => results[name].arithmetic);
+    assert.deepEqual(used, ["float16", "int8", "int8"]);
+    assert.ok(results.attention.hasShuffles);
+  });
+}
+
+test("float16 products, convolutions and attention are right on subgroup matrices", async (t) => {
+  const results = Object.entries(await resultsOf(t, "web/tests/gpu/matrix_cases.py", { experimental: true }));
   assert.equal(results.length, 10);
   assert.deepEqual(
     results.filter(([, { fault, onMatrices }]) => fault || !onMatrices),
