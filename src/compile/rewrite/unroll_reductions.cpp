@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "compile/passes.h"
 #include "compile/rewrite/contraction.h"
 #include "ir/expr/rewrite.h"
@@ -34,6 +36,19 @@ std::vector<double> columns_after(Compilation& compilation, const UseAnalysis& a
   return columns;
 }
 
+// Each tile of the product computes a depthwise convolution anew, which must cost less than storing it.
+bool suits_loads_of_product(const Compilation& compilation, int id, double columns) {
+  constexpr double kLoadsOfTap = 3;  // a pixel, a weight, and about as much for the padding and the sum
+  const DeviceProfile& profile = compilation.profile();
+  const DeviceProfile::Fusion& fusion = profile.fusion;
+  const Definition& tensor = compilation.graph[id];
+  const double size = compilation.size(id);
+  const double cost = kLoadsOfTap * fusion.load_cost * compilation.count(tensor.extents) * size;
+  return columns <= profile.rewrites.most_columns_after_taps &&
+         (std::ceil(columns / fusion.tile_reuse) - 1) * cost < fusion.dispatch_cost + fusion.round_trip_cost * size &&
+         !Contraction(compilation, tensor).is_gemm;
+}
+
 }  // namespace
 
 Task<> unroll_reductions(Compilation& compilation) {
@@ -52,8 +67,7 @@ Task<> unroll_reductions(Compilation& compilation) {
     }
     if (tensor.kind != Kind::Reduce && tensor.kind != Kind::Contract) return;
     const auto terms = product(tensor.extents).integer();
-    const bool is_inlined = tensor.kind == Kind::Contract && columns[id] <= tuning.most_columns_after_taps &&
-                            !Contraction(compilation, tensor).is_gemm;
+    const bool is_inlined = tensor.kind == Kind::Contract && suits_loads_of_product(compilation, id, columns[id]);
     const int most_products = std::max(is_inlined ? tuning.most_inlined_taps : 0, tuning.most_unrolled_products);
     if (!terms || *terms > (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : most_products)) return;
     compilation.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));

@@ -12,6 +12,7 @@ namespace {
 
 /// Fewer sums would too often be small by chance, and have a product on halves computed again.
 constexpr double kLeastJudgedColumns = 4;
+constexpr int kMostOperationsOfHalves = 3;
 
 Tile unrolled(Tile tile) {
   tile.is_unrolled = true;
@@ -119,6 +120,8 @@ Arithmetic arithmetic_for(const Compilation& compilation, const plan::Kernel& ke
   if (multiplies_bytes(compilation.target) && std::ranges::all_of(loop.terms, is_of_scaled_bytes))
     return Arithmetic::ScaledBytes;
   if (!kernel.has_half_factors || !compilation.target.features.halves) return Arithmetic::Plain;
+  // Eight steps of a long formula at once would leave a small GPU no registers for the runs.
+  if (operations_in(loop.terms[0]) > kMostOperationsOfHalves) return Arithmetic::Plain;
   const double terms = 16 * size.batch * size.rows * size.columns * size.depth;
   const bool repays = size.depth >= compilation.threshold(tuning.least_depth_of_halves) &&
                       size.columns >= kLeastJudgedColumns &&
