@@ -20,12 +20,7 @@ bool is_statistics_of_one_row(const Compilation& compilation, const Kernel& kern
 
 Kernel with_statistics(Kernel product, Kernel statistics) {
   // Its loops come after a product's own.
-  const int earlier = static_cast<int>(product.loops.size());
-  transform(statistics, [&](const Expr& value) {
-    return rewrite(value, [&](const Expr& part) {
-      return part.op() == Op::LoopResult ? plan::loop_result(part->id + earlier, part->dtype, {}) : Expr();
-    });
-  });
+  plan::shift_loop_results(statistics, static_cast<int>(product.loops.size()));
   transform(product, [&](const Expr& value) {
     return replace_loads(value, [&](const Expr& read) {
       for (const plan::Store& store : statistics.stores) {

@@ -60,6 +60,11 @@ void split(Compilation& compilation, int id) {
   whole.body = {results(axes_of(parts))};
 }
 
+bool is_extreme_of_all(const Definition& tensor) {
+  return tensor.kind == Kind::Reduce && (tensor.reducer == Reducer::Min || tensor.reducer == Reducer::Max) &&
+         product(tensor.shape).is(1);
+}
+
 // For a GPU. Where the rows do not come out even the last is taken again, which changes no extreme.
 void split_extreme(Compilation& compilation, int id) {
   constexpr double kLeastParts = 16;
@@ -96,16 +101,18 @@ void split_extreme(Compilation& compilation, int id) {
 
 void split_long_reductions(Compilation& compilation) {
   const DeviceProfile& profile = compilation.profile();
+  bool has_work = !profile.has_workgroups;
+  for (int id = 0; id < compilation.graph.size() && !has_work; ++id)
+    has_work = is_extreme_of_all(compilation.graph[id]);
+  if (!has_work) return;
   const UseAnalysis analysis(compilation);
   for (const int id : analysis.order) {
     const Definition& tensor = compilation.graph[id];
     if (tensor.kind != Kind::Reduce || analysis.is_constant[id]) continue;
     const double terms = compilation.size(id) * compilation.count(tensor.extents);
-    const bool is_extreme =
-        product(tensor.shape).is(1) && (tensor.reducer == Reducer::Min || tensor.reducer == Reducer::Max);
     if (!profile.has_workgroups) {
       if (terms >= compilation.threshold(kLeastTerms)) split(compilation, id);
-    } else if (is_extreme && terms > compilation.threshold(profile.rows.longest_fused)) {
+    } else if (is_extreme_of_all(tensor) && terms > compilation.threshold(profile.rows.longest_fused)) {
       split_extreme(compilation, id);
     }
   }

@@ -9,6 +9,7 @@
 namespace kiln::compile {
 namespace {
 
+using plan::dense_position;
 using plan::extents_of;
 using plan::Kernel;
 using plan::KernelKind;
@@ -17,7 +18,6 @@ using plan::Store;
 // Choosing among pages costs less than further dispatches in a slice with at most this much of a kernel's work.
 constexpr double kSmallShare = 1.0 / 8;
 
-Expr dense_position(const Exprs& vars) { return flatten_index(vars, extents_of(vars)); }
 Expr padded_count(const Exprs& vars) { return ceil_div(product(extents_of(vars)), 4) * 4; }
 
 void for_each_store_list(Kernel& kernel, FunctionRef<void(std::vector<Store>&)> visitor) {

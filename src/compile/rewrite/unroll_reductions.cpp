@@ -67,9 +67,11 @@ Task<> unroll_reductions(Compilation& compilation) {
     }
     if (tensor.kind != Kind::Reduce && tensor.kind != Kind::Contract) return;
     const auto terms = product(tensor.extents).integer();
-    const bool is_inlined = tensor.kind == Kind::Contract && suits_loads_of_product(compilation, id, columns[id]);
-    const int most_products = std::max(is_inlined ? tuning.most_inlined_taps : 0, tuning.most_unrolled_products);
-    if (!terms || *terms > (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : most_products)) return;
+    if (!terms) return;
+    const bool is_short =
+        *terms <= (tensor.kind == Kind::Reduce ? tuning.most_unrolled_terms : tuning.most_unrolled_products);
+    const bool has_few_taps = tensor.kind == Kind::Contract && *terms <= tuning.most_inlined_taps;
+    if (!is_short && !(has_few_taps && suits_loads_of_product(compilation, id, columns[id]))) return;
     compilation.redefine(id, unrolled(graph::expand(graph, tensor), tensor.reducer.value_or(Reducer::Sum), *terms));
   });
 }

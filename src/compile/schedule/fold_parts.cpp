@@ -6,13 +6,12 @@
 namespace kiln::compile {
 namespace {
 
+using plan::dense_position;
 using plan::extents_of;
 using plan::Kernel;
 using plan::KernelKind;
 
 constexpr int64_t kMostParts = 16;
-
-Expr dense_position(const Exprs& vars) { return flatten_index(vars, extents_of(vars)); }
 
 // Whether it adds up a few parts, and writes all of one buffer in order.
 bool is_sum_of_parts(const Kernel& kernel) {
@@ -65,11 +64,7 @@ Kernel with_first_loop(Kernel rows, Kernel sum) {
     return substitute(rewrite(value, [&](const Expr& part) { return part.op() == Op::LoopResult ? total : Expr(); }),
                       values);
   });
-  transform(rows, [](const Expr& value) {
-    return rewrite(value, [](const Expr& part) {
-      return part.op() == Op::LoopResult ? plan::loop_result(part->id + 1, part->dtype, part->args) : Expr();
-    });
-  });
+  plan::shift_loop_results(rows, 1);
   sum.stores[0].padded_var = -1;
   rows.loops.insert(rows.loops.begin(), {.reduce_axes = rows.loops[0].reduce_axes, .stores = std::move(sum.stores)});
   rows.nodes.insert(rows.nodes.begin(), sum.nodes.begin(), sum.nodes.end());

@@ -66,6 +66,8 @@ std::vector<int> buffers_of(const Kernel& kernel) {
   return ids;
 }
 
+Expr dense_position(const Exprs& vars) { return flatten_index(vars, extents_of(vars)); }
+
 void transform(Kernel& kernel, FunctionRef<Expr(const Expr&)> replace) {
   const auto transform_stores = [&](std::vector<Store>& stores) {
     for (Store& store : stores) {
@@ -78,6 +80,14 @@ void transform(Kernel& kernel, FunctionRef<Expr(const Expr&)> replace) {
     transform_stores(loop.stores);
   }
   transform_stores(kernel.stores);
+}
+
+void shift_loop_results(Kernel& kernel, int earlier) {
+  transform(kernel, [&](const Expr& value) {
+    return rewrite(value, [&](const Expr& part) {
+      return part.op() == Op::LoopResult ? loop_result(part->id + earlier, part->dtype, part->args) : Expr();
+    });
+  });
 }
 
 }  // namespace kiln::plan

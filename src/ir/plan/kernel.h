@@ -138,6 +138,8 @@ Expr sorted_count(const Kernel& kernel);
 
 /// The extents of these Vars.
 Exprs extents_of(std::span<const Expr> vars);
+/// Numbers their points in row-major order.
+Expr dense_position(const Exprs& vars);
 
 /// Every expression that a kernel evaluates. Targets count only with what their positions load.
 Exprs values_of(const Kernel& kernel);
@@ -147,5 +149,7 @@ std::vector<int> buffers_of(const Kernel& kernel);
 
 /// Replaces each of its terms, results, targets, values and conditions.
 void transform(Kernel& kernel, FunctionRef<Expr(const Expr&)> replace);
+/// Renumbers its loops' results, for a kernel in which `earlier` other loops come before them.
+void shift_loop_results(Kernel& kernel, int earlier);
 
 }  // namespace kiln::plan

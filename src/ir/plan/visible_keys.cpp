@@ -49,11 +49,7 @@ VisibleKeys visible_keys(const Loop& loop) {
 Expr scale_of_scores(const Expr& logit) {
   if (logit.op() == Op::AttentionScore) return cast(Type::F32, 1);
   Exprs scored = logit->args;
-  std::erase_if(scored, [](const Expr& part) {
-    bool has_score = false;
-    visit({&part, 1}, [&](const Expr& inner) { has_score = has_score || inner.op() == Op::AttentionScore; });
-    return !has_score;
-  });
+  std::erase_if(scored, [](const Expr& part) { return !contains(part, Op::AttentionScore); });
   Expr inner = scored.size() == 1 ? scale_of_scores(scored[0]) : Expr();
   if (!inner.defined()) return {};
   const Expr& other = logit->args.back() == scored[0] ? logit->args.front() : logit->args.back();
