@@ -11,19 +11,28 @@ class InternalError : public Error {
   using Error::Error;
 };
 
+[[noreturn]] void throw_error(const std::string& message);
+[[noreturn]] void throw_internal_error(const std::string& message);
+
+/// One instance serves all messages whose parts have the same types.
 template <class... Parts>
-[[noreturn]] void fail(const Parts&... parts) {
-  throw Error(cat(parts...));
+[[noreturn, gnu::noinline]] void fail_with_parts(Parts... parts) {
+  throw_error(text_of_parts<Parts...>(parts...));
 }
 
 template <class... Parts>
-void require(bool condition, const Parts&... parts) {
+[[noreturn, gnu::always_inline]] inline void fail(const Parts&... parts) {
+  fail_with_parts<TextPart<Parts>...>(parts...);
+}
+
+template <class... Parts>
+[[gnu::always_inline]] inline void require(bool condition, const Parts&... parts) {
   if (!condition) fail(parts...);
 }
 
 template <class... Parts>
 [[noreturn]] void bug(const Parts&... parts) {
-  throw InternalError(cat("internal error in Kiln: ", parts...));
+  throw_internal_error(cat(parts...));
 }
 
 }  // namespace kiln

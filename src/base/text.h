@@ -32,11 +32,20 @@ void append_text(std::string& text, const std::vector<T>& list) {
   text += '[' + join(list, ",") + ']';
 }
 
+/// So that literals of all lengths share one instance of a template.
+template <class T>
+using TextPart = std::conditional_t<std::is_array_v<T>, const char*, const T&>;
+
 template <class... Parts>
-std::string cat(const Parts&... parts) {
+std::string text_of_parts(Parts... parts) {
   std::string text;
   (append_text(text, parts), ...);
   return text;
+}
+
+template <class... Parts>
+[[gnu::always_inline]] inline std::string cat(const Parts&... parts) {
+  return text_of_parts<TextPart<Parts>...>(parts...);
 }
 
 template <class Range>

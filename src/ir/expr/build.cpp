@@ -170,11 +170,11 @@ Expr Expr::from_integer(int64_t value, bool is_bool) {
   return constant(is_bool ? Type::Bool : Type::Index, {.integer = value});
 }
 
-std::optional<int64_t> Expr::integer() const {
+std::optional<int64_t> Expr::integer() const noexcept {
   return is_constant() && !is_real(type()) ? std::optional(node_->value.integer) : std::nullopt;
 }
 
-bool Expr::is(double value) const {
+bool Expr::is(double value) const noexcept {
   return is_constant() && (is_real(type()) ? node_->value.real : static_cast<double>(node_->value.integer)) == value;
 }
 

@@ -94,15 +94,16 @@ struct Range {
 struct ExprNode;
 
 /// An immutable, interned scalar expression: equal structure means equal pointer. It serves for shapes, indices and
-/// values alike, and simplifies as it is built. Any thread may build, copy and drop them.
-class Expr {
+/// values alike, and simplifies as it is built. Any thread may build, copy and drop them. The attribute
+/// has it passed and returned as a bare pointer, which shortens all code that builds expressions.
+class [[clang::trivial_abi]] Expr {
  public:
   Expr() = default;
   template <std::integral T>
   Expr(T value) : Expr(from_integer(static_cast<int64_t>(value), std::same_as<T, bool>)) {}
   Expr(double value);
   explicit Expr(ExprNode* node);
-  Expr(const Expr& other);
+  Expr(const Expr& other) noexcept;
   Expr(Expr&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
   Expr& operator=(Expr other) noexcept {
     std::swap(node_, other.node_);
@@ -121,9 +122,9 @@ class Expr {
   const Expr& arg(size_t position) const;
   bool is_constant() const { return op() == Op::Const; }
   /// The value of an integer or bool constant.
-  std::optional<int64_t> integer() const;
+  std::optional<int64_t> integer() const noexcept;
   /// Whether this is a constant, of any type, with that value.
-  bool is(double value) const;
+  bool is(double value) const noexcept;
 
  private:
   static Expr from_integer(int64_t value, bool is_bool);

@@ -130,7 +130,7 @@ ExprNode* small_indices() {
 
 Expr::Expr(ExprNode* node) : node_(node) { retain(*node_); }
 
-Expr::Expr(const Expr& other) : node_(other.node_) {
+Expr::Expr(const Expr& other) noexcept : node_(other.node_) {
   if (node_ != nullptr) retain(*node_);
 }
 
