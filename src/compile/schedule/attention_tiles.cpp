@@ -90,6 +90,7 @@ Tiling tile_attention(const Compilation& compilation, const plan::Kernel& kernel
     tile = tuning.tile;
     tile.columns = power_of_two_below(std::ceil(size.columns / tile.threads_across) * 2 - 1, 1, tuning.most_columns);
     tile.threads_down = std::min(tile.threads_down, target.max_threads / tile.threads_across);
+    if (may_use_halves(compilation, loop, keys)) tile.arithmetic = Arithmetic::Halves;
   }
   const double groups = std::max(workgroups(size, tile), 1.0);
   const double turns = std::ceil(keys / (is_decoding ? tile.threads() : keys_of_turn(tile)));

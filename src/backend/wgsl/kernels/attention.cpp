@@ -56,8 +56,14 @@ std::string for_many_queries(Module& module, const plan::Kernel& kernel, const E
   const Lanes row = threads_of_row(kernel);
   std::string code = lane_combination(module, "peak_of_row", row, Reducer::Max, Type::F32, tile.rows);
   code += lane_combination(module, "total_of_row", row, Reducer::Sum, Type::F32, tile.rows, "peak_of_row");
+  const bool is_on_halves = tile.arithmetic == Arithmetic::Halves;
+  if (is_on_halves) module.enable_halves();
+  fields.emplace_back("scale",
+                      is_on_halves ? module.uniform(plan::scale_of_scores(kernel.loops[0].terms[plan::kLogit])) : "");
   if (tile.staging == Staging::InTurn) {
     fields.insert(fields.end(), {{"steps", cat(4 / tile.rows)},
+                                 {"is_on_halves", is_on_halves ? "1" : "0"},
+                                 {"element", is_on_halves ? "f16" : "f32"},
                                  {"product_turns", module.uniform(4 * tile.rows)},
                                  {"next_sums", moves_forward("sums", tile.columns, 1)}});
     return code + expand_template(kSmall, fields);
@@ -78,11 +84,7 @@ std::string for_many_queries(Module& module, const plan::Kernel& kernel, const E
                                {"steps", cat(steps)},
                                {"fetch_turns", cat(tile.turns_for(std::max(value_vectors, block * tile.depth)))},
                                {"next_sums", moves}});
-  if (steps > 1) {
-    module.enable_halves();
-    fields.emplace_back("scale", module.uniform(plan::scale_of_scores(kernel.loops[0].terms[plan::kLogit])));
-  }
-  add_sections(steps > 1 ? kHalves : kPlain, {"definitions", "score", "weigh", "sum"}, fields);
+  add_sections(is_on_halves ? kHalves : kPlain, {"definitions", "score", "weigh", "sum"}, fields);
   return code + expand_template(kPrefill, fields);
 }
 
@@ -97,11 +99,12 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
   const Walk keys({&key, 1});
   const bool is_on_halves = tile.arithmetic == Arithmetic::Halves;
   const plan::Loop head_loop{.reduce_axes = {loop.reduce_axes[1]}};
-  const int steps = steps_of_word(tile.arithmetic);
+  // The small template stages single elements.
+  const int steps = tile.staging == Staging::InTurn ? 1 : steps_of_word(tile.arithmetic);
   const Walk head = stretches_of(head_loop, steps);
   const auto returning = [&](Hook& hook, FunctionRef<Expr(int)> vector) {
-    return is_on_halves ? hook.returning("vec4u", hook.block.packed({vector(0), vector(1)}))
-                        : hook.returning(vector(0), 4);
+    return steps > 1 ? hook.returning("vec4u", hook.block.packed({vector(0), vector(1)}))
+                     : hook.returning(vector(0), 4);
   };
   const auto of_head = [&](Hook& hook, const Expr& term) {
     const Stretch stretch(hook, head_loop, steps);
@@ -148,7 +151,7 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
                  {"block", cat(block)},
-                 {"staged", is_on_halves ? "vec4u" : "vec4f"},
+                 {"staged", steps > 1 ? "vec4u" : "vec4f"},
                  {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
                  {"query_turns", cat(tile.turns_for(tile.rows * tile.threads_down * tile.depth))},
                  {"key_turns", cat(tile.turns_for(block * tile.depth))}});
