@@ -34,7 +34,8 @@ list(APPEND cold_sources ${generators} src/backend/wgsl/buffer_access.cpp src/ba
      src/compile/rewrite/fast_convolutions.cpp src/compile/rewrite/recognise_attention.cpp src/exec/loader.cpp
      src/compile/layout/packing.cpp src/compile/layout/choose_layouts.cpp src/compile/memory/place_parts.cpp
      src/compile/rewrite/fold_scales.cpp src/compile/rewrite/sensitivity.cpp src/compile/rewrite/split_reduce_axes.cpp
-     src/compile/rewrite/unroll_reductions.cpp src/backend/wgsl/module.cpp src/backend/wgsl/operations.cpp)
+     src/compile/rewrite/split_moments.cpp src/compile/rewrite/unroll_reductions.cpp
+     src/backend/wgsl/module.cpp src/backend/wgsl/operations.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
 # Most of a compilation's time is in expressions, and in calls between their files.

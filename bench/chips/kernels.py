@@ -56,14 +56,18 @@ def models() -> Iterator[tuple[str, onnx.ModelProto]]:
     )
     yield "matmul-int8", one_node("MatMulInteger", np.uint8, {"x": [2048, 2048]}, matrix)
     yield "conv-int8", one_node("ConvInteger", np.uint8, image, dense, pads=[1] * 4)
-    yield "separable-f16", separable(rng)
+    separable = "d = Conv<group=32, pads=[1,1,1,1]>(t, v) r = HardSwish(d) y = Conv(r, w)"
+    yield "separable-f16", block(rng, separable, v=(32, 1, 3, 3), w=(64, 32, 1, 1))
+    gated = "s = Sigmoid(t) m = Mul(t, s) j = Concat<axis=1>(t, m) y = Conv<pads=[1,1,1,1]>(j, w)"
+    yield "concat-conv-f16", block(rng, gated, w=(32, 64, 3, 3))
+    yield "group-norm-f16", block(rng, "y = GroupNormalization<num_groups=4>(t, g, b)", g=(32,), b=(32,))
 
 
-def separable(rng: np.random.Generator) -> onnx.ModelProto:
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
-        separable (float16[1, 128, 128, 32] x) => (y) {
-          t = Transpose<perm=[0,3,1,2]>(x) d = Conv<group=32, pads=[1,1,1,1]>(t, v) r = HardSwish(d) y = Conv(r, w) }""")
-    for name, shape in ("v", (32, 1, 3, 3)), ("w", (64, 32, 1, 1)):
+def block(rng: np.random.Generator, body: str, **weights: tuple[int, ...]) -> onnx.ModelProto:
+    """`body` reads `t`, a float16 image of 32 channels that lie last in memory."""
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        block (float16[1, 128, 128, 32] x) => (y) {{ t = Transpose<perm=[0,3,1,2]>(x) {body} }}""")
+    for name, shape in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(rng.normal(size=shape).astype(np.float16), name))
     return model
 

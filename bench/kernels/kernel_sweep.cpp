@@ -154,7 +154,7 @@ class Sweep {
   json variant(const std::string& name, const plan::Plan& plan) {
     json kernels;
     for (const plan::Kernel& kernel : plan.kernels) {
-      const backend::CompiledKernel shader = wgsl::generate(plan, kernel);
+      const backend::CompiledKernel shader = wgsl::generate(plan, {&kernel, 1});
       const auto [place, is_new] = source_ids_.try_emplace(shader.code, sources_.size());
       if (is_new) sources_.push_back(shader.code);
       json words;

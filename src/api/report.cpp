@@ -32,24 +32,27 @@ int64_t flops_of(const plan::Kernel& kernel, std::span<const int64_t> symbols) {
 
 void add_kernels(Report& report, const exec::Executable& executable, PipelineNumbers& numbers, bool sources) {
   const exec::KernelList& kernels = executable.kernels();
+  const auto dispatches = plan::dispatches_of(executable.plan().kernels);
   for (int i = 0; i < kernels.size(); ++i) {
-    const plan::Kernel& planned = executable.plan().kernels[i];
+    const plan::Kernel& planned = dispatches[i][0];
     const exec::Pipeline& pipeline = kernels.pipeline(i);
     Report::Kernel kernel{.kind = std::string(plan::kind_of(planned)),
-                          .nodes = planned.nodes,
                           .pipeline = numbers.emplace(&pipeline, numbers.size()).first->second,
                           .workgroups = kernels.workgroups(i)};
     for (const backend::Binding& binding : kernels.bindings(i)) kernel.bytes += executable.bytes(binding.buffer);
-    if (executable.symbols()) {
-      kernel.steps = executable.steps(i);
-      // One dispatch of a Recurrence takes many steps.
-      const Expr steps = planned.kind == plan::KernelKind::Recurrence
-                             ? plan::extents_of(planned.loops[0].reduce_axes)[0]
-                             : kernel.steps;
-      kernel.flops = evaluate(steps, *executable.symbols()).integer * flops_of(planned, *executable.symbols());
+    if (executable.symbols()) kernel.steps = executable.steps(i);
+    // One dispatch of a Recurrence takes many steps.
+    const Expr steps =
+        planned.kind == plan::KernelKind::Recurrence ? plan::extents_of(planned.loops[0].reduce_axes)[0] : kernel.steps;
+    for (const plan::Kernel& branch : dispatches[i]) {
+      for (const std::string& node : branch.nodes) {
+        if (!branch.joins_previous || std::ranges::count(kernel.nodes, node) == 0) kernel.nodes.push_back(node);
+      }
+      if (const auto& symbols = executable.symbols())
+        kernel.flops += evaluate(steps, *symbols).integer * flops_of(branch, *symbols);
+      if (const auto& tunable = branch.tunable; tunable && tunable->chosen.schedule != report.device_profile)
+        kernel.tuned = {tunable->chosen.schedule, 100.0 / tunable->chosen.percent};
     }
-    if (const auto& tunable = planned.tunable; tunable && tunable->chosen.schedule != report.device_profile)
-      kernel.tuned = {tunable->chosen.schedule, 100.0 / tunable->chosen.percent};
     if (const Tile& tile = planned.tile; tile.arithmetic != Arithmetic::Plain || tile.matrices.side > 0)
       kernel.arithmetic = steps_of_word(tile.arithmetic) == 4 ? "int8" : "float16";
     if (sources) kernel.wgsl = pipeline.code;

@@ -27,8 +27,9 @@ struct CompiledKernel {
 };
 
 struct CodeGenerator {
+  /// For one of plan::dispatches_of.
   /// `threads` is how many of the host's a run may take. Of the plan, only the element types of buffers may matter.
-  CompiledKernel (*generate)(const plan::Plan& plan, const plan::Kernel& kernel, int threads);
+  CompiledKernel (*generate)(const plan::Plan& plan, std::span<const plan::Kernel> kernels, int threads);
   /// Code that copies rows from binding 1 to binding 2. Its uniforms are the number of rows, and in words their length
   /// and both strides.
   std::string (*copy_rows)();

@@ -42,6 +42,7 @@ constexpr Pass kPasses[] = {
     {"inline_maps", inline_maps},
     // From here on, a formula shows everything between it and the buffers it reads.
     {"split_reduce_axes", split_reduce_axes},
+    {"split_moments", split_moments},
     {"choose_layouts", choose_layouts},
     {"split_long_reductions", split_long_reductions},
     // From here on, passes work on the plan.
@@ -52,6 +53,7 @@ constexpr Pass kPasses[] = {
     {"split_buffers", split_buffers},
     {"schedule_kernels", schedule_kernels},
     {"fold_parts", fold_parts},
+    {"join_branches", join_branches},
     {"plan_memory", plan_memory},
 };
 

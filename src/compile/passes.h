@@ -58,6 +58,9 @@ Task<> inline_maps(Compilation& compilation);
 /// Splits a reduce axis into the digits that a reshape took it apart in.
 Task<> split_reduce_axes(Compilation& compilation);
 
+/// Finds a large norm's mean and variance in one pass over its tensor, from the sums of blocks.
+void split_moments(Compilation& compilation);
+
 /// Chooses each tensor's contiguous axis: the channels, around convolutions.
 Task<> choose_layouts(Compilation& compilation);
 
@@ -87,6 +90,9 @@ Task<> schedule_kernels(Compilation& compilation);
 
 /// Has a norm add up the parts of the split product before it, in place of a kernel that does only that.
 void fold_parts(Compilation& compilation);
+
+/// Puts short kernels that do not wait for one another, as in a network's parallel branches, into one dispatch.
+Task<> join_branches(Compilation& compilation);
 
 /// Lets scratch buffers that are never alive together share a slot.
 void plan_memory(Compilation& compilation);

@@ -55,8 +55,8 @@ struct DeviceProfile {
     /// most so many columns.
     int most_inlined_taps = 9;
     double most_columns_after_taps = 128;
-    /// A group norm over this many sums its channels first.
-    double least_terms_by_channel = 16384;
+    /// A norm over this many finds its statistics from those of blocks.
+    double least_terms_in_blocks = 16384;
     /// The rows of a tile of tokens that go to one expert.
     int64_t expert_rows = 32;
     /// With fewer choices for each expert, such tiles would be nearly empty.
@@ -67,11 +67,13 @@ struct DeviceProfile {
 
   struct Convolutions {
     /// Below these, Winograd's transforms cost more than they save, or its larger weights more than the image.
-    double least_winograd_channels = 128;
-    double least_winograd_pixels = 2048;
+    double least_winograd_channels = 64;
+    double least_winograd_pixels = 512;
+    /// In multiply-adds of one tap. Less does not repay three more dispatches.
+    double least_winograd_work = 1 << 25;
     /// Its intermediates are float32 and 2.25 times the image. An adapter that binds more may spare a share of that.
     int64_t most_winograd_bytes = 128 << 20;
-    int64_t winograd_share_of_binding = 6;
+    int64_t winograd_share_of_binding = 3;
     /// What it costs to merge taps in each run, in multiply-adds, and the share of a run's that may be spent on it.
     double merging_kernel_cost = 4e6;
     double merged_weight_cost = 40;
@@ -144,6 +146,9 @@ struct DeviceProfile {
     int recurrence_depth = 2;
     /// Whether it has the registers to keep the first of those from step to step, so that a cache may hold the rest.
     bool holds_weights = true;
+    /// Kernels in one dispatch, and the work of each, as plan::work_of counts.
+    size_t most_branches = 8;
+    double most_branch_work = 4e8;
   } fusion;
 
   struct Elementwise {
@@ -242,6 +247,8 @@ struct DeviceProfile {
     double least_depth_of_halves = 32;
     /// Nor does a smaller product repay their longer shader.
     double least_terms_of_halves = 1e9;
+    /// A thread loads eight steps of the left factor at once, from this many tensors at most.
+    double most_loads_of_halves = kUnlimited;
     /// With fewer rows, quantising them does not repay its kernel.
     double least_quantised_rows = 32;
 

@@ -42,7 +42,11 @@ constexpr DeviceProfile kCpu{
                .blocks_narrow_weights = false,
                .most_widened_halves = kUnlimited,
                .least_copied_concat = 4096},
-    .fusion = {.dispatch_cost = 2e4, .round_trip_cost = 6, .most_statistics_terms = 0, .most_recurrence_terms = 0},
+    .fusion = {.dispatch_cost = 2e4,
+               .round_trip_cost = 6,
+               .most_statistics_terms = 0,
+               .most_recurrence_terms = 0,
+               .most_branches = 1},
     .attention = {.most_head_size = kMostCpuHeadSize},
 };
 
@@ -93,22 +97,30 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
       .most_lone_threads = 256,
       .least_slice = static_cast<int>(std::min(4 * cores, 64.0)),
       // A dispatch is worth less arithmetic than on a large GPU, and a byte of memory more.
-      .convolutions = {.least_winograd_pixels = 1024, .merging_kernel_cost = 1e6},
+      .convolutions = {.least_winograd_channels = 128,
+                       .least_winograd_pixels = 1024,
+                       .least_winograd_work = 0,
+                       .winograd_share_of_binding = 6,
+                       .merging_kernel_cost = 1e6},
       .fusion = {.dispatch_cost = 1e6,
                  .round_trip_cost = 60,
                  .most_recurrence_terms = 65536,
                  .recurrence_depth = 1,
-                 .holds_weights = false},
+                 .holds_weights = false,
+                 .most_branches = 4,
+                 .most_branch_work = 2e7},
       .elementwise = {.patch_width = 1},
       .windows = {.taps_of_one_output = 9, .is_rolled = true, .waves_for_four_outputs = kUnlimited},
       .gemm = {.candidates = kOf16Sums,
                .split_us = 10,
                .us_for_each_partial = 5e-3 / cores,
                .least_terms_of_halves = 5e7,
+               .most_loads_of_halves = 1,
                .large = {.least_depth = kUnlimited}},
       .attention =
           {.tile = {.rows = 2, .threads_down = 16, .threads_across = 16, .depth = 4, .staging = Staging::InTurn},
-           .most_columns = 1},
+           .most_columns = 1,
+           .least_keys_of_halves = 64},
   };
 }
 
@@ -135,10 +147,12 @@ constexpr DeviceProfile amd() {
   return profile;
 }
 
-// Not all have a dot of signed bytes, which those with scales need.
+// Not all have a dot of signed bytes, which those with scales need. A product that computes a depthwise convolution as
+// it loads would leave room for too few waves.
 constexpr DeviceProfile adreno() {
   DeviceProfile profile = roomy_gpu("adreno", "adreno qualcomm", 6);
   profile.gemm.least_quantised_rows = kUnlimited;
+  profile.rewrites.most_inlined_taps = 0;
   return profile;
 }
 
@@ -173,7 +187,7 @@ constexpr DeviceProfile kGpus[] = {
      .most_lone_threads = 256,
      // Compiling takes longer with each word of workgroup memory.
      .rewrites = {.sorted_run = 256, .most_inlined_taps = 0},
-     .fusion = {.most_recurrence_terms = 0},
+     .fusion = {.most_recurrence_terms = 0, .most_branches = 1},
      .windows = {.taps = 1}},
     software(),
     // Filling a wide GPU costs a narrow one little, since large problems get the most efficient tile either way.

@@ -79,9 +79,9 @@ Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_th
   CompiledPlan compiled;
   for (const bool at_load : {true, false}) {
     std::vector<backend::CompiledKernel>& made = at_load ? compiled.load : compiled.run;
-    for (const plan::Kernel& kernel : at_load ? plan.load_kernels : plan.kernels) {
+    for (const auto kernels : plan::dispatches_of(at_load ? plan.load_kernels : plan.kernels)) {
       co_await Yield();
-      made.emplace_back(code.generate(kernel)).repeat = kernel.repeat;
+      made.emplace_back(code.generate(kernels)).repeat = kernels[0].repeat;
       compiled.pipelines.push_back(context.pipelines.request(made.back()));
     }
   }

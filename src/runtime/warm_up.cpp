@@ -75,9 +75,9 @@ Task<plan::Plan> warm_up(int round) {
   const onnx::Segment segment = co_await tracer.trace(tiny_inputs(kSide + round));
   plan::Plan plan = co_await compile::compile(*segment.graph, {});
   for (const std::vector<plan::Kernel>* kernels : {&plan.load_kernels, &plan.kernels}) {
-    for (const plan::Kernel& kernel : *kernels) {
+    for (const auto dispatch : plan::dispatches_of(*kernels)) {
       co_await Yield();
-      wgsl::generate(plan, kernel);
+      wgsl::generate(plan, dispatch);
     }
   }
   co_return plan;

@@ -8,10 +8,11 @@ namespace {
 
 int generated = 0;
 
-const backend::CodeGenerator kCounting{.generate = [](const plan::Plan& plan, const plan::Kernel& kernel, int) {
-  ++generated;
-  return wgsl::generate(plan, kernel);
-}};
+const backend::CodeGenerator kCounting{
+    .generate = [](const plan::Plan& plan, std::span<const plan::Kernel> kernels, int) {
+      ++generated;
+      return wgsl::generate(plan, kernels);
+    }};
 
 class CodeCacheTest : public testing::PassTest {
  protected:
@@ -19,9 +20,9 @@ class CodeCacheTest : public testing::PassTest {
   static int count_generated(const plan::Plan& plan) {
     generated = 0;
     CodeCache cache(kCounting, plan, 0);
-    for (const plan::Kernel& kernel : plan.kernels) {
-      const backend::CompiledKernel cached = cache.generate(kernel);
-      const backend::CompiledKernel alone = wgsl::generate(plan, kernel);
+    for (const auto kernels : plan::dispatches_of(plan.kernels)) {
+      const backend::CompiledKernel cached = cache.generate(kernels);
+      const backend::CompiledKernel alone = wgsl::generate(plan, kernels);
       EXPECT_EQ(cached.code, alone.code);
       EXPECT_TRUE(cached.uniforms == alone.uniforms && cached.workgroups == alone.workgroups);
       EXPECT_TRUE(std::ranges::equal(cached.bindings, alone.bindings, [](const auto& a, const auto& b) {

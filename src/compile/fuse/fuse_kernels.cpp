@@ -114,8 +114,8 @@ class Fuser {
     return std::nullopt;
   }
 
-  // Two kinds of reduction of equal rows, such as a least and a greatest element, share a kernel if neither waits for
-  // the other.
+  // Two kinds of reduction of equal rows, such as a least and a greatest element or a sum and a sum of squares, share a
+  // kernel if neither waits for the other.
   int join_or_start(int id) {
     constexpr int kMostGroupsBack = 3;
     Group own = start_group(compilation_, id);
@@ -129,7 +129,9 @@ class Fuser {
       if (!entry.group.takes_loops || other.loops.size() != 1 || other.repeat || entry.is_at_load != is_at_load(id) ||
           other.axes != kernel.axes || other.along_reduction != kernel.along_reduction ||
           other.loops[0].reduce_axes != kernel.loops[0].reduce_axes ||
-          other.loops[0].reducer == kernel.loops[0].reducer || !std::ranges::all_of(sources_of(id), is_earlier))
+          (other.loops[0].reducer == kernel.loops[0].reducer &&
+           loads_in(other.loops[0].terms) != loads_in(kernel.loops[0].terms)) ||
+          !std::ranges::all_of(sources_of(id), is_earlier))
         continue;
       Group joined = entry.group;
       joined.add_reduction(compilation_, id, own.members[0].index, kernel.loops[0].reduce_axes, kernel.loops[0].terms);

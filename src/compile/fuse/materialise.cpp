@@ -153,10 +153,21 @@ class Chooser {
     const bool is_repeated =
         !has_one_root && (cost > tuning_.most_repeated_cost || roots.size() > tuning_.most_repeating_kernels);
     const double storing_cost = steps * compilation_.threshold(tuning_.dispatch_cost) + tuning_.round_trip_cost * size;
-    if (!is_repeated && (evaluations - size) * cost < storing_cost) return false;
+    if (!is_repeated && (evaluations - size) * (cost + cost_of_own_operands(id)) < storing_cost) return false;
     compilation_.refuse(
         id, cat("stored, not inlined: each element would be computed ", std::round(evaluations / size), " times"));
     return true;
+  }
+
+  // They are computed as often as it is, or else stored in its place, as the sigmoid of a SiLU would be.
+  double cost_of_own_operands(int id) const {
+    double cost = 0;
+    for (const int operand : analysis_.operands[id]) {
+      if (graph_[operand].kind == Kind::Map && analysis_.consumers[operand] == 1 && !analysis_.is_constant[operand] &&
+          attachments_[operand] == Attachment::None && compilation_.size(operand) == compilation_.size(id))
+        cost += cost_of(graph_[operand].body[0], tuning_);
+    }
+    return cost;
   }
 
   // A broadcast or a dequantisation would grow, and weights are prepared when they are packed.

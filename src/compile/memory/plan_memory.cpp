@@ -6,7 +6,7 @@
 namespace kiln::compile {
 namespace {
 
-// The first and last kernel that use a buffer.
+// The first and last kernel that use a buffer. The first of a dispatch stands for all of it.
 struct Life {
   int buffer = 0;
   int first = -1;
@@ -51,8 +51,9 @@ size_t free_slot(const std::vector<Slot>& slots, const Life& life, size_t& next)
 void plan_memory(Compilation& compilation) {
   plan::Plan& plan = compilation.plan;
   std::vector<Life> lives(plan.buffers.size());
-  for (int time = 0; time < plan.kernels.size(); ++time) {
-    for (const int id : buffers_of(plan.kernels[time])) {
+  for (int position = 0, time = 0; position < plan.kernels.size(); ++position) {
+    if (!plan.kernels[position].joins_previous) time = position;
+    for (const int id : buffers_of(plan.kernels[position])) {
       Life& life = lives[id];
       if (life.first < 0) life = {id, time, time, compilation.graph.symbols.hint(plan.buffers[id].bytes)};
       life.last = time;

@@ -84,6 +84,8 @@ class Convolution {
       return;
     if (compilation_.count({shape[0], shape[2], shape[3]}) < compilation_.threshold(tuning_.least_winograd_pixels))
       return;
+    if (compilation_.size(id_) * compilation_.count({channels}) < compilation_.threshold(tuning_.least_winograd_work))
+      return;
     if (must_stay_exact("Winograd's method")) return;
     const int64_t binding = compilation_.target.max_binding_bytes;
     const int64_t room =

@@ -121,7 +121,9 @@ Arithmetic arithmetic_for(const Compilation& compilation, const plan::Kernel& ke
     return Arithmetic::ScaledBytes;
   if (!kernel.has_half_factors || !compilation.target.features.halves) return Arithmetic::Plain;
   // Eight steps of a long formula at once would leave a small GPU no registers for the runs.
-  if (operations_in(loop.terms[0]) > kMostOperationsOfHalves) return Arithmetic::Plain;
+  if (operations_in(loop.terms[0]) > kMostOperationsOfHalves ||
+      static_cast<double>(loads_in(loop.terms[0]).size()) > tuning.most_loads_of_halves)
+    return Arithmetic::Plain;
   const double terms = 16 * size.batch * size.rows * size.columns * size.depth;
   const bool repays = size.depth >= compilation.threshold(tuning.least_depth_of_halves) &&
                       size.columns >= kLeastJudgedColumns &&

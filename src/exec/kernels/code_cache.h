@@ -13,12 +13,12 @@ class CodeCache {
   CodeCache(const backend::CodeGenerator& generator, const plan::Plan& plan, int cpu_threads)
       : generator_(generator), plan_(plan), cpu_threads_(cpu_threads) {}
 
-  backend::CompiledKernel generate(const plan::Kernel& kernel);
+  backend::CompiledKernel generate(std::span<const plan::Kernel> kernels);
 
  private:
-  /// What a back end reads of a kernel. Its buffers are numbered in the order of their first use.
+  /// What a back end reads of a dispatch. Its buffers are numbered in the order of their first use.
   struct Key {
-    plan::Kernel kernel;
+    std::vector<plan::Kernel> kernels;
     std::vector<DType> dtypes;
     bool operator==(const Key&) const = default;
   };

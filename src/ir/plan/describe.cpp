@@ -47,6 +47,7 @@ std::string describe(const Plan& plan) {
   }
   for (const Kernel& kernel : plan.load_kernels) text += cat("at load, ", describe_kernel(kernel));
   for (const Kernel& kernel : plan.kernels) {
+    if (kernel.joins_previous) text += "beside it, ";
     if (kernel.repeat) text += cat("for ", kernel.repeat.step(), " < ", kernel.repeat.steps, ", ");
     text += describe_kernel(kernel);
   }

@@ -20,6 +20,15 @@ std::string_view kind_of(const Kernel& kernel) {
   }
 }
 
+std::vector<std::span<const Kernel>> dispatches_of(std::span<const Kernel> kernels) {
+  std::vector<std::span<const Kernel>> dispatches;
+  for (const Kernel& kernel : kernels) {
+    if (!kernel.joins_previous) dispatches.emplace_back(&kernel, 0);
+    dispatches.back() = {dispatches.back().data(), &kernel + 1};
+  }
+  return dispatches;
+}
+
 Expr sorted_count(const Kernel& kernel) {
   const Exprs extents = extents_of(kernel.loops[0].reduce_axes);
   return kernel.kind == KernelKind::Sort ? extents[0] : extents[0] - 1 - extents[1];

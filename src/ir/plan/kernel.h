@@ -113,6 +113,8 @@ struct Kernel {
   ThreadMapping mapping;
   /// Neighbouring kernels with one counter are the body of a loop, and run in turn at each of its steps.
   Counter repeat;
+  /// Whether it runs in one dispatch with the kernel before it, beside that one's workgroups.
+  bool joins_previous = false;
   /// The model's nodes that were fused into it, as "Conv stem/conv1".
   std::vector<std::string> nodes;
   /// Null unless it could have another schedule.
@@ -126,6 +128,9 @@ constexpr int kSpareVars = 16;
 
 /// For Vars that are none of a kernel's.
 VarAllocator spare_vars(const Kernel& kernel);
+
+/// The kernels of each dispatch. Nearly always there is one.
+std::vector<std::span<const Kernel>> dispatches_of(std::span<const Kernel> kernels);
 
 /// "elementwise", "gemm" and so on.
 std::string_view kind_of(const Kernel& kernel);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "ir/expr/rewrite.h"
@@ -171,6 +172,26 @@ void verify_order(const Plan& plan) {
   });
 }
 
+void verify_dispatch(const Plan& plan, std::span<const Kernel> kernels, int max_bindings) {
+  std::set<int> buffers;
+  std::map<int, int> occupants;  // by slot
+  for (const Kernel& kernel : kernels) {
+    for (const int id : buffers_of(kernel)) {
+      buffers.insert(id);
+      const int slot = plan.buffers[id].slot;
+      require(slot < 0 || occupants.emplace(slot, id).first->second == id, "one dispatch has slot ", slot, " twice");
+    }
+    for (const Expr& read : loads_in(values_of(kernel))) {
+      const auto is_target = [&](const Store* store) { return store->target->id == read->id; };
+      for (const Kernel& other : kernels)
+        require(&other == &kernel || std::ranges::none_of(stores_of(other), is_target), "a branch reads t", read->id,
+                ", which another writes");
+    }
+  }
+  require(std::ssize(buffers) <= max_bindings, "branches bind ", buffers.size(), " buffers, of ", max_bindings,
+          " allowed");
+}
+
 }  // namespace
 
 void verify_kernels(const Plan& plan, const graph::Graph& graph) {
@@ -186,6 +207,9 @@ void verify(const Plan& plan, int max_bindings) {
     require(bindings <= max_bindings, "it binds ", bindings, " buffers, of ", max_bindings, " allowed");
   });
   verify_order(plan);
+  for (const std::span<const Kernel> kernels : dispatches_of(plan.kernels)) {
+    if (kernels.size() > 1) verify_dispatch(plan, kernels, max_bindings);
+  }
 }
 
 }  // namespace kiln::plan

@@ -47,6 +47,7 @@ IN_FLOAT32 = Case("y = MatMul(x, w)", {"x": normal(900, 512)}, weights={"w": nor
         (LARGE["product"], "--device-profile=apple", "float16"),
         (LARGE["product"], "--default-limits", None),
         (LARGE["attention"], "--device-profile=nvidia", "float16"),
+        (LARGE["attention"], "--device-profile=adreno", "float16"),
         (IN_FLOAT32, "--device-profile=intel", None),
         (IN_FLOAT32, "--device-profile=intel --precision=float16", "float16"),
         (LARGE["bytes"], "--device-profile=nvidia", "int8"),

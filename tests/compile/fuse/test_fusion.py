@@ -175,6 +175,16 @@ def test_a_large_convolution_takes_winograds_steps(dtype, dynamic, pads, tmp_pat
     assert kiln_test([tmp_path], "gpu")[tmp_path.name].verdict == "ok"
 
 
+def test_a_silu_is_stored_whole_before_a_convolution_of_few_filters(tmp_path):
+    case = Case(
+        "s = Sigmoid(x) m = Mul(x, s) y = Conv<pads=[1,1,1,1]>(m, w)",
+        {"x": normal(1, 32, 64, 64)},
+        weights={"w": normal(3, 32, 3, 3)},
+    )
+    kernels = report(case, tmp_path, "--device-profile=nvidia")["kernels"]
+    assert [node.split()[0] for node in kernels[0]["nodes"]] == ["Sigmoid", "Mul"]
+
+
 def test_a_product_that_fills_the_gpu_once_split_takes_the_large_tile(tmp_path):
     case = Case("y = MatMul(x, w)", {"x": normal(765, 1541)}, weights={"w": normal(1541, 1280) / 40})
     kernels = report(case, tmp_path, "--device-profile=nvidia")["kernels"]

@@ -78,13 +78,13 @@ TEST_F(Rewrite, AScaleOfLargeWeightsMovesBehindTheSum) {
 }
 
 TEST_F(Rewrite, WinogradSumsOverChannelsAlone) {
-  profile().convolutions = {.least_winograd_channels = 4, .least_winograd_pixels = 16};
+  profile().convolutions = {.least_winograd_channels = 4, .least_winograd_pixels = 16, .least_winograd_work = 0};
   rewrite_to("fast_convolutions", {convolution(input({1, 4, 6, 6}), 4)});
   EXPECT_EQ(graph[live(Kind::Contract).at(0)].extents, Exprs{4});
 }
 
 TEST_F(Rewrite, WinogradIsRefusedBeforeARounding) {
-  profile().convolutions = {.least_winograd_channels = 4, .least_winograd_pixels = 16};
+  profile().convolutions = {.least_winograd_channels = 4, .least_winograd_pixels = 16, .least_winograd_work = 0};
   rewrite_to("fast_convolutions",
              {mapped(convolution(input({1, 4, 6, 6}), 4), [](const Expr& x) { return floor(x); })});
   EXPECT_EQ(graph[live(Kind::Contract).at(0)].extents, (Exprs{3, 3, 4}));

@@ -31,8 +31,8 @@ async function resultsOf(t, script, options) {
 }
 
 for (const [deviceProfile, onHalves] of [
-  ["nvidia", "attention"],
-  ["portable", "product"],
+  ["nvidia", ["attention"]],
+  ["portable", ["attention", "product"]],
 ]) {
   test(`float16, bytes and subgroups are right with the profile ${deviceProfile}`, async (t) => {
     const results = await resultsOf(t, "tests/support/narrow_cases.py", { deviceProfile });
@@ -40,8 +40,8 @@ for (const [deviceProfile, onHalves] of [
       Object.entries(results).filter(([, { fault }]) => fault),
       [],
     );
-    const used = [onHalves, "bytes", "scaled-bytes"].map((name) => results[name].arithmetic);
-    assert.deepEqual(used, ["float16", "int8", "int8"]);
+    for (const name of onHalves) assert.equal(results[name].arithmetic, "float16", name);
+    for (const name of ["bytes", "scaled-bytes"]) assert.equal(results[name].arithmetic, "int8", name);
     assert.ok(results.attention.hasShuffles);
   });
 }

@@ -300,8 +300,8 @@ class Lowering {
 }  // namespace
 
 const backend::CodeGenerator kGenerator{
-    .generate = [](const plan::Plan& /*plan*/, const Kernel& kernel,
-                   int threads) { return Lowering(kernel).run(threads); },
+    .generate = [](const plan::Plan& /*plan*/, std::span<const Kernel> kernels,
+                   int threads) { return Lowering(kernels[0]).run(threads); },
     .copy_rows = [] { return encode({.header = {.routine = Routine::CopyRows}}); },
 };
 

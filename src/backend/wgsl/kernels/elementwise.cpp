@@ -17,7 +17,7 @@ Exprs patch_of(const plan::Kernel& kernel) {
 
 }  // namespace
 
-CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
+Branch elementwise_branch(Module& module, const plan::Kernel& kernel) {
   const plan::ThreadMapping& mapping = kernel.mapping;
   Block block(module, mapping.width);
   const Exprs patch = patch_of(kernel);
@@ -29,12 +29,6 @@ CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
   std::erase_if(walked, [](const Expr& axis) { return axis.is_constant(); });
   const Walk walk(walked, block.lane());
   const std::string count = module.uniform(walk.count());
-  std::string code;
-  if (!kernel.loops.empty()) {
-    code =
-        find_statistics(module, kernel.loops, {.threads = mapping.threads, .uses_subgroups = mapping.uses_subgroups});
-    block.line("find_statistics(thread_id, subgroup_size);");
-  }
   if (mapping.serial) {
     block.open("for (var at = 0; at < ", count, "; at++)");
   } else {
@@ -59,8 +53,16 @@ CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
     point.store(block, kernel.stores, walk.along());
   }
   if (mapping.serial) block.close();
-  const Expr workgroups = mapping.serial ? 1 : ceil_div(walk.count(), mapping.threads);
-  return module.finish(code + module.entry(mapping.threads, mapping.uses_subgroups) + block.text() + "}\n", workgroups);
+  return {block.text(), mapping.serial ? 1 : ceil_div(walk.count(), mapping.threads)};
+}
+
+CompiledKernel elementwise(Module& module, const plan::Kernel& kernel) {
+  const Lanes all{.threads = kernel.mapping.threads, .uses_subgroups = kernel.mapping.uses_subgroups};
+  std::string code = module.entry(all.threads, all.uses_subgroups);
+  if (!kernel.loops.empty())
+    code = cat(find_statistics(module, kernel.loops, all), code, "  find_statistics(thread_id, subgroup_size);\n");
+  const auto [statements, workgroups] = elementwise_branch(module, kernel);
+  return module.finish(code + statements + "}\n", workgroups);
 }
 
 }  // namespace kiln::wgsl

@@ -15,6 +15,14 @@ CompiledKernel recurrence(Module& module, const plan::Kernel& kernel);
 /// For a Suppress too.
 CompiledKernel sort(Module& module, const plan::Kernel& kernel);
 
+/// What follows Module::entry, for a kernel whose threads work apart.
+struct Branch {
+  std::string statements;
+  Expr workgroups;
+};
+Branch elementwise_branch(Module& module, const plan::Kernel& kernel);
+Branch rows_branch(Module& module, const plan::Kernel& kernel);
+
 /// The function find_statistics(thread_id, subgroup_size), in which all of a workgroup's threads run these loops over
 /// one row and leave each result in a private variable that any Block can read.
 std::string find_statistics(Module& module, std::span<const plan::Loop> loops, const Lanes& lanes);

@@ -23,6 +23,12 @@ class RowWriter {
         points_(mapping_.outputs) {}
 
   CompiledKernel write() {
+    const auto [statements, workgroups] = write_branch();
+    return module_.finish(shared_ + module_.entry(mapping_.threads, mapping_.uses_subgroups) + statements + "}\n",
+                          workgroups);
+  }
+
+  Branch write_branch() {
     find_row();
     for (size_t position = 0; position < kernel_.loops.size(); ++position) {
       const plan::Loop& loop = kernel_.loops[position];
@@ -39,8 +45,7 @@ class RowWriter {
       if (mapping_.lanes > 1) block_.close();
     }
     store_results();
-    const std::string code = shared_ + module_.entry(mapping_.threads, mapping_.uses_subgroups) + block_.text() + "}\n";
-    return module_.finish(code, ceil_div(rows_.count(), rows_in_group()));
+    return {block_.text(), ceil_div(rows_.count(), rows_in_group())};
   }
 
   std::string write_statistics() {
@@ -227,6 +232,8 @@ std::string find_statistics(Module& module, std::span<const plan::Loop> loops, c
           .threads = lanes.threads, .lanes = lanes.threads, .width = 4, .uses_subgroups = lanes.uses_subgroups}};
   return RowWriter(module, row).write_statistics();
 }
+
+Branch rows_branch(Module& module, const plan::Kernel& kernel) { return RowWriter(module, kernel).write_branch(); }
 
 CompiledKernel rows(Module& module, const plan::Kernel& kernel) { return RowWriter(module, kernel).write(); }
 

@@ -1,7 +1,5 @@
 """Of several updates to one place the last wins, as on ONNX Runtime's CPU. Distinct indices pay nothing for that."""
 
-import json
-
 import numpy as np
 import pytest
 from casekit import Case, Draw, check_cases, f32, i64
@@ -95,9 +93,9 @@ DISTINCT = {
 def test_distinct_indices_are_written_directly(name, tmp_path):
     case = DISTINCT[name]
     case.save(tmp_path)
-    kernels = json.loads(kiln("inspect", tmp_path / "model.onnx", "--json", *case.input_flags(tmp_path)))["kernels"]
-    # One copies the tensor, and one writes the updates.
-    names = [" ".join(kernel["nodes"]) for kernel in kernels]
+    plan = kiln("inspect", tmp_path / "model.onnx", "--after=fold_parts", *case.input_flags(tmp_path))
+    # One kernel copies the tensor, and one writes the updates.
+    names = [line for line in plan.splitlines() if "(width" in line]
     assert sum("Scatter" in name and "IndexCheck" not in name for name in names) == 2
 
 
