@@ -76,8 +76,8 @@ class Joiner {
     return buffers;
   }
 
-  // None unless it is a short kernel whose threads work apart. Tiles and patches would gain too, but two of them in one
-  // shader take longer to compile than a thousand runs win back.
+  // None unless it is a short kernel whose threads work apart. Two tiles or patches in one shader would take long to
+  // compile, and gain little.
   std::vector<int> buffers_of_branch(const Kernel& kernel) const {
     const bool is_plain = kernel.kind == KernelKind::Elementwise
                               ? kernel.loops.empty() && kernel.mapping.patch.empty()
