@@ -18,9 +18,11 @@ test("the browser has a few pipelines at a time, the longest first, whether or n
     const measured = (create, wish) => (wish.code.includes("sizes") && lengths.push(wish.code.length), create(wish));
     // The plan's one buffer of uniforms is made once all its shaders are written.
     const watched = (create, wish) => (wish.usage & GPUBufferUsage.UNIFORM && resolve(), create(wish));
+    // Under this profile each output keeps a pipeline of its own.
+    const options = { deviceProfile: "swiftshader" };
     const session = await replacing(GPUDevice.prototype, "createComputePipelineAsync", held, () =>
       replacing(GPUDevice.prototype, "createShaderModule", measured, () =>
-        replacing(GPUDevice.prototype, "createBuffer", watched, () => load("powers")),
+        replacing(GPUDevice.prototype, "createBuffer", watched, () => load("powers", options)),
       ),
     );
     const inputs = session.inputs.map(({ name, shape }) => [name, floats(new Array(shape[0].size).fill(2))]);
