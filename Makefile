@@ -12,7 +12,8 @@ SHELL := /usr/bin/env sh
 
 CXX_FILES = $(shell find include src cli bench fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
 HUB := web/tests/hub
-PYTHON_SOURCES := bench fuzz tools tests/tools $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
+FAMILY_SCRIPTS := $(addprefix tests/generate/,export_families.py export_genai.py export_optimum.py families.py checkpoint.py greedy.py)
+PYTHON_SOURCES := bench fuzz tools tests/tools tests/generate/smollm.py $(FAMILY_SCRIPTS) $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 # Tests run each shader about once, so lavapipe's time goes to compiling. Narrow vectors save a third of that.
@@ -111,6 +112,24 @@ build/newest-onnx/requirements.txt: tests/newest_onnx/requirements.txt
 build/estimators/requirements.txt: tests/onnx/ops/ml/requirements.txt
 build/newest-onnx/requirements.txt build/estimators/requirements.txt: | setup
 	pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
+	cp $< $@
+
+# Models for the tests of generation. Each folder is made whole or not at all.
+build/smollm2: tests/generate/smollm.py | setup
+	rm -rf $@ $@.partial
+	python $< $@.partial
+	mv $@.partial $@
+
+build/families: $(FAMILY_SCRIPTS) build/family-exporter/requirements.txt
+	rm -rf $@ $@.partial
+	build/family-exporter/bin/python tests/generate/export_families.py $@.partial
+	mv $@.partial $@
+
+build/family-exporter/requirements.txt: $(addprefix tests/generate/,requirements.txt requirements-optimum.txt environment.yml)
+	rm -rf $(@D)
+	MAMBA_ALWAYS_YES=true CONDA_ALWAYS_YES=true "$(CONDA)" env create --quiet --prefix "$(CURDIR)/$(@D)" --file $(word 3,$^)
+	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	$(@D)/bin/pip install --quiet --no-compile --no-deps --target $(@D)/optimum --requirement $(word 2,$^)
 	cp $< $@
 
 quick-web: web

@@ -141,9 +141,7 @@ def main() -> None:
     (folder / "onnx").mkdir(parents=True, exist_ok=True)
     for name in TEXT_FILES:
         shutil.copyfile(source / name, folder / name)
-    partial = folder / "onnx/partial.onnx"
-    onnx.save(model, partial)
-    partial.replace(folder / "onnx/model_q4.onnx")
+    onnx.save(model, folder / "onnx/model_q4.onnx")
 
 
 if __name__ == "__main__":
