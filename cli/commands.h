@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "kiln/kiln.h"
+#include "kiln/generate.h"
 
 namespace kiln::cli {
 
@@ -42,6 +42,11 @@ struct Options {
   bool no_check = false;
   bool tuned = false;
   double budget_seconds = TuneOptions().budget_ms / 1000;
+
+  /// All but their sessions' options and their functions.
+  DecoderOptions decoder;
+  GenerateOptions generation;
+  std::vector<std::int64_t> prompt;
 };
 
 // Each returns the exit status, or throws.
@@ -51,6 +56,7 @@ int inspect(const Options& options);
 int verify(const Options& options);
 int profile(const Options& options);
 int bench(const Options& options);
+int generate_tokens(const Options& options);
 int tune(const Options& options);
 
 }  // namespace kiln::cli

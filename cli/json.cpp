@@ -24,4 +24,16 @@ Expectations parse_expectations(const std::string& text) {
 
 void print_json(const std::string& text) { print_lines(Json::parse(text).dump(2, ' ', /*ensure_ascii=*/true)); }
 
+void print_json(const std::vector<Token>& tokens, bool has_logprobs) {
+  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  for (const Token& token : tokens) {
+    nlohmann::ordered_json& entry = list.emplace_back(nlohmann::ordered_json{{"id", token.id}});
+    if (!has_logprobs) continue;
+    entry["logprob"] = token.logprob;
+    entry["top"] = nlohmann::ordered_json::array();
+    for (const auto& [id, logprob] : token.top) entry["top"].push_back({{"id", id}, {"logprob", logprob}});
+  }
+  print_json(list.dump());
+}
+
 }  // namespace kiln::cli

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compare.h"
+#include "kiln/generate.h"
 
 // All use of the JSON library, which is slow to compile. What it writes is ASCII, and so safe in a terminal.
 namespace kiln::cli {
@@ -16,5 +17,6 @@ Expectations parse_expectations(const std::string& text);
 
 /// Prints JSON text, indented.
 void print_json(const std::string& text);
+void print_json(const std::vector<Token>& tokens, bool has_logprobs);
 
 }  // namespace kiln::cli

@@ -88,7 +88,7 @@ CLI::App& add_model_command(CLI::App& app, Options& options, const std::string& 
   command.add_option("--tuning-store", options.device.tuning_store, "The file of what tuning has found")
       ->type_name("FILE");
   if (name != "bench") command.add_flag("--no-tuning", options.no_tuning, "Neither use nor add to that");
-  add_image_flags(command, options.image);
+  if (name != "generate") add_image_flags(command, options.image);
   return command;
 }
 
@@ -109,6 +109,46 @@ void add_tolerance(CLI::App& command, Options& options) {
       ->check(CLI::NonNegativeNumber);
 }
 
+void add_generation_flags(CLI::App& command, Options& options) {
+  const auto add_tokens = [&](const std::string& flag, std::vector<int64_t>& tokens, const std::string& help) {
+    return command.add_option(flag, tokens, help)->type_name("IDS")->delimiter(',')->allow_extra_args(false);
+  };
+  DecoderOptions& decoder = options.decoder;
+  GenerateOptions& generation = options.generation;
+  Sampling& sampling = generation.sampling;
+  add_tokens("--prompt", options.prompt, "Token ids, with commas between them")->required();
+  add_tokens("--stop", generation.stop_tokens, "The tokens that end the text");
+  command.add_option("--max-tokens", generation.max_tokens, "The most tokens to generate; 128 by default");
+  command.add_option("--encoder", decoder.encoder, "The model that takes the inputs, as in Whisper and T5");
+  command.add_option("--embeddings", decoder.embeddings, "The model that makes inputs_embeds of tokens");
+  command.add_option("--context-length", decoder.context_length, "The most tokens in all");
+  add_choice(command, "--kv-cache", decoder.kv_cache, {{"model", KvCache::Model}, {"int8", KvCache::Int8}},
+             "The type of the cached keys and values");
+  command.add_option("--speculate", generation.speculate, "The most tokens to draft from earlier ones");
+  command.add_flag("--json", options.json, "Print JSON");
+  const auto add_biases = [&sampling](const std::vector<std::pair<int64_t, double>>& biases) {
+    sampling.logit_bias.insert(biases.begin(), biases.end());
+  };
+  for (CLI::Option* option :
+       {command.add_option("--temperature", sampling.temperature, "With 0, the default, the likeliest token is taken"),
+        command.add_option("--top-k", sampling.top_k, "Draw from this many of the likeliest"),
+        command.add_option("--top-p", sampling.top_p, "Or from the fewest that have this probability"),
+        command.add_option("--min-p", sampling.min_p, "Or from those with this share of the best one's"),
+        command.add_option("--repetition-penalty", sampling.repetition_penalty, "Divides the logits of earlier tokens"),
+        command.add_option("--presence-penalty", sampling.presence_penalty, "Taken from those of generated tokens"),
+        command.add_option("--frequency-penalty", sampling.frequency_penalty, "Likewise, for each time"),
+        command
+            .add_option_function<std::vector<std::pair<int64_t, double>>>("--logit-bias", add_biases,
+                                                                          "Added to a logit")
+            ->type_name("ID=BIAS")
+            ->delimiter('='),
+        command.add_option("--seed", sampling.seed, "Makes the draws repeatable"),
+        command.add_option("--logprobs", sampling.logprobs,
+                           "Also print log-probabilities, with this many of the best")}) {
+    option->group("Sampling");
+  }
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app("Runs ONNX models on any GPU through WebGPU.", "kiln");
   app.set_version_flag("--version", KILN_VERSION);
@@ -122,6 +162,9 @@ int dispatch(int argc, char** argv) {
   add_pairs(run_command, "-o,--output", options.outputs, "NAME=FILE", "Write an output to a .npy or .png file");
   run_command.add_option("--seed", options.session_seed, "Makes the model's random numbers repeatable");
   run_command.add_option("--output-dir", options.output_folder, "Write every output to this folder, as NAME.npy");
+
+  CLI::App& generate_command = add_model_command(app, options, "generate", "Continue a prompt with a language model");
+  add_generation_flags(generate_command, options);
 
   CLI::App& test_command = *app.add_subcommand("test", "Check cases in the layout of ONNX's backend tests");
   test_command.add_option("DIR", options.folders, "A case, or a folder of cases")->required();
@@ -167,6 +210,7 @@ int dispatch(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   if (run_command) return run(options);
+  if (generate_command) return generate_tokens(options);
   if (test_command) {
     options.no_tuning = true;
     return test(options);

@@ -150,12 +150,17 @@ std::map<std::string, std::string> named_outputs(const Options& options, const s
 }
 
 NamedTensors given_inputs(const Options& options, const Session& session) {
+  return given_inputs(options, session.inputs(), session.overridable());
+}
+
+NamedTensors given_inputs(const Options& options, const std::vector<ValueInfo>& needed,
+                          const std::vector<ValueInfo>& overridable) {
   NamedTensors inputs;
-  for (const auto& [name, path] : named_files(options.inputs, session.inputs(), exists)) {
-    const ValueInfo* input = find_value(session.inputs(), name);
-    if (input == nullptr) input = find_value(session.overridable(), name);
+  for (const auto& [name, path] : named_files(options.inputs, needed, exists)) {
+    const ValueInfo* input = find_value(needed, name);
+    if (input == nullptr) input = find_value(overridable, name);
     if (input == nullptr)
-      throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(session.inputs()));
+      throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(needed));
     inputs.emplace(name, read_input(path, *input));
   }
   return inputs;

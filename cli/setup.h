@@ -15,6 +15,8 @@ std::map<std::string, std::string> named_outputs(const Options& options, const s
 
 /// Read from their files, and converted to the types that the model takes.
 NamedTensors given_inputs(const Options& options, const Session& session);
+NamedTensors given_inputs(const Options& options, const std::vector<ValueInfo>& needed,
+                          const std::vector<ValueInfo>& overridable = {});
 /// Says on standard error which of the other inputs will be seeded with a size of 1.
 void note_made_up_sizes(const Session& session, const NamedTensors& given);
 

@@ -12,7 +12,7 @@ find_file(LAVAPIPE_ICD lvp_icd.${CMAKE_SYSTEM_PROCESSOR}.json PATH_SUFFIXES shar
 get_filename_component(environment_libraries ${WGPU_LIBRARY} DIRECTORY)
 set(CMAKE_BUILD_RPATH $ORIGIN ${environment_libraries})
 
-file(GLOB native_sources CONFIGURE_DEPENDS src/api/native/*.cpp src/backend/cpu/native/*.cpp
+file(GLOB native_sources CONFIGURE_DEPENDS src/api/native/*.cpp src/generate/native/*.cpp src/backend/cpu/native/*.cpp
      src/backend/webgpu/*.cpp)
 target_sources(kiln PRIVATE ${native_sources})
 target_include_directories(kiln SYSTEM PRIVATE ${WGPU_INCLUDE_DIR})

@@ -5,7 +5,8 @@ set(features -msimd128 -fwasm-exceptions)
 target_compile_options(kiln PUBLIC ${features})
 
 # What runs once a compilation, once for each weight or once in all is much of the code, so it is built for size.
-file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/checks/*.cpp src/onnx/ops/*.cpp src/tensor/*.cpp src/tune/*.cpp)
+file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/checks/*.cpp src/onnx/ops/*.cpp src/tensor/*.cpp src/tune/*.cpp
+     src/generate/*.cpp src/runtime/decoder/*.cpp)
 list(APPEND cold_sources src/api/load.cpp src/compile/rewrite/factor_scales.cpp src/compile/layout/invert_packing.cpp
      src/compile/layout/share_tables.cpp src/exec/weight_store.cpp src/runtime/compile_segment.cpp
      src/exec/confirm_buffers.cpp src/runtime/plans/variants.cpp
@@ -34,7 +35,7 @@ list(APPEND cold_sources ${generators} src/backend/wgsl/buffer_access.cpp src/ba
      src/compile/rewrite/fast_convolutions.cpp src/compile/rewrite/recognise_attention.cpp src/exec/loader.cpp
      src/compile/layout/packing.cpp src/compile/layout/choose_layouts.cpp src/compile/memory/place_parts.cpp
      src/compile/rewrite/fold_scales.cpp src/compile/rewrite/sensitivity.cpp src/compile/rewrite/split_reduce_axes.cpp
-     src/compile/rewrite/split_moments.cpp src/compile/rewrite/unroll_reductions.cpp
+     src/compile/rewrite/narrow_rows.cpp src/compile/rewrite/split_moments.cpp src/compile/rewrite/unroll_reductions.cpp
      src/backend/wgsl/module.cpp src/backend/wgsl/operations.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Oz)
 
@@ -43,7 +44,7 @@ file(GLOB hot_sources CONFIGURE_DEPENDS src/ir/expr/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "-O2;-flto" SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB glue_sources CONFIGURE_DEPENDS web/wasm/*.cpp)
-set_source_files_properties(web/wasm/checks.cpp web/wasm/load.cpp web/wasm/tuning.cpp PROPERTIES COMPILE_OPTIONS -Oz)
+set_source_files_properties(web/wasm/checks.cpp web/wasm/generate.cpp web/wasm/load.cpp web/wasm/tuning.cpp PROPERTIES COMPILE_OPTIONS -Oz)
 add_executable(kiln_wasm ${glue_sources})
 set_target_properties(kiln_wasm PROPERTIES OUTPUT_NAME kiln SUFFIX .wasm)
 target_link_libraries(kiln_wasm PRIVATE kiln)

@@ -44,6 +44,7 @@ LAYERS = (
     "src/checks",
     "src/tune",
     "src/api",
+    "src/generate",
     "cli web/wasm",
     "web/src/base",
     "web/src/host",

@@ -38,7 +38,7 @@ bool warm_up();
 /// Called where a load tries the GPU back end, and throws if there is no GPU. Without it, the options have a device.
 using OpenGpu = std::function<kiln::Device()>;
 
-/// A model of one node, whose inputs may have any shape.
+/// A model of one node, whose inputs may have any shape. An input or output without a name is left out.
 struct Operator {
   std::string domain;
   std::string type;

@@ -1,42 +1,16 @@
 // The tasks that hosts start, behind the interface of kiln/host.h.
 #include "api/guard.h"
 #include "api/load.h"
+#include "api/task_driver.h"
 #include "checks/benchmark.h"
 #include "checks/profile.h"
 #include "checks/verify.h"
-#include "runtime/driver.h"
 #include "tune/tune.h"
 
 namespace kiln::host {
 namespace {
 
-template <class Result>
-class TaskDriver final : public DriverFor<Result> {
- public:
-  TaskDriver(Task<Result>&& task, const std::optional<Session>& session, const std::optional<kiln::Device>& device)
-      : task_(std::move(task)), driver_(task_, session, device) {}
-
-  std::optional<Ticket> advance() override {
-    const Waits::Request* request = driver_.advance();
-    return request ? std::optional(request->ticket) : std::nullopt;
-  }
-  Result take() override { return task_.take(); }
-
- private:
-  Task<Result> task_;
-  runtime::Driver driver_;
-};
-
-template <class Result>
-std::unique_ptr<DriverFor<Result>> start(Task<Result>&& task, const std::optional<Session>& session,
-                                         const std::optional<kiln::Device>& device) {
-  return std::make_unique<TaskDriver<Result>>(std::move(task), session, device);
-}
-
-template <class Result>
-std::unique_ptr<DriverFor<Result>> start(Task<Result>&& task, const Session& session) {
-  return start(std::move(task), session, runtime::Access::state(api::active(session)).device);
-}
+using api::start;
 
 Task<> read_status(runtime::Status status) {
   Waits waits;

@@ -52,11 +52,12 @@ ModelReader reader_of(const host::Operator& model) {
       node.attributes.push_back({.name = name, .type = onnx::Attribute::Type::Int, .ints = {value}});
     for (const ValueInfo& input : model.inputs) {
       node.inputs.push_back(input.name);
+      if (input.name.empty()) continue;
       proto.graph.inputs.push_back({.name = input.name, .kind = onnx::ValueKind::Tensor, .dtype = input.dtype});
     }
     for (const std::string& name : model.outputs) {
       node.outputs.push_back(name);
-      proto.graph.outputs.push_back({.name = name});
+      if (!name.empty()) proto.graph.outputs.push_back({.name = name});
     }
     return proto;
   };

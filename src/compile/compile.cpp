@@ -31,6 +31,8 @@ constexpr Pass kPasses[] = {
     {"fold_constants", fold_constants},
     // Before unrolling, which would take a softmax over a few keys apart.
     {"recognise_attention", recognise_attention},
+    // After it, so that queries stay whole and their projection stays joined to those of keys and values.
+    {"narrow_rows", narrow_rows},
     {"expand_sorts", expand_sorts},
     {"unroll_reductions", unroll_reductions},
     {"factor_scales", factor_scales},

@@ -26,6 +26,10 @@ Task<> fold_constants(Compilation& compilation);
 /// Makes one Attention of a product, a softmax and a product, however they were exported.
 Task<> recognise_attention(Compilation& compilation);
 
+/// Where all that reads a tensor takes the same few positions of a dynamic axis, such as the last token, computes only
+/// those.
+void narrow_rows(Compilation& compilation);
+
 /// Gives each Sort and Suppress rising integer keys, and cuts rows that are too long for one kernel of a Sort.
 void expand_sorts(Compilation& compilation);
 

@@ -51,6 +51,16 @@ struct View {
   CacheShape shape;
 };
 
+namespace {
+
+BufferRef view_of(const std::shared_ptr<Store>& store, const CacheShape& shape, int64_t length) {
+  const auto buffer = std::make_shared<Buffer>(*store->buffer);
+  buffer->view = std::make_shared<View>(store, CacheShape{shape.rows, shape.entry_bytes, length});
+  return buffer;
+}
+
+}  // namespace
+
 std::shared_ptr<Pipeline> RowCopier::request(Context& context) {
   return context.pipelines.request({.code = context.generator.copy_rows(), .bindings = {{}, {.written = true}}});
 }
@@ -87,22 +97,24 @@ BufferRef extend(Context& context, RowCopier& copier, BufferRef past, const Cach
   // Another model may grow it along another axis.
   if (past->view && past->view->shape.rows != shape.rows) past = dense(past);
   if (past->view && past->view->shape.length != shape.length) past = dense(past);
-  const auto view_of = [&](const std::shared_ptr<Store>& store) {
-    const auto extended = std::make_shared<Buffer>(*store->buffer);
-    extended->view = std::make_shared<View>(store, CacheShape{shape.rows, shape.entry_bytes, length});
-    return extended;
-  };
   if (past->view) {
     // Of two threads that extend one view, only the first may write after its end.
     const std::shared_ptr<Store>& store = past->view->store;
     const std::lock_guard lock(store->mutex);
-    if (store->capacity >= length && std::ranges::max(store->lengths) <= shape.length) return view_of(store);
+    if (store->capacity >= length && std::ranges::max(store->lengths) <= shape.length)
+      return view_of(store, shape, length);
   }
   const int64_t bytes_per_entry = shape.rows * shape.entry_bytes;
   const int64_t capacity = capacity_for(length, bytes_per_entry, context.target.max_binding_bytes);
   const BufferRef buffer = context.buffers->acquire(capacity * bytes_per_entry);
-  copier.add(shape, past, past->view ? capacity_of(*past) : shape.length, buffer, capacity);
-  return view_of(std::make_shared<Store>(buffer, capacity, copier.pipeline()));
+  if (shape.length > 0) copier.add(shape, past, past->view ? capacity_of(*past) : shape.length, buffer, capacity);
+  return view_of(std::make_shared<Store>(buffer, capacity, copier.pipeline()), shape, length);
+}
+
+BufferRef shortened(const BufferRef& buffer, int64_t rows, int64_t old_length, int64_t length) {
+  const View* view = buffer ? buffer->view.get() : nullptr;
+  const bool fits = view != nullptr && view->shape.rows == rows && view->shape.length == old_length;
+  return fits ? view_of(view->store, view->shape, length) : nullptr;
 }
 
 int64_t capacity_of(const Buffer& view) { return view.view->store->capacity; }

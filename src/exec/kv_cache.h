@@ -44,6 +44,9 @@ class RowCopier {
 /// and no longer view of it is alive; otherwise `copier` is given the work of filling a new one.
 BufferRef extend(Context& context, RowCopier& copier, BufferRef past, const CacheShape& shape, int64_t length);
 
+/// The first `length` entries of a view that has these rows and this `old_length`. Null for any other buffer, or none.
+BufferRef shortened(const BufferRef& buffer, int64_t rows, int64_t old_length, int64_t length);
+
 /// The entries that each row of a view's buffer has room for.
 int64_t capacity_of(const Buffer& view);
 

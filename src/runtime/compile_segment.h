@@ -6,10 +6,18 @@
 
 namespace kiln::runtime {
 
-/// Compiles a traced segment for the session's device, loads its weights, and adds it to `plans` at `position`.
-Task<SegmentRef> compile_segment(Session::State& session, PlanCache& plans, int position, onnx::Segment segment);
+/// A segment that has its plan, and whose pipelines are compiling.
+struct Compiling {
+  SegmentRef compiled;
+  exec::CompiledPlan code;
+};
 
-/// The part of that which gives `compiled` its executable and its size class. It counts among the session's
+/// Compiles a traced segment for the session's device.
+Task<Compiling> start_compiling(Session::State& session, onnx::Segment segment);
+/// Loads its weights, and adds it to `plans` at `position`.
+Task<SegmentRef> finish_compiling(Session::State& session, PlanCache& plans, int position, Compiling compiling);
+
+/// The part of those which gives `compiled` its executable and its size class. It counts among the session's
 /// compilations unless it leaves the store alone, as work in the background does.
 Task<> make_executable(Session::State& session, CompiledSegment& compiled, exec::KeptForm kept_form);
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runtime/compile_segment.h"
+#include "runtime/decoder/prepare.h"
 #include "runtime/signature.h"
 #include "runtime/weights.h"
 
@@ -36,7 +37,8 @@ Task<> compile_ahead(Session::State& session) {
   onnx::Tracer tracer = session.plans->tracer;
   onnx::Segment segment = co_await tracer.trace(std::move(*frame));
   if (reads_back_an_input(segment)) co_return;
-  session.latest.push_back(co_await compile_segment(session, *session.plans, /*position=*/0, std::move(segment)));
+  session.latest.push_back(co_await finish_compiling(session, *session.plans, /*position=*/0,
+                                                     co_await start_compiling(session, std::move(segment))));
 }
 
 Session make_session(onnx::ModelProto& model, const SessionOptions& options) {
@@ -54,6 +56,9 @@ Task<Session> load(onnx::ModelProto model, const SessionOptions& options) {
   co_await Yield();
   const Session session = make_session(model, options);
   if (options.backend != Backend::Reference) co_await compile_ahead(Access::state(session));
+  // A verification needs the weights as they were before any plan packed them.
+  const bool prepares = options.backend == Backend::Gpu && !options.verify && Access::state(session).compilations == 0;
+  if (prepares) co_await prepare_decoder(Access::state(session));
   co_await take_weights(Access::state(session));
   co_return session;
 }

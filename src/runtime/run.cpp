@@ -104,7 +104,8 @@ class Run {
     pacer_.reset();
     onnx::Segment traced = co_await plans_->tracer.trace(frame_);
     try {
-      current_ = co_await compile_segment(session_, *plans_, frame_.position, std::move(traced));
+      current_ = co_await finish_compiling(session_, *plans_, frame_.position,
+                                           co_await start_compiling(session_, std::move(traced)));
     } catch (const Error& error) {
       throw CompileError(error.what());
     }

@@ -54,6 +54,8 @@ inline exec::Context& context_of(const Device& device) { return Access::state(de
 // Copies, since another thread may be reading the tensor back.
 onnx::LiveTensor live_of(const Tensor& tensor);
 Status status_of(const Tensor& tensor);
+/// Gives it its bytes on the host. Fails if a run that it comes from has.
+Task<> read(const Tensor& tensor);
 
 }  // namespace runtime
 }  // namespace kiln

@@ -36,8 +36,10 @@ void check_length(const onnx::LiveTensor& tensor, bool fits, int64_t length) {
   require(fits, "tensor: ", tensor.dtype, tensor.dims, " takes ", runtime::byte_size(tensor), " bytes, got ", length);
 }
 
+}  // namespace
+
 // Into a copy, since other threads must not see the bytes before they are in.
-Task<> read(const Tensor& tensor) {
+Task<> runtime::read(const Tensor& tensor) {
   runtime::Status status = runtime::status_of(tensor);
   onnx::LiveTensor copy = runtime::live_of(tensor);
   Waits waits;
@@ -50,8 +52,6 @@ Task<> read(const Tensor& tensor) {
   state.status = {};
   if (!state.live.host) state.live.host = copy.host;
 }
-
-}  // namespace
 
 onnx::LiveTensor runtime::live_of(const Tensor& tensor) {
   const std::lock_guard lock(Access::state(tensor).mutex);
@@ -103,7 +103,7 @@ bool Tensor::on_gpu() const {
 }
 
 std::span<const std::byte> Tensor::data() const {
-  read(*this).get();
+  runtime::read(*this).get();
   return {state_->live.host.get(), static_cast<size_t>(byte_size())};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "tensor/byte_cache.h"
 
 namespace kiln::graph {
 
@@ -288,6 +289,8 @@ Tensor concatenate(const Tensors& parts, int axis) {
     }
     if (!is_now(symbols, part.dim(axis), 0)) kept.push_back(part);
   }
+  if (kept.size() == 2 && kept[0].definition().byte_cache && axis + 1 < first.rank())
+    return appended(kept[0], kept[1], axis);
   if (kept.size() > 1) return first.graph().concat(kept, axis);
   return kept.empty() ? first : kept.front();
 }

@@ -6,6 +6,8 @@ import { warmUp } from "./bridge/warm_up.js";
 
 export { type Benchmark, benchmark, type BenchmarkOptions } from "./api/benchmark.js";
 export type { Profile, Trial, Verification } from "./api/checks.js";
+export { Conversation, type GenerateOptions, type Token } from "./api/conversation.js";
+export { Decoder, type DecoderOptions } from "./api/decoder.js";
 export type { DataOf, DType } from "./base/dtype.js";
 export type { Backend } from "./bridge/backend.js";
 export { type CachedModel, cachedModels, deleteCachedModel } from "./files/cache/manage.js";

@@ -39,6 +39,8 @@ const Device& cpu_device() {
 
 const double* scratch_start() { return scratch.data(); }
 
+double* scratch_numbers(std::size_t count) { return scratch_for<double>(count); }
+
 std::string scratch_text(std::size_t size) { return {scratch_for<char>(size), size}; }
 
 void add_scratch_pair(std::map<std::string, std::string>& pairs, std::size_t size) {

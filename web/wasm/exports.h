@@ -38,6 +38,8 @@ const Device& gpu_device();
 const Device& cpu_device();
 
 const double* scratch_start();
+/// Makes room for so many.
+double* scratch_numbers(std::size_t count);
 std::string scratch_text(std::size_t size);
 /// The scratch area holds the key, a zero and the value.
 void add_scratch_pair(std::map<std::string, std::string>& pairs, std::size_t size);

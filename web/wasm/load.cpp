@@ -4,6 +4,7 @@
 
 #include "browser_device.h"
 #include "exports.h"
+#include "kiln/host_generate.h"
 
 namespace kiln::web {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 struct Load {
   SessionOptions options;
   host::Operator node;
+  /// Given for a decoder.
+  std::optional<KvCache> kv_cache;
   /// Why the GPU cannot be used.
   std::optional<std::string> gpu_failure;
 };
@@ -57,6 +60,8 @@ KILN_EXPORT(namePrecision) void kiln_name_precision(std::size_t name_size) {
     load.options.precision = name == "model" ? Precision::Model : Precision::Float16;
   });
 }
+
+KILN_EXPORT(describeDecoder) void kiln_describe_decoder(KvCache kv_cache) { load.kv_cache = kv_cache; }
 
 KILN_EXPORT(refuseGpu) void kiln_refuse_gpu(std::size_t reason_size) {
   guarded([&] { load.gpu_failure = scratch_text(reason_size); });
@@ -128,8 +133,9 @@ KILN_EXPORT(startLoad) Job* kiln_start_load(js::SourceId source) {
         if (taken->gpu_failure) throw Error(*taken->gpu_failure);
         return gpu_device();
       };
-      job.driver = model ? host::start_load(model, taken->options, open_gpu)
-                         : host::start_load(taken->node, taken->options, open_gpu);
+      job.driver = taken->kv_cache ? host::start_decoder_load(model, taken->options, *taken->kv_cache, open_gpu)
+                   : model         ? host::start_load(model, taken->options, open_gpu)
+                                   : host::start_load(taken->node, taken->options, open_gpu);
     });
   });
 }

@@ -6,6 +6,7 @@
 #include "api/load.h"
 #include "api/native/background_thread.h"
 #include "api/native/files.h"
+#include "api/native/load_file.h"
 #include "api/native/sweeper.h"
 #include "api/native/winner_store.h"
 #include "backend/webgpu/open.h"
@@ -38,10 +39,10 @@ void warn(std::string message) {
   std::fprintf(stderr, "kiln: %s\n", message.c_str());
 }
 
-Session load(const std::shared_ptr<const Source>& model, SessionOptions options) {
+Session load_and_close(const api::ModelReader& read, SessionOptions options) {
   if (!options.on_warning) options.on_warning = warn;
   const host::OpenGpu open_gpu = options.device ? nullptr : default_device;
-  const Session session = api::load(api::reader_of(model, options), options, open_gpu).get();
+  const Session session = api::load(read, options, open_gpu).get();
   host::close_files(session);
   return session;
 }
@@ -68,14 +69,17 @@ Device Device::open(const DeviceOptions& options) {
   return device;
 }
 
-Session::Session(std::shared_ptr<const Source> model, const SessionOptions& options) : Session(load(model, options)) {}
+Session::Session(std::shared_ptr<const Source> model, const SessionOptions& options)
+    : Session(load_and_close(api::reader_of(std::move(model), options), options)) {}
+
+Session api::load_file(const std::string& path, SessionOptions options, FunctionRef<ModelReader(ModelReader)> adapt) {
+  if (!options.external_data)
+    options.external_data = [path](const std::string& location) { return open_beside(path, location); };
+  return load_and_close(adapt(reader_of(open_file(path), options)), options);
+}
 
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
-  SessionOptions with_files = options;
-  if (!options.external_data) {
-    with_files.external_data = [path](const std::string& location) { return api::open_beside(path, location); };
-  }
-  return Session(api::open_file(path), with_files);
+  return api::load_file(path, options, [](api::ModelReader read) { return read; });
 }
 
 Session Session::from_bytes(std::vector<std::byte> model, const SessionOptions& options) {

@@ -44,6 +44,8 @@ struct Definition {
   bool descending = false;
   /// Of a Contract: whether the model lets its left factor be quantised to bytes, in blocks along the sum.
   bool allows_bytes = false;
+  /// Of a Map that dequantises a cache, while it is traced: the codes and the scales. See tensor/byte_cache.h.
+  std::optional<std::pair<int, int>> byte_cache;
   Blob data;        // of a Constant, dense and row-major
   int origin = -1;  // into Graph::origins
 };

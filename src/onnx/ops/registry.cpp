@@ -16,6 +16,7 @@ const std::map<std::string_view, Operator>& operators() {
 
              ops::convolution_operators(),
              ops::creation_operators(),
+             ops::decoder_edge_operators(),
              ops::einsum_operators(),
              ops::elementwise_operators(),
              ops::encoder_operators(),
@@ -40,6 +41,7 @@ const std::map<std::string_view, Operator>& operators() {
              ops::reshaping_operators(),
              ops::resize_operators(),
              ops::rotary_operators(),
+             ops::sampling_operators(),
              ops::selection_operators(),
              ops::sequence_operators(),
              ops::signal_operators(),

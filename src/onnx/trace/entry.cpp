@@ -109,7 +109,7 @@ Expr Entry::enter_real(const LiveTensor& live, int element, TensorPattern& patte
 
 Term Entry::term_for(Assumptions::Number number, int64_t value, bool is_counted) {
   is_counted = is_counted && assumptions_.widens_counts && value >= 0;
-  const int64_t offset = is_counted ? -kSymbolRange.min : assumptions_.growing.contains(number) ? -1 : 0;
+  const int64_t offset = is_counted || assumptions_.growing.contains(number) ? -kSymbolRange.min : 0;
   while (assumptions_.same_as.contains(number)) number = assumptions_.same_as[number];
   if (!is_symbol_sized(value - offset) || assumptions_.pinned.contains(number)) return {value};
   const auto [known, is_new] = symbols_.try_emplace(number);

@@ -17,7 +17,8 @@ struct Assumptions {
   std::set<std::pair<int, int>> by_value;
   /// The reals that the first plans have compiled in. Those that have changed since are symbols.
   std::map<std::pair<int, int>, Bytes> first_reals;
-  /// Dimensions that were 0 and are now 1. They are a symbol less one, so that the plan holds as they grow on.
+  /// Dimensions that were 0 and have grown, as a cache does. They are a symbol less two, so that one plan may hold from
+  /// 0 up.
   std::set<Number> growing;
   /// Whether what follows from a count is a symbol less two, so that one plan holds from 0 up. The trace then takes 0
   /// and 1 for 2, or operators would guard their shortcuts for them, and so its result may not hold for the frame.

@@ -26,7 +26,7 @@ std::set<Assumptions::Number> growing_dims(const std::vector<LiveValue>& first_s
       const Ints& first = first_seen[value].tensors[item].dims;
       const Ints& now = frame[{value, item}].dims;
       for (int axis = 0; axis < std::min(std::ssize(first), std::ssize(now)); ++axis) {
-        if (first[axis] == 0 && now[axis] == 1) growing.insert({value, item, axis});
+        if (first[axis] == 0 && now[axis] > 0) growing.insert({value, item, axis});
       }
     }
   }

@@ -112,6 +112,8 @@ class Tracer {
 
   const Program& program() const { return program_; }
   Task<Segment> trace(Frame frame);
+  /// Notes its sizes, as tracing it would.
+  void remember(Frame frame) { generalised(std::move(frame)); }
 
  private:
   struct History {

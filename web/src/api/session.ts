@@ -1,4 +1,5 @@
 import { dispose } from "../base/browser.js";
+import type { Core } from "../bridge/core.js";
 import type { Report, ValueInfo } from "../bridge/report.js";
 import { type FileOptions, type FileSource, ModelFiles } from "../files/model_files.js";
 import { type ImageOptions, imageSettings } from "../media/options.js";
@@ -51,11 +52,17 @@ export class Session {
   }
 
   static load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
+    return Session.loadWith(model, options);
+  }
+
+  /** @internal `describeMore` tells the core what else the load needs. */
+  static loadWith(model: FileSource, options: SessionOptions, describeMore?: (core: Core) => void): Promise<Session> {
     return ModelFiles.during(model, options, async (files) => {
       const { images, verify: trial } = options;
       const describeImages = imageSettings(images);
       const describe = (inputs: RunInputs) => {
         describeImages(inputs.engine.core);
+        describeMore?.(inputs.engine.core);
         if (trial) describeTrial(trial, inputs);
       };
       const signal = eitherSignal(options.signal, trial?.signal);
@@ -164,7 +171,8 @@ export class Session {
   }
 }
 
-function eitherSignal(first: AbortSignal | undefined, second: AbortSignal | undefined): AbortSignal | undefined {
+/** @internal */
+export function eitherSignal(first: AbortSignal | undefined, second: AbortSignal | undefined): AbortSignal | undefined {
   return first && second ? AbortSignal.any([first, second]) : (first ?? second);
 }
 

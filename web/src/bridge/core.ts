@@ -71,6 +71,22 @@ interface Exports {
   takeCheck(job: Pointer): void;
   recallWinners(storeSize: number): void;
   addWinnersTo(storeSize: number): void;
+  describeDecoder(kvCache: number): void;
+  newDecoder(session: Pointer, encoder: Pointer, embeddings: Pointer): Pointer;
+  contextLength(decoder: Pointer): number;
+  newConversation(decoder: Pointer): Pointer;
+  forkConversation(conversation: Pointer): Pointer;
+  rewind(conversation: Pointer, length: number): void;
+  forgetCache(conversation: Pointer): void;
+  reusedBy(conversation: Pointer): number;
+  tokensOf(conversation: Pointer): Pointer;
+  newGeneration(conversation: Pointer, isConstrained: boolean): Pointer;
+  stageOf(generation: Pointer): number;
+  startStage(generation: Pointer, session: Pointer, maskWords: number): Pointer;
+  takeStage(job: Pointer): Pointer;
+  dropDecoder(decoder: Pointer): void;
+  dropConversation(conversation: Pointer): void;
+  dropGeneration(generation: Pointer): void;
   startOutline(): Pointer;
   stepOutline(outline: Pointer): Pointer;
   dropOutline(outline: Pointer): void;
@@ -162,7 +178,7 @@ export class Core {
     return warning;
   }
 
-  drop(name: "dropJob" | "dropSession" | "dropTensor", object: Pointer): void {
+  drop(name: keyof Exports & `drop${string}`, object: Pointer): void {
     if (!this.crash) this.call(name, object);
     this.sweepSoon();
   }
@@ -193,6 +209,12 @@ export class Core {
     return () => numbers.getFloat64((start += 8) - 8, true);
   }
 
+  /** The doubles that follow their count. */
+  listAt(start: Pointer): number[] {
+    const next = this.numbersAt(start);
+    return Array.from({ length: next() }, next);
+  }
+
   /** Puts text in the scratch area, and returns its size. */
   putText(text: string): number {
     const bytes = encoder.encode(text);
@@ -205,7 +227,7 @@ export class Core {
     return this.putText((this.#raised = message));
   }
 
-  putPointers(pointers: readonly Pointer[]): void {
+  putPointers(pointers: ArrayLike<Pointer>): void {
     const start = this.call("scratch", 4 * pointers.length);
     new Uint32Array(this.memory, start, pointers.length).set(pointers);
   }

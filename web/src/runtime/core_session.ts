@@ -221,7 +221,7 @@ export class CoreSession {
   }
 
   /** Follows the core, if that has fallen back. */
-  #followBackend(run: Pointer): void {
+  followBackend(run: Pointer): void {
     const { core, cpu } = this.engine;
     const warning = core.takeWarning();
     if (warning && this.#pointer) queueMicrotask(() => this.#settings.onWarning(warning));
@@ -233,7 +233,7 @@ export class CoreSession {
   }
 
   #takeOutputs(job: Pointer, positions: readonly number[]): Result[] {
-    this.#followBackend(job);
+    this.followBackend(job);
     const { engine } = this;
     const next = engine.core.numbersAt(engine.core.call("takeOutputs", job));
     const histories = this.#histories.filter(({ position }) => positions.length === 0 || positions.includes(position));

@@ -20,11 +20,12 @@ class Timeline {
       fail("expected a total length from ", symbols.hint(tokens_), " to ", symbols.hint(cached_ + tokens_), " for ",
            symbols.hint(tokens_), " tokens and a cache of ", symbols.hint(cached_), ", got ", symbols.hint(total_));
     }
-    is_prompt_ = symbols.equal(total_, tokens_);
     // New tokens overwrite any padding. Ruling it out pays only for a cache of dynamic length, which then grows in
-    // place.
-    appends_ = symbols.equal(total_, cached_ + tokens_) &&
-               (is_prompt_ || (cached_->has_symbol && node.is_filled_with(node.input(5), total_ - 1)));
+    // place, also from nothing.
+    const bool is_whole = symbols.equal(total_, cached_ + tokens_);
+    appends_ = is_whole && cached_->has_symbol && node.is_filled_with(node.input(5), total_ - 1);
+    is_prompt_ = !appends_ && symbols.equal(total_, tokens_);
+    appends_ = appends_ || (is_whole && is_prompt_);
     const Expr shortest = is_prompt_ ? 0 : tokens_;
     if (is_prompt_ || !appends_) node.check_range(node.input(5), "seqlens_k", shortest - 1, total_ - 1);
   }

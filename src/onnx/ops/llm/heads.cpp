@@ -17,7 +17,8 @@ Tensor merge_heads(const Tensor& x) {
 }
 
 Tensor after_cache(const Node& node, int position, const Tensor& fresh) {
-  if (!node.has_input(position)) return fresh;
+  // Some exports leave a cache's head size open, and so a caller cannot know it before the first step.
+  if (!node.has_input(position) || node.input(position).size().is(0)) return fresh;
   const Expr length = input_like(node, position, fresh, 4).dim(2);
   return concatenate({shaped_input(node, position, Types::Any, replaced(fresh.shape(), 2, length)), fresh}, 2);
 }

@@ -1,18 +1,22 @@
 // Random values are a hash of a seed and an element's position, so they need no state and fuse like any other map.
+#include "onnx/ops/math/random.h"
+
 #include <bit>
 #include <numbers>
 
 #include "onnx/ops/families.h"
 
 namespace kiln::onnx::ops {
-namespace {
 
-/// MurmurHash3's finaliser.
 Expr mix(Expr bits) {
   bits = (bits ^ (bits >> 16)) * 0x85ebca6bU;
   bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
   return bits ^ (bits >> 16);
 }
+
+Expr random_bits(const Expr& key, const Expr& position) { return mix(mix(cast(Type::U32, position) ^ key) + key); }
+
+namespace {
 
 /// As in ONNX Runtime, a node's own seed starts a sequence that goes on from run to run.
 Expr seed_of(const Node& node) {
@@ -28,8 +32,7 @@ Expr seed_of(const Node& node) {
 /// An F32 in [0, 1). Different streams are independent.
 Expr uniform(const Node& node, const Index& at, const Shape& shape, uint32_t stream = 0) {
   const Expr key = mix(seed_of(node) + (stream + 1) * 0x9e3779b9U);
-  const Expr bits = mix(mix(cast(Type::U32, flatten_index(at, shape)) ^ key) + key);
-  return cast(Type::F32, bits >> 8) * 0x1p-24;
+  return cast(Type::F32, random_bits(key, flatten_index(at, shape)) >> 8) * 0x1p-24;
 }
 
 /// Shaped by the attribute "shape", or like the input.
