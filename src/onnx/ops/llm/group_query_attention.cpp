@@ -1,5 +1,7 @@
 #include "onnx/ops/families.h"
 #include "onnx/ops/llm/heads.h"
+#include "onnx/ops/math/minifloat.h"
+#include "onnx/ops/quant/packed_weights.h"
 
 namespace kiln::onnx::ops {
 namespace {
@@ -15,7 +17,8 @@ class Timeline {
     }
     last_ = reshape(last_, {query.dim(0)});
     total_ = size_input(node, 6);
-    cached_ = node.has_input(3) ? typed_input(node, 3, Types::Floats, 4).dim(2) : 0;
+    cached_ = node.has_input(3) ? typed_input(node, 3, Types::Any, 4).dim(2) : 0;
+    if (flag_attr(node, "sliding_window_cache")) start_sliding();
     if (!symbols.decide(tokens_ <= total_ && total_ <= cached_ + tokens_)) {
       fail("expected a total length from ", symbols.hint(tokens_), " to ", symbols.hint(cached_ + tokens_), " for ",
            symbols.hint(tokens_), " tokens and a cache of ", symbols.hint(cached_), ", got ", symbols.hint(total_));
@@ -43,18 +46,45 @@ class Timeline {
     return appends_ && !is_prompt_ ? true : position < max(length(batch), 1);
   }
 
+  bool slides() const { return slots_.defined(); }
+
+  /// The position in the first row of an extended cache.
+  Expr first(const Expr& batch) const { return slides() ? evicted(start(batch)) : 0; }
+
+  /// The past and the new tokens. A sliding cache has yet to evict any.
   Tensor extended_cache(int position, const Tensor& fresh) const {
     if (appends_) return after_cache(node_, position, fresh);
-    input_like(node_, position, fresh);
-    const Tensor past = shaped_input(node_, position, Types::Any, replaced(fresh.shape(), 2, cached_));
-    const Expr capacity = node_.symbols().decide(total_ <= cached_) ? cached_ : total_;
+    const Tensor past = shaped_like(node_, position, fresh, replaced(fresh.shape(), 2, slides() ? slots_ : cached_));
+    const Expr capacity = slides() ? slots_ + tokens_ : node_.symbols().decide(total_ <= cached_) ? cached_ : total_;
     return node_.graph().map(fresh.dtype(), replaced(fresh.shape(), 2, capacity), [&](const Index& at) {
-      const Expr place = at[2] - start(at[0]);
+      const Expr place = at[2] + first(at[0]) - start(at[0]);
       return select(place < 0, past(at), select(place < tokens_, fresh(replaced(at, 2, place)), 0));
     });
   }
 
+  /// What the next run gets of an extended cache.
+  Tensor kept(const Tensor& cache) const {
+    if (!slides()) return cache;
+    return node_.graph().map(cache.dtype(), replaced(cache.shape(), 2, slots_), [&](const Index& at) {
+      const Expr row = max(at[2] + evicted(length(at[0])) - first(at[0]), 0);
+      return select(row < cache.dim(2), cache(replaced(at, 2, row)), 0);
+    });
+  }
+
  private:
+  void start_sliding() {
+    const int64_t window = positive_attr(node_, "local_window_size");
+    if (!node_.symbols().decide(window <= cached_)) {
+      fail("input 3: expected room for a window of ", window, ", got ", describe(node_.input(3)));
+    }
+    stride_ = cached_ - window + 1;
+    // It stands for a cache with room for all.
+    slots_ = std::exchange(cached_, total_);
+  }
+
+  /// How many of so many tokens have left a sliding cache.
+  Expr evicted(const Expr& count) const { return ceil_div(max(count - slots_, 0), stride_) * stride_; }
+
   Expr length(const Expr& batch) const { return cast(Type::Index, last_({batch})) + 1; }
 
   const Node& node_;
@@ -62,36 +92,58 @@ class Timeline {
   Tensor last_;
   Expr total_;
   Expr cached_;
+  // Of a sliding cache: its rows, and how many it evicts at once.
+  Expr slots_;
+  Expr stride_;
   bool is_prompt_ = false;
   bool appends_ = false;
 };
 
-/// The query, the key and the value, split into heads.
-Tensors operands(const Node& node) {
-  const Tensor first = typed_input(node, 0, Types::Floats, 3);
-  const int64_t heads = positive_attr(node, "num_heads");
-  const int64_t shared = positive_attr(node, "kv_num_heads");
-  if (node.has_input(1)) {
-    const Shape shape = replaced(first.shape(), 2, first.dim(2) / heads * shared);
-    const auto operand = [&](int position) {
-      input_like(node, position, first);
-      return split_heads(node, shaped_input(node, position, Types::Any, shape), shared);
-    };
-    return {split_heads(node, first, heads), operand(1), operand(2)};
+/// How the cache of keys (0) or values (1) holds its elements.
+class CacheFormat {
+ public:
+  CacheFormat(const Node& node, int which, const Tensor& fresh) : fresh_(fresh) {
+    const int mode =
+        choice_attr(node, which == 0 ? "k_quant_type" : "v_quant_type", {"NONE", "PER_TENSOR", "PER_CHANNEL"});
+    if (mode == 0) return;
+    scales_ = input_as(node, 12 + which, Types::Floats, mode == 1 ? Shape{1} : Shape{fresh.dim(1), 1, fresh.dim(3)});
+    const int64_t bits = node.int_attr("kv_cache_bit_width", 8);
+    require(bits == 4 || bits == 8, "attribute \"kv_cache_bit_width\": expected 4 or 8, got ", bits);
+    const bool is_float8 = node.has_input(3 + which) && node.input(3 + which).dtype() == DType::Float8E4M3FN;
+    dtype_ = bits == 4 ? DType::Uint8 : is_float8 ? DType::Float8E4M3FN : DType::Int8;
+    bytes_ = divide_exactly(node, "the head size", fresh.dim(3), 8 / bits);
   }
-  const Tensor packed = split_heads(node, first, heads + 2 * shared);
-  return {slice(packed, 1, 0, heads), slice(packed, 1, heads, shared), slice(packed, 1, heads + shared, shared)};
-}
 
-Tensor head_normalized(const Node& node, const Tensor& x, int position) {
-  input_like(node, position, x);
-  const Tensor weights = shaped_input(node, position, Types::Any, {x.dim(3)});
-  const Tensor squares =
-      reduce(Reducer::Sum, widened(x.dtype()), x, {3}, true, [&](const Index& at) { return x(at) * x(at); });
-  return elementwise(x.dtype(), {x, squares, weights}, [&](const Exprs& v) {
-    return v[0] / sqrt(v[1] / x.dim(3) + node.float_attr("qk_norm_epsilon", 1e-6F)) * v[2];
-  });
-}
+  /// The new tokens. Four bits hold their value plus 8, and the first of a pair is in the low ones.
+  Tensor encoded() const {
+    if (!scales_) return fresh_;
+    return fresh_.graph().map(dtype_, replaced(fresh_.shape(), 3, bytes_), [&](const Index& at) {
+      const auto code = [&](const Expr& feature, int half) {
+        const Index source = replaced(at, 3, feature);
+        const Expr scaled = cast(Type::F32, fresh_(source)) / scale(source);
+        return is_minifloat(dtype_) ? encode_minifloat(dtype_, scaled, true)
+                                    : cast(Type::I32, clamp(round(scaled), -half, half - 1));
+      };
+      return dtype_ == DType::Uint8 ? code(at[3] * 2, 8) + code(at[3] * 2 + 1, 8) * 16 + 0x88 : code(at[3], 128);
+    });
+  }
+
+  Tensor values(const Tensor& cache) const {
+    if (!scales_) return cache;
+    return cache.graph().map(widened(fresh_.dtype()), replaced(cache.shape(), 3, fresh_.dim(3)), [&](const Index& at) {
+      if (dtype_ != DType::Uint8) return cast(Type::F32, decoded(dtype_, cache(at))) * scale(at);
+      return (cast(Type::F32, (cache(replaced(at, 3, at[3] / 2)) >> (at[3] % 2 * 4)) & 15) - 8) * scale(at);
+    });
+  }
+
+ private:
+  Expr scale(const Index& at) const { return cast(Type::F32, broadcast_at(scales_, at)); }
+
+  Tensor fresh_;
+  Tensor scales_;
+  DType dtype_ = DType::Int8;
+  Expr bytes_;
+};
 
 Tensor rotated(const Node& node, const Tensor& x, const Timeline& timeline) {
   const Rotation rotation = rotation_inputs(node, 7, 2, 0, flag_attr(node, "rotary_interleaved"));
@@ -104,53 +156,44 @@ Tensor rotated(const Node& node, const Tensor& x, const Timeline& timeline) {
                 [&](const Expr& batch, const Expr& place) { return Index{timeline.start(batch) + place}; });
 }
 
-Tensor sink_input(const Node& node, const Tensor& query) {
-  if (!node.has_input(11)) {
-    return node.int_attr("smooth_softmax", 0) == 1 ? filled(node.graph(), query.dtype(), {}, 0) : Tensor();
-  }
-  input_like(node, 11, query);
-  return reshape(shaped_input(node, 11, Types::Any, {query.dim(1)}), {query.dim(1), 1, 1});
-}
-
 Tensors group_query_attention(const Node& node) {
-  choice_attr(node, "k_quant_type", {"NONE"});
-  choice_attr(node, "v_quant_type", {"NONE"});
-  require(!flag_attr(node, "sliding_window_cache"), "sliding_window_cache=1 is not supported");
-  Tensors parts = operands(node);
+  Tensors parts = grouped_operands(node, head(typed_input(node, 0, Types::Floats, 3).shape(), 2), 14);
   const Timeline timeline(node, parts[0]);
-  for (int i = 0; i < 2; ++i) {
-    if (node.has_input(14) || node.has_input(15)) parts[i] = head_normalized(node, parts[i], 14 + i);
-    if (flag_attr(node, "do_rotary")) parts[i] = rotated(node, parts[i], timeline);
+  require(!timeline.slides() || !node.wants_output(3), "qk_output with sliding_window_cache=1 is not supported");
+  for (int i = 0; i < 2 && flag_attr(node, "do_rotary"); ++i) parts[i] = rotated(node, parts[i], timeline);
+  Tensors caches;
+  for (int i = 1; i < 3; ++i) {
+    const CacheFormat format(node, i - 1, parts[i]);
+    const Tensor cache = timeline.extended_cache(2 + i, format.encoded());
+    const bool is_full = timeline.slides() || node.symbols().equal(cache.dim(2), timeline.total());
+    parts[i] = format.values(is_full ? cache : slice(cache, 2, 0, timeline.total()));
+    caches.push_back(timeline.kept(cache));
   }
   const Tensor& query = parts[0];
-  const Tensor key = timeline.extended_cache(3, parts[1]);
-  const Tensor value = timeline.extended_cache(4, parts[2]);
-  const auto in_use = [&](const Tensor& cache) {
-    return node.symbols().equal(cache.dim(2), timeline.total()) ? cache : slice(cache, 2, 0, timeline.total());
-  };
   const Tensor bias = score_bias_input(node, 10, query, timeline.total());
   const double scale = score_scale(node, query);
   const int64_t window = node.int_attr("local_window_size", -1);
   const auto logit = [&](const Index& at, const Expr& product) {
     const Expr now = timeline.start(at[0]) + at[2];
-    Expr visible = timeline.holds(at[0], at[3]);
-    if (flag_attr(node, "causal", true) && !query.dim(2).is(1)) visible = visible && at[3] <= now;
+    const Expr then = timeline.first(at[0]) + at[3];
+    Expr visible = timeline.holds(at[0], then);
+    if (flag_attr(node, "causal", true) && !query.dim(2).is(1)) visible = visible && then <= now;
     // A row of padding keeps a key in sight, or its softmax would be NaN.
-    if (window > 0) visible = visible && (at[3] > now - window || !timeline.holds(at[0], now));
+    if (window > 0) visible = visible && (then > now - window || !timeline.holds(at[0], now));
     const Expr capped = soft_capped(product * scale, node.float_attr("softcap", 0));
-    return masked(visible, bias ? capped + broadcast_at(bias, at) : capped);
+    return masked(visible, bias ? capped + broadcast_at(bias, replaced(at, 3, then)) : capped);
   };
-  const Attention result = attention(query, in_use(key), in_use(value), logit, sink_input(node, query));
+  const Attention result = attention(query, parts[1], parts[2], logit, sink_input(node, 11, query));
   const bool after_softmax = node.int_attr("qk_output", 0) == 2;
   const Tensor scores = node.graph().map(query.dtype(), result.logits.shape(), [&](const Index& at) {
     return after_softmax ? result.weights(at)
                          : select(result.logits(at) > hidden_logit(result.logits.type()), result.logits(at), 0);
   });
-  return {merge_heads(result.output), key, value, scores};
+  return {merge_heads(result.output), caches[0], caches[1], scores};
 }
 
 constexpr Operator kOperators[] = {
-    {"com.microsoft.GroupQueryAttention", op<group_query_attention>, "No quantised cache or sliding_window_cache."},
+    {"com.microsoft.GroupQueryAttention", op<group_query_attention>, "No qk_output with sliding_window_cache."},
 };
 
 }  // namespace

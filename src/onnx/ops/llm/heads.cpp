@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "onnx/ops/nn/normalization.h"
+
 namespace kiln::onnx::ops {
 
 Tensor split_heads(const Node& node, const Tensor& x, const Expr& heads) {
@@ -14,6 +16,35 @@ Tensor split_heads(const Node& node, const Tensor& x, const Expr& heads) {
 Tensor merge_heads(const Tensor& x) {
   return moved(x, {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)},
                [&](const Index& at) { return Index{at[0], at[2] / x.dim(3), at[1], at[2] % x.dim(3)}; });
+}
+
+Tensors grouped_operands(const Node& node, const Shape& rows, int norms) {
+  const Tensor first = node.input(0);
+  const int64_t heads = positive_attr(node, "num_heads");
+  const int64_t shared = positive_attr(node, "kv_num_heads");
+  const auto in_heads = [&](const Tensor& x, int64_t count) {
+    return split_heads(node, reshape(x, joined(rows, {x.dim(-1)})), count);
+  };
+  Tensors parts;
+  if (node.has_input(1)) {
+    parts = {in_heads(first, heads)};
+    const Shape shape = replaced(first.shape(), first.rank() - 1, parts[0].dim(3) * shared);
+    for (int i = 1; i < 3; ++i) parts.push_back(in_heads(shaped_like(node, i, first, shape), shared));
+  } else {
+    parts = split(in_heads(first, heads + 2 * shared), 1, {heads, shared, shared});
+  }
+  for (int i = 0; i < 2 && (node.has_input(norms) || node.has_input(norms + 1)); ++i) {
+    parts[i] = rms_normalized(first.dtype(), parts[i], shaped_like(node, norms + i, first, Shape{parts[i].dim(3)}),
+                              node.float_attr("qk_norm_epsilon", 1e-6F));
+  }
+  return parts;
+}
+
+Tensor sink_input(const Node& node, int position, const Tensor& query) {
+  if (!node.has_input(position)) {
+    return node.int_attr("smooth_softmax", 0) == 1 ? filled(node.graph(), query.dtype(), {}, 0) : Tensor();
+  }
+  return reshape(shaped_like(node, position, query, Shape{query.dim(1)}), {query.dim(1), 1, 1});
 }
 
 Tensor after_cache(const Node& node, int position, const Tensor& fresh) {
@@ -52,17 +83,19 @@ Rotation rotation_inputs(const Node& node, int position, int rank, const Expr& w
 
 Tensor rotate(const Tensor& x, const Rotation& rotation, FunctionRef<Index(const Expr&, const Expr&)> row) {
   const Expr& pairs = rotation.pairs;
-  if (!x.graph().symbols.decide(pairs * 2 <= x.dim(3))) {
-    fail("expected heads of at least ", x.graph().symbols.hint(pairs * 2), " elements to rotate, got ", describe(x));
+  if (!x.graph().symbols.decide(rotation.offset >= 0 && rotation.offset + pairs * 2 <= x.dim(3))) {
+    fail("expected heads of at least ", x.graph().symbols.hint(max(rotation.offset, 0) + pairs * 2),
+         " elements to rotate, got ", describe(x));
   }
   return x.graph().map(x.dtype(), x.shape(), [&](const Index& at) {
-    const Expr& feature = at[3];
+    const Expr feature = at[3] - rotation.offset;
     const Expr is_first = rotation.interleaved ? eq(feature % 2, 0) : feature < pairs;
     const Expr partner = rotation.interleaved ? feature + 1 - feature % 2 * 2 : (feature + pairs) % (pairs * 2);
-    const Index angle = joined(row(at[0], at[2]), {(rotation.interleaved ? feature / 2 : feature) % pairs});
-    const Expr turn = x(replaced(at, 3, partner)) * cast(x.type(), rotation.sines(angle));
+    const Expr column = (rotation.interleaved ? feature / 2 : feature) % (rotation.is_by_element ? pairs * 2 : pairs);
+    const Index angle = joined(row(at[0], at[2]), {column});
+    const Expr turn = x(replaced(at, 3, partner + rotation.offset)) * cast(x.type(), rotation.sines(angle));
     const Expr rotated = x(at) * cast(x.type(), rotation.cosines(angle)) + select(is_first, -turn, turn);
-    return select(feature < pairs * 2, rotated, x(at));
+    return select(is_inside(feature, pairs * 2), rotated, x(at));
   });
 }
 

@@ -11,6 +11,13 @@ namespace kiln::onnx::ops {
 Tensor split_heads(const Node& node, const Tensor& x, const Expr& heads);
 Tensor merge_heads(const Tensor& x);
 
+/// Inputs 0 to 2, or the parts of input 0, split into heads. `rows` is the batch and the positions. The inputs at
+/// `norms` and after it, if given, normalise the heads of the query and the key.
+Tensors grouped_operands(const Node& node, const Shape& rows, int norms);
+
+/// One more logit for each head, if the node has any.
+Tensor sink_input(const Node& node, int position, const Tensor& query);
+
 /// `fresh` after the cache that an input holds, if any.
 Tensor after_cache(const Node& node, int position, const Tensor& fresh);
 
@@ -27,6 +34,10 @@ struct Rotation {
   Tensor sines;
   Expr pairs;
   bool interleaved = false;
+  /// The first element of a head that turns.
+  Expr offset = 0;
+  /// Whether the tables have a column for each element, and not for each pair.
+  bool is_by_element = false;
 };
 
 /// The tables are the inputs at `position` and after it. A `width` of 0 rotates as much as they cover.

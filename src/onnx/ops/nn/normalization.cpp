@@ -1,3 +1,5 @@
+#include "onnx/ops/nn/normalization.h"
+
 #include "onnx/ops/families.h"
 #include "onnx/ops/math/activation.h"
 #include "onnx/ops/quant/quantization.h"
@@ -318,6 +320,10 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Tensor rms_normalized(DType dtype, const Tensor& x, const Tensor& scale, double epsilon) {
+  return normalize(dtype, x, {x.rank() - 1}, false, epsilon, scale, {}).y;
+}
 
 Family normalization_operators() { return kOperators; }
 

@@ -152,9 +152,10 @@ Tensor input_as(const Node& node, int position, Types types, const Shape& shape)
     fail("input ", position, ": expected the elements of shape ", sizes_now(node.symbols(), shape), ", got ",
          describe(x));
   }
-  return x.definition().kind == Kind::Constant && x.shape() != shape
-             ? node.graph().constant(x.dtype(), shape, x.definition().data)
-             : reshape(x, shape);
+  if (x.definition().kind != Kind::Constant || x.shape() == shape) return reshape(x, shape);
+  Shape fixed = shape;
+  for (Expr& size : fixed) size = node.symbols().pin(size);
+  return node.graph().constant(x.dtype(), fixed, x.definition().data);
 }
 
 Tensor fields_input(const Node& node, int position, const Shape& shape, int bits) {
