@@ -38,7 +38,9 @@ class Layer {
       : node_(node),
         number_(number),
         first_input_(2 + number * (is_quantized(node) ? 3 : 2)),
-        shape_{experts, typed_input(node, first_input_, Types::Any, 3).dim(1), depth} {}
+        format_(enum_attr<Format>(node, "quant_type", {"int", "fp8", "fp4", "nvfp4"})),
+        shape_{experts, typed_input(node, first_input_ + (format_ >= Format::Mxfp4 ? 1 : 0), Types::Any, 3).dim(1),
+               depth} {}
 
   Tensor apply(const Routing& routing, const Tensor& rows) const {
     const Tensor bias =
@@ -47,9 +49,11 @@ class Layer {
   }
 
  private:
+  enum class Format : uint8_t { Integers, Float8, Mxfp4, Nvfp4 };
+
   Tensor matrices() const {
     if (!is_quantized(node_)) return shaped_like(node_, first_input_, node_.input(0), shape_);
-    return choice_attr(node_, "quant_type", {"int", "fp8"}) == 0 ? of_integers() : of_float8();
+    return format_ == Format::Integers ? of_integers() : format_ == Format::Float8 ? of_float8() : of_float4();
   }
 
   Tensor of_integers() const {
@@ -70,9 +74,7 @@ class Layer {
   }
 
   Tensor of_float8() const {
-    const Tensor codes = shaped_input(node_, first_input_, Types::Any, shape_);
-    require(codes.dtype() == DType::Float8E4M3FN, "input ", first_input_, ": expected float8e4m3fn, got ",
-            codes.dtype());
+    const Tensor codes = codes_input(first_input_, DType::Float8E4M3FN, shape_);
     const int64_t block = positive_attr(node_, "block_size");
     const Tensor scales = shaped_input(node_, first_input_ + 1, Types::Floats,
                                        {shape_[0], ceil_div(shape_[1], block), ceil_div(shape_[2], block)});
@@ -81,9 +83,33 @@ class Layer {
     });
   }
 
+  /// Unlike the other formats, this has the width as its last axis.
+  Tensor of_float4() const {
+    require(number_ < 2, "expected no weights of FC3 in float4, got some");
+    const bool is_mx = format_ == Format::Mxfp4;
+    const int block = is_mx ? 32 : 16;
+    const Shape stored = picked(shape_, {0, 2, 1});
+    codes_input(first_input_, DType::Uint8, replaced(stored, 2, ceil_div(stored[2], 2)));
+    const Tensor codes = fields_input(node_, first_input_, stored, 4);
+    const Tensor scales = codes_input(first_input_ + 1, is_mx ? DType::Float8E8M0 : DType::Float8E4M3FN,
+                                      replaced(shape_, 2, ceil_div(shape_[2], block)));
+    const Tensor factors = shaped_input(node_, 15 + number_, Types::Floats, {shape_[0]});
+    return node_.graph().map(DType::Float32, shape_, [&](const Index& at) {
+      const Expr scale = decoded(scales.dtype(), scales(replaced(at, 2, at[2] / block)));
+      return decoded(DType::Float4E2M1, cast(Type::U32, codes(picked(at, {0, 2, 1})))) * (scale * factors({at[0]}));
+    });
+  }
+
+  Tensor codes_input(int position, DType dtype, const Shape& shape) const {
+    const Tensor codes = shaped_input(node_, position, Types::Any, shape);
+    require(codes.dtype() == dtype, "input ", position, ": expected ", dtype, ", got ", codes.dtype());
+    return codes;
+  }
+
   const Node& node_;
   int number_;
   int first_input_;
+  Format format_;
   Shape shape_;
 };
 
@@ -174,7 +200,7 @@ constexpr Operator kOperators[] = {
     {"GroupedMatMul", op<grouped_matmul>},
     {"com.microsoft.MoE", op<mixture_of_experts>, "No use_sparse_mixer."},
     {"com.microsoft.QMoE", op<mixture_of_experts>,
-     "Integers, or float8 in blocks. No use_sparse_mixer or weights prepacked for CUDA."},
+     "Integers, float8 in blocks, MXFP4 or NVFP4. No use_sparse_mixer or weights prepacked for CUDA."},
 };
 
 }  // namespace

@@ -113,6 +113,35 @@ CASES["QMoE-float8"] = Case(
     expect=by_numpy(RUNS[1], lambda x, e: silu(up[e] @ x), down8),
 )
 
+FLOAT4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
+def float4(kind, block, scale_type):
+    """In the layout of onnxruntime-genai's model builder, where a byte holds two neighbouring columns."""
+    weights, real = {}, {}
+    for n, (experts, width, depth) in shapes_of({}).items():
+        codes = draw.integers(0, 16, experts, width, depth, dtype=np.uint8)
+        weights[f"w{n}"] = (codes[:, ::2] | codes[:, 1::2] << 4).transpose(0, 2, 1)
+        weights[f"s{n}"] = draw.uniform(0.2, 4, experts, width, depth // block).astype(
+            helper.tensor_dtype_to_np_dtype(scale_type)
+        )
+        weights[f"g{n}"] = draw.uniform(0.01, 0.04, experts)
+        real[n] = FLOAT4[codes] * np.float32(weights[f"s{n}"]).repeat(block, 2) * weights[f"g{n}"][:, None, None]
+    rest = '"", ' * 8
+    body = f'y = com.microsoft.QMoE<k=2, quant_type="{kind}", activation_type="silu">(x, r, w1, s1, "", w2, s2, {rest}g1, g2)'
+    CASES[f"QMoE-{kind}"] = Case(
+        body,
+        *RUNS[:3],
+        weights=weights,
+        oracle=lambda _, runs: [by_numpy(run, lambda x, e: silu(real["1"][e] @ x), real["2"]) for run in runs],
+    )
+    by_rows = weights | {"w1": weights["w1"].reshape(EXPERTS, INNER, -1)}
+    CASES[f"QMoE-{kind}-by-rows"] = Case(body, RUNS[0], weights=by_rows, error=r"input 2: expected shape \[5,64,16\]")
+
+
+float4("fp4", 32, TensorProto.FLOAT8E8M0)
+float4("nvfp4", 16, TensorProto.FLOAT8E4M3FN)
+
 for tokens in (0, 1, 50):
     x, choices, bias = normal(tokens, 7), draw.integers(0, 3, tokens, 2), normal(3, 9)
     for transposed, w in enumerate((normal(3, 7, 9), normal(3, 9, 7))):
