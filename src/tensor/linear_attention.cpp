@@ -54,10 +54,13 @@ void LinearAttention::take_one_token() {
   const Expr batch = before.dim(0);
   const Tensor recalled =
       products(graph_, {batch, 1, heads_, 1, width_}, depth_, [&](const Index& at) { return key(at); }, faded);
-  const Tensor after = graph_.map(kReal, before.shape(), [&](const Index& at) {
-    const Index row = cell(at, 0, at[4]);
+  const auto update_at = [&](const Index& row) {
     const Expr value = element(in_.value, heads_, row);
-    return faded(at) + key(cell(at, 0, at[3])) * (in_.rate ? rate(row) * (value - recalled(row)) : value);
+    return in_.rate ? rate(row) * (value - recalled(row)) : value;
+  };
+  updates_ = graph_.map(kReal, recalled.shape(), update_at);
+  const Tensor after = graph_.map(kReal, before.shape(), [&](const Index& at) {
+    return faded(at) + key(cell(at, 0, at[3])) * update_at(cell(at, 0, at[4]));
   });
   const Tensor read = products(
       graph_, {batch, 1, output_heads_, 1, width_}, depth_,
@@ -141,9 +144,9 @@ void LinearAttention::follow_chunks(const Tensor& own_updates, const Tensor& rec
   const Tensor lasting_keys = graph_.map(kReal, chunked(heads_, depth_, chunk_size_), [&](const Index& at) {
     return key(cell(at, at[4], at[3])) * fading(cell(at, chunk_size_ - 1, at[3]), at[4]);
   });
-  const Tensor initial = retyped(unsqueeze(in_.state, 1), kReal);
+  const Tensor initial = retyped(unsqueeze(slice(in_.state, 0, 0, in_.query.dim(0)), 1), kReal);
   const Tensors results = recur(chunks_, {initial}, [&](const Tensors& states, const Expr& chunk) {
-    const Tensor& state = states[0];
+    const Tensor state = restarted(states[0], chunk);
     const auto here = [&](const Index& at) { return replaced(at, 1, chunk); };
     Tensor update = slice(own_updates, 1, chunk, 1);
     if (recalling_keys) {
@@ -156,12 +159,27 @@ void LinearAttention::follow_chunks(const Tensor& own_updates, const Tensor& rec
     const Tensor next = graph_.map(kReal, state.shape(), [&](const Index& at) {
       return state(at) * fading(cell(here(at), chunk_size_ - 1, at[3])) + added(at);
     });
-    return recalling_keys ? Tensors{next, state, update} : Tensors{next, state};
+    return recalling_keys ? Tensors{next, states[0], update} : Tensors{next, states[0]};
   });
   const auto by_chunk = [](const Tensor& steps) { return move_first_axis(take(steps, 2, 0), 1); };
-  starts_ = by_chunk(results[1]);
+  carried_ = by_chunk(results[1]);
+  starts_ = restarted(carried_, 0);
   updates_ = recalling_keys ? by_chunk(results[2]) : own_updates;
   last_state_ = retyped(take(results[0], 1, 0), in_.state.dtype());
+}
+
+/// A sequence's first chunk starts from that sequence's own state.
+Tensor LinearAttention::restarted(const Tensor& carried, const Expr& first_chunk) const {
+  if (!in_.owners) return carried;
+  return graph_.map(kReal, carried.shape(), [&](const Index& at) {
+    const Expr owner = in_.owners({first_chunk + at[1]});
+    const Expr own = in_.state(replaced(tail(at, 1), 0, cast(Type::Index, owner)));
+    return select(eq(owner, in_.owners({max(first_chunk + at[1] - 1, 0)})), carried(at), own);
+  });
+}
+
+Expr LinearAttention::update(const Index& at) const {
+  return updates_({at[0], at[1] / chunk_size_, at[2], at[1] % chunk_size_, at[3]});
 }
 
 Tensor LinearAttention::read_chunks() const {

@@ -17,6 +17,9 @@ class LinearAttention {
     Tensor rate;   // [batch, tokens, heads]; where absent, u is the value
     Tensor state;  // [batch, heads, depth, width]
     Expr scale;
+    /// [chunks], for a batch of one that holds several sequences, each in whole chunks of the profile's size: whose
+    /// each chunk is. `state` then has a row for each sequence.
+    Tensor owners;
   };
 
   explicit LinearAttention(Operands operands);
@@ -26,6 +29,10 @@ class LinearAttention {
   const Tensor& last_state() const { return last_state_; }
   /// [batch, count, heads, depth, width]: the states after the tokens from `first` on. Before token 0 they are zeros.
   Tensor states(const Expr& first, const Expr& count) const;
+  /// [batch, chunks, heads, depth, width]: the state that the chunk before each one left.
+  const Tensor& carried_states() const { return carried_; }
+  /// u at [batch, token, head, element].
+  Expr update(const Index& at) const;
 
  private:
   void take_one_token();
@@ -34,6 +41,7 @@ class LinearAttention {
   Tensor solver() const;
   Tensor overlaps(const Tensor& readers, const Expr& heads, bool with_own_key) const;
   void follow_chunks(const Tensor& own_updates, const Tensor& recalling_keys);
+  Tensor restarted(const Tensor& carried, const Expr& first_chunk) const;
   Tensor read_chunks() const;
 
   // These take [batch, chunk, head, place in the chunk, element].
@@ -56,6 +64,7 @@ class LinearAttention {
   Tensor decays_;   // [batch, chunk, head, element, part, place]: the running sums
   Tensor starts_;   // [batch, chunk, head, depth, width]: the state before each chunk
   Tensor updates_;  // [batch, chunk, head, place, width]
+  Tensor carried_;
   Tensor output_;
   Tensor last_state_;
 };

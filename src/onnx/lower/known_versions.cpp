@@ -32,6 +32,8 @@ constexpr Signature kSignatures[] = {
     {"FusedGemm", 3, "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
     {"FusedMatMul", 2, "alpha transA transB transBatchA transBatchB"},
     {"GatedAdd", 3, ""},
+    {"GatedDeltaNet", 11,
+     "beta_activation chunk_size gate_activation qk_l2_norm scale state_update_capacity update_rule"},
     {"GatedRMSNorm", 3, "activation epsilon"},
     {"GatherBlockQuantized", 4, "bits block_size gather_axis quantize_axis"},
     {"Gelu", 1, ""},
@@ -77,6 +79,7 @@ constexpr Signature kSignatures[] = {
     {"SkipSimplifiedLayerNormalization", 4, "epsilon"},
     {"TransposeMatMul", 2, "alpha transA transB"},
     {"Trilu", 2, "upper"},
+    {"VarlenCausalConvWithState", 6, "activation dilation state_update_capacity"},
 };
 
 }  // namespace
