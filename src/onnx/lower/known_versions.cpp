@@ -22,11 +22,13 @@ constexpr Signature kSignatures[] = {
     {"BiasAdd", 3, ""},
     {"BiasGelu", 2, ""},
     {"BiasSplitGelu", 2, ""},
+    {"BranchwiseRMSNorm", 2, "epsilon num_branches"},
     {"CDist", 2, "metric"},
     {"CausalConvWithState", 4, "activation channels_last dilation ndim state_window"},
     {"DequantizeLinear", 3, "axis"},
     {"DynamicQuantizeMatMul", 5, ""},
     {"EmbedLayerNormalization", 9, "epsilon mask_index_type"},
+    {"EngramGate", 6, "epsilon"},
     {"FastGelu", 2, ""},
     {"FusedConv", 4, "activation activation_params auto_pad dilations group kernel_shape pads strides"},
     {"FusedGemm", 3, "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
@@ -42,6 +44,8 @@ constexpr Signature kSignatures[] = {
     {"GroupQueryAttention", 16,
      "causal do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads qk_norm_epsilon "
      "qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap v_quant_type"},
+    {"HyperConnectionPostMix", 4, "num_branches"},
+    {"HyperConnectionPreMix", 2, "num_branches reduction_scale"},
     {"LinearAttention", 6, "chunk_size kv_num_heads q_num_heads scale state_window update_rule"},
     {"LinearAttentionGate", 4, ""},
     {"MRotaryEmbedding", 4,
@@ -49,10 +53,13 @@ constexpr Signature kSignatures[] = {
     {"MatMulBnb4", 3, "K N block_size quant_type training_mode transB"},
     {"MatMulIntegerToFloat", 7, ""},
     {"MatMulNBits", 6, "K N accuracy_level bits block_size weight_prepacked"},
+    {"MatMulNBitsMlp", 9, "K N accuracy_level activation bits block_size epsilon"},
+    {"MatMulNBitsQkv", 12, "K Nkv Nq accuracy_level bits block_size epsilon"},
     {"MoE", 8,
      "activation_alpha activation_beta activation_type k normalize_routing_weights swiglu_fusion swiglu_limit "
      "use_sparse_mixer"},
     {"MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional"},
+    {"NGramHashMapping", 7, "max_ngram_size n_head_per_ngram pad_id reset_on_eos"},
     {"NhwcConv", 3, "auto_pad dilations group kernel_shape pads strides"},
     {"QAttention", 9, "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},
     {"QEmbedLayerNormalization", 18, "epsilon"},
@@ -80,6 +87,7 @@ constexpr Signature kSignatures[] = {
     {"TransposeMatMul", 2, "alpha transA transB"},
     {"Trilu", 2, "upper"},
     {"VarlenCausalConvWithState", 6, "activation dilation state_update_capacity"},
+    {"VarlenNGramHashMapping", 10, "max_ngram_size n_head_per_ngram pad_id reset_on_eos state_update_capacity"},
 };
 
 }  // namespace

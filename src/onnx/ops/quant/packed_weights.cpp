@@ -2,48 +2,53 @@
 #include "onnx/ops/quant/packed_weights.h"
 
 #include "onnx/ops/families.h"
+#include "onnx/ops/math/activation.h"
 #include "onnx/ops/math/minifloat.h"
+#include "onnx/ops/nn/normalization.h"
 #include "onnx/ops/shape/indexing.h"
 
 namespace kiln::onnx::ops {
 namespace {
 
-/// Input 0 times a matrix whose elements `weight` gives.
-Tensor multiply(const Node& node, DType dtype, int64_t depth, int64_t width,
+/// `x`, in the shape of input 0, times a matrix whose elements `weight` gives.
+Tensor multiply(const Node& node, const Tensor& x, DType dtype, int64_t depth, int64_t width,
                 FunctionRef<Expr(const Expr& column, const Expr& step)> weight) {
   const int last = ranked_input(node, 0, Types::Floats, 1).rank() - 1;
-  const Tensor x = shaped_input(node, 0, Types::Floats, replaced(node.input(0).shape(), last, depth));
+  shaped_input(node, 0, Types::Floats, replaced(x.shape(), last, depth));
   return node.graph().contract(
       dtype, replaced(x.shape(), last, width), {depth},
       [&](const Index& at, const Index& step) { return x(replaced(at, last, step[0])); },
       [&](const Index& at, const Index& step) { return cast(x.type(), weight(at[last], step[0])); });
 }
 
-Tensor matmul_n_bits(const Node& node) {
+/// The weights are the input at `first`, and their scales the next. Only MatMulNBits, in which that is 1, has zero
+/// points and groups before the bias.
+Tensor projected(const Node& node, const Tensor& x, int first, std::string_view width_name) {
+  const bool is_alone = first == 1;
   require(node.int_attr("weight_prepacked", 0) == 0, "weights that are prepacked for CUDA are not supported");
   const int64_t depth = positive_attr(node, "K");
-  const int64_t width = positive_attr(node, "N");
+  const int64_t width = positive_attr(node, width_name);
   const int64_t block = positive_attr(node, "block_size");
   const int bits = bits_attr(node);
   divide_exactly(node, "the bits of a block", block * bits, 8);
   const Expr blocks = ceil_div(depth, block);
-  const Tensor codes = fields_input(node, 1, {width, blocks * block}, bits);
-  const Tensor scales = input_as(node, 2, Types::Floats, {width, blocks});
+  const Tensor codes = fields_input(node, first, {width, blocks * block}, bits);
+  const Tensor scales = input_as(node, first + 1, Types::Floats, {width, blocks});
   Tensor zeros;
-  if (node.has_input(3)) {
+  if (is_alone && node.has_input(3)) {
     zeros = is_float(node.input(3).dtype()) ? input_as(node, 3, Types::Floats, {width, blocks})
                                             : fields_input(node, 3, {width, blocks}, bits);
   }
-  const Tensor groups = node.has_input(4) ? typed_input(node, 4, Types::Indices, 1) : Tensor();
+  const Tensor groups = is_alone && node.has_input(4) ? typed_input(node, 4, Types::Indices, 1) : Tensor();
   if (groups) {
     if (!node.symbols().decide(groups.dim(0) >= depth))
       fail("input 4: expected ", depth, " groups, got ", describe(groups));
     node.check_indices(groups, blocks);
   }
-  const Tensor bias = optional_shaped_input(node, 5, Types::Floats, {width});
+  const Tensor bias = optional_shaped_input(node, is_alone ? 5 : first + 2, Types::Floats, {width});
   const DType dtype = node.input(0).dtype();
   const Tensor sums =
-      multiply(node, bias ? widened(dtype) : dtype, depth, width, [&](const Expr& column, const Expr& step) {
+      multiply(node, x, bias ? widened(dtype) : dtype, depth, width, [&](const Expr& column, const Expr& step) {
         const Index group{column, groups ? safe_position(groups({step}), blocks) : step / block};
         const Expr zero = zeros ? cast(Type::F32, zeros(group)) : 1 << (bits - 1);
         return (cast(Type::F32, codes({column, step})) - zero) * cast(Type::F32, scales(group));
@@ -53,6 +58,34 @@ Tensor matmul_n_bits(const Node& node) {
       node.int_attr("accuracy_level", 0) == kInt8Accuracy && sums.definition().kind == graph::Kind::Contract;
   if (!bias) return sums;
   return elementwise(dtype, {sums, bias}, [&](const Exprs& v) { return v[0] + cast(sums.type(), v[1]); });
+}
+
+Tensor matmul_n_bits(const Node& node) { return projected(node, node.input(0), 1, "N"); }
+
+/// Input 0 plus any input 1, normalised by any input 2, and that sum.
+Tensors normalized_sum(const Node& node, double epsilon) {
+  Tensor sum = ranked_input(node, 0, Types::Floats, 1);
+  if (node.has_input(1)) {
+    sum = elementwise(sum.dtype(), {sum, broadcast_to(input_like(node, 1, sum), sum.shape())},
+                      [](const Exprs& v) { return v[0] + v[1]; });
+  } else if (!node.has_input(2)) {
+    return {sum, sum};
+  }
+  const Tensor scale = shaped_like(node, 2, sum, Shape{sum.dim(-1)});
+  return {rms_normalized(sum.dtype(), sum, scale, node.float_attr("epsilon", epsilon)), sum};
+}
+
+Tensors matmul_n_bits_mlp(const Node& node) {
+  choice_attr(node, "activation", {"silu"});
+  const Tensors x = normalized_sum(node, 1e-5F);
+  return {elementwise(x[0].dtype(), {projected(node, x[0], 3, "N"), projected(node, x[0], 6, "N")},
+                      [](const Exprs& v) { return silu(v[0]) * v[1]; }),
+          x[1]};
+}
+
+Tensors matmul_n_bits_qkv(const Node& node) {
+  const Tensors x = normalized_sum(node, 1e-6F);
+  return {projected(node, x[0], 3, "Nq"), projected(node, x[0], 6, "Nkv"), projected(node, x[0], 9, "Nkv"), x[1]};
 }
 
 /// The values of bitsandbytes' FP4 and NF4 codes.
@@ -97,8 +130,8 @@ Tensor matmul_bnb4(const Node& node) {
     return values({code}) * cast(Type::F32, scales({position / block}));
   };
   const DType dtype = node.input(0).dtype();
-  if (flag_attr(node, "transB", true)) return multiply(node, dtype, depth, width, weight);
-  return multiply(node, dtype, width, depth,
+  if (flag_attr(node, "transB", true)) return multiply(node, node.input(0), dtype, depth, width, weight);
+  return multiply(node, node.input(0), dtype, width, depth,
                   [&](const Expr& column, const Expr& step) { return weight(step, column); });
 }
 
@@ -136,6 +169,8 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.GatherBlockQuantized", op<gather_block_quantized>},
     {"com.microsoft.MatMulBnb4", op<matmul_bnb4>},
     {"com.microsoft.MatMulNBits", op<matmul_n_bits>, "No weight_prepacked."},
+    {"com.microsoft.MatMulNBitsMlp", op<matmul_n_bits_mlp>},
+    {"com.microsoft.MatMulNBitsQkv", op<matmul_n_bits_qkv>},
 };
 
 }  // namespace
