@@ -27,6 +27,9 @@ constexpr Signature kSignatures[] = {
     {"CausalConvWithState", 4, "activation channels_last dilation ndim state_window"},
     {"DequantizeLinear", 3, "axis"},
     {"DynamicQuantizeMatMul", 5, ""},
+    {"DynamicSparseAttention", 17,
+     "attention_mode auxiliary_kv_shared do_rotary is_causal kv_num_heads local_window_size num_heads qk_norm_epsilon "
+     "rotary_interleaved rotary_offset scale selected_kv_source smooth_softmax"},
     {"EmbedLayerNormalization", 9, "epsilon mask_index_type"},
     {"EngramGate", 6, "epsilon"},
     {"FastGelu", 2, ""},
@@ -61,6 +64,9 @@ constexpr Signature kSignatures[] = {
     {"MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional"},
     {"NGramHashMapping", 7, "max_ngram_size n_head_per_ngram pad_id reset_on_eos"},
     {"NhwcConv", 3, "auto_pad dilations group kernel_shape pads strides"},
+    {"PagedAttention", 17,
+     "do_rotary is_causal k_cache_dtype k_quant_type kv_cache_layout kv_num_heads local_window_size num_heads "
+     "qk_norm_epsilon rotary_interleaved rotary_offset scale softcap v_cache_dtype v_head_size v_quant_type"},
     {"QAttention", 9, "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},
     {"QEmbedLayerNormalization", 18, "epsilon"},
     {"QGemm", 9, "alpha transA transB"},
@@ -84,6 +90,10 @@ constexpr Signature kSignatures[] = {
     {"SkipGroupNorm", 5, "activation channels_last epsilon groups"},
     {"SkipLayerNormalization", 5, "epsilon"},
     {"SkipSimplifiedLayerNormalization", 4, "epsilon"},
+    {"SparsePagedAttention", 22,
+     "attention_mode auxiliary_cache_layout auxiliary_kv_shared do_rotary is_causal k_quant_type kv_num_heads "
+     "local_window_size num_heads qk_norm_epsilon rotary_interleaved rotary_offset scale selected_kv_source softcap "
+     "v_quant_type"},
     {"TransposeMatMul", 2, "alpha transA transB"},
     {"Trilu", 2, "upper"},
     {"VarlenCausalConvWithState", 6, "activation dilation state_update_capacity"},

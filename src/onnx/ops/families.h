@@ -27,6 +27,7 @@ Family linear_model_operators();
 Family matrix_operators();
 Family normalization_operators();
 Family packed_weight_operators();
+Family paged_attention_operators();
 Family pixel_operators();
 Family pooling_operators();
 Family preprocessing_operators();

@@ -32,6 +32,7 @@ const std::map<std::string_view, Operator>& operators() {
              ops::matrix_operators(),
              ops::normalization_operators(),
              ops::packed_weight_operators(),
+             ops::paged_attention_operators(),
              ops::pixel_operators(),
              ops::pooling_operators(),
              ops::preprocessing_operators(),
