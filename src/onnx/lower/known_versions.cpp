@@ -64,6 +64,9 @@ constexpr Signature kSignatures[] = {
     {"MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional"},
     {"NGramHashMapping", 7, "max_ngram_size n_head_per_ngram pad_id reset_on_eos"},
     {"NhwcConv", 3, "auto_pad dilations group kernel_shape pads strides"},
+    {"PackedSparseAttentionIndexer", 18,
+     "compress_ratio epsilon head_weight_scale index_topk policy_mode scale state_capacity state_update_capacity "
+     "token_budget"},
     {"PagedAttention", 17,
      "do_rotary is_causal k_cache_dtype k_quant_type kv_cache_layout kv_num_heads local_window_size num_heads "
      "qk_norm_epsilon rotary_interleaved rotary_offset scale softcap v_cache_dtype v_head_size v_quant_type"},
@@ -90,6 +93,8 @@ constexpr Signature kSignatures[] = {
     {"SkipGroupNorm", 5, "activation channels_last epsilon groups"},
     {"SkipLayerNormalization", 5, "epsilon"},
     {"SkipSimplifiedLayerNormalization", 4, "epsilon"},
+    {"SparseAttentionIndexer", 14,
+     "compress_ratio epsilon head_weight_scale index_topk policy_mode scale token_budget"},
     {"SparsePagedAttention", 22,
      "attention_mode auxiliary_cache_layout auxiliary_kv_shared do_rotary is_causal k_quant_type kv_num_heads "
      "local_window_size num_heads qk_norm_epsilon rotary_interleaved rotary_offset scale selected_kv_source softcap "

@@ -44,6 +44,7 @@ Family selection_operators();
 Family sequence_operators();
 Family signal_operators();
 Family slicing_operators();
+Family sparse_indexer_operators();
 Family support_vector_operators();
 Family training_operators();
 Family tree_operators();

@@ -49,6 +49,7 @@ const std::map<std::string_view, Operator>& operators() {
              ops::sequence_operators(),
              ops::signal_operators(),
              ops::slicing_operators(),
+             ops::sparse_indexer_operators(),
              ops::support_vector_operators(),
              ops::training_operators(),
              ops::tree_operators(),
