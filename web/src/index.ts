@@ -22,6 +22,8 @@ export type { FileSource } from "./files/model_files.js";
 export { Tensor } from "./api/tensor.js";
 export type { TuneOptions, Tuning } from "./api/tuning.js";
 export { defaultDevice };
+/** @internal For chat.js, where a copy would bring a second core. */
+export { CachedLoad } from "./files/cache/load.js";
 
 // These take long and need no model, so they start with the import. A failure shows again when a session loads.
 if ((globalThis.navigator as Partial<Navigator> | undefined)?.gpu) {

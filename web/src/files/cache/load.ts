@@ -86,6 +86,16 @@ export class CachedLoad {
     return { url: response.url, headers: response.headers, body };
   }
 
+  /** Whether all files are to come from the copy, as their server is unavailable. */
+  get usesCopy(): boolean {
+    return this.#source === "copy";
+  }
+
+  /** Leaves a file that has been opened out of the copy. */
+  omit(location: string): void {
+    this.#loaded.delete(location);
+  }
+
   /** After a failed attempt, says whether another should be made, which will get the copy. */
   fallBack(): boolean {
     if (this.#outage === undefined || this.#copy.size === 0) return false;
