@@ -56,8 +56,8 @@ LAYERS = (
     "web/src/media",
     "web/src/api",
     "web/src/index.ts",
-    "web/src/ort",
-    "web/src/ort.ts",
+    "web/src/ort web/src/chat",
+    "web/src/ort.ts web/src/chat.ts",
     "web/src/companion",
 )
 # These use Kiln as any program does, through the public headers alone.

@@ -10,12 +10,27 @@ export const COMMON_NOTICE =
   "/*! Includes onnxruntime-common. Copyright (c) Microsoft Corporation. Licensed under the MIT License. */";
 export const CPU_NOTICE =
   "/*! kiln-cpu.wasm includes Highway. Copyright Google LLC. Licensed under Apache-2.0 or BSD-3-Clause. */";
+export const CHAT_NOTICES = [
+  "/*! Includes @huggingface/tokenizers. Copyright Hugging Face. Licensed under Apache-2.0. */",
+  "/*! Includes @huggingface/jinja. Copyright (c) Hugging Face. Licensed under the MIT License. */",
+];
+export const XGRAMMAR_NOTICE =
+  "/*! Includes XGrammar (Copyright its contributors, Apache-2.0) and picojson (Copyright Cybozu Labs and Kazuho Oku, BSD-2-Clause). */";
 
 const contents = new Map();
 
 async function contentsOf(file) {
   const bytes = await readFile(join(DIST, file));
   return file.endsWith(".wasm") ? gzipSync(bytes, { level: 9 }).toString("base64") : bytes;
+}
+
+/**
+ * XGrammar's script is UMD in a package of ES modules, so it exports nothing as it is. Its binary is inside it, yet it
+ * imports Node's modules to read files with, which bundlers for the browser would look for.
+ */
+async function portableXGrammar() {
+  const script = await readFile(new URL(import.meta.resolve("@mlc-ai/web-xgrammar")), "utf8");
+  return script.replace(/var _scriptDir = .*/, "var _scriptDir;").replace(/if\(ENVIRONMENT_IS_NODE\)/g, "if(false)");
 }
 
 /**
@@ -26,6 +41,8 @@ export function bundle(entry, outfile, { host = "served", imports = {}, notices 
   const setup = ({ onResolve, onLoad }) => {
     onResolve({ filter: /\/host\/served\.js$/ }, () => ({ path: join(import.meta.dirname, `src/host/${host}.ts`) }));
     onResolve({ filter: /^contents:/ }, ({ path }) => ({ path: path.split(":")[1], namespace: "contents" }));
+    onResolve({ filter: /^@mlc-ai\/web-xgrammar$/ }, ({ path }) => ({ path, namespace: "xgrammar" }));
+    onLoad({ filter: /./, namespace: "xgrammar" }, async () => ({ contents: await portableXGrammar() }));
     onResolve({ filter: /./ }, ({ path }) => (path in imports ? { path: imports[path], external: true } : undefined));
     onLoad({ filter: /./, namespace: "contents" }, async ({ path }) => {
       if (!contents.has(path)) contents.set(path, contentsOf(path));

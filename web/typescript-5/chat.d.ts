@@ -1,0 +1,3 @@
+import "./index.js";
+
+export * from "../dist/chat.js";
