@@ -1,6 +1,6 @@
 // A program's folder outside the checkout, with the files of ./project and the packages that `make packages` has packed.
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
@@ -50,6 +50,7 @@ export class Project {
   constructor(manifest) {
     cpSync(join(import.meta.dirname, "project"), this.folder, { recursive: true });
     for (const file of ["double.onnx", "external.onnx", "ramp.bin"]) cpSync(join(modelsFolder(), file), this.at(file));
+    execFileSync("python", [join(import.meta.dirname, "../chat/chat_models.py"), this.folder]);
     writeFileSync(this.at("package.json"), JSON.stringify({ private: true, type: "module", ...manifest }));
   }
 
