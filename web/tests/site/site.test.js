@@ -16,6 +16,7 @@ function build() {
   execFileSync("python", [join(REPOSITORY, "tools/build_site.py"), site]);
   const env = { ...process.env, PYTHONPATH: join(REPOSITORY, "tools") };
   execFileSync("python", [join(import.meta.dirname, "site_models.py"), site], { env });
+  execFileSync("python", [join(import.meta.dirname, "../chat/chat_models.py"), site]);
 }
 
 /** Serves the site, and in place of the hub the models of site_models.py. No request leaves the browser. */
@@ -70,9 +71,9 @@ function watchCanvas() {
 async function loadFromHub(page, shown, name) {
   await page.fill("[name=model]", `kiln-tests/${name}`);
   await page.click("#loader button");
-  await shown(page.locator("#ask button:enabled"));
+  await shown(page.locator("#ask button:first-of-type:enabled"));
   assert.equal(await page.locator("progress").last().getAttribute("value"), "100");
-  await page.click("#ask button");
+  await page.locator("#ask button").first().click();
 }
 
 test("the shader fills its canvas with colours, and shows its code", () =>
@@ -143,11 +144,26 @@ test("the search page ranks passages", () =>
     assert.match(await page.textContent("#meter"), /query [\d.]+ ms/);
   }));
 
-test("the chat page streams an answer", () =>
+test("the chat page streams answers, regenerates one, and stops one", () =>
   visit("chat", async (page, shown) => {
+    const said = () => page.locator("#messages span").allTextContents();
+    const [question, answer] = [await page.inputValue("[name=text]"), "Hi there, 😀é!"];
     await loadFromHub(page, shown, "talker");
-    await shown(page.locator("#messages li", { hasText: "hello there" }));
+    await shown(page.locator("#again:enabled"));
     assert.match(await page.textContent("#meter"), /token [\d.]+ ms/);
+    await page.click("#again");
+    await shown(page.locator("#again:enabled"));
+    assert.deepEqual(await said(), [question, answer]);
+    assert.match(await page.textContent("#meter"), /cached [1-9]\d* of/);
+
+    await page.fill("[name=text]", "<b>more</b>");
+    // In one task, since this model is quicker than a click.
+    await page.evaluate(() => ["send", "stop"].forEach((id) => document.getElementById(id).click()));
+    await shown(page.locator("#again:enabled"));
+    assert.deepEqual(await said(), [question, answer, "<b>more</b>", ""]);
+    await page.click("#again");
+    await shown(page.locator("#again:enabled"));
+    assert.deepEqual(await said(), [question, answer, "<b>more</b>", answer]);
   }));
 
 test("a dropped model is verified, timed and described, and its names stay text", () =>

@@ -20,8 +20,7 @@ TOKENIZER = {
     "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
     "model": {"type": "WordPiece", "unk_token": "<unknown>", "vocab": {word: i for i, word in enumerate(WORDS)}},
 }
-TOKENIZER_CONFIG = {"model_max_length": 64, "eos_token": "<end>", "chat_template": "{{ messages[-1].content }}"}
-GPT = {"model_type": "gpt2", "n_layer": 0, "n_head": 1, "n_embd": 1, "eos_token_id": 0}
+TOKENIZER_CONFIG = {"model_max_length": 64, "eos_token": "<end>"}
 DETECTOR = """(float[1, 3, 2, 2] image) => (float[1, 2, 2] scores, float[1, 2, 4] boxes)
 <float[1, 2, 2] odds = {0, 1, 1, 0}, float[1, 2, 4] places = {0.25, 0.5, 0.5, 1, 0, 0, 0.125, 0.125}>
 { light = ReduceMax<keepdims = 0>(image) scores = Mul(odds, light) boxes = Identity(places) }"""
@@ -50,7 +49,6 @@ def main():
     folder = Path(sys.argv[1])
     meanings = [[0, 1], [0, 0.01], [1, 0], [1, 0], [0, 1], [0, 1]]
     write_lookup(folder / "embedder", {"model_type": "bert"}, "model.onnx", "last_hidden_state", meanings)
-    write_lookup(folder / "talker", GPT, "model_q4.onnx", "logits", np.eye(len(WORDS))[[0, 4, 4, 4, 5, 0]])
     for name, graph in {"detector": DETECTOR, "segmenter": SEGMENTER, "classifier": CLASSIFIER}.items():
         onnx.save(parse(graph), folder / f"{name}.onnx")
     # Without layers, some constants are unused.
