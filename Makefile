@@ -26,7 +26,7 @@ PYTEST := $(QUICK_LAVAPIPE) pytest -q --numprocesses=$(JOBS) --maxprocesses=4 --
 NODE_TEST := node --test --test-concurrency=1
 # All but those whose results no browser changes.
 FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/arithmetic.test.js %/ort_types.test.js,$(wildcard web/tests/*/*.test.js))
-QUICK_WEB_TESTS := api/session cpu/cpu files/cache ort/ort runtime/errors
+QUICK_WEB_TESTS := api/session api/generation chat/requests cpu/cpu files/cache ort/ort runtime/errors
 CPU_WORKLOADS := minilm-q8 whisper-encoder-q8 whisper-decoder-q8 kokoro-q8 mobilenet-qdq llm-135m-q4
 GPU_WORKLOAD_FOLDERS = $(filter-out $(CPU_WORKLOADS:%=build/workloads/%/),$(shell echo build/workloads/*/))
 PORT ?= 8000
@@ -84,7 +84,7 @@ tidy: | $(call after,test-cpp)
 
 test-native: test-cpp test-python
 
-quick-cpp: native
+quick-cpp: native build/families
 	cmake --build --preset native --parallel $(JOBS)
 	$(QUICK_LAVAPIPE) build/native/kiln_tests --gtest_brief=1
 
@@ -92,10 +92,10 @@ test-cpp: quick-cpp
 	cmake --build --preset native --parallel $(JOBS) --target kiln_tsan
 	build/native/kiln_tsan --gtest_brief=1
 
-quick-python: native build/estimators/requirements.txt
+quick-python: native build/families build/estimators/requirements.txt
 	$(PYTEST) -m 'not (slow or from_git or naga)'
 
-test-python: native build/newest-onnx/requirements.txt build/estimators/requirements.txt
+test-python: native build/families build/newest-onnx/requirements.txt build/estimators/requirements.txt
 	$(PYTEST)
 	PYTHONPATH=build/newest-onnx $(PYTEST) tests/newest_onnx/*.py
 
@@ -135,7 +135,7 @@ build/family-exporter/requirements.txt: $(addprefix tests/generate/,requirements
 quick-web: web
 	$(CHROMIUM_FOUND) && $(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
 
-test-web: native packages $(HUB)/node_modules/package-lock.json
+test-web: native packages build/smollm2 $(HUB)/node_modules/package-lock.json
 	$(CHROMIUM_FOUND) && $(NODE_TEST) 'web/tests/*/*.test.js'
 
 # In one process, since Firefox is slow to start.

@@ -44,7 +44,7 @@ if(KILN_TESTS)
   find_package(GTest REQUIRED)
   add_executable(kiln_tests ${test_sources})
   target_compile_options(kiln_tests PRIVATE -O0)
-  set_source_files_properties(tests/onnx/ops/page_test.cpp PROPERTIES
+  set_source_files_properties(tests/onnx/ops/page_test.cpp tests/generate/conversation_test.cpp PROPERTIES
                               COMPILE_DEFINITIONS KILN_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
   target_include_directories(kiln_tests PRIVATE src tests)
   target_include_directories(kiln_tests SYSTEM PRIVATE node_modules/protozero/include ${WGPU_INCLUDE_DIR})

@@ -43,6 +43,7 @@ constexpr Pass kPasses[] = {
     {"place_parts", place_parts},
     {"inline_maps", inline_maps},
     // From here on, a formula shows everything between it and the buffers it reads.
+    {"defer_cache_writes", defer_cache_writes},
     {"split_reduce_axes", split_reduce_axes},
     {"split_moments", split_moments},
     {"choose_layouts", choose_layouts},

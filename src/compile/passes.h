@@ -59,6 +59,10 @@ void write_in_place(Compilation& compilation, int id, size_t first = 0);
 /// Substitutes Maps into their consumers where that beats storing them. Whatever is still live is stored.
 Task<> inline_maps(Compilation& compilation);
 
+/// Has the attention of a decoder's step rotate the newest key itself, so that writing that key to its cache can wait
+/// for the end, and share a dispatch with other layers'.
+void defer_cache_writes(Compilation& compilation);
+
 /// Splits a reduce axis into the digits that a reshape took it apart in.
 Task<> split_reduce_axes(Compilation& compilation);
 

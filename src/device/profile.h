@@ -305,7 +305,13 @@ struct DeviceProfile {
     int most_head_size = 0;
     /// So few queries each get workgroups of their own.
     double most_decoding_rows = 4;
-    int most_decoding_threads_across = 64;
+    double most_decoding_depth = 256;
+    int most_decoding_threads_across = 32;
+    /// Their keys are split from so many turns on. One turn takes as long as joining `parts_joined_in_turn` parts.
+    double least_decoding_turns = 4;
+    double parts_joined_in_turn = 7;
+    double decoding_groups_of_core = 4;
+    double most_decoding_splits = 24;
     /// For more queries. With Staging::InTurn it has 2 or 4 rows, 16 threads across and a depth of 4. Otherwise it has
     /// 4 rows, about this depth, and it lies on its side for long heads.
     Tile tile{.rows = 4, .threads_down = 16, .threads_across = 8, .depth = 4};

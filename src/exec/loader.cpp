@@ -73,7 +73,7 @@ class Loader {
   int batch_end_ = 0;
 };
 
-Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_threads) {
+Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_threads, bool in_turn) {
   context.pipelines.trim();
   CodeCache code(context.generator, plan, cpu_threads);
   CompiledPlan compiled;
@@ -82,7 +82,10 @@ Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_th
     for (const auto kernels : plan::dispatches_of(at_load ? plan.load_kernels : plan.kernels)) {
       co_await Yield();
       made.emplace_back(code.generate(kernels)).repeat = kernels[0].repeat;
-      compiled.pipelines.push_back(context.pipelines.request(made.back()));
+      Pipeline& pipeline = *compiled.pipelines.emplace_back(context.pipelines.request(made.back()));
+      if (!in_turn || pipeline.compiled) continue;
+      co_await pipelines_done(context, {pipeline.id});
+      pipeline.compiled = true;
     }
   }
   co_return compiled;

@@ -15,8 +15,9 @@ struct CompiledPlan {
   std::vector<std::shared_ptr<Pipeline>> pipelines;
 };
 
-/// Generates the code of each kernel, and starts compiling it.
-Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_threads = 0);
+/// Generates the code of each kernel, and starts compiling it. A browser parses shaders on the thread that runs pass
+/// through, so work in the background compiles them `in_turn`.
+Task<CompiledPlan> generate(Context& context, const plan::Plan& plan, int cpu_threads = 0, bool in_turn = false);
 
 /// A weight's own bytes on a device. The session's plans find them for as long as this lives.
 struct WeightPages {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "runtime/session.h"
 #include "runtime/signature.h"
+#include "runtime/transfer.h"
 
 namespace kiln {
 namespace {
@@ -20,7 +21,7 @@ Task<> Conversation::State::take_prompt(std::vector<int64_t> prompt) {
   const uint32_t own_turn = turn;
   const int64_t common = std::ranges::mismatch(tokens, prompt).in1 - tokens.begin();
   // The last token is read again, for its logits.
-  int64_t length = std::min({common, cached, std::ssize(prompt) - 1});
+  int64_t length = std::min<int64_t>({common, cached, std::ssize(prompt) - 1});
   if (decoder->reads_prompts_whole && length + 1 < std::ssize(prompt)) length = 0;
 
   generate::Cache start = cache;
@@ -50,9 +51,12 @@ void Conversation::State::add_checkpoint() {
 
 Conversation Decoder::conversation(NamedTensors inputs) const {
   const std::vector<ValueInfo> known = this->inputs();
-  for (const auto& [name, tensor] : inputs) {
+  for (auto& [name, tensor] : inputs) {
     require(std::ranges::count(known, name, &ValueInfo::name) > 0, "unknown input \"", name,
             "\"; a conversation takes ", runtime::quoted_names(known));
+    onnx::LiveTensor live = runtime::live_of(tensor);
+    runtime::take_ownership(live);
+    tensor = Access::make<Tensor>(std::move(live), runtime::status_of(tensor));
   }
   return Access::make<Conversation>(state_, std::move(inputs));
 }

@@ -9,7 +9,6 @@
 #include "device/profile.h"
 #include "exec/kv_cache.h"
 #include "generate/edges.h"
-#include "onnx/lower/code.h"
 #include "onnx/trace/boundary.h"
 #include "runtime/run.h"
 #include "runtime/signature.h"
@@ -20,32 +19,11 @@ namespace {
 
 using generate::Cache;
 using runtime::Access;
+using runtime::is_cross_attention;
 using runtime::Role;
 
 /// A prompt is read in pieces of this many tokens, which bounds its activations.
 constexpr int64_t kPieceTokens = 1024;
-
-bool mentions(std::string_view name, std::string_view word) { return name.find(word) != std::string_view::npos; }
-
-/// Keys or values of the encoder's output, which only the first step makes.
-bool is_cross_attention(const ValueInfo& cache) {
-  return mentions(cache.name, "encoder") || mentions(cache.name, "cross");
-}
-
-/// The rows of the model's table of rotations or of positions.
-std::optional<int64_t> positions_in(const Session& session) {
-  const onnx::Code& code = *Access::state(session).program().code;
-  for (const onnx::Instruction& instruction : code.instructions) {
-    for (const int input : instruction.inputs) {
-      const onnx::TensorData* table = input == onnx::kNoValue ? nullptr : code.values[input].weight;
-      if (table == nullptr || table->dims.size() != 2) continue;
-      const std::string& op_type = instruction.origin.op_type;
-      const bool is_named = mentions(table->name, "embed_positions") || mentions(table->name, "wpe");
-      if (is_named || op_type == "GroupQueryAttention" || op_type == "RotaryEmbedding") return table->dims[0];
-    }
-  }
-  return std::nullopt;
-}
 
 std::optional<Tensor> find(const NamedTensors& tensors, const std::string& name) {
   const auto found = tensors.find(name);
@@ -135,7 +113,7 @@ Decoder::State::State(const Session& session, const std::optional<Session>& enco
       encoder(encoder),
       embeddings(embeddings),
       interface(session.inputs(), session.outputs()),
-      context_length(positions_in(session)),
+      context_length(runtime::positions_in(Access::state(session).program())),
       most_tokens(kPieceTokens),
       reads_prompts_whole(interface.has(Role::UsesCache)) {
   require(interface.has(Role::Cache),

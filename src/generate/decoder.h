@@ -41,8 +41,8 @@ struct Decoder::State {
   DType token_type = DType::Int64;
   /// The most that a step takes.
   int64_t most_tokens;
-  /// Whether only a first step takes several tokens. A merged decoder's branch with a cache has no causal mask, and some
-  /// other exports refuse them.
+  /// Whether only a first step takes several tokens. A merged decoder's branch with a cache has no causal mask, and
+  /// some other exports refuse them.
   bool reads_prompts_whole;
   /// Until a step has refused one, or given the logits of its last token alone.
   bool takes_drafts = true;

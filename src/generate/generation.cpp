@@ -18,17 +18,21 @@ constexpr int64_t kMostDraft = 16;
 constexpr int64_t kLeastMatch = 2;
 constexpr int64_t kMostMatch = 8;
 
-std::span<const int64_t> draft_for(std::span<const int64_t> tokens, int64_t most) {
+/// The latest token, and then `count` more or none. A draft that reaches the end goes round again.
+std::vector<int64_t> with_draft(std::span<const int64_t> tokens, int64_t count) {
+  const int64_t length = std::ssize(tokens);
   int64_t best = kLeastMatch - 1;
-  std::span<const int64_t> draft;
-  for (int64_t end = std::ssize(tokens) - 1; end > best && best < kMostMatch && most > 0; --end) {
+  int64_t start = 0;
+  for (int64_t end = length - 1; end > best && best < kMostMatch && count > 0; --end) {
     int64_t match = 0;
-    while (match < std::min(end, kMostMatch) && tokens[end - 1 - match] == tokens[tokens.size() - 1 - match]) ++match;
+    while (match < std::min(end, kMostMatch) && tokens[end - 1 - match] == tokens[length - 1 - match]) ++match;
     if (match <= best) continue;
     best = match;
-    draft = tokens.subspan(end, std::min(most, std::ssize(tokens) - end));
+    start = end;
   }
-  return draft;
+  std::vector<int64_t> fed{tokens.back()};
+  for (int64_t i = 0; start > 0 && i < count; ++i) fed.push_back(tokens[start + i % (length - start)]);
+  return fed;
 }
 
 Task<host::StageResult> advance(host::Generation generation, std::vector<uint32_t> allowed) {
@@ -123,14 +127,6 @@ Task<> Generation::read() {
   state_.keep(head_, head_.length);
 }
 
-std::vector<int64_t> Generation::next_feed() const {
-  const int64_t room = speculates() ? std::min({speculate_, end_ - known() - 1, context() - known() - 1}) : 0;
-  const std::span<const int64_t> draft = draft_for(state_.tokens, room);
-  std::vector<int64_t> fed{state_.tokens.back()};
-  fed.insert(fed.end(), draft.begin(), draft.end());
-  return fed;
-}
-
 Task<> Generation::step() {
   const bool is_ahead = !queue_.empty();
   require(is_ahead || known() < context(), "the context is full: it holds ", context(), " tokens");
@@ -140,14 +136,15 @@ Task<> Generation::step() {
     // Or the longer view would keep the cache from growing in place.
     state_.keep(head_, head_.length);
   }
-  fed_ = is_ahead ? std::vector<int64_t>() : next_feed();
+  const int64_t room = speculates() ? std::min(speculate_, std::min(end_, context()) - known() - 1) : 0;
+  fed_ = is_ahead ? std::vector<int64_t>() : with_draft(state_.tokens, room);
   const Tensor tokens = is_ahead ? queue_.back().choice.tensor() : decoder_.tensor_of(fed_);
   if (fed_.size() == 1) fed_.clear();
   try {
     const int64_t rows = tokens.shape()[1];
     const Tensor logits = co_await decoder_.step(head_, tokens, rows, state_.given);
-    require(logits.byte_size() == byte_size(logits.dtype(), rows * logits.shape().back()), "output \"logits\": expected ",
-            rows, " rows, got the shape ", logits.shape());
+    require(logits.byte_size() == byte_size(logits.dtype(), rows * logits.shape().back()),
+            "output \"logits\": expected ", rows, " rows, got the shape ", logits.shape());
     logits_ = logits;
   } catch (const Error&) {
     if (!is_ahead && fed_.empty()) throw;

@@ -30,8 +30,6 @@ class Generation {
 
   int64_t next_piece() const;
   Task<> read();
-  /// The latest token, and any draft.
-  std::vector<int64_t> next_feed() const;
   Task<> step();
   Task<> sample(std::vector<uint32_t> allowed);
   Task<> take();

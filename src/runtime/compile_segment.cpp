@@ -16,14 +16,14 @@ bool needs_kernels(const Session::State& session, const onnx::Segment& segment) 
   return false;
 }
 
-Task<exec::CompiledPlan> generate(Session::State& session, CompiledSegment& compiled) {
+Task<exec::CompiledPlan> generate(Session::State& session, CompiledSegment& compiled, bool in_turn) {
   exec::Context& context = context_of(*session.device);
   graph::Graph& graph = *compiled.segment.graph;
   Target target = session.target;
   target.saves_memory = compiled.saves_memory;
   plan::Plan plan = co_await compile::compile(graph, std::move(target), compiled.segment.boundary->finishes);
   if (compiled.traced) compiled.sizes = SizeClass(plan, graph.symbols.hints());
-  exec::CompiledPlan code = co_await exec::generate(context, plan, session.cpu_threads);
+  exec::CompiledPlan code = co_await exec::generate(context, plan, session.cpu_threads, in_turn);
   compiled.executable = std::make_unique<exec::Executable>(context, session.workspace, std::move(plan));
   co_return std::move(code);
 }
@@ -43,7 +43,7 @@ std::string name_of(const graph::Origin& origin) {
 }
 
 Task<> make_executable(Session::State& session, CompiledSegment& compiled, exec::KeptForm kept_form) {
-  co_await load(session, compiled, co_await generate(session, compiled), kept_form);
+  co_await load(session, compiled, co_await generate(session, compiled, kept_form == exec::KeptForm::Leave), kept_form);
 }
 
 Task<Compiling> start_compiling(Session::State& session, onnx::Segment segment) {
@@ -52,7 +52,7 @@ Task<Compiling> start_compiling(Session::State& session, onnx::Segment segment) 
   if (!needs_kernels(session, compiled.segment)) co_return std::move(result);
   if (session.backend() == Backend::Gpu)
     compiled.traced = std::make_shared<TracedSegment>(TracedSegment::copy(compiled.segment));
-  result.code = co_await generate(session, compiled);
+  result.code = co_await generate(session, compiled, /*in_turn=*/false);
   co_return std::move(result);
 }
 

@@ -313,9 +313,7 @@ RunResult Run::result() {
     const onnx::LiveTensor& result = value.tensors.front();
     onnx::LiveTensor tensor{.dtype = result.dtype, .dims = result.dims, .host = result.host, .storage = result.storage};
     if (tensor.dtype == DType::String) strings_.decode(tensor);
-    if (const exec::BufferRef buffer = buffer_of(tensor); buffer && buffer->foreign) {
-      set_buffer(tensor, buffer->pool->copy(*buffer, exec::padded_size(byte_size(tensor))));
-    }
+    take_ownership(tensor);
     outputs.push_back(Access::make<Tensor>(std::move(tensor), status_));
   }
   session_.latest = visited_;

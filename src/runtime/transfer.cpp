@@ -47,6 +47,11 @@ exec::BufferRef upload(exec::Context& context, onnx::LiveTensor& tensor) {
   return buffer;
 }
 
+void take_ownership(onnx::LiveTensor& tensor) {
+  const exec::BufferRef buffer = buffer_of(tensor);
+  if (buffer && buffer->foreign) set_buffer(tensor, buffer->pool->copy(*buffer, exec::padded_size(byte_size(tensor))));
+}
+
 void read_back(Waits& waits, onnx::LiveTensor& tensor) {
   if (tensor.host) return;
   tensor.host =

@@ -19,6 +19,8 @@ std::shared_ptr<const std::byte> share_bytes(Bytes bytes);
 
 /// Puts the tensor on the GPU, unless it is there.
 exec::BufferRef upload(exec::Context& context, onnx::LiveTensor& tensor);
+/// Copies a buffer that is the host's, which may change or destroy it.
+void take_ownership(onnx::LiveTensor& tensor);
 /// Starts filling tensor.host, unless it has one.
 void read_back(Waits& waits, onnx::LiveTensor& tensor);
 

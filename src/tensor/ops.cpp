@@ -279,12 +279,15 @@ Tensor unsqueeze(const Tensor& x, int axis) {
 }
 
 Tensor concatenate(const Tensors& parts, int axis) {
-  const Tensor& first = parts.front();
+  // As in ONNX Runtime, a part of no length may have any other sizes.
+  const auto has_length = [&](const Tensor& part) { return part.rank() <= axis || !part.dim(axis).is(0); };
+  const auto found = std::ranges::find_if(parts, has_length);
+  const Tensor& first = found == parts.end() ? parts.front() : *found;
   Symbols& symbols = first.graph().symbols;
   Tensors kept;
   for (const Tensor& part : parts) {
     if (part.dtype() != first.dtype() || part.rank() != first.rank() ||
-        !same_shape(symbols, removed(part.shape(), axis), removed(first.shape(), axis))) {
+        (has_length(part) && !same_shape(symbols, removed(part.shape(), axis), removed(first.shape(), axis)))) {
       fail("expected parts that differ only along axis ", axis, ", got ", describe(first), " and ", describe(part));
     }
     if (!is_now(symbols, part.dim(axis), 0)) kept.push_back(part);

@@ -97,7 +97,9 @@ def test_penalties_and_biases_follow_their_formulas(decoder, backend):
     flags = [f"--logit-bias={token}={value}" for token, value in bias.items()]
     penalties = {"repetition_penalty": 1.2, "presence_penalty": 0.3, "frequency_penalty": 0.1}
     for speculate in (0, 4):
-        tokens = generate(decoder(table), prompt, *flags, backend=backend, max_tokens=60, speculate=speculate, **penalties)
+        tokens = generate(
+            decoder(table), prompt, *flags, backend=backend, max_tokens=60, speculate=speculate, **penalties
+        )
         assert ids(tokens) == expected
 
 

@@ -268,7 +268,7 @@ TEST_F(Tune, SoundCandidatesOfEachKindAgree) {
           node("GlobalMaxPool", {"c"}, {"y"}),
       halves("x", {1, 4100}) + halves("w", {4100, 70}) + node("MatMul", {"x", "w"}, {"y"}),
       halves("x", {600, 515}) + node("Softmax", {"x"}, {"y"}),
-      halves("q", {2, 1, 16}) + halves("k", {2, 16, 4100}) + halves("v", {2, 4100, 16}) +
+      halves("q", {16, 1, 16}) + halves("k", {16, 16, 4100}) + halves("v", {16, 4100, 16}) +
           node("MatMul", {"q", "k"}, {"s"}) + node("Softmax", {"s"}, {"p"}) + node("MatMul", {"p", "v"}, {"y"}),
   };
   for (const Fields& graph : graphs) {

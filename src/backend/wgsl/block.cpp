@@ -159,6 +159,24 @@ std::string Block::raw_words(const Expr& load, const Expr& position) {
   return buffer.raw_within(names_[words], static_cast<int>(*place));
 }
 
+Expr Block::packed_codes(const Expr& codes) const {
+  const Expr& load = codes.op() == Op::Cast ? codes.arg(0) : codes;
+  const bool is_packed = load.op() == Op::Load && bits_of(load->dtype) <= 8 && load->range.min >= 0 &&
+                         is_integer(load->dtype) && vector_position(load.arg(0)).defined();
+  return is_packed ? load : Expr();
+}
+
+std::string Block::raw(const Expr& load) {
+  const Expr position = load.op() == Op::Load ? vector_position(load.arg(0)) : Expr();
+  return position.defined() ? raw_words(load, position) : "";
+}
+
+std::string Block::raw_pair(const Expr& first, const Expr& second) {
+  const Expr position = vector_position(first.arg(0));
+  if (first->id != second->id || !(position % 2).is(0) || vector_position(second.arg(0)) != position + 1) return "";
+  return cat(module_.buffer(first->id).raw_reader(), "(2 * u32(", (*this)(position / 2), "))");
+}
+
 std::string Block::packed(const Exprs& vectors) {
   const auto is_chosen_whole = [&](const Expr& value) {
     return value.op() == Op::Select && value.arg(0) == vectors[0].arg(0) && !varies(value.arg(0));

@@ -28,6 +28,12 @@ class Block {
   std::string vector(const Expr& value);
   /// WGSL for a vec4u that holds two vectors of four reals as float16, or the low bytes of four vectors of integers.
   std::string packed(const Exprs& vectors);
+  /// The load behind unsigned codes that lie side by side in a word, if that is what they are.
+  Expr packed_codes(const Expr& codes) const;
+  /// WGSL for the words of a narrow load of a whole vector, with its bits lowest. Empty if it is not one.
+  std::string raw(const Expr& load);
+  /// Likewise for the word that two such vectors of four bits make, with no arithmetic on what is loaded.
+  std::string raw_pair(const Expr& first, const Expr& second);
   /// A float32 whose value the shader's compiler cannot know.
   std::string opaque(const std::string& name, int width);
   /// Says that a Var, or a loop's result, has a name already.

@@ -34,6 +34,31 @@ Kernel with_statistics(Kernel product, Kernel statistics) {
   return product;
 }
 
+// The factor without what is the same for the whole row and follows from its statistics, which goes to `scale`.
+Expr unscaled(const Expr& factor, Expr& scale) {
+  if (factor.op() != Op::Mul && factor.op() != Op::Div) return factor;
+  const auto is_scale = [](const Expr& part) { return part->vars == 0 && contains(part, Op::LoopResult); };
+  const bool is_product = factor.op() == Op::Mul;
+  const int side = is_product && is_scale(factor.arg(0)) ? 0 : 1;
+  if (is_scale(factor.arg(side))) {
+    scale = binary(factor.op(), scale, factor.arg(side));
+    return unscaled(factor.arg(1 - side), scale);
+  }
+  const Expr first = unscaled(factor.arg(0), scale);
+  return binary(factor.op(), first, is_product ? unscaled(factor.arg(1), scale) : factor.arg(1));
+}
+
+// With an RMS norm's scale behind the sum, the weights' loads need not wait for it.
+Kernel gemv_with_statistics(const Kernel& product, const Kernel& statistics) {
+  Kernel joined = with_statistics(product, statistics);
+  const Expr sum = joined.loops[0].result;
+  Expr scale = cast(sum.type(), 1);
+  joined.loops[0].terms[0] = unscaled(joined.loops[0].terms[0], scale);
+  for (plan::Store& store : joined.stores)
+    store.value = rewrite(store.value, [&](const Expr& part) { return part == sum ? sum * scale : Expr(); });
+  return joined;
+}
+
 bool can_find_statistics(Compilation& compilation, const Kernel& reader, const Kernel& statistics) {
   double terms = 0;
   for (const plan::Loop& loop : statistics.loops) terms += compilation.count(plan::extents_of(loop.reduce_axes));
@@ -104,7 +129,7 @@ void fuse_statistics(Compilation& compilation) {
         if (user == position || !can_fuse || fused.contains(user)) continue;
         can_fuse = kernels[user].kind == KernelKind::Gemv && kernels[user].loops.size() == 1 &&
                    kernels[user].repeat == statistics.repeat;
-        if (can_fuse) fused[user] = with_statistics(kernels[user], statistics);
+        if (can_fuse) fused[user] = gemv_with_statistics(kernels[user], statistics);
         can_fuse = can_fuse && buffers_of(fused[user]).size() <= compilation.target.max_bindings;
       }
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compile/passes.h"
+#include "compile/rewrite/attention.h"
 #include "ir/expr/rewrite.h"
 
 namespace kiln::compile {
@@ -16,6 +17,10 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
+bool is_formula(const Definition& tensor) {
+  return tensor.kind == Kind::Map || tensor.kind == Kind::Reduce || tensor.kind == Kind::Contract;
+}
+
 /// The positions that an index takes, if they are neighbours.
 std::optional<Window> window_of(const Definition& reader, const Expr& index) {
   if (is_uniform(index)) return Window{index, 1};
@@ -27,8 +32,7 @@ std::optional<Window> window_of(const Definition& reader, const Expr& index) {
 std::optional<Window> common_window(const graph::Graph& graph, int id, int axis, const std::vector<int>& readers) {
   std::optional<Window> common;
   for (const int reader : readers) {
-    if (graph[reader].kind != Kind::Map && graph[reader].kind != Kind::Reduce && graph[reader].kind != Kind::Contract)
-      return std::nullopt;
+    if (!is_formula(graph[reader])) return std::nullopt;
     for (const Expr& read : loads_in(graph[reader].body)) {
       if (read->id != id) continue;
       const std::optional<Window> window = window_of(graph[reader], read.arg(axis));
@@ -66,9 +70,10 @@ void narrow_rows(Compilation& compilation) {
   for (auto id = analysis.order.rbegin(); id != analysis.order.rend(); ++id) {
     const Definition& tensor = graph[*id];
     for (const int operand : analysis.operands[*id]) readers[operand].push_back(*id);
-    const bool is_formula = tensor.kind == Kind::Map || tensor.kind == Kind::Reduce || tensor.kind == Kind::Contract;
-    for (int axis = 0; axis < std::ssize(tensor.shape) && is_formula && !analysis.is_output[*id]; ++axis) {
+    const bool can_narrow = (is_formula(tensor) || tensor.kind == Kind::Attention) && !analysis.is_output[*id];
+    for (int axis = 0; axis < std::ssize(tensor.shape) && can_narrow; ++axis) {
       const Expr extent = tensor.shape[axis];
+      if (tensor.kind == Kind::Attention && axis == channel_axis(tensor)) continue;
       const std::optional<Window> window =
           extent->has_symbol ? common_window(graph, *id, axis, readers[*id]) : std::nullopt;
       if (!window || kLeastSaving * symbols.hint(window->count) > symbols.hint(extent)) continue;

@@ -58,6 +58,23 @@ Tiling tile_attention_ahead(const ProductSize& size, double keys, const Target& 
       .tiling;
 }
 
+// For decode_attention.wgsl. Half as many threads for a key were no faster.
+Tiling tile_decoding(const Compilation& compilation, const plan::Loop& loop, const ProductSize& size, double keys) {
+  const DeviceProfile& profile = compilation.profile();
+  const DeviceProfile::Attention& tuning = profile.attention;
+  Tile tile;
+  tile.threads_across = power_of_two_below(2 * size.depth - 1, 2, tuning.most_decoding_threads_across);
+  tile.slices = most_threads(compilation.target) / tile.threads_across;
+  tile.depth = static_cast<int>(std::max(std::ceil(size.depth / tile.threads_across), 1.0));
+  tile.columns = size.columns > tile.threads_across ? 2 : 1;
+  compilation.graph.symbols.decide(loop.reduce_axes[1].arg(0) <= 4 * tile.depth * tile.threads_across);
+  const double turns = std::ceil(keys / (4 * tile.slices));
+  // The time for the turns falls with the number of parts, and that for joining them grows.
+  const double splits = std::min({turns, std::sqrt(tuning.parts_joined_in_turn * turns), tuning.most_decoding_splits,
+                                  splits_for(tuning.decoding_groups_of_core * profile.cores, size, tile)});
+  return {tile, turns >= tuning.least_decoding_turns && splits >= 2 ? static_cast<int>(splits) : 1};
+}
+
 // The template falls back on what it has staged, so that must be exact.
 bool may_use_halves(const Compilation& compilation, const plan::Loop& loop, double keys) {
   return compilation.target.features.halves &&
@@ -75,14 +92,12 @@ Tiling tile_attention(const Compilation& compilation, const plan::Kernel& kernel
   const double keys = compilation.count({loop.reduce_axes[0].arg(0)});
   const DeviceProfile::Attention& tuning = target.profile->attention;
   const double cores = target.profile->cores;
-  const bool is_decoding = size.rows <= tuning.most_decoding_rows;
+  if (size.rows <= tuning.most_decoding_rows && size.depth <= tuning.most_decoding_depth)
+    return tile_decoding(compilation, loop, size, keys);
   Tile tile;
-  if (is_decoding) {
-    tile.threads_across = power_of_two_below(2 * size.columns - 1, 1, tuning.most_decoding_threads_across);
-    tile.slices = most_threads(target) / tile.threads_across;
-  } else if (const auto fitting = uses_matrices && loop.reduce_axes[1].arg(0).is_constant()
-                                      ? attention_tile_on_matrices(size, target)
-                                      : std::nullopt) {
+  if (const auto fitting = uses_matrices && loop.reduce_axes[1].arg(0).is_constant()
+                               ? attention_tile_on_matrices(size, target)
+                               : std::nullopt) {
     tile = *fitting;
   } else if (tuning.tile.staging == Staging::Ahead) {
     return tile_attention_ahead(size, keys, target, may_use_halves(compilation, loop, keys));
@@ -93,8 +108,8 @@ Tiling tile_attention(const Compilation& compilation, const plan::Kernel& kernel
     if (may_use_halves(compilation, loop, keys)) tile.arithmetic = Arithmetic::Halves;
   }
   const double groups = std::max(workgroups(size, tile), 1.0);
-  const double turns = std::ceil(keys / (is_decoding ? tile.threads() : keys_of_turn(tile)));
-  const bool is_sparse = !is_decoding && tile.matrices.side == 0 && groups < tuning.sparse_groups_of_core * cores;
+  const double turns = std::ceil(keys / keys_of_turn(tile));
+  const bool is_sparse = tile.matrices.side == 0 && groups < tuning.sparse_groups_of_core * cores;
   const double wanted = std::max(tuning.groups_of_core * cores / groups, is_sparse ? tuning.least_splits : 1.0);
   const double splits = std::min({turns, wanted, tuning.most_splits});
   return {tile, splits >= tuning.least_splits ? static_cast<int>(splits) : 1};

@@ -25,10 +25,12 @@ Tiling tile_gemv(const ProductSize& size, int stretch, const Target& target) {
   const DeviceProfile::Gemv& tuning = profile.gemv;
   const double steps = std::ceil(size.depth / stretch);
   Tile tile{.depth = stretch};
-  tile.threads_across = power_of_two_below(size.batch * size.rows * size.columns / profile.cores,
-                                           tuning.least_threads_across, tuning.most_threads_across);
+  tile.threads_across =
+      power_of_two_below(size.batch * size.rows * size.columns / (tuning.groups_of_core * profile.cores),
+                         tuning.least_threads_across, tuning.most_threads_across);
   tile.slices = most_threads(target) / tile.threads_across;
   if (steps <= tuning.few_slices) tile.slices = std::min(tile.slices, tuning.few_slices);
+  if (steps < tile.slices && stretch > 1 && steps > tuning.few_slices) tile.depth /= 2;
   const double splits = std::min(steps / tile.slices / tuning.turns_of_split,
                                  splits_for(tuning.groups_of_core * profile.cores, size, tile));
   return {tile, splits >= tuning.least_splits ? static_cast<int>(splits) : 1};

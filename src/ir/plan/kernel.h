@@ -15,7 +15,7 @@ enum class KernelKind : uint8_t {
   Elementwise,  // `stores` at each point of `axes`; any loops run first, and find statistics of a whole tensor
   Rows,         // for each point of `axes`, the loops in turn, then `stores`
   Gemm,         // one loop of two terms, whose product is summed
-  Gemv,         // likewise for a row or two; any further loops run first, and find statistics of the row
+  Gemv,         // likewise for a row or two; any further loops find statistics of the row, which it may use
   Attention,    // one loop over keys and head size, with the terms of AttentionTerm
   Scan,         // one loop, whose stores see the running result
   Sort,         // one loop over place and position, whose stores see the position of each of the least integer keys

@@ -14,12 +14,22 @@ Outputs op(const Node& node) {
   return Function(node);
 }
 
+/// For the operator table: what is not supported, if anything. The browser build leaves the text out.
+struct Limits {
+  constexpr Limits() = default;
+#ifdef __EMSCRIPTEN__
+  consteval Limits(const auto& /*text*/) {}
+#else
+  consteval Limits(const auto& text) : text(text) {}
+  std::string_view text;
+#endif
+};
+
 struct Operator {
   /// Prefixed with its domain outside the default one, as in "com.microsoft.Gelu".
   std::string_view name;
   OperatorFn define = nullptr;
-  /// For the operator table: what is not supported, if anything.
-  std::string_view limits;
+  Limits limits;
   /// For an operator whose shape depends on data: `prepare` runs first, as a node of its own, and `define` gets its
   /// `prepared_count` outputs as inputs in place of the node's. The last of them is a count, and only that is read
   /// back.

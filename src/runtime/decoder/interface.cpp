@@ -6,6 +6,7 @@
 #include "base/blob.h"
 #include "base/dtype.h"
 #include "base/error.h"
+#include "onnx/lower/code.h"
 #include "onnx/trace/boundary.h"
 
 namespace kiln::runtime {
@@ -18,6 +19,8 @@ constexpr std::pair<std::string_view, Role> kRoles[] = {
     {"use_cache_branch", Role::UsesCache}, {"num_logits_to_keep", Role::Rows},
     {"logits_to_keep", Role::Rows},        {kRowsInput, Role::Rows},
 };
+
+bool mentions(std::string_view name, std::string_view word) { return name.find(word) != std::string_view::npos; }
 
 /// What follows `prefix`, without the "_key_values" that only one name of a pair may have.
 std::optional<std::string_view> after(std::string_view name, std::string_view prefix) {
@@ -49,10 +52,28 @@ DecoderInterface::DecoderInterface(const std::vector<ValueInfo>& inputs, const s
 
 bool DecoderInterface::has(Role role) const { return std::ranges::find(roles, role) != roles.end(); }
 
+std::optional<int64_t> positions_in(const onnx::Program& program) {
+  const onnx::Code& code = *program.code;
+  for (const onnx::Instruction& instruction : code.instructions) {
+    for (const int input : instruction.inputs) {
+      const onnx::TensorData* table = input == onnx::kNoValue ? nullptr : code.values[input].weight;
+      if (table == nullptr || table->dims.size() != 2) continue;
+      const std::string& op_type = instruction.origin.op_type;
+      const bool is_named = mentions(table->name, "embed_positions") || mentions(table->name, "wpe");
+      if (is_named || op_type == "GroupQueryAttention" || op_type == "RotaryEmbedding") return table->dims[0];
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_cross_attention(const ValueInfo& cache) {
+  return mentions(cache.name, "encoder") || mentions(cache.name, "cross");
+}
+
 int growing_axis(const ValueInfo& cache) {
   for (int axis = 1; cache.shape && axis < std::ssize(*cache.shape); ++axis) {
     const auto& [size, name] = (*cache.shape)[axis];
-    if (!size) return name.find("sliding") == std::string::npos ? axis : -1;
+    if (!size) return mentions(name, "sliding") ? -1 : axis;
   }
   return -1;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kiln/kiln.h"
+#include "onnx/lower/program.h"
 
 // What the inputs and outputs of a language model's decoder are for, by the names that exporters give them.
 namespace kiln::runtime {
@@ -42,6 +43,11 @@ struct DecoderInterface {
   std::vector<int> presents;
 };
 
+/// The rows of the model's table of rotations or of positions, if it has one.
+std::optional<int64_t> positions_in(const onnx::Program& program);
+
+/// Whether it holds keys or values of the encoder's output, which only the first step makes.
+bool is_cross_attention(const ValueInfo& cache);
 /// The axis along which a cache has an entry for each position. -1 for recurrent state and a sliding window.
 int growing_axis(const ValueInfo& cache);
 /// The declared shape, for one sequence and with `length` for each other dynamic size.

@@ -13,9 +13,6 @@ namespace {
 
 /// The plan for long prompts does for short ones until theirs is ready, but not the other way round.
 constexpr int64_t kPromptTokens = 1024;
-constexpr StepExtent kFirstPrompt{.tokens = kPromptTokens};
-/// A later prompt, a token, and the first prompt, which most often needs no plan of its own.
-constexpr StepExtent kExtents[] = {{.past = 256, .tokens = kPromptTokens}, {.past = 1280, .tokens = 1}, kFirstPrompt};
 
 class Preparer {
  public:
@@ -24,34 +21,40 @@ class Preparer {
 
   Task<> run() {
     if (!interface_.has(Role::Cache) || interface_.has(Role::Other)) co_return;
+    const int64_t tokens = std::min(kPromptTokens, positions_in(session_.program()).value_or(INT32_MAX) / 2);
+    // A later prompt, a token, and the first prompt, which most often needs no plan of its own.
+    const StepExtent extents[] = {{tokens / 4, tokens}, {tokens + tokens / 4, 1}, {0, tokens}};
     try {
-      const onnx::Frame first = frame_for(kFirstPrompt);
+      const onnx::Frame first = frame_for({0, tokens});
       tracer_.remember(first);
       if (has_open_sizes()) {
         const onnx::Segment segment = co_await tracer_.trace(first);
         after_prompt_ = segment.advance(first, segment.graph->symbols.hints());
       }
-      for (const StepExtent& extent : kExtents) {
+      for (const StepExtent& extent : extents) {
         const onnx::Frame frame = frame_for(extent);
         if (!has_plan(frame)) plans_.push_back(co_await start_compiling(session_, co_await tracer_.trace(frame)));
       }
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its runs will show which sizes the model does take
     }
     // Only now, so that all pipelines compile while the weights are uploaded.
-    for (Compiling& plan : plans_) co_await finish_compiling(session_, *session_.plans, /*position=*/0, std::move(plan));
+    for (Compiling& plan : plans_)
+      co_await finish_compiling(session_, *session_.plans, /*position=*/0, std::move(plan));
   }
 
  private:
   /// Whether a cache has another dynamic size than its batch and its length.
   bool has_open_sizes() const {
     for (size_t i = 0; i < session_.inputs.size(); ++i) {
-      if (interface_.roles[i] == Role::Cache && std::ranges::count(shape_for(session_.inputs[i], 0), 0) > 1) return true;
+      if (interface_.roles[i] == Role::Cache && std::ranges::count(shape_for(session_.inputs[i], 0), 0) > 1)
+        return true;
     }
     return false;
   }
 
   bool has_plan(const onnx::Frame& frame) const {
-    return std::ranges::any_of(plans_, [&](const Compiling& plan) { return plan.compiled->segment.bind(frame).has_value(); });
+    return std::ranges::any_of(plans_,
+                               [&](const Compiling& plan) { return plan.compiled->segment.bind(frame).has_value(); });
   }
 
   onnx::Ints cache_shape(size_t input, int64_t length) const {

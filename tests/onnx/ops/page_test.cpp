@@ -22,7 +22,7 @@ std::string section_of(std::string_view domain) {
     const size_t column = names.size() - (names.rfind('\n') + 1);
     if (!names.empty()) names += column + name.size() + 3 > kWidth ? ",\n" : ", ";
     names += name;
-    if (!entry.limits.empty()) limits += cat("| ", name, " | ", entry.limits, " |\n");
+    if (!entry.limits.text.empty()) limits += cat("| ", name, " | ", entry.limits.text, " |\n");
   }
   return cat("\n## ", domain, "\n\n", names, '\n', limits.empty() ? "" : "\n| Operator | Limits |\n|---|---|\n",
              limits);

@@ -87,6 +87,8 @@ export class Conversation {
   readonly #core: Core;
   /** Covers the work that made its inputs. */
   readonly #inputs: Check;
+  /** Covers the work that went into its cache. */
+  #earlier: Check = Promise.resolve(undefined);
   readonly #release: () => void;
   #pointer: Pointer;
 
@@ -116,7 +118,9 @@ export class Conversation {
   async *generate(prompt: ArrayLike<number>, options: GenerateOptions = {}): AsyncGenerator<Token, void> {
     const { allowed, signal, onProgress } = options;
     const core = this.#core;
-    core.putShape(numbersOf(prompt, options));
+    const numbers = numbersOf(prompt, options);
+    if (await unlessAborted(this.#earlier, signal)) core.call("forgetCache", this.#live);
+    core.putShape(numbers);
     const generation = core.call("newGeneration", this.#live, allowed !== undefined);
     // A caller may drop the iterator without ending it.
     const work = new ErrorSet();
@@ -138,9 +142,6 @@ export class Conversation {
       }
     } finally {
       release();
-      void work.check.then(
-        (failure) => failure && this.#pointer && !core.crash && core.call("forgetCache", this.#pointer),
-      );
     }
   }
 
@@ -151,7 +152,9 @@ export class Conversation {
 
   /** A conversation that goes its own way from here. They share the cache until both have added to it. */
   fork(): Conversation {
-    return new Conversation(this.#session, this.#core.call("forkConversation", this.#live), this.#inputs);
+    const fork = new Conversation(this.#session, this.#core.call("forkConversation", this.#live), this.#inputs);
+    fork.#earlier = this.#earlier;
+    return fork;
   }
 
   /** Frees the cache, and ends any generation. */
@@ -199,6 +202,7 @@ export class Conversation {
       return await session.engine.drive({ batch, signal, start, finish, stepped });
     } finally {
       if (batch) work.add(batch.check);
+      this.#earlier = work.check;
     }
   }
 }

@@ -95,7 +95,11 @@ export class Decoder {
       return core.call("newConversation", this.#pointer);
     };
     try {
-      const pointer = session.backend === "gpu" ? device.commands.batch(new Batch(), start) : start();
+      const batch = new Batch();
+      const pointer = Object.values(inputs).some((input) => input.location === "gpu")
+        ? device.commands.batch(batch, start)
+        : start();
+      errors.add(batch.check);
       return new Conversation(session, pointer, errors.check);
     } finally {
       for (const tensor of run.temporaries) core.drop("dropTensor", tensor);

@@ -165,12 +165,14 @@ export class Commands {
     this.#encodePass(encode);
   }
 
-  /** As `pass`, but the GPU gets `first` while `rest` is still being encoded and validated. */
-  passInTwo(first: (pass: GPUComputePassEncoder) => void, rest: (pass: GPUComputePassEncoder) => void): void {
-    this.pass(first);
-    this.receipts.submitUnconfirmed(this.#open());
-    this.#encoder = undefined;
-    this.#encodePass(rest);
+  /** As `pass`, but the GPU gets each part while the next is still being encoded and validated. */
+  passInParts([first, ...rest]: readonly ((pass: GPUComputePassEncoder) => void)[]): void {
+    if (first) this.pass(first);
+    for (const part of rest) {
+      this.receipts.submitUnconfirmed(this.#open());
+      this.#encoder = undefined;
+      this.#encodePass(part);
+    }
   }
 
   #encodePass(encode: (pass: GPUComputePassEncoder) => void): void {

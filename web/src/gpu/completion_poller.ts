@@ -1,7 +1,8 @@
 import { IS_WEBKIT } from "../base/browser.js";
 import type { WaitHistory } from "../base/wait_history.js";
 
-const SPIN_STEP_MS = 0.1;
+/** Less than the 0.1 ms by which most pages' clocks move, so that each tick counts. */
+const SPIN_STEP_MS = 0.05;
 /** The least that browsers allow a timer that repeats. */
 const TIMER_MS = 4;
 

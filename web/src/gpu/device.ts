@@ -12,8 +12,9 @@ import { FileUploads } from "./file_uploads.js";
 import { timePasses } from "./timestamps.js";
 import { Uploads } from "./uploads.js";
 
-/** A browser takes about as long over a dispatch as a GPU over a small kernel, so the GPU gets half of them early. */
+/** A browser takes about as long over a dispatch as a GPU over a small kernel, so an idle GPU gets some early. */
 const LEAST_IN_TWO = 24;
+const LEAST_IN_THREE = 72;
 
 interface Group {
   readonly group: GPUBindGroup;
@@ -156,9 +157,9 @@ export class Device {
     const range = (from: number, to: number) => (pass: GPUComputePassEncoder) => {
       for (let i = from; i < to; i++) encode(pass, i, i === from);
     };
-    const half = Math.floor(count / 2);
-    if (count < LEAST_IN_TWO) this.commands.pass(range(0, count));
-    else this.commands.passInTwo(range(0, half), range(half, count));
+    const cuts = count < LEAST_IN_TWO || this.commands.receipts.areAwaited ? [] : count < LEAST_IN_THREE ? [2] : [6, 2];
+    const ends = [...cuts.map((divisor) => Math.floor(count / divisor)), count];
+    this.commands.passInParts(ends.map((end, i) => range(ends[i - 1] ?? 0, end)));
   }
 
   #submitTimed(dispatches: Pointer, count: number, into: Pointer, passes: number): number {

@@ -61,6 +61,11 @@ export class Receipts {
     this.#poller = poller;
   }
 
+  /** Whether any submit may be unfinished. */
+  get areAwaited(): boolean {
+    return this.#awaited > 0;
+  }
+
   /** Makes the pipeline, unless that is done. */
   prepare(): GPUComputePipeline {
     return (this.#pipeline ??= this.#gpu.createComputePipeline({

@@ -58,6 +58,15 @@ GRAPHS = {
     "weighted": "(float[1] x) => (float[?] y) { y = Add(x, ramp) }",
     "powers": powers(20),
     "by_rate": "(float[2] x, int64 rate) => (float[2] y) { divisor = Cast<to = 1>(rate) y = Div(x, divisor) }",
+    # Its next token is the sum of all so far and of the encoder's output, modulo 16.
+    "summing_decoder": "(int64[1, new] input_ids, float[1, past] past_sums, float[1, 1] encoder_hidden_states)"
+    "=> (float[1, new, 16] logits, float[1, all] present_sums) <int64 along = {1}, int64[1] axes = {1},"
+    "int64[1] last = {2}, float sixteen = {16}, float[16] ids = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}>"
+    "{ values = Gather(ids, input_ids) present_sums = Concat<axis = 1>(past_sums, values)"
+    "earlier = ReduceSum(past_sums, axes) own = CumSum(values, along) sums = Sum(earlier, own, encoder_hidden_states)"
+    "next = Mod<fmod = 1>(sums, sixteen) column = Unsqueeze(next, last) gaps = Sub(column, ids) far = Abs(gaps)"
+    "logits = Neg(far) }",
+    "negating_encoder": "(float[1, 1] x) => (float[1, 1] last_hidden_state) { last_hidden_state = Neg(x) }",
     "undeclared": "(float[n, 3] x) => (float[] wide, float[] tall, float[a, b] named, float[] few, float[] same)"
     "<int64[1] zero = {0}, int64[1] ten = {10}> { wide = Concat<axis = 1>(x, x) tall = Concat<axis = 0>(x, x)"
     "named = Neg(wide) few = Slice(x, zero, ten) same = Identity(x) }",

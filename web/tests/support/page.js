@@ -8,6 +8,9 @@ export const load = (name, options) => kiln.Session.load(`/models/${name}.onnx`,
 // With no provider named, the CPU back end would take the software adapter's place.
 export const create = (name, options) =>
   ort.InferenceSession.create(`/models/${name}.onnx`, { executionProviders: ["webgpu", "wasm"], ...options });
+export const loadDecoder = (options) =>
+  kiln.Decoder.load("/models/summing_decoder.onnx", { encoder: "/models/negating_encoder.onnx", ...options });
+export const ids = (tokens) => Array.fromAsync(tokens, ({ id }) => id);
 export const bytes = async (file) => new Uint8Array(await (await fetch(`/models/${file}`)).arrayBuffer());
 export const floats = (values, shape) => new kiln.Tensor("float32", Float32Array.from(values), shape);
 export const ramp = (length, start = 0) => new Float32Array(length).map((_, i) => start + i);

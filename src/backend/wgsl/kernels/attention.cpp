@@ -44,8 +44,8 @@ std::string on_matrices(const Tile& tile, Fields& fields) {
 
 std::string for_one_query(Module& module, const plan::Kernel& kernel, const Fields& fields) {
   const Lanes slices = slices_of(kernel);
-  const Lanes all{slices.threads, slices.threads, 1, slices.uses_subgroups};
-  return lane_combination(module, "peak_of_all", all, Reducer::Max, Type::F32, 1) +
+  return lane_combination(module, "sum_of_channels", threads_of_row(kernel), Reducer::Sum, Type::F32, 4) +
+         lane_combination(module, "peak_of_slices", slices, Reducer::Max, Type::F32, 1) +
          lane_combination(module, "sum_of_slices", slices, Reducer::Sum, Type::F32, 4) +
          lane_combination(module, "total_of_slices", slices, Reducer::Sum, Type::F32, 1) +
          expand_template(kDecode, fields);
@@ -116,7 +116,14 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
 
   Hook load_key = walks.hook(module, "load_key", false, false);
   load_key.parameter("key", keys);
-  code += of_head(load_key, loop.terms[plan::kKey]);
+  const Expr& keys_term = loop.terms[plan::kKey];
+  const bool has_last_key = is_decoding && keys_term.op() == Op::Select && keys_term.arg(0) == (key < key.arg(0) - 1) &&
+                            !depends_on(keys_term.arg(2), key);
+  code += of_head(load_key, has_last_key ? keys_term.arg(1) : keys_term);
+  if (has_last_key) {
+    Hook last_key = walks.hook(module, "last_key", false, false);
+    code += of_head(last_key, keys_term.arg(2));
+  }
 
   Hook load_value = walks.hook(module, "load_value", false, true);
   const Expr first_key = load_value.parameter("key", keys.count());
@@ -126,11 +133,10 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
     return is_on_halves ? select(walks.columns.inside(load_value.point), value, 0) : value;
   });
 
-  const int width = is_decoding ? 1 : 4;
-  Hook logits = walks.hook(module, "logits", true, false, width);
+  Hook logits = walks.hook(module, "logits", true, false);
   logits.parameter("keys", Walk({&key, 1}, logits.block.lane()));
-  logits.result_parameter("result", plan::attention_score(key), width);
-  code += logits.returning(logits.point(loop.terms[plan::kLogit]), width);
+  logits.result_parameter("result", plan::attention_score(key), 4);
+  code += logits.returning(logits.point(loop.terms[plan::kLogit]), 4);
 
   const plan::VisibleKeys visible = plan::visible_keys(loop);
   Hook visible_keys = walks.hook(module, "visible_keys", true, false, 2);
@@ -151,6 +157,7 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
                 {{"keys", module.uniform(keys.count())},
                  {"head", head.count().is_constant() ? literal(head.count()) : module.uniform(head.count())},
                  {"block", cat(block)},
+                 {"has_last_key", has_last_key ? "1" : "0"},
                  {"staged", steps > 1 ? "vec4u" : "vec4f"},
                  {"is_limited", !visible.first.is(0) || visible.last != key.arg(0) - 1 ? "1" : "0"},
                  {"query_turns", cat(tile.turns_for(tile.rows * tile.threads_down * tile.depth))},

@@ -1,4 +1,4 @@
-
+#include <algorithm>
 
 #include "backend/wgsl/kernels/gemm_factors.h"
 #include "backend/wgsl/kernels/generators.h"
@@ -121,7 +121,11 @@ CompiledKernel gemv(Module& module, const plan::Kernel& kernel) {
   code += multiply_stretch(walks.hook(module, "multiply", true, true), kernel.loops[0], kernel.tile.depth);
   code += store_hook(module, kernel, walks);
   Fields fields = walks.fields(module, kernel);
-  fields.insert(fields.end(), {{"has_statistics", cat(statistics.size())}, {"k", module.uniform(stretches.count())}});
+  const bool is_early =
+      std::ranges::any_of(kernel.loops[0].terms, [](const Expr& term) { return contains(term, Op::LoopResult); });
+  fields.insert(fields.end(), {{"sums_with_statistics", is_early ? "1" : "0"},
+                               {"stores_with_statistics", is_early ? "0" : cat(statistics.size())},
+                               {"k", module.uniform(stretches.count())}});
   return module.finish(code + expand_template(kGemv, fields), walks.workgroups(kernel.tile));
 }
 

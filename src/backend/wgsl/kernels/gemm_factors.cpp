@@ -14,7 +14,8 @@ class FactorWriter {
         loop_(kernel.loops[0]),
         walks_(walks),
         fields_(fields),
-        steps_(steps_of_word(kernel.tile.arithmetic)) {}
+        steps_(steps_of_word(kernel.tile.arithmetic)),
+        is_ahead_(kernel.tile.staging == Staging::Ahead) {}
 
   std::string plain(std::string_view left_name, std::string_view right_name) const {
     Hook left = hook(left_name, kLeft);
@@ -31,7 +32,9 @@ class FactorWriter {
     module_.enable_halves();
     fields_.emplace_back("is_left_exact", is_stored_half(loop_.terms[kLeft]) ? "true" : "false");
     std::string code = packed(kLeft, loop_.terms[kLeft], 0);
-    code += packed(kRight, loop_.terms[kRight], 0);
+    const std::string of_nibbles = is_ahead_ ? nibbles() : "";
+    fields_.emplace_back("has_nibbles", of_nibbles.empty() ? "0" : "1");
+    code += of_nibbles.empty() ? packed(kRight, loop_.terms[kRight], 0) : of_nibbles;
     return code + plain("exact_left", "exact_right");
   }
 
@@ -67,6 +70,36 @@ class FactorWriter {
     return walks_.hook(module_, name, side == kLeft, side == kRight);
   }
 
+  // Fetches 4-bit weights as they are, so that nothing waits for them until they are staged. Empty for any others.
+  std::string nibbles() const {
+    const std::optional<Quantised> weights = as_quantised(loop_.terms[kRight], {});
+    if (!weights || !weights->condition.is(1)) return "";
+    Hook load = hook("load_right", kRight);
+    Block& block = load.block;
+    const Stretch stretch(load, loop_, steps_);
+    const Expr first = load.parameter("word", 4) * steps_;
+    const auto nibbles_at = [&](const Expr& step, const Expr& term) {
+      const Expr codes = block.packed_codes(stretch.at(step, term));
+      return codes.defined() && codes->dtype == DType::Uint4 ? codes : Expr();
+    };
+    const Expr even = nibbles_at(first, weights->codes);
+    const Expr odd = nibbles_at(first + 1, weights->codes);
+    const Expr zeros = nibbles_at(first, weights->zero);
+    const Expr scales = stretch.at(first, weights->scale);
+    const bool has_one_zero = weights->zero.is_constant() && weights->zero->range.within(0, 15);
+    if (!even.defined() || !odd.defined() ||
+        !(has_one_zero || (zeros.defined() && zeros == nibbles_at(first + 1, weights->zero))) ||
+        scales.op() != Op::Load || scales->dtype != DType::Float16 || scales != stretch.at(first + 1, weights->scale) ||
+        !walks_.columns.inside(load.point).is(1))
+      return "";
+    const std::string codes = block.raw_pair(even, odd);
+    const std::string raw_scales = block.raw(scales);
+    if (codes.empty() || raw_scales.empty()) return "";
+    fields_.emplace_back("zeros", has_one_zero ? cat(*weights->zero.integer() * 0x1111) : "fetched.w");
+    return load.returning("vec4u",
+                          cat("vec4u(", codes, ", ", raw_scales, ", ", has_one_zero ? "0" : block.raw(zeros), ')'));
+  }
+
   std::string packed(Side side, const Expr& term, const Expr& padding) const {
     Hook load = hook(side == kLeft ? "load_left" : "load_right", side);
     const Stretch stretch(load, loop_, steps_);
@@ -84,6 +117,7 @@ class FactorWriter {
   const ProductWalks& walks_;
   Fields& fields_;
   int steps_;
+  bool is_ahead_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backend/wgsl/kernels/product_walks.h"
 
+#include "ir/expr/quantised.h"
+
 namespace kiln::wgsl {
 namespace {
 
@@ -11,6 +13,31 @@ bool is_in_squares(const plan::Kernel& kernel) {
   const Tile& tile = kernel.tile;
   return tile.matrices.side == 0 && tile.threads_down % 2 == 0 &&
          (kernel.kind == plan::KernelKind::Gemm || tile.staging == Staging::Ahead);
+}
+
+// Codes are masked where they lie in their word, so each column's sum is a power of two too large. That, and the zero
+// point, are put right once: a weight costs three operations in place of five.
+std::string multiply_codes(Hook& hook, const Stretch& stretch, int length, const Expr& row, const Quantised& weights,
+                           const Expr& scale) {
+  Block& block = hook.block;
+  const auto codes_at = [&](int step) { return block.packed_codes(stretch.at(step, weights.codes)); };
+  const int bits = bits_of(codes_at(0)->dtype);
+  block.line("const PLACES = vec4u(1) << (vec4u(0, 1, 2, 3) * ", bits, ");");
+  block.line("var sum = vec4f();");
+  block.line("var lefts = vec4f();");
+  for (int start = 0; start < length; start += 4) {
+    const std::string left = block.vector(stretch.at(block.lane() + start, row));
+    block.line("lefts += ", left, ';');
+    for (int lane = 0; lane < 4; ++lane) {
+      const std::string word = block.raw(codes_at(start + lane));
+      block.line("sum += ", left, '.', "xyzw"[lane], " * vec4f(vec4u(", word, ") & (PLACES * ", (1 << bits) - 1, "));");
+    }
+  }
+  const std::string zero = block.vector(cast(Type::F32, stretch.at(0, weights.zero)));
+  block.line("sum = sum * (1 / vec4f(PLACES)) - dot(lefts, vec4f(1)) * ", zero, ';');
+  const Expr sum = plan::loop_result(0, DType::Float32, {block.lane()});
+  block.bind(sum, "sum");
+  return hook.returning(sum * scale, 4);
 }
 
 }  // namespace
@@ -95,11 +122,19 @@ std::string multiply_stretch(Hook hook, const plan::Loop& loop, int depth, Held 
   Expr weights = loop.terms[1];
   Expr scale = 1;
   const Expr any_offset = block.vars()(length);
-  if (weights.op() == Op::Mul && at(0, weights.arg(1)) == at(length - 1, weights.arg(1)) &&
-      !depends_on(at(any_offset, weights.arg(1)), any_offset)) {
+  const auto is_invariant = [&](const Expr& term) {
+    return at(0, term) == at(length - 1, term) && !depends_on(at(any_offset, term), any_offset);
+  };
+  if (weights.op() == Op::Mul && is_invariant(weights.arg(1))) {
     scale = at(0, weights.arg(1));
     weights = Expr(weights.arg(0));
   }
+  const bool is_real_sum = held == Held::Unused && weights.type() == Type::F32;
+  const std::optional<Quantised> parts = is_real_sum ? as_quantised(weights, {}) : std::nullopt;
+  const bool has_codes = parts && parts->scale.is(1) && parts->condition.is(1) && is_invariant(parts->zero) &&
+                         block.packed_codes(at(0, parts->codes)).defined() &&
+                         block.packed_codes(at(length - 1, parts->codes)).defined();
+  if (has_codes) return multiply_codes(hook, stretch, length, loop.terms[0], *parts, scale);
   block.line("var sum = ", type_name(weights.type(), 4), "();");
   for (int start = 0; start < length; start += 4) {
     const std::string left = block.vector(at(block.lane() + start, loop.terms[0]));

@@ -19,6 +19,22 @@ fn left_staged(words: vec4u, turn: u32) -> vec4u {
   return words;
 }
 
+//#if ${has_nibbles}
+/// From a word of codes, two of scales and one of zero points. A code in the last bits of 1024 is added to it.
+fn right_staged(fetched: vec4u) -> vec4u {
+  const SHIFTS = vec4u(0, 4, 8, 12);
+  let codes = ((fetched.xxxx >> SHIFTS) & vec4u(0x000f000f)) | vec4u(0x64006400);
+  let zeros = ((vec4u(${zeros}) >> SHIFTS) & vec4u(15)) * 0x10001 + 0x64006400;
+  let scales = vec4(pair(fetched.y), pair(fetched.z));
+  var words = vec4u();
+  //#for i 4
+  let weights${i} = (pair(codes[${i}]) - pair(zeros[${i}])) * scales[${i}];
+  seen_right = max(seen_right, abs(weights${i}));
+  words[${i}] = pack2x16float(vec2f(weights${i}));
+  //#end
+  return words;
+}
+//#else
 fn right_staged(words: vec4u) -> vec4u {
   seen_right = peak_with(seen_right, words);
   //#if ${is_ahead}
@@ -27,6 +43,7 @@ fn right_staged(words: vec4u) -> vec4u {
   return words;
   //#end
 }
+//#end
 
 /// Whether a row's sums are as good as float16 can give, by the peaks of its two factors, its sums and its runs.
 fn suits_halves(peaks: vec4f) -> bool {

@@ -54,7 +54,9 @@ class Timeline {
   /// The past and the new tokens. A sliding cache has yet to evict any.
   Tensor extended_cache(int position, const Tensor& fresh) const {
     if (appends_) return after_cache(node_, position, fresh);
-    const Tensor past = shaped_like(node_, position, fresh, replaced(fresh.shape(), 2, slides() ? slots_ : cached_));
+    const Shape shape = replaced(fresh.shape(), 2, slides() ? slots_ : cached_);
+    const Tensor past =
+        is_fresh_ ? filled(node_.graph(), fresh.dtype(), shape, 0) : shaped_like(node_, position, fresh, shape);
     const Expr capacity = slides() ? slots_ + tokens_ : node_.symbols().decide(total_ <= cached_) ? cached_ : total_;
     return node_.graph().map(fresh.dtype(), replaced(fresh.shape(), 2, capacity), [&](const Index& at) {
       const Expr place = at[2] + first(at[0]) - start(at[0]);
@@ -74,6 +76,8 @@ class Timeline {
  private:
   void start_sliding() {
     const int64_t window = positive_attr(node_, "local_window_size");
+    is_fresh_ = cached_.is(0) && node_.symbols().equal(total_, tokens_);
+    if (is_fresh_) cached_ = window;
     if (!node_.symbols().decide(window <= cached_)) {
       fail("input 3: expected room for a window of ", window, ", got ", describe(node_.input(3)));
     }
@@ -95,6 +99,8 @@ class Timeline {
   // Of a sliding cache: its rows, and how many it evicts at once.
   Expr slots_;
   Expr stride_;
+  /// Whether a sliding cache is given empty, and so starts with room for one window.
+  bool is_fresh_ = false;
   bool is_prompt_ = false;
   bool appends_ = false;
 };
