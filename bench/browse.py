@@ -32,6 +32,7 @@ FOLDERS = {
     "bench": REPOSITORY / "bench",
     "kiln": REPOSITORY / "web/dist",
     "onnxruntime-web": REPOSITORY / "node_modules/onnxruntime-web/dist",
+    "wllama": REPOSITORY / "build/wllama/node_modules/@wllama/wllama/esm",
     "workloads": REPOSITORY / "build/workloads",
 }
 # The module's second argument tells the driver something, which also shows that the page is still alive.
@@ -188,7 +189,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("module")
     parser.add_argument("args", nargs="*", metavar="NAME=VALUE")
-    add_options(parser, "kiln", "onnxruntime-web", "workloads")
+    add_options(parser, "kiln", "onnxruntime-web", "wllama", "workloads")
     options = parser.parse_intermixed_args()
     args = dict(pair.split("=", 1) for pair in options.args)
     result = browse(chosen_folders(options), options.module, args, options.patience)

@@ -11,6 +11,11 @@ from generate_command import generate, ids
 FOLDER = Path(__file__).parents[2] / "build/families"
 # Their activations or caches are rounded, and two runtimes do not round alike.
 ROUNDED = ("f16", "fp4", "cache-int")
+# One of each family and each kind of cache, since a software adapter takes long to compile them.
+ON_GPU = (
+    *("qwen3-q4f16", "qwen3-cache-int8", "qwen3.5-community", "qwen3.5-delta-net-f16", "gemma3-sliding-cache", "lfm2"),
+    *("granite", "phi4", "gpt-oss-fp4", "optimum-llama", "optimum-t5", "whisper"),
+)
 BYTE_CACHES = ("qwen3", "qwen3-f16", "lfm2-community", "gemma3-sliding-cache", "optimum-llama", "optimum-t5", "whisper")
 
 
@@ -25,8 +30,10 @@ def continued(name, **options):
     )
 
 
-@pytest.mark.parametrize("backend", ["cpu", pytest.param("gpu", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [*((name, "cpu") for name in FAMILIES), *(pytest.param(name, "gpu", marks=pytest.mark.slow) for name in ON_GPU)],
+)
 def test_greedy_tokens_are_onnx_runtimes(name, backend):
     expected, tokens = continued(name, backend=backend)
     assert ids(tokens) == expected["tokens"]

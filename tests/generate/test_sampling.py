@@ -68,7 +68,7 @@ SETTINGS = [
 ]
 
 
-@pytest.mark.parametrize(("backend", "draws"), [("cpu", 20_000), ("gpu", 1000)])
+@pytest.mark.parametrize(("backend", "draws"), [("cpu", 20_000), pytest.param("gpu", 1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_draws_follow_the_distribution(decoder, settings, backend, draws):
     logits = np.random.default_rng(1).normal(0, 1.5, VOCABULARY)

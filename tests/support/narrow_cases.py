@@ -100,6 +100,28 @@ def on_quantised_rows(rows, bits, block, has_zeros):
 for form in [(70, 4, 32, False), (33, 4, 128, True), (9, 2, 16, True), (40, 8, 32, False), (40, 8, 64, True)]:
     CASES["scaled-bytes-" + "-".join(map(str, form))] = on_quantised_rows(*form)
 
+
+def on_packed_weights(rows, depth, width, block, has_zeros):
+    blocks = depth // block
+    x = normal(1, rows, depth)
+    x[0, 3] *= 2000
+    weights = {
+        "w": draw.integers(0, 256, width, blocks, block // 2, dtype=np.uint8),
+        "s": half(draw.uniform(0.1, 1, width * blocks) / 100),
+    }
+    if has_zeros:
+        weights["z"] = draw.integers(0, 256, width * -(-blocks // 2), dtype=np.uint8)
+    sizes = attributes(K=depth, N=width, bits=4, block_size=block)
+    return Case(
+        f"p = com.microsoft.MatMulNBits{sizes}(x, {', '.join(weights)}) y = Mul(p, gain)",
+        {"x": half(x), "gain": half(1 / np.abs(x).max(-1, keepdims=True))},
+        weights=weights,
+    )
+
+
+for form in [(70, 256, 128, 32, False), (130, 384, 256, 128, True), (40, 96, 128, 16, True), (70, 160, 44, 32, True)]:
+    CASES["halves-of-nibbles-" + "-".join(map(str, form))] = on_packed_weights(*form)
+
 for shape in (3, 5), (700, 130), (2, 37, 29, 24):
     CASES[f"quantise-{shape[0]}-and-multiply"] = Case(
         "a, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(a, w, z) c = Cast<to=1>(p) y = Mul(c, s)",

@@ -46,10 +46,14 @@ export interface Token {
 /** Of kiln::host::Stage. */
 const [DONE, READ, , SAMPLE, TAKE] = [0, 1, 2, 3, 4];
 
+function given(name: string, value: number): number {
+  if (value === value >>> 0) return value;
+  throw new RangeError(`${name}: expected a whole number from 0 to ${2 ** 32 - 1}, got ${value}`);
+}
+
 /** @internal NaN for one that is left out. */
 export function whole(name: string, value: number | undefined): number {
-  if (value === undefined || value === value >>> 0) return value ?? NaN;
-  throw new RangeError(`${name}: expected a whole number from 0 to ${2 ** 32 - 1}, got ${value}`);
+  return value === undefined ? NaN : given(name, value);
 }
 
 function real(name: string, value: number | undefined): number {
@@ -59,10 +63,7 @@ function real(name: string, value: number | undefined): number {
 
 /** In the order that newGeneration reads. */
 function numbersOf(prompt: ArrayLike<number>, options: GenerateOptions): number[] {
-  const list = (name: string, ids: ArrayLike<number>) => [
-    ids.length,
-    ...Array.from(ids, (id) => whole(name, id ?? NaN)),
-  ];
+  const list = (name: string, ids: ArrayLike<number>) => [ids.length, ...Array.from(ids, (id) => given(name, id))];
   const { stopTokens = [], logitBias = {} } = options;
   const reals = ["repetitionPenalty", "presencePenalty", "frequencyPenalty", "temperature", "topP", "minP"] as const;
   return [
@@ -147,7 +148,7 @@ export class Conversation {
 
   /** Keeps the first `length` tokens. */
   rewind(length: number): void {
-    this.#core.call("rewind", this.#live, whole("rewind", length ?? NaN));
+    this.#core.call("rewind", this.#live, given("rewind", length));
   }
 
   /** A conversation that goes its own way from here. They share the cache until both have added to it. */

@@ -70,15 +70,15 @@ export class Decoder {
     const settings = (load: number) => ({ ...options, ...progress(load), signal }) as SessionOptions;
     const loads = [
       Session.loadWith(model, settings(0), (core) => core.call("describeDecoder", KV_CACHES.indexOf(kvCache))),
-      encoder ? Session.load(encoder, settings(1)) : undefined,
-      embeddings ? Session.load(embeddings, settings(encoder ? 2 : 1)) : undefined,
+      encoder ? Session.load(encoder, settings(1)) : Promise.resolve(undefined),
+      embeddings ? Session.load(embeddings, settings(encoder ? 2 : 1)) : Promise.resolve(undefined),
     ] as const;
     try {
       const [session, ...parts] = await Promise.all(loads);
       return new Decoder(session, parts, contextLength);
     } catch (error) {
       stop.abort();
-      for (const load of loads) load?.then((session) => session.release()).catch(() => undefined);
+      for (const load of loads) load.then((session) => session?.release()).catch(() => undefined);
       throw error;
     }
   }

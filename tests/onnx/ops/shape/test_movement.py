@@ -18,6 +18,8 @@ for i in range(20):
     CASES[f"Slice-{i}"] = Case("y = Slice(x, s, e, a, d)", *RUNS, weights=weights)
 CASES["Slice-9"] = Case("y = Slice<starts=[1,-3], ends=[1000,-1], axes=[0,2]>(x)", *RUNS, opset=9)
 
+CASES["Concat-of-an-empty-part"] = Case("y = Concat<axis=1>(e, x, e)", *({"e": normal(4, 0, n)} | x for n in (5, 0, 2)))
+
 for i, shape in enumerate([(-1,), (0, -1), (2, -1, 2), (-1, 0, 0), (0, 2, -1, 1), (1, 1, -1, 4), (0, 0, 0, 1)]):
     CASES[f"Reshape-{i}"] = Case("y = Reshape(x, s)", *RUNS, weights={"s": i64(*shape)})
 for i in range(10):
