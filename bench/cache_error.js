@@ -6,7 +6,7 @@ const [model, count = 512] = process.argv.slice(2);
 const MOST_WORDS = 2 ** 13;
 
 async function generated(kvCache, options) {
-  const decoder = await Decoder.load(model, { kvCache });
+  const decoder = await Decoder.load(model, { backend: "cpu", kvCache });
   const tokens = decoder.conversation().generate([1], { logprobs: 1, maxTokens: Number(count), ...options });
   return Array.fromAsync(tokens).finally(() => decoder.release());
 }

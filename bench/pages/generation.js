@@ -9,7 +9,8 @@ const SAMPLINGS = {
 const TOKENS = 100;
 
 export default async function generation(args) {
-  const { runtime, prompts = "24,300,1500,3800", samplings = "top_p", kvCache, speculate, deviceProfile } = args;
+  const { runtime = "/kiln/index.js", prompts = "24,300,1500,3800", samplings = "top_p" } = args;
+  const { kvCache, speculate, deviceProfile } = args;
   hideExperimentalFeatures();
   const { Decoder } = await import(runtime);
   using decoder = await Decoder.load("/workloads/llm-1b-q4f16/model.onnx", { kvCache, deviceProfile, tune: false });

@@ -119,8 +119,8 @@ def on_packed_weights(rows, depth, width, block, has_zeros):
     )
 
 
-for form in [(70, 256, 128, 32, False), (130, 384, 256, 128, True), (40, 96, 128, 16, True), (70, 160, 44, 32, True)]:
-    CASES["halves-of-nibbles-" + "-".join(map(str, form))] = on_packed_weights(*form)
+for form in (70, 256, 128, 32, False), (40, 96, 44, 16, True):
+    CASES["halves-of-packed-" + "-".join(map(str, form))] = on_packed_weights(*form)
 
 for shape in (3, 5), (700, 130), (2, 37, 29, 24):
     CASES[f"quantise-{shape[0]}-and-multiply"] = Case(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from casekit import Case, kiln_test
-from narrow_cases import CASES, LARGE, normal
+from narrow_cases import CASES, LARGE, normal, on_packed_weights
 from onnx_cases import kiln
 
 
@@ -36,6 +36,15 @@ def test_results(saved, sizes, flag):
 def kernels_of(case, folder, *flags):
     case.save(folder)
     return json.loads(kiln("inspect", folder / "model.onnx", "--json", *flags))["kernels"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("block", "has_zeros"), [(32, False), (128, True)])
+def test_large_products_fetch_4_bit_weights_as_they_are(block, has_zeros, tmp_path):
+    case = on_packed_weights(2001, 512, 1024, block, has_zeros)
+    kernels_of(case, tmp_path / "case", "--device-profile=nvidia", f"--wgsl={tmp_path}")
+    assert "fetched" in (tmp_path / "0-gemm.wgsl").read_text()
+    assert kiln_test([tmp_path / "case"], "gpu", "--device-profile=nvidia")["case"].verdict == "ok"
 
 
 IN_FLOAT32 = Case("y = MatMul(x, w)", {"x": normal(900, 512)}, weights={"w": normal(512, 128) / 23})
