@@ -26,7 +26,7 @@ double Pacer::budget() const {
 
 Task<> Pacer::wait_for_room() {
   host::Device& device = *context_.device;
-  while (on_gpu_.size() >= (throughput_.is_settled ? 2 : 1)) {
+  while (on_gpu_.size() >= (throughput_.latest > 0 ? 2 : 1)) {
     co_await on_gpu_.front().done;
     if (measure_oldest() <= kSubmitMs || context_.wait_latency_ms >= 0) continue;
     // Either the work is slow or the news of it is. Timing a wait for nothing tells which.
