@@ -14,6 +14,8 @@ using plan::Role;
 
 // Beside a cache, small slots start at this size and double, since they may grow with each run.
 constexpr int64_t kFirstGrowingSlot = 128 << 10;
+// More new entries than this are a prompt, and no token or draft.
+constexpr int64_t kMostStepEntries = 32;
 
 }  // namespace
 
@@ -160,15 +162,17 @@ void Executable::release_large_slots() {
 bool Executable::extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors) {
   cache_sizes_.evaluate(symbols);
   RowCopier copier(copy_rows_);
+  const bool follows_prompt = !plan_.caches.empty() && std::exchange(workspace_.has_read_prompt, false);
   for (size_t i = 0; i < plan_.caches.size(); ++i) {
     const auto [rows, entry_bytes, past, length] = cache_places_[i];
     const CacheShape shape{cache_sizes_[rows].integer, cache_sizes_[entry_bytes].integer, cache_sizes_[past].integer};
     BufferRef& tensor = tensors[plan_.caches[i].buffer];
     tensor = extend(context_, copier, tensor, shape, cache_sizes_[length].integer);
     symbols[plan_.caches[i].steps->id] = capacity_of(*tensor) / plan::Cache::kStep;
+    workspace_.has_read_prompt |= cache_sizes_[length].integer - shape.length > kMostStepEntries;
   }
   copier.submit();
-  return !copier.empty();
+  return (follows_prompt && !workspace_.has_read_prompt) || !copier.empty();
 }
 
 Executable::Run Executable::encode(std::vector<int64_t> symbols, std::vector<BufferRef> inputs) {
@@ -215,9 +219,9 @@ Executable::Run Executable::bind(std::vector<int64_t>& symbols, std::vector<Buff
   BufferPool& pool = *context_.buffers;
   std::vector<BufferRef> tensors(bound_.size());
   for (size_t i = 0; i < inputs.size(); ++i) tensors[plan_.inputs[i]] = inputs[i];
-  const bool has_moved = extend_caches(symbols, tensors);
+  const bool may_need_less = extend_caches(symbols, tensors);
   set_symbols(symbols);
-  if (has_moved) release_large_slots();
+  if (may_need_less) release_large_slots();
   reserve_slots();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int buffer = plan_.inputs[i];

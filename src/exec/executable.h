@@ -14,6 +14,8 @@ struct Workspace {
   std::vector<BufferRef> slots;
   /// Whether a plan has taken the slots and is not wholly submitted, so that no other may use them.
   bool is_busy = false;
+  /// Whether the latest plan with caches added a prompt to them.
+  bool has_read_prompt = false;
 };
 
 /// Whether a buffer is a range of an input or output. The pages of any other are GPU buffers of their own.
@@ -90,7 +92,7 @@ class Executable {
 
   void assign(const std::vector<backend::CompiledKernel>& compiled);
   Run bind(std::vector<int64_t>& symbols, std::vector<BufferRef>& inputs);
-  /// Whether any had to be copied into a new buffer.
+  /// Whether any had to be copied into a new buffer, or this is the first step after a prompt.
   bool extend_caches(std::vector<int64_t>& symbols, std::vector<BufferRef>& tensors);
   void size_slots();
   void reserve_slots();

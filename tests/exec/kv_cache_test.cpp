@@ -73,6 +73,22 @@ TEST_F(CacheTest, ATokenIsOneSubmitUntilTheCacheIsFull) {
   EXPECT_EQ(state.tensor.to_doubles(), state.expected());
 }
 
+TEST_F(CacheTest, TheTokenAfterAPromptFreesItsScratch) {
+  const Session session =
+      open(float_input("past", {"3", "n", "6"}) + float_input("fresh", {"3", "m", "6"}) +
+           node("Concat", {"past", "fresh"}, {"present"}, int_attribute("axis", 1)) + int_weight("shape", {3, 6, -1}) +
+           node("Reshape", {"fresh", "shape"}, {"turned"}) + node("MatMul", {"fresh", "turned"}, {"pairs"}) +
+           node("MatMul", {"pairs", "pairs"}, {"square"}) + node("ReduceMax", {"square"}, {"sum"}) + output("present") +
+           output("sum"));
+  History state;
+  for (int turn = 0; turn < 2; ++turn) {
+    state = append(session, state, Floats(260 - 50 * turn));
+    EXPECT_GT(session.report().memory.activations, 1'000'000);
+    state = append(session, state, {1});
+    EXPECT_LT(session.report().memory.activations, 600'000);
+  }
+}
+
 TEST_F(CacheTest, NothingCompilesAfterTheSecondTokenOfAOneTokenPrompt) {
   const Session session = open(appending());
   History state;
