@@ -47,6 +47,14 @@ def models() -> Iterator[tuple[str, onnx.ModelProto]]:
     for name, rows in ("decode", 1), ("prefill", 512):
         inputs = {"x": [1, rows, 2048]}
         yield f"int4-{name}", one_node("MatMulNBits", np.float16, inputs, packed, **sizes, domain=MICROSOFT)
+    step = {"q": [1, 1, 4096], "k": [1, 1, 1024], "v": [1, 1, 1024], "pk": [1, 4, 2000, 256], "pv": [1, 4, 2000, 256]}
+    lengths = {"last": np.array([2000], np.int32), "total": np.array(2001, np.int32)}
+    tables = {name: rng.normal(size=(2048, 128)).astype(np.float16) for name in ("cos", "sin")}
+    grouped = {"num_heads": 16, "kv_num_heads": 4, "do_rotary": 1, "domain": MICROSOFT}
+    decode = one_node("GroupQueryAttention", np.float16, step, lengths | tables, **grouped)
+    decode.graph.node[0].output.extend(["nk", "nv"])
+    decode.graph.output.extend(map(helper.make_empty_tensor_value_info, ["nk", "nv"]))
+    yield "attention-decode", decode
     packed["scales"] = packed["scales"].astype(np.float32)
     on_bytes = {"accuracy_level": 4, "domain": MICROSOFT}
     yield "int4-on-bytes", one_node("MatMulNBits", np.float32, {"x": [1, 512, 2048]}, packed, **sizes, **on_bytes)

@@ -117,8 +117,10 @@ constexpr DeviceProfile small_gpu(std::string_view name, std::string_view keywor
                .least_terms_of_halves = 5e7,
                .most_loads_of_halves = 1,
                .large = {.least_depth = kUnlimited}},
+      // With fewer threads for a key, a head of 256 spills.
       .attention =
-          {.tile = {.rows = 2, .threads_down = 16, .threads_across = 16, .depth = 4, .staging = Staging::InTurn},
+          {.most_decoding_threads_across = 64,
+           .tile = {.rows = 2, .threads_down = 16, .threads_across = 16, .depth = 4, .staging = Staging::InTurn},
            .most_columns = 1,
            .least_keys_of_halves = 64},
   };

@@ -49,7 +49,14 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("flag", ["--device-profile=nvidia", pytest.param("--default-limits", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--device-profile=nvidia",
+        pytest.param("--device-profile=intel", marks=pytest.mark.slow),
+        pytest.param("--default-limits", marks=pytest.mark.slow),
+    ],
+)
 def test_results(flag, tmp_path):
     for name, case in CASES.items():
         case.save(tmp_path / name)
