@@ -22,9 +22,6 @@ using runtime::Access;
 using runtime::is_cross_attention;
 using runtime::Role;
 
-/// A prompt is read in pieces of this many tokens, which bounds its activations.
-constexpr int64_t kPieceTokens = 1024;
-
 std::optional<Tensor> find(const NamedTensors& tensors, const std::string& name) {
   const auto found = tensors.find(name);
   return found == tensors.end() ? std::nullopt : std::optional(found->second);
@@ -114,7 +111,7 @@ Decoder::State::State(const Session& session, const std::optional<Session>& enco
       embeddings(embeddings),
       interface(session.inputs(), session.outputs()),
       context_length(runtime::positions_in(Access::state(session).program())),
-      most_tokens(kPieceTokens),
+      most_tokens(runtime::kPieceTokens),
       reads_prompts_whole(interface.has(Role::UsesCache)) {
   require(interface.has(Role::Cache),
           "expected a decoder with a cache, such as a merged one or one \"with past\"; its ", "inputs are ",

@@ -8,6 +8,8 @@ namespace kiln::runtime {
 
 /// The input that generation adds: how many of the last positions get logits.
 constexpr std::string_view kRowsInput = "rows of logits";
+/// Generation reads a prompt in pieces of this many tokens, which bounds its activations.
+constexpr int64_t kPieceTokens = 1024;
 
 enum class Role : uint8_t {
   Other,

@@ -11,9 +11,6 @@
 namespace kiln::runtime {
 namespace {
 
-/// The plan for long prompts does for short ones until theirs is ready, but not the other way round.
-constexpr int64_t kPromptTokens = 1024;
-
 class Preparer {
  public:
   explicit Preparer(Session::State& session)
@@ -21,7 +18,8 @@ class Preparer {
 
   Task<> run() {
     if (!interface_.has(Role::Cache) || interface_.has(Role::Other)) co_return;
-    const int64_t tokens = std::min(kPromptTokens, positions_in(session_.program()).value_or(INT32_MAX) / 2);
+    // The plan for long prompts does for short ones until theirs is ready, but not the other way round.
+    const int64_t tokens = std::min(kPieceTokens, positions_in(session_.program()).value_or(INT32_MAX) / 2);
     // A later prompt, a token, and the first prompt, which most often needs no plan of its own.
     const StepExtent extents[] = {{tokens / 4, tokens}, {tokens + tokens / 4, 1}, {0, tokens}};
     try {
