@@ -45,7 +45,7 @@ export class Commands {
   readonly #afterSubmit: (() => void)[] = [];
 
   constructor(readonly device: GPUDevice) {
-    this.poller = new CompletionPoller(device.queue);
+    this.poller = new CompletionPoller(device);
     this.receipts = new Receipts(device, this.poller);
     void device.lost.then(({ reason, message }) => {
       this.loss = new Error(`the GPU device was lost (${reason}), and its sessions must be created again: ${message}`);

@@ -1,31 +1,30 @@
 import { IS_WEBKIT } from "../base/browser.js";
 import type { WaitHistory } from "../base/wait_history.js";
 
-/** Less than the 0.1 ms by which most pages' clocks move, so that each tick counts. */
-const SPIN_STEP_MS = 0.05;
+const LEAST_STEP_MS = 0.1;
 /** The least that browsers allow a timer that repeats. */
 const TIMER_MS = 4;
 
 /**
  * Chromium looks for finished GPU work every few milliseconds, Firefox every 100, and both at each submit. Empty submits
- * therefore end a wait sooner. They go out on a timer while any work is unfinished, and in a spin, which keeps a core
- * busy, only around the expected finish. WebKit is called back by Metal, and gets none.
+ * therefore end a wait sooner. They go out on a timer while any work is unfinished, and one after another around the
+ * expected finish. WebKit is called back by Metal, and gets none.
  */
 export class CompletionPoller {
-  readonly #queue: GPUQueue;
-  readonly #channel = new MessageChannel();
+  readonly #device: GPUDevice;
   readonly #waits = new Set<{ deadline: number }>();
+  #isChasing = false;
   #last = 0;
   #watched = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
 
-  constructor(queue: GPUQueue) {
-    this.#queue = queue;
+  constructor(device: GPUDevice) {
+    this.#device = device;
   }
 
   poll(): void {
-    if (IS_WEBKIT || performance.now() - this.#last < SPIN_STEP_MS) return;
-    this.#queue.submit([]);
+    if (IS_WEBKIT || performance.now() - this.#last < LEAST_STEP_MS) return;
+    this.#device.queue.submit([]);
     this.#last = performance.now();
   }
 
@@ -45,7 +44,7 @@ export class CompletionPoller {
     this.#timer = undefined;
   };
 
-  /** As `watch`, and spins when `history` expects the finish. */
+  /** As `watch`, and polls without rest when `history` expects the finish. */
   async wait<T>(work: Promise<T>, history: WaitHistory, tailMs = 0): Promise<T> {
     if (IS_WEBKIT) return work;
     this.watch(work);
@@ -65,20 +64,21 @@ export class CompletionPoller {
 
   #begin(wait: { deadline: number }): void {
     this.#waits.add(wait);
-    if (this.#channel.port1.onmessage) return;
-    // Messages give the event loop a turn, in which the answer can arrive, without a timer's least delay.
-    this.#channel.port1.onmessage = () => this.#turn();
-    this.#channel.port2.postMessage(0);
+    if (!this.#isChasing) void this.#chase();
   }
 
-  #turn(): void {
-    const now = performance.now();
-    for (const wait of this.#waits) if (wait.deadline < now) this.#waits.delete(wait);
-    if (this.#waits.size === 0) {
-      this.#channel.port1.onmessage = null;
-      return;
+  /**
+   * Each poll waits for the browser's answer to the one before. At a fixed rate they could pile up in its GPU process,
+   * and hold up the very result that they ask for.
+   */
+  async #chase(): Promise<void> {
+    this.#isChasing = true;
+    while ([...this.#waits].some(({ deadline }) => performance.now() < deadline)) {
+      this.#device.pushErrorScope("internal");
+      const answer = this.#device.popErrorScope().catch(() => null);
+      this.#device.queue.submit([]);
+      await answer;
     }
-    this.poll();
-    this.#channel.port2.postMessage(0);
+    this.#isChasing = false;
   }
 }

@@ -6,7 +6,7 @@ import { inPage } from "../support/browser.js";
 
 test("every kind of wait is polled for as long as it lasts, and nothing is polled afterwards", async () => {
   const { results, idlePolls } = await inPage(async ({ kiln, load, floats, list, picture }) => {
-    // A browser that has no timer of its own, and a GPU that takes longer than any spin.
+    // A browser that has no timer of its own, and a GPU that takes longer than any window of quick polls.
     const unfinished = new Set();
     let polls = 0;
     const { submit } = GPUQueue.prototype;
@@ -42,4 +42,32 @@ test("every kind of wait is polled for as long as it lasts, and nothing is polle
     return { results, idlePolls: polls - before };
   });
   assert.deepEqual({ results, idlePolls }, { results: [5_000_003, [1], [1, 2, 3]], idlePolls: 0 });
+});
+
+test("a browser that is slow to answer gets no more polls than the timer sends", async () => {
+  const { polls, ticks, answers } = await inPage(async ({ load, floats, replacing }) => {
+    const session = await load("double");
+    const run = async () => (await session.run({ x: floats([1]) })).y.read();
+    await run();
+    const counts = { polls: 0, ticks: 0, answers: 0 };
+    const sleep = () => new Promise((resolve) => setTimeout(resolve, 10));
+    function countPolls(submit, commands) {
+      counts.polls += Number(commands.length === 0);
+      submit(commands);
+    }
+    async function answerLate(pop) {
+      const [error] = await Promise.all([pop(), sleep()]);
+      counts.answers++;
+      return error;
+    }
+    const start = performance.now();
+    await replacing(GPUQueue.prototype, "submit", countPolls, () =>
+      replacing(GPUDevice.prototype, "popErrorScope", answerLate, async () => {
+        for (let i = 0; i < 10; i++) await run();
+        await sleep();
+      }),
+    );
+    return { ...counts, ticks: Math.ceil((performance.now() - start) / 4) };
+  });
+  assert.ok(polls > 0 && polls <= ticks + answers, `${polls} polls for ${ticks} ticks and ${answers} answers`);
 });
