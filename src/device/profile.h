@@ -98,6 +98,8 @@ struct DeviceProfile {
     /// Projections of one tensor that become one product. Each needs bindings for its bias and its result.
     size_t most_joined_products = 3;
     double most_joined_weights = 1 << 25;
+    /// Two with so many results each stay apart if one formula reads both, which is then the second's epilogue.
+    double least_results_apart = 1 << 22;
     /// A second copy of a smaller weight matters less than reading each in its best order.
     double least_shared_table = 1 << 18;
     /// An operand in another order is transposed first if the product has this many terms, reads each element this

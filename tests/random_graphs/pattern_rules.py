@@ -40,10 +40,17 @@ def _dequantised(g: Builder, rows: int, columns: int) -> Value:
 def sibling_projections(g: Builder) -> None:
     x = g.pick("f", WITH_AXES)
     inner, quantises = static(x.shape[-1]), g.choice([0, 0, 0.5, 1]) if x.dtype == np.float32 else 0
-    for _ in range(g.randint(2, 4)):
-        columns = g.size() * g.choice([4, 4, 4, 1])
+
+    def projection(columns: int) -> Value:
         weights = _dequantised(g, inner, columns) if g.chance(quantises) else g.weight(x.dtype, [inner, columns], inner)
-        _projected(g, x, weights)
+        return _projected(g, x, weights)
+
+    if g.chance(0.3):
+        gate, scaled = map(projection, [4 * g.size()] * 2)
+        g.apply("Mul", gate, scaled, bound=gate.bound * scaled.bound, grid=gate.grid * scaled.grid, bilinear=True)
+        return
+    for _ in range(g.randint(2, 4)):
+        projection(g.size() * g.choice([4, 4, 4, 1]))
 
 
 def shared_weights(g: Builder) -> None:

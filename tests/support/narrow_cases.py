@@ -101,6 +101,20 @@ for form in [(70, 4, 32, False), (33, 4, 128, True), (9, 2, 16, True), (40, 8, 3
     CASES["scaled-bytes-" + "-".join(map(str, form))] = on_quantised_rows(*form)
 
 
+def gated(rows, depth, width):
+    weights, sizes = {}, attributes(K=depth, N=width, bits=4, block_size=32)
+    for name in "ab":
+        weights[f"w{name}"] = draw.integers(0, 256, width, depth // 32, 16, dtype=np.uint8)
+        weights[f"s{name}"] = half(draw.uniform(0.1, 1, width * depth // 32) / 50)
+        weights[f"z{name}"] = draw.integers(0, 256, width * depth // 64, dtype=np.uint8)
+    products = [f"{name} = com.microsoft.MatMulNBits{sizes}(x, w{name}, s{name}, z{name})" for name in "ab"]
+    body = " ".join([*products, "s = Sigmoid(a) t = Mul(a, s) y = Mul(t, b)"])
+    return Case(body, {"x": half(normal(1, rows, depth))}, weights=weights)
+
+
+CASES["halves-gated"] = gated(70, 128, 44)
+
+
 def on_packed_weights(rows, depth, width, block, has_zeros):
     blocks = depth // block
     x = normal(1, rows, depth)

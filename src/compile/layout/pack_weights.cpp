@@ -21,13 +21,18 @@ using Siblings = std::vector<Candidate>;
 class WeightPacker {
  public:
   explicit WeightPacker(Compilation& compilation)
-      : compilation_(compilation), graph_(compilation.graph), analysis_(compilation) {}
+      : compilation_(compilation),
+        graph_(compilation.graph),
+        analysis_(compilation),
+        sources_(graph_.size(), -1),
+        partners_(graph_.size(), -1) {}
 
   Task<> run() {
     std::vector<Siblings> families;
     ExprMap<size_t> open_family;  // by what is multiplied
     co_await for_each(analysis_.order, [&](int id) {
       const Definition& tensor = graph_[id];
+      note_source(id);
       if (tensor.kind != Kind::Contract || analysis_.is_constant[id]) return;
       if (!tensor.body[1]->has_load) return;
       if (!analysis_.is_known_at_load(tensor.body[1])) {
@@ -52,6 +57,23 @@ class WeightPacker {
   }
 
  private:
+  void note_source(int id) {
+    if (graph_[id].kind == Kind::Contract) sources_[id] = id;
+    if (graph_[id].kind != Kind::Map) return;
+    for (const int operand : analysis_.operands[id]) {
+      const auto [earlier, later] = std::minmax({sources_[id], sources_[operand]});
+      if (earlier >= 0 && earlier != later && partners_[later] < 0) partners_[later] = earlier;
+      sources_[id] = later;
+    }
+  }
+
+  // As a gate and what it scales. No thread of a joint product has both, so all of that would have to be stored.
+  bool is_better_apart(const Siblings& siblings) const {
+    return siblings.size() == 2 && partners_[siblings[1].id] == siblings[0].id &&
+           compilation_.size(siblings[0].id) >=
+               compilation_.threshold(compilation_.profile().layout.least_results_apart);
+  }
+
   Expr opened(const Expr& value, int depth) const {
     return replace_loads(value, [&](const Expr& read) {
       const Definition& source = graph_[read->id];
@@ -141,6 +163,16 @@ class WeightPacker {
     }
     merged.body[1] = packed(siblings[0].id, merged, axis, std::move(formulas), {starts.begin() + 1, starts.end()});
     if (!merged.body[1].defined()) return false;
+    if (is_better_apart(siblings)) {
+      // They still read the joint weights, which plans for other sizes share.
+      for (size_t i = 0; i < siblings.size(); ++i) {
+        Definition& tensor = graph_[siblings[i].id];
+        Exprs values(kMaxVars);
+        values[axis] = var(axis, tensor.shape[axis]) + starts[i];
+        tensor.body[1] = substitute(merged.body[1], values);
+      }
+      return true;
+    }
     const int id = graph_.add(merged).id();
     compilation_.info(id).has_byte_factors = compilation_.info(siblings[0].id).has_byte_factors;
     for (size_t i = 0; i < siblings.size(); ++i) {
@@ -156,6 +188,10 @@ class WeightPacker {
   graph::Graph& graph_;
   const UseAnalysis analysis_;
   ExprMap<Expr> copies_;
+  /// By tensor: the latest product that it comes from through Maps alone.
+  std::vector<int> sources_;
+  /// By product: the first earlier one that a Map combines it with.
+  std::vector<int> partners_;
 };
 
 }  // namespace

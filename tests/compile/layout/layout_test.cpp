@@ -1,3 +1,5 @@
+#include <set>
+
 #include "support/pass_test.h"
 
 namespace kiln::testing {
@@ -29,6 +31,26 @@ TEST_F(Layout, ProjectionsOfOneTensorJoinUpToTheProfilesCount) {
   for (const int id : live(Kind::Contract)) widths.push_back(graph[id].shape[1]);
   EXPECT_TRUE(std::ranges::is_permutation(widths, Exprs{12, 4}));
 }
+
+TEST_F(Layout, LargeProjectionsThatMeetStayApartAndShareTheirWeights) {
+  profile().layout.least_results_apart = 12;
+  const auto gated = [&](int64_t rows) {
+    const Tensor x = input({rows, 8});
+    const Tensor gate = times(x, weight({8, 4}));
+    return combined(Op::Mul, combined(Op::Mul, gate, gate), times(x, weight({8, 4})));
+  };
+  const Tensor x = input({5, 8});
+  rewrite_to("pack_weights", {gated(2), gated(3), times(x, weight({8, 4})), times(x, weight({8, 4}))});
+  std::vector<Exprs> shapes;
+  std::set<int> weights;
+  for (const int id : live(Kind::Contract)) {
+    shapes.push_back(graph[id].shape);
+    weights.insert(graph[id].body[1]->id);
+  }
+  EXPECT_TRUE(std::ranges::is_permutation(shapes, std::vector<Exprs>{{2, 8}, {3, 4}, {3, 4}, {5, 8}}));
+  EXPECT_EQ(weights.size(), 3);
+}
+
 
 TEST_F(Layout, ATiedTableIsReadFromItsPackedCopy) {
   profile().layout.least_shared_table = 1000;
