@@ -51,6 +51,7 @@ def models() -> Iterator[tuple[str, onnx.ModelProto]]:
     lengths = {"last": np.array([2000], np.int32), "total": np.array(2001, np.int32)}
     tables = {name: rng.normal(size=(2048, 128)).astype(np.float16) for name in ("cos", "sin")}
     grouped = {"num_heads": 16, "kv_num_heads": 4, "do_rotary": 1, "domain": MICROSOFT}
+    yield "attention-uncached", one_node("GroupQueryAttention", np.float16, step, lengths | tables, **grouped)
     decode = one_node("GroupQueryAttention", np.float16, step, lengths | tables, **grouped)
     decode.graph.node[0].output.extend(["nk", "nv"])
     decode.graph.output.extend(map(helper.make_empty_tensor_value_info, ["nk", "nv"]))

@@ -86,6 +86,13 @@ CASES["attention-causal-window"] = Case(
     ),
 )
 
+# The keys are read from two tensors, since no cache takes the new one.
+CASES["attention-uncached"] = Case(
+    """keys = Concat<axis=2>(pk, k) values = Concat<axis=2>(pv, v) y = Attention(q, keys, values)""",
+    {name: normal(1, 2, 1, 136) for name in "qkv"} | {"pk": normal(1, 2, 301, 136), "pv": normal(1, 2, 301, 136)},
+    opset=23,
+)
+
 for rows in (1, 9):
     for bits, block in [(2, 16), (4, 32), (4, 128), (8, 32)]:
         depth, weights, nodes = 256, {"g": normal(256)}, ["n = SimplifiedLayerNormalization(x, g)"]

@@ -117,11 +117,11 @@ CompiledKernel attention(Module& module, const plan::Kernel& kernel) {
   Hook load_key = walks.hook(module, "load_key", false, false);
   load_key.parameter("key", keys);
   const Expr& keys_term = loop.terms[plan::kKey];
-  const bool has_last_key = is_decoding && keys_term.op() == Op::Select && keys_term.arg(0) == (key < key.arg(0) - 1) &&
-                            !depends_on(keys_term.arg(2), key);
+  const bool has_last_key = is_decoding && keys_term.op() == Op::Select && keys_term.arg(0) == (key < key.arg(0) - 1);
   code += of_head(load_key, has_last_key ? keys_term.arg(1) : keys_term);
   if (has_last_key) {
     Hook last_key = walks.hook(module, "last_key", false, false);
+    keys.place(last_key.point, keys.count() - 1);
     code += of_head(last_key, keys_term.arg(2));
   }
 

@@ -1,6 +1,7 @@
 #include "backend/wgsl/kernels/product_walks.h"
 
 #include "ir/expr/quantised.h"
+#include "ir/plan/visible_keys.h"
 
 namespace kiln::wgsl {
 namespace {
@@ -13,6 +14,17 @@ bool is_in_squares(const plan::Kernel& kernel) {
   const Tile& tile = kernel.tile;
   return tile.matrices.side == 0 && tile.threads_down % 2 == 0 &&
          (kernel.kind == plan::KernelKind::Gemm || tile.staging == Staging::Ahead);
+}
+
+// Under a causal mask the last queries take longest, and a large GPU would idle while they end. A small one gains more
+// from keeping one head's keys in its cache.
+bool is_bottom_first(const plan::Kernel& kernel) {
+  const Tile& tile = kernel.tile;
+  if (kernel.kind != plan::KernelKind::Attention || tile.staging != Staging::Ahead || tile.threads_down == 1)
+    return false;
+  const Expr last = plan::visible_keys(kernel.loops[0]).last;
+  const auto rows = std::span(kernel.axes).last(kernel.row_axes + kernel.column_axes).first(kernel.row_axes);
+  return !rows.empty() && depends_on(last, rows.back());
 }
 
 // Codes are masked where they lie in their word, so each column's sum is a power of two too large. That, and the zero
@@ -97,6 +109,7 @@ Fields ProductWalks::fields(Module& module, const plan::Kernel& kernel) const {
       {"slices", cat(tile.slices)},
       {"depth", cat(tile.depth)},
       {"is_in_squares", is_in_squares(kernel) ? "1" : "0"},
+      {"is_bottom_first", is_bottom_first(kernel) ? "1" : "0"},
       {"side", cat(tile.matrices.side)},
       {"matrices_deep", cat(4 * tile.depth / std::max(tile.matrices.side, 1))},
       {"workgroups", module.uniform(workgroups(tile))},

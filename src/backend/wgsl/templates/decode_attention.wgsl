@@ -5,11 +5,14 @@ const LOWEST = -0x1.fffffep127f;
 
 ${entry}  let visible = visible_keys(batch, top);
   let head = ${head};
+  //#if ${has_last_key}
+  var last_product = 0f;
+  //#end
   //#for d ${depth}
   let k${d} = min(x + ${d} * ACROSS, head - 1);
   let query${d} = load_query(batch, top, k${d});
   //#if ${has_last_key}
-  let last${d} = last_key(batch, k${d});
+  last_product += select(0, dot(query${d}, last_key(batch, k${d})), (x + ${d} * ACROSS < head));
   //#end
   //#end
   //#for j ${columns}
@@ -26,7 +29,7 @@ ${entry}  let visible = visible_keys(batch, top);
     var products = vec4f();
     //#for i 4
     //#for d ${depth}
-    var key${i}_${d} = load_key(batch, key[${i}], k${d});
+    let key${i}_${d} = load_key(batch, key[${i}], k${d});
     //#end
     //#for j ${columns}
     let value${i}_${j} = load_value(batch, column${j}, key[${i}]);
@@ -34,11 +37,11 @@ ${entry}  let visible = visible_keys(batch, top);
     //#end
     //#for i 4
     //#for d ${depth}
-    //#if ${has_last_key}
-    key${i}_${d} = select(key${i}_${d}, last${d}, key[${i}] == ${keys} - 1);
-    //#end
     products[${i}] += select(0, dot(query${d}, key${i}_${d}), (x + ${d} * ACROSS < head));
     //#end
+    //#end
+    //#if ${has_last_key}
+    products = select(products, vec4(last_product), key == vec4(${keys} - 1));
     //#end
     if (ACROSS > subgroup_size) { workgroupBarrier(); }
     let is_key = (wanted >= vec4(visible.x)) & (wanted <= vec4(visible.y));

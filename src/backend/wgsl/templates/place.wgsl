@@ -9,8 +9,13 @@
   let m = ${m};
   let n = ${n};
   let splits = ${splits};
+  //#if ${is_bottom_first}
+  let batch = i32(u32(group) % u32(splits * ${batches}));
+  let tile = u32(${tiles} - 1) - u32(group) / u32(splits * ${batches});
+  //#else
   let batch = i32(u32(group) / u32(${tiles}));
   let tile = u32(group - batch * ${tiles});
+  //#end
   let top = i32(tile / u32(${tiles_across})) * HEIGHT;
   let left = i32(tile % u32(${tiles_across})) * WIDTH;
   let split = i32(u32(batch) / u32(${batches}));
