@@ -64,6 +64,11 @@ std::optional<Tensor> from_encoder(const std::string& name, const Session& encod
   return name == "encoder_hidden_states" ? std::optional(outputs[0]) : std::nullopt;
 }
 
+/// Whether an input is a cache of the decoder's own tokens, and not of the encoder's.
+bool is_own_cache(const Decoder::State& decoder, size_t input) {
+  return decoder.interface.roles[input] == Role::Cache && !is_cross_attention(decoder.session.inputs()[input]);
+}
+
 /// The output of the embeddings' model that a decoder's input takes, or -1.
 int embedding_for(const Decoder::State& decoder, size_t input) {
   if (!decoder.embeddings) return -1;
@@ -114,7 +119,7 @@ Decoder::State::State(const Session& session, const std::optional<Session>& enco
       most_tokens(runtime::kPieceTokens),
       reads_prompts_whole(interface.has(Role::UsesCache)) {
   require(interface.has(Role::Cache),
-          "expected a decoder with a cache, such as a merged one or one \"with past\"; its ", "inputs are ",
+          "expected a decoder with a cache, such as a merged one or one \"with past\"; its inputs are ",
           runtime::quoted_names(session.inputs()));
   require(embeddings || !interface.has(Role::Embeddings),
           "the decoder takes \"inputs_embeds\", so it needs the option embeddings: the model that makes them");
@@ -164,7 +169,7 @@ Task<Tensor> Decoder::State::step(Cache& cache, Tensor tokens, int64_t rows, con
 
 bool Decoder::State::can_shorten(const Cache& cache) const {
   for (size_t i = 0; i < cache.inputs.size(); ++i) {
-    if (interface.roles[i] != Role::Cache || is_cross_attention(session.inputs()[i])) continue;
+    if (!is_own_cache(*this, i)) continue;
     const int axis = runtime::growing_axis(session.inputs()[i]);
     const std::vector<int64_t>& shape = cache.inputs[i]->shape();
     if (axis < 0 || axis >= std::ssize(shape) || shape[axis] != cache.length) return false;
@@ -175,7 +180,7 @@ bool Decoder::State::can_shorten(const Cache& cache) const {
 Task<> Decoder::State::shorten(Cache& cache, int64_t length) {
   host::Inputs inputs = cache.inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (interface.roles[i] != Role::Cache || is_cross_attention(session.inputs()[i])) continue;
+    if (!is_own_cache(*this, i)) continue;
     const Tensor whole = *inputs[i];
     const int axis = runtime::growing_axis(session.inputs()[i]);
     inputs[i] = shorter_view(whole, axis, length);
