@@ -51,7 +51,6 @@ TEST_F(Layout, LargeProjectionsThatMeetStayApartAndShareTheirWeights) {
   EXPECT_EQ(weights.size(), 3);
 }
 
-
 TEST_F(Layout, ATiedTableIsReadFromItsPackedCopy) {
   profile().layout.least_shared_table = 1000;
   const Tensor table = weight({8, 600});
