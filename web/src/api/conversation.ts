@@ -202,7 +202,10 @@ export class Conversation {
     try {
       return await session.engine.drive({ batch, signal, start, finish, stepped });
     } finally {
-      if (batch) work.add(batch.check);
+      if (batch) {
+        work.add(batch.check);
+        session.engine.noteRun(batch.check);
+      }
       this.#earlier = work.check;
     }
   }

@@ -119,10 +119,15 @@ export class Engine {
     };
   }
 
-  /** Notes a run that `check` covers. Gives what to wait for, if the GPU is now too many runs behind. */
-  catchUp(check: Check): Promise<unknown> | undefined {
+  /** The engine is not idle until the run that `check` covers has ended. */
+  noteRun(check: Check): void {
     this.#unfinished.push(check);
     void check.then(() => this.#unfinished.splice(this.#unfinished.indexOf(check), 1));
+  }
+
+  /** Notes a run, and gives what to wait for if the GPU is now too many runs behind. */
+  catchUp(check: Check): Promise<unknown> | undefined {
+    this.noteRun(check);
     const earlier = this.#unfinished.at(-1 - MOST_UNFINISHED_RUNS);
     return earlier && this.device.finished(earlier).catch(() => undefined);
   }
