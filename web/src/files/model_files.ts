@@ -1,6 +1,7 @@
+import { showBallast } from "../base/collector.js";
 import { about } from "../base/errors.js";
 import { fetchOk } from "../base/fetch.js";
-import { Semaphore } from "../base/scheduling.js";
+import { backgroundTimeout, Semaphore } from "../base/scheduling.js";
 import { CachedLoad } from "./cache/load.js";
 import { addressOf, openOnDisk } from "../base/disk.js";
 import { ModelFile, storedBlob } from "./file.js";
@@ -23,6 +24,8 @@ export interface FileOptions {
 
 /** How much of a model's downloads stays in the page's memory. */
 const MEMORY_BYTES = 128 << 20;
+/** A collection that was under way at a load's end leaves its downloads, so another follows. */
+const COLLECTIONS_MS = [0, 1000];
 const DOWNLOADS_AT_ONCE = 6;
 /** The core's reader copies tensors up to this size. */
 const COPIED_BYTES = 1024;
@@ -99,6 +102,8 @@ export class ModelFiles {
     } finally {
       files.#onProgress = files.#cache = undefined;
       signal?.removeEventListener("abort", abort);
+      // Only a collection frees the downloads' Blobs, and an idle page has none.
+      if (files.#memory.left < MEMORY_BYTES / 2) for (const ms of COLLECTIONS_MS) backgroundTimeout(showBallast, ms);
     }
   }
 

@@ -1,10 +1,9 @@
-// The garbage collector frees the outputs that a program drops, but it runs by the memory that it sees, and an output
-// is a few words to it. So where outputs pile up, it is shown an array that is never touched, and so takes no memory.
+// The garbage collector frees the outputs that a program drops, but an output is a few words to it. So it is urged
+// where outputs pile up.
+import { showBallast } from "../base/collector.js";
 import type { Free } from "../base/finalizers.js";
 
 const LEAST_ALLOWANCE = 32 << 20;
-/** More than any browser lets arrays grow by before it collects. */
-const BALLAST_BYTES = 128 << 20;
 
 /** In outputs that are neither disposed nor collected. */
 let held = 0;
@@ -27,9 +26,6 @@ export function hold(bytes: number): Free {
 export function urgeCollector(): void {
   if (held <= allowance) return;
   allowance = held + LEAST_ALLOWANCE / 4;
-  try {
-    ballast.register(new ArrayBuffer(BALLAST_BYTES), undefined);
-  } catch {
-    // A browser collects before it refuses an array.
-  }
+  const shown = showBallast();
+  if (shown) ballast.register(shown, undefined);
 }

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { inPage, modelsFolder, REPOSITORY } from "../support/browser.js";
+import { notInFirefox } from "../support/which_browser.js";
 
 let written;
 
@@ -59,6 +60,35 @@ test("a session holds no bytes and no Blob, of either API and on either device",
     return { alive, right };
   });
   assert.deepEqual({ alive, right }, { alive: 0, right: Array(5).fill(true) });
+});
+
+const COLLECTS_BLOBS = notInFirefox("a collection there leaves Blobs");
+
+test("the Blobs of a large download go once it is loaded, though the page stays idle", COLLECTS_BLOBS, async () => {
+  const { made, alive, right } = await withModels(async ({ kiln, bytes, isRight }) => {
+    const counts = { made: 0, alive: 0 };
+    const registry = (globalThis.registry = new FinalizationRegistry(() => counts.alive--));
+    globalThis.Blob = new Proxy(Blob, {
+      construct(Real, parts) {
+        const blob = new Real(...parts);
+        if (blob.size < 1 << 20) return blob;
+        counts.made++;
+        counts.alive++;
+        registry.register(blob);
+        return blob;
+      },
+    });
+    const chunks = [await bytes("owned.data"), ...Array(44).fill(new Uint8Array(4 << 20))];
+    const data = new ReadableStream({ pull: (to) => (chunks.length > 0 ? to.enqueue(chunks.shift()) : to.close()) });
+    const session = await kiln.Session.load(await bytes("owned_external.onnx"), {
+      externalData: { "owned.data": data },
+    });
+    for (let i = 0; i < 200 && counts.alive > 1; i++) await new Promise((resolve) => setTimeout(resolve, 50));
+    return { ...counts, right: await isRight(kiln, session) };
+  });
+  // A Blob lives as long as a read of it, and the last one's may outlast the load.
+  assert.ok(made > 2 && alive <= 1, `${alive} of ${made} are left`);
+  assert.ok(right);
 });
 
 test("a weight is on the GPU once, before it is packed and after, and a verification gets it from there", async () => {
