@@ -25,6 +25,7 @@ dependencies:
   - libjpeg-turbo=3.2.0
   - libexif=0.6.26
   - zlib=1.3
+  - miniz=3.1.1
   - gtest=1.18.0
   # Test data, expected values and linters
   - python=3.11
@@ -37,6 +38,9 @@ dependencies:
   - ruff=0.16.9
   - mypy=2.3.0
   - pip:
+      - auditwheel==6.8.2
       - huggingface_hub==2.8.0
+      - nanobind==3.1.0
       - onnxruntime==1.31.1
+      - patchelf==0.19.3.0
       - pillow==13.0.0

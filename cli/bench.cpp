@@ -1,12 +1,24 @@
-#include <utility>
+#include <algorithm>
 
 #include "files.h"
 #include "json.h"
 #include "setup.h"
-#include "terminal.h"
+#include "text.h"
 
 namespace kiln::cli {
 namespace {
+
+/// Where sizes are open, a session on the CPU finds some, so that the one which is timed starts cold.
+NamedTensors made_up_inputs(Options options, const Session& session, const NamedTensors& given) {
+  check_dimensions(options, session.inputs());
+  const auto is_open = [&](const ValueInfo& input) {
+    return !given.contains(input.name) && input.shape &&
+           !std::ranges::all_of(*input.shape, [](const Dimension& dimension) { return dimension.size.has_value(); });
+  };
+  if (std::ranges::none_of(session.inputs(), is_open)) return {};
+  options.backend = Backend::Cpu;
+  return trial_of(options, load(options)).frames.front();
+}
 
 Benchmark measure(const Options& options) {
   const std::string cache = cache_folder();
@@ -17,11 +29,12 @@ Benchmark measure(const Options& options) {
                             .tuned = options.tuned,
                             .history = cache.empty() ? "" : cache + "/benchmarked"};
   std::vector<ValueInfo> outputs;
-  bool is_first = true;
+  std::optional<NamedTensors> made_up;
   settings.preprocess = [&](const Session& session) {
     outputs = session.outputs();
     NamedTensors inputs = given_inputs(options, session);
-    if (std::exchange(is_first, false)) note_made_up_sizes(session, inputs);
+    if (!made_up) made_up = made_up_inputs(options, session, inputs);
+    inputs.insert(made_up->begin(), made_up->end());
     return inputs;
   };
   if (!options.outputs.empty()) {
@@ -36,9 +49,9 @@ Benchmark measure(const Options& options) {
 
 void print_benchmark(const Benchmark& result) {
   print(backend_line(result.report));
-  print_notes("on the host", result.report.host_nodes);
+  print(note_lines("on the host", result.report.host_nodes));
   print("outputs: " + (result.check ? result.check->summary : "not checked"));
-  if (result.check) print_oddities(*result.check);
+  if (result.check) print(oddity_lines(result.check->outputs));
   if (!result.times) {
     print("no times are given for wrong outputs; `kiln verify` looks for the cause");
     return;
@@ -65,6 +78,9 @@ void print_benchmark(const Benchmark& result) {
 }  // namespace
 
 int bench(const Options& options) {
+  if (options.backend == Backend::Cpu && !options.no_check)
+    print_error(
+        "outputs are compared with the reference back end's, which takes minutes for a large model; see --no-check");
   const Benchmark result = measure(options);
   if (options.json) {
     print_json(to_json(result));

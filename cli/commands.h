@@ -3,15 +3,24 @@
 #include <string>
 #include <vector>
 
+#include "kiln/exports.h"
 #include "kiln/generate.h"
 
 namespace kiln::cli {
+
+/// As OtherRuntime, for the model at a path. Throws an Error where it cannot run that.
+using OnnxRuntime = std::function<NamedTensors(const std::string& model, const NamedTensors& inputs,
+                                               const std::vector<std::string>& values)>;
 
 /// The command line, as parsed. Each command reads the members that its flags set.
 struct Options {
   std::string model;
   std::vector<std::string> folders;
 
+  /// Null where it is not at hand.
+  OnnxRuntime onnxruntime;
+
+  bool names_backend = false;
   Backend backend = Backend::Gpu;
   std::vector<Backend> fallbacks;
   DeviceOptions device;
@@ -49,7 +58,11 @@ struct Options {
   std::vector<std::int64_t> prompt;
 };
 
+/// The whole command, with the arguments after its name. Gives the exit status.
+int run_command(std::vector<std::string> arguments, const OnnxRuntime& onnxruntime = {});
+
 // Each returns the exit status, or throws.
+int check(const Options& options);
 int run(const Options& options);
 int test(const Options& options);
 int inspect(const Options& options);

@@ -6,9 +6,10 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "decode_image.h"
-#include "image.h"
-#include "npy.h"
+#include "formats/decode_image.h"
+#include "formats/image.h"
+#include "formats/npy.h"
+#include "formats/npz.h"
 
 namespace kiln::cli {
 namespace {
@@ -65,8 +66,28 @@ void make_folder(const std::string& path) {
   if (error) fail_to("make the folder", path, error.message());
 }
 
+bool is_archive(const std::string& path) {
+  std::error_code error;
+  return extension_of(path) == ".npz" && std::filesystem::exists(path, error);
+}
+
+NamedTensors read_archive(const std::string& path) {
+  const std::string contents = read_file(path);
+  try {
+    return decode_npz(contents);
+  } catch (const Error& error) {
+    fail_to("read", path, error.what());
+  }
+}
+
 Tensor read_tensor(const std::string& path) {
   const std::string extension = extension_of(path);
+  if (extension == ".npz") {
+    const NamedTensors arrays = read_archive(path);
+    if (arrays.size() == 1) return arrays.begin()->second;
+    fail_to("read", path,
+            "expected one array, got " + std::to_string(arrays.size()) + "; give the file without a name");
+  }
   const std::string contents = read_file(path);
   try {
     if (extension == ".npy") return decode_npy(contents);
@@ -75,7 +96,7 @@ Tensor read_tensor(const std::string& path) {
   } catch (const Error& error) {
     fail_to("read", path, error.what());
   }
-  fail_to("read", path, "expected a .npy or .pb file, a PNG or a JPEG");
+  fail_to("read", path, "expected a .npy, .npz or .pb file, a PNG or a JPEG");
 }
 
 void check_output_path(const std::string& path) {

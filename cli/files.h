@@ -13,7 +13,10 @@ std::string start_of_file(const std::string& path);
 void write_file(const std::string& path, std::string_view contents);
 void make_folder(const std::string& path);
 
-/// A .npy or .pb file by its extension, or an image by its contents.
+/// Whether it is a .npz file that is there.
+bool is_archive(const std::string& path);
+NamedTensors read_archive(const std::string& path);
+/// A .npy or .pb file, or a .npz file of one array, by its extension; or an image by its contents.
 Tensor read_tensor(const std::string& path);
 /// Refuses an extension that write_tensor would.
 void check_output_path(const std::string& path);

@@ -36,4 +36,11 @@ void print_json(const std::vector<Token>& tokens, bool has_logprobs) {
   print_json(list.dump());
 }
 
+void print_json(const std::vector<Answer>& answers, bool passed) {
+  Json json{{"passed", passed}};
+  for (const auto& [question, verdict, summary, details] : answers)
+    json["answers"][question] = {{"verdict", name_of(verdict)}, {"summary", summary}, {"details", details}};
+  print_json(json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
+}
+
 }  // namespace kiln::cli

@@ -5,7 +5,7 @@
 
 #include "files.h"
 #include "setup.h"
-#include "terminal.h"
+#include "text.h"
 #include "timing.h"
 
 namespace kiln::cli {
@@ -63,6 +63,7 @@ int run(const Options& options) {
   Stopwatch stopwatch;
   const Session session = Session::from_file(options.model, settings);
   const double load_ms = stopwatch.lap();
+  check_dimensions(options, session.inputs());
   print(backend_line(session.report()));
 
   const auto files = output_files(options, session);
@@ -70,7 +71,7 @@ int run(const Options& options) {
   stopwatch.lap();
   const NamedTensors outputs = run_and_read(session, inputs);
   print(format("load: %.1f ms; first run, with read-back: %.1f ms", load_ms, stopwatch.lap()));
-  print_notes("on the host", session.report().host_nodes);
+  print(note_lines("on the host", session.report().host_nodes));
 
   for (const ValueInfo& output : session.outputs()) {
     const Tensor& tensor = outputs.at(output.name);

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <set>
 
 #include "convert.h"
-#include "decode_image.h"
 #include "files.h"
+#include "formats/decode_image.h"
 #include "kiln/host.h"
 #include "terminal.h"
 
@@ -82,8 +83,7 @@ std::map<std::string, ImageOptions> image_inputs(const Options& options) {
   return images;
 }
 
-Tensor read_input(const std::string& path, const ValueInfo& input) {
-  const Tensor tensor = read_tensor(path);
+Tensor converted_input(const Tensor& tensor, const std::string& path, const ValueInfo& input) {
   try {
     return converted(tensor, input.dtype.value_or(tensor.dtype()));
   } catch (const Error& error) {
@@ -95,6 +95,14 @@ const ValueInfo* find_value(const std::vector<ValueInfo>& values, const std::str
   const auto found =
       std::find_if(values.begin(), values.end(), [&](const ValueInfo& value) { return value.name == name; });
   return found == values.end() ? nullptr : &*found;
+}
+
+/// NumPy numbers the arrays that were saved without a name.
+std::string input_named(const std::string& array, const std::vector<ValueInfo>& inputs) {
+  for (size_t i = 0; i < inputs.size() && find_value(inputs, array) == nullptr; ++i) {
+    if (array == "arr_" + std::to_string(i)) return inputs[i].name;
+  }
+  return array;
 }
 
 std::string names_of(const std::vector<ValueInfo>& values) {
@@ -138,6 +146,26 @@ std::string backend_line(const SessionOptions& options) {
   return backend_line(Report{.adapter = options.device ? std::optional(options.device->adapter()) : std::nullopt});
 }
 
+void check_dimensions(const Options& options, const std::vector<ValueInfo>& inputs) {
+  std::set<std::string> names;
+  for (const ValueInfo& input : inputs) {
+    for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>())) names.insert(dimension.name);
+  }
+  names.erase("");
+  for (const std::string& argument : options.dimensions) {
+    const std::string name = parse_dimension(argument).first;
+    if (names.contains(name)) continue;
+    throw Error("--dim: the model has no dimension \"" + name + "\"; it has " +
+                (names.empty() ? "none with a name" : joined({names.begin(), names.end()})));
+  }
+}
+
+Session load(const Options& options) {
+  const Session session = Session::from_file(options.model, session_options(options));
+  check_dimensions(options, session.inputs());
+  return session;
+}
+
 std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs) {
   std::map<std::string, std::string> files = named_files(options.outputs, outputs, is_in_a_folder);
   for (const auto& [name, path] : files) {
@@ -156,25 +184,24 @@ NamedTensors given_inputs(const Options& options, const Session& session) {
 NamedTensors given_inputs(const Options& options, const std::vector<ValueInfo>& needed,
                           const std::vector<ValueInfo>& overridable) {
   NamedTensors inputs;
-  for (const auto& [name, path] : named_files(options.inputs, needed, exists)) {
+  const auto add = [&](const std::string& name, const std::string& path, const Tensor& tensor) {
     const ValueInfo* input = find_value(needed, name);
     if (input == nullptr) input = find_value(overridable, name);
     if (input == nullptr)
       throw Error("input \"" + name + "\": the model has no such input; it takes " + names_of(needed));
-    inputs.emplace(name, read_input(path, *input));
-  }
-  return inputs;
-}
-
-void note_made_up_sizes(const Session& session, const NamedTensors& given) {
-  const auto is_dynamic = [](const Dimension& dimension) { return !dimension.size; };
-  for (const ValueInfo& input : session.inputs()) {
-    if (given.contains(input.name) || !input.shape ||
-        std::none_of(input.shape->begin(), input.shape->end(), is_dynamic))
+    if (!inputs.emplace(name, converted_input(tensor, path, *input)).second)
+      throw Error('"' + name + "\" is given twice");
+  };
+  std::vector<std::string> single_files;
+  for (const std::string& argument : options.inputs) {
+    if (!is_archive(argument)) {
+      single_files.push_back(argument);
       continue;
-    print_error("input \"" + input.name + "\" is " + to_string(input) +
-                ", and each dynamic size is taken as 1; see --dim and --input");
+    }
+    for (const auto& [name, tensor] : read_archive(argument)) add(input_named(name, needed), argument, tensor);
   }
+  for (const auto& [name, path] : named_files(single_files, needed, exists)) add(name, path, read_tensor(path));
+  return inputs;
 }
 
 Trial trial_without_inputs(const Options& options) {
@@ -189,16 +216,29 @@ Trial trial_without_inputs(const Options& options) {
 
 Trial trial_of(const Options& options, const Session& session) {
   Trial trial = trial_without_inputs(options);
-  note_made_up_sizes(session, trial.frames.emplace_back(given_inputs(options, session)));
+  const NamedTensors given = trial.frames.emplace_back(given_inputs(options, session));
+  trial = with_accepted_sizes(session, trial);
+  for (const ValueInfo& input : session.inputs()) {
+    const auto made_up = trial.frames.front().find(input.name);
+    if (given.contains(input.name) || made_up == trial.frames.front().end()) continue;
+    const Tensor& tensor = made_up->second;
+    const bool is_sized = type_text(tensor) != to_string(input);
+    print_error("input \"" + input.name + "\" is " + to_string(input) + ", and is taken as " +
+                (is_sized ? type_text(tensor) : format("%g", tensor.to_doubles().front())) + "; see --dim and --input");
+  }
   return trial;
 }
 
-void run_once(const Options& options, const Session& session) {
-  NamedTensors inputs = trial_of(options, session).frames.front();
+NamedTensors first_inputs(const Session& session, const Trial& trial) {
+  NamedTensors inputs = trial.frames.front();
   for (const ValueInfo& input : session.inputs()) {
-    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, options.seed));
+    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, trial.seed));
   }
-  session.run(inputs);
+  return inputs;
+}
+
+void run_once(const Options& options, const Session& session) {
+  session.run(first_inputs(session, trial_of(options, session)));
 }
 
 NamedTensors run_and_read(const Session& session, const NamedTensors& inputs) {

@@ -9,6 +9,10 @@ SessionOptions settings_without_device(const Options& options);
 /// Opens the device, if the back end has one.
 SessionOptions session_options(const Options& options);
 std::string backend_line(const SessionOptions& options);
+/// Refuses a --dim that names no dimension of these inputs.
+void check_dimensions(const Options& options, const std::vector<ValueInfo>& inputs);
+/// With those options and that check.
+Session load(const Options& options);
 
 /// The files of --output, by the output's name.
 std::map<std::string, std::string> named_outputs(const Options& options, const std::vector<ValueInfo>& outputs);
@@ -17,11 +21,12 @@ std::map<std::string, std::string> named_outputs(const Options& options, const s
 NamedTensors given_inputs(const Options& options, const Session& session);
 NamedTensors given_inputs(const Options& options, const std::vector<ValueInfo>& needed,
                           const std::vector<ValueInfo>& overridable = {});
-/// Says on standard error which of the other inputs will be seeded with a size of 1.
-void note_made_up_sizes(const Session& session, const NamedTensors& given);
 
 Trial trial_without_inputs(const Options& options);
+/// Says on standard error which sizes it has made up.
 Trial trial_of(const Options& options, const Session& session);
+/// The first frame, with the inputs that it leaves out seeded.
+NamedTensors first_inputs(const Session& session, const Trial& trial);
 
 /// On the inputs that are given, and seeded ones. Only a run shows what dynamic sizes and data lead to.
 void run_once(const Options& options, const Session& session);

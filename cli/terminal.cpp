@@ -53,6 +53,10 @@ std::string escaped(std::string_view text) {
 
 void print(std::string_view line) { write_line(stdout, line); }
 
+void print(const Lines& lines) {
+  for (const std::string& line : lines) print(line);
+}
+
 void print_lines(std::string_view text) {
   do {
     const size_t end = std::min(text.find('\n'), text.size());
@@ -77,6 +81,14 @@ std::string joined(const std::vector<std::string>& parts) {
   return text;
 }
 
+std::string first_few(std::vector<std::string> parts) {
+  constexpr size_t kListed = 3;
+  if (parts.size() <= kListed) return joined(parts);
+  const std::string rest = format(" and %zu more", parts.size() - kListed);
+  parts.resize(kListed);
+  return joined(parts) + rest;
+}
+
 std::string backend_line(const Report& report) {
   const std::optional<AdapterInfo>& adapter = report.adapter;
   if (report.backend == "cpu")
@@ -95,24 +107,6 @@ std::string memory_line(const Report::Memory& memory) {
   return "GPU memory: weights " + size_text(memory.weights) + "; activations " + size_text(memory.activations) + " (" +
          size_text(memory.live) + " alive at once); spare cache " + size_text(memory.spare_cache) + "; staging " +
          size_text(memory.staging) + "; held " + size_text(memory.held) + "; peak " + size_text(memory.peak);
-}
-
-std::string kernel_columns(const Report::Kernel& kernel) {
-  return format("%-12s %8d %10s  ", kernel.kind.c_str(), kernel.pipeline, std::to_string(kernel.workgroups).c_str()) +
-         joined(kernel.nodes);
-}
-
-void print_notes(std::string_view label, const std::vector<Report::Note>& notes) {
-  for (const auto& [node, reason] : notes) print(std::string(label) + ": " + node + ": " + reason);
-}
-
-void print_oddities(const Verification& verification) {
-  for (const Verification::Output& output : verification.outputs) {
-    const std::string start = "warning: output \"" + output.name + "\" ";
-    if (output.nans > 0) print(start + "has NaN in " + std::to_string(output.nans) + " elements");
-    if (output.infinities > 0) print(start + "is infinite in " + std::to_string(output.infinities) + " elements");
-    if (output.constant) print(start + "is constant");
-  }
 }
 
 }  // namespace kiln::cli

@@ -19,7 +19,7 @@ void print_tuning(const Tuning& tuning) {
 }  // namespace
 
 int tune(const Options& options) {
-  const Session session = Session::from_file(options.model, session_options(options));
+  const Session session = load(options);
   run_once(options, session);
   const Tuning tuning = session.tune({.budget_ms = 1000 * options.budget_seconds});
   if (options.json) {

@@ -14,4 +14,4 @@ file(GLOB_RECURSE importer_sources CONFIGURE_DEPENDS ../src/base/*.cpp ../src/on
      ../src/tensor/*.cpp)
 add_fuzzer(model ${importer_sources})
 target_precompile_headers(fuzz_model PRIVATE ${standard_headers})
-add_fuzzer(npy ../cli/npy.cpp ../cli/terminal.cpp ../src/runtime/tensor.cpp)
+add_fuzzer(npy ../cli/formats/npy.cpp ../cli/terminal.cpp ../src/runtime/tensor.cpp)

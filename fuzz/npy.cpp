@@ -1,5 +1,5 @@
 // A .npy file is refused, or comes back the same after it is written and read again.
-#include "../cli/npy.h"
+#include "../cli/formats/npy.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,11 +1,11 @@
 // chip_shaders ADAPTER MODEL: prints as JSON the profile, and every shader that loading and running a model compiles.
 // ADAPTER is a JSON object as compile.js prints it. A workload's inputs have the sizes of the case.json beside it.
-#include <atomic>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "kiln/dry_device.h"
 #include "kiln/host.h"
 
 namespace kiln {
@@ -13,50 +13,22 @@ namespace {
 
 using nlohmann::json;
 
-/// It keeps the shaders, computes nothing, and reads back zeros.
-class RecordingDevice final : public host::Device {
+class RecordingDevice final : public host::DryDevice {
  public:
   explicit RecordingDevice(const json& adapter)
-      : info_{.adapter = adapter.at("adapter"),
-              .max_binding_bytes = adapter.at("max_binding_bytes"),
-              .max_buffer_bytes = adapter.at("max_buffer_bytes"),
-              .max_bindings = adapter.at("max_bindings"),
-              .max_workgroup_bytes = adapter.at("max_workgroup_bytes"),
-              .features = adapter.at("features")} {}
+      : DryDevice({.adapter = adapter.at("adapter"),
+                   .max_binding_bytes = adapter.at("max_binding_bytes"),
+                   .max_buffer_bytes = adapter.at("max_buffer_bytes"),
+                   .max_bindings = adapter.at("max_bindings"),
+                   .max_workgroup_bytes = adapter.at("max_workgroup_bytes"),
+                   .features = adapter.at("features")}) {}
 
   std::vector<std::string> shaders;
 
-  host::PipelineId create_pipeline(std::string_view code, std::string_view /*bindings*/) override {
+  host::PipelineId create_pipeline(std::string_view code, std::string_view bindings) override {
     shaders.emplace_back(code);
-    return host::PipelineId{++ids_};
+    return DryDevice::create_pipeline(code, bindings);
   }
-  host::Ticket read(host::BufferId /*buffer*/, std::span<std::byte> into) override {
-    std::ranges::fill(into, std::byte{});
-    return await_work();
-  }
-
-  const host::DeviceInfo& info() const override { return info_; }
-  host::BufferId create_buffer(int64_t /*size*/, host::Usage /*usage*/) override { return host::BufferId{++ids_}; }
-  host::GroupId create_group(host::PipelineId /*pipeline*/, std::span<const host::BufferRange> /*ranges*/) override {
-    return host::GroupId{++ids_};
-  }
-  host::Ticket await_pipelines(std::span<const host::PipelineId> /*pipelines*/) override { return await_work(); }
-  host::Ticket await_work() override { return host::Ticket{++ids_}; }
-  bool poll(host::Ticket /*ticket*/) override { return true; }
-  double compile_ms(host::PipelineId /*pipeline*/) override { return 0; }
-  void destroy_buffer(host::BufferId /*buffer*/) override {}
-  void destroy_pipeline(host::PipelineId /*pipeline*/) override {}
-  void destroy_group(host::GroupId /*group*/) override {}
-  void write(host::BufferId /*buffer*/, std::span<const std::byte> /*data*/) override {}
-  void write(host::BufferId /*buffer*/, const Source& /*source*/, int64_t /*offset*/, int64_t /*size*/) override {}
-  void copy(host::BufferId /*from*/, host::BufferId /*to*/, int64_t /*size*/) override {}
-  void submit(std::span<const host::Dispatch> /*dispatches*/) override {}
-  void abandon(host::Ticket /*ticket*/) override {}
-  void wait(host::Ticket /*ticket*/) override {}
-
- private:
-  host::DeviceInfo info_;
-  std::atomic<uint32_t> ids_ = 0;
 };
 
 Tensor tensor_like(const Session& session, const std::string& name, const std::vector<int64_t>& dims) {

@@ -10,4 +10,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The machine has neither a GPU nor a software adapter.
+class NoGpuError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace kiln

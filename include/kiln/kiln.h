@@ -96,6 +96,8 @@ struct Trial {
   std::optional<int> runs;
   /// The largest error that passes. By default 0.003, or 0.02 where the GPU holds results in 16 bits or fewer.
   std::optional<double> tolerance;
+  /// As in RunOptions.
+  std::function<bool()> is_aborted;
 };
 
 /// A tensor for an input, with 1 for each dynamic size. Floats lie above 0 and up to 1, bytes take any value, and wider
@@ -142,6 +144,8 @@ struct SessionOptions {
   bool tune = true;
   /// For the GPU back end. Session::verify tells what a lower one costs.
   Precision precision = Precision::Model;
+  /// Asked between the steps of loading, as in RunOptions.
+  std::function<bool()> is_aborted;
 };
 
 struct RunOptions {

@@ -51,22 +51,6 @@ bool holds_narrow_results(const Session& session) {
   return false;
 }
 
-void note_oddities(const onnx::LiveTensor& tensor, Verification::Output& output) {
-  const int64_t count = runtime::element_count(tensor);
-  int64_t nans = 0;
-  int64_t infinities = 0;
-  bool constant = count > 1;
-  for (int64_t i = 0; i < count; ++i) {
-    const double value = element(tensor, i);
-    nans += std::isnan(value) ? 1 : 0;
-    infinities += std::isinf(value) ? 1 : 0;
-    constant = constant && value == element(tensor, 0);
-  }
-  output.nans = std::max(output.nans, nans);
-  output.infinities = std::max(output.infinities, infinities);
-  output.constant = output.constant || constant;
-}
-
 std::string cause_of(const Verification::Divergence& divergence) {
   const std::string node =
       cat(divergence.node, " (", join(divergence.inputs, ", "), " -> ", join(divergence.outputs, ", "), ')');
@@ -123,6 +107,24 @@ double error_of(const Tensor& expected, const Tensor& actual) {
   return differing / static_cast<double>(count);
 }
 
+double usual_tolerance(const Session& session) { return holds_narrow_results(session) ? kNarrowTolerance : kTolerance; }
+
+void note_oddities(const onnx::LiveTensor& tensor, Verification::Output& output) {
+  const int64_t count = runtime::element_count(tensor);
+  int64_t nans = 0;
+  int64_t infinities = 0;
+  bool constant = count > 1;
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = element(tensor, i);
+    nans += std::isnan(value) ? 1 : 0;
+    infinities += std::isinf(value) ? 1 : 0;
+    constant = constant && value == element(tensor, 0);
+  }
+  output.nans = std::max(output.nans, nans);
+  output.infinities = std::max(output.infinities, infinities);
+  output.constant = output.constant || constant;
+}
+
 bool agree(const Tensors& expected, const Tensors& actual, double tolerance) {
   return std::ranges::equal(expected, actual,
                             [&](const Tensor& a, const Tensor& b) { return error_of(a, b) <= tolerance; });
@@ -130,7 +132,7 @@ bool agree(const Tensors& expected, const Tensors& actual, double tolerance) {
 
 Task<> Judge::check(const Trial& trial, int frame, const Tensors& inputs, const Tensors& actual,
                     Verification& verification) {
-  const double usual = holds_narrow_results(session_) ? kNarrowTolerance : kTolerance;
+  const double usual = usual_tolerance(session_);
   const double tolerance = verification.tolerance = std::max(verification.tolerance, trial.tolerance.value_or(usual));
   const bool is_on_cpu = Access::state(session_).backend() == Backend::Cpu;
   Tensors expected = co_await run_and_read(session_on(is_on_cpu ? Backend::Reference : Backend::Cpu), inputs, frame);

@@ -38,6 +38,12 @@ std::string type_of(const Tensor& tensor);
 /// As Verification::Output::error.
 double error_of(const Tensor& expected, const Tensor& actual);
 
+/// As Trial::tolerance by default, for the session's latest run.
+double usual_tolerance(const Session& session);
+
+/// Adds an output's NaNs and infinities, and whether it is constant.
+void note_oddities(const onnx::LiveTensor& tensor, Verification::Output& output);
+
 /// Whether every output is within the tolerance.
 bool agree(const Tensors& expected, const Tensors& actual, double tolerance);
 

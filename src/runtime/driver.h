@@ -32,7 +32,7 @@ class Driver {
 
 /// For hosts that can block.
 template <class Result>
-Result finish(const Session& session, Task<Result> task, const std::function<bool()>& is_aborted = {}) {
+Result finish(const std::optional<Session>& session, Task<Result> task, const std::function<bool()>& is_aborted = {}) {
   Driver driver(task, session);
   while (const Waits::Request* request = driver.advance(is_aborted)) request->device->wait(request->ticket);
   return task.take();

@@ -42,7 +42,7 @@ void warn(std::string message) {
 Session load_and_close(const api::ModelReader& read, SessionOptions options) {
   if (!options.on_warning) options.on_warning = warn;
   const host::OpenGpu open_gpu = options.device ? nullptr : default_device;
-  const Session session = api::load(read, options, open_gpu).get();
+  const Session session = runtime::finish(std::nullopt, api::load(read, options, open_gpu), options.is_aborted);
   host::close_files(session);
   return session;
 }

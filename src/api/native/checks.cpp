@@ -59,11 +59,11 @@ NamedTensors read_outputs(const Session& session, const Trial& trial) {
 }  // namespace
 
 Verification Session::verify(const Trial& trial) const {
-  return runtime::finish(*this, checks::verify(api::active(*this), trial));
+  return runtime::finish(*this, checks::verify(api::active(*this), trial), trial.is_aborted);
 }
 
 Profile Session::profile(const Trial& trial) const {
-  return runtime::finish(*this, checks::profile(api::active(*this), trial, now));
+  return runtime::finish(*this, checks::profile(api::active(*this), trial, now), trial.is_aborted);
 }
 
 Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
@@ -79,8 +79,8 @@ Benchmark benchmark(const std::string& path, const BenchmarkOptions& options) {
   if (options.preprocess) {
     times.preprocess_ms = median_ms([&] { trial.frames = {options.preprocess(session)}; }, kProcessingRuns);
   }
-  Benchmark result =
-      runtime::finish(session, checks::benchmark(api::active(session), trial, options.check, times, now));
+  Benchmark result = runtime::finish(session, checks::benchmark(api::active(session), trial, options.check, times, now),
+                                     trial.is_aborted);
   if (options.postprocess && result.times) {
     const NamedTensors outputs = read_outputs(session, trial);
     result.times->postprocess_ms = median_ms([&] { options.postprocess(outputs); }, kProcessingRuns);

@@ -76,7 +76,7 @@ Adapter choose_adapter() {
   if ((!adapter.handle || (adapter.software && !user_chose)) && ::access(kLavapipe, R_OK) == 0) {
     if (Adapter lavapipe = lavapipe_adapter(); lavapipe.handle) return lavapipe;
   }
-  require(adapter.handle != nullptr, "no GPU was found, and no software adapter such as lavapipe either");
+  if (!adapter.handle) throw NoGpuError("no GPU was found, and no software adapter such as lavapipe either");
   return adapter;
 }
 

@@ -23,7 +23,6 @@ Producers producers_in(const GraphProto& graph) {
   return producers;
 }
 
-/// The node's inputs, and what its subgraphs take from outside.
 void append_names_read(const NodeProto& node, Names& names) {
   names.insert(names.end(), node.inputs.begin(), node.inputs.end());
   for (const Attribute& attribute : node.attributes) {
@@ -42,6 +41,12 @@ void append_names_read(const NodeProto& node, Names& names) {
 
 std::string_view name_of(const NodeProto& node) {
   return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
+std::vector<std::string_view> names_read_by(const NodeProto& node) {
+  Names names;
+  append_names_read(node, names);
+  return names;
 }
 
 std::vector<const NodeProto*> sorted_nodes(const GraphProto& graph) {

@@ -19,7 +19,7 @@ void override_dimensions(ValueInfo& info, const LoadOptions& options) {
     const auto found = options.free_dimensions.find(dimension.name);
     if (dimension.size >= 0 || found == options.free_dimensions.end()) continue;
     require(found->second >= 0, "free dimension \"", dimension.name, "\": expected a size, got ", found->second);
-    dimension = {.size = found->second};
+    dimension.size = found->second;
   }
 }
 

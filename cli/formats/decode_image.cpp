@@ -12,7 +12,7 @@
 #include <jerror.h>
 // clang-format on
 
-#include "terminal.h"
+#include "../terminal.h"
 
 namespace kiln::cli {
 namespace {

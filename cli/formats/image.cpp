@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compare.h"
-#include "terminal.h"
+#include "../compare.h"
+#include "../terminal.h"
 
 namespace kiln::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "terminal.h"
+#include "../terminal.h"
 
 namespace kiln::cli {
 namespace {
