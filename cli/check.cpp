@@ -125,7 +125,7 @@ void check_on_weakest_device(const std::string& model, const SessionOptions& set
   const Report& report = seen.report;
   Answer limits{"default limits", Verdict::Ok, format("it fits WebGPU's, in %zu kernels", report.kernels.size())};
   if (!report.adapter)
-    limits.details.emplace_back("The CPU back end stood in for a GPU here, so memory and kernels differ from a GPU's.");
+    limits.details.emplace_back("The CPU back end stood in for a GPU, whose memory and speed will differ.");
   answers.add(limits);
   answers.add({"memory", Verdict::Ok,
                size_text(report.memory.peak) + " at most; weights take " + size_text(report.memory.weights) +

@@ -20,7 +20,6 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS ${sources} ${checkout}/src/backend/webgpu/adapter.cpp)
 target_include_directories(_core PRIVATE ${checkout}/src)
 target_include_directories(_core SYSTEM PRIVATE ${environment}/include)
-target_compile_definitions(_core PRIVATE KILN_VERSION="${SKBUILD_PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE kiln_commands)
 # Its C++ library is newer than most systems', and is kept from other modules.
 target_link_options(_core PRIVATE -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL)

@@ -46,6 +46,7 @@ LAYERS = (
     "src/api",
     "src/generate",
     "cli web/wasm",
+    "python/core",
     "web/src/base",
     "web/src/host",
     "web/src/bridge",
@@ -61,11 +62,11 @@ LAYERS = (
     "web/src/companion",
 )
 # These use Kiln as any program does, through the public headers alone.
-CLIENTS = ("cli", "web/wasm")
+CLIENTS = ("cli", "python/core", "web/wasm")
 MAX_FILES = 30
 
 ROWS = {layer: row for row, layers in enumerate(LAYERS) for layer in layers.split()}
-SOURCE = re.compile(r"(include|src|cli|web/wasm|web/src)/.*\.(h|cpp|ts)")
+SOURCE = re.compile(r"(include|src|cli|python/core|web/wasm|web/src)/.*\.(h|cpp|ts)")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<](.*?)[">]', re.M)
 IMPORT = re.compile(r'\b(?:from|import)\s*\(?\s*"(\.\.?/.*?)"')
 
@@ -90,7 +91,7 @@ def uses(path: str, files: Files) -> Iterator[tuple[int, str]]:
 
 def may_use(layer: str, other: str | None) -> bool:
     if layer in CLIENTS:
-        return other in (layer, PUBLIC_HEADERS)
+        return other in (layer, PUBLIC_HEADERS) or (other in CLIENTS and ROWS[other] < ROWS[layer])
     return other == layer or (other is not None and ROWS[other] < ROWS[layer])
 
 

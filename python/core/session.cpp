@@ -69,9 +69,9 @@ NamedTensors run(const Session& session, const NamedTensors& inputs, std::vector
   return results;
 }
 
-std::optional<AdapterInfo> find_adapter() {
+std::optional<Device> open_gpu() {
   try {
-    return Device::open({.tuning_store = ""}).adapter();
+    return host::shared_gpu();
   } catch (const NoGpuError&) {
     return std::nullopt;
   }
@@ -82,7 +82,8 @@ std::optional<AdapterInfo> find_adapter() {
 void bind_session(nb::module_& module) {
   bind_tensor(module);
   bind_options(module);
-  module.def("find_adapter", find_adapter, WithoutGil());
+  nb::class_<Device>(module, "Device").def_prop_ro("adapter", &Device::adapter);
+  module.def("open_gpu", open_gpu, WithoutGil());
 
   const auto from_file = [](const std::filesystem::path& path, const SessionOptions& options) {
     return Session::from_file(path, options);

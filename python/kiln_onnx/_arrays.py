@@ -19,6 +19,8 @@ def tensor_of(array: NDArray[Any]) -> _core.Tensor:
         if not all(isinstance(item, str) for item in strings):
             raise ValueError("expected numbers or strings, got an array of other objects")
         return _core.Tensor.from_strings(array.shape, strings)
+    if array.dtype.kind == "c":
+        raise ValueError(f"expected real numbers, got {array.dtype}")
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
     element_type = helper.np_dtype_to_tensor_dtype(array.dtype)

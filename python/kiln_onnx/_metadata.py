@@ -28,7 +28,7 @@ class ModelMetadata:
 
 
 def type_name(element_type: int) -> str:
-    return onnx.TensorProto.DataType.Name(element_type).lower()
+    return str(onnx.TensorProto.DataType.Name(element_type)).lower()
 
 
 def node_arg(value: _core.ValueInfo) -> NodeArg:

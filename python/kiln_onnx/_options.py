@@ -27,6 +27,8 @@ class SessionOptions:
     enable_profiling: bool = False
     """Keeps the latest run's inputs, for `InferenceSession.end_profiling`."""
     profile_file_prefix: str = "onnxruntime_profile_"
+    use_deterministic_compute: bool = False
+    """Turns `tune` off."""
 
     dimensions: dict[str, int] = field(default_factory=dict)
     """Sizes for named dynamic dimensions."""
@@ -51,7 +53,6 @@ class SessionOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    use_deterministic_compute: bool = False
     _entries: dict[str, str] = field(default_factory=dict, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:

@@ -17,7 +17,13 @@ class FallbackWarning(UserWarning):
     """A session that could have had a GPU runs on the CPU back end."""
 
 
-find_adapter = cache(_core.find_adapter)
+# Held, so that it stays open from one session to the next.
+open_gpu = cache(_core.open_gpu)
+
+
+def find_adapter() -> _core.AdapterInfo | None:
+    device = open_gpu()
+    return device.adapter if device else None
 
 
 def has_gpu() -> bool:

@@ -67,7 +67,7 @@ class InferenceSession:
     def _key_type(self, name: str) -> int:
         """Of the maps that a ZipMap gives."""
         declared = next(output for output in self._proto.graph.output if output.name == name)
-        return declared.type.sequence_type.elem_type.map_type.key_type
+        return int(declared.type.sequence_type.elem_type.map_type.key_type)
 
     def _result(self, name: str, tensor: _core.Tensor) -> Any:
         array, keys = array_of(tensor), self._outputs[name].keys

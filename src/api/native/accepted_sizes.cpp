@@ -17,8 +17,8 @@ namespace {
 
 using api::Sizes;
 
-/// In all inputs that are made up. More is no likely size, and would take long to try.
-constexpr double kMaxElements = 1 << 26;
+/// That the search may add to the inputs. More is no likely size, and would take long to try.
+constexpr double kMostElements = 1 << 22;
 
 bool contains(std::string text, std::string_view word) {
   for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -55,6 +55,26 @@ class OpenSizes {
       }
     }
     return inputs;
+  }
+
+  /// An empty input, such as a cache, passes whatever its other sizes are. The outputs that share their names tell.
+  Sizes corrected(Sizes sizes, const std::vector<ValueInfo>& declared, const checks::Tensors& outputs) const {
+    std::map<std::string, size_t> unchecked = numbers_;
+    for (const ValueInfo& input : inputs_with(sizes)) {
+      const bool is_empty = std::ranges::count(*input.shape, 0, &Dimension::size) > 0;
+      for (const auto& [size, name] : *input.shape) {
+        if (!is_empty || size == 0) unchecked.erase(name);
+      }
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Sizes& shape = outputs[i].shape();
+      if (!declared[i].shape || declared[i].shape->size() != shape.size()) continue;
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        if (const auto found = unchecked.find((*declared[i].shape)[axis].name); found != unchecked.end())
+          sizes[found->second] = shape[axis];
+      }
+    }
+    return sizes;
   }
 
   Sizes start;
@@ -148,11 +168,11 @@ api::Refusal refusal_from(std::string message, const onnx::Code& code) {
   return refusal;
 }
 
-/// The model's objection to a trial's first frame, if it has one. An abort is none.
-Task<std::optional<std::string>> objection_to(Session session, Trial trial) {
+/// The model's objection to a trial's first frame, if it has one; and else its outputs. An abort is none.
+Task<std::optional<std::string>> objection_to(Session session, Trial trial, checks::Tensors& outputs) {
   const checks::Tensors inputs = checks::Feed(session, std::move(trial)).inputs(0);
   try {
-    co_await checks::run_and_read(session, inputs, 0);
+    outputs = co_await checks::run_and_read(session, inputs, 0);
   } catch (const Error& error) {
     co_return error.what();
   }
@@ -172,15 +192,17 @@ Trial with_accepted_sizes(const Session& session, Trial trial, int64_t length) {
   if (open.inputs_with(open.start).empty()) return trial;
 
   std::map<Sizes, std::string> objections;
+  checks::Tensors outputs;
+  const double most_elements = elements_in(open.inputs_with(open.start)) + kMostElements;
   const Sizes sizes = api::search_sizes(open.start, open.lengths, [&](const Sizes& tried) {
     const std::vector<ValueInfo> inputs = open.inputs_with(tried);
-    if (tried != open.start && elements_in(inputs) > kMaxElements) return std::optional(api::Refusal{.depth = -1});
+    if (elements_in(inputs) > most_elements) return std::optional(api::Refusal{.depth = -1});
     const Trial attempt{.frames = {with_made_up(trial.frames.front(), inputs, trial.seed)}, .seed = trial.seed};
-    const auto objection = runtime::finish(session, objection_to(active, attempt), trial.is_aborted);
+    const auto objection = runtime::finish(session, objection_to(active, attempt, outputs), trial.is_aborted);
     return objection ? std::optional(refusal_from(objections[tried] = *objection, *program.code)) : std::nullopt;
   });
 
-  const std::vector<ValueInfo> inputs = open.inputs_with(sizes);
+  const std::vector<ValueInfo> inputs = open.inputs_with(open.corrected(sizes, session.outputs(), outputs));
   if (objections.contains(sizes)) {
     std::vector<std::string> types;
     for (const ValueInfo& input : inputs) types.push_back(cat('"', input.name, "\" ", to_string(input)));

@@ -23,8 +23,8 @@ void BackgroundThread::start(const Session& session) {
   if (!state.background_thread) state.background_thread = std::make_shared<BackgroundThread>(state);
   BackgroundThread& self = *state.background_thread;
   if (self.is_working_) return;
-  if (self.thread_.joinable()) self.thread_.join();
-  self.thread_ = std::thread(&BackgroundThread::work, &self);
+  self.thread_.join();
+  self.thread_ = ProcessThread(std::thread(&BackgroundThread::work, &self));
   self.is_working_ = true;
 }
 
@@ -44,7 +44,7 @@ BackgroundThread::~BackgroundThread() {
     const Lock lock(session_.mutex);
     is_closing_ = true;
   }
-  if (thread_.joinable()) thread_.join();
+  thread_.join();
 }
 
 void BackgroundThread::work() {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <condition_variable>
-#include <thread>
 
+#include "base/process_thread.h"
 #include "runtime/session.h"
 
 namespace kiln::api {
@@ -32,7 +32,7 @@ class BackgroundThread {
   void pause(Lock& lock, const Waits::Request* request);
 
   Session::State& session_;
-  std::thread thread_;
+  ProcessThread thread_;
   // These are under the session's lock.
   std::condition_variable_any changed_;
   bool is_working_ = false;

@@ -21,18 +21,6 @@
 namespace kiln {
 namespace {
 
-/// Open for as long as any session uses it. Once it is lost, a new one takes its place.
-Device default_device() {
-  static std::weak_ptr<Device::State> shared;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  if (auto state = shared.lock(); state && !webgpu::is_lost(*state->context.buffers->device()))
-    return runtime::Access::handle<Device>(std::move(state));
-  const Device device = Device::open();
-  shared = runtime::Access::shared_state(device);
-  return device;
-}
-
 void warn(std::string message) {
   // A reason may hold names from the model.
   std::replace_if(message.begin(), message.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
@@ -41,7 +29,7 @@ void warn(std::string message) {
 
 Session load_and_close(const api::ModelReader& read, SessionOptions options) {
   if (!options.on_warning) options.on_warning = warn;
-  const host::OpenGpu open_gpu = options.device ? nullptr : default_device;
+  const host::OpenGpu open_gpu = options.device ? nullptr : host::shared_gpu;
   const Session session = runtime::finish(std::nullopt, api::load(read, options, open_gpu), options.is_aborted);
   host::close_files(session);
   return session;
@@ -66,6 +54,17 @@ Device Device::open(const DeviceOptions& options) {
   const Device device = host::adopt(webgpu::open(has_default_limits(options)), options);
   api::open_winner_store(device, options);
   api::keep_swept(device);
+  return device;
+}
+
+Device host::shared_gpu() {
+  static std::weak_ptr<kiln::Device::State> shared;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (auto state = shared.lock(); state && !webgpu::is_lost(*state->context.buffers->device()))
+    return runtime::Access::handle<kiln::Device>(std::move(state));
+  const kiln::Device device = kiln::Device::open();
+  shared = runtime::Access::shared_state(device);
   return device;
 }
 

@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 #include <set>
-#include <thread>
 
+#include "base/process_thread.h"
 #include "runtime/state.h"
 
 namespace kiln::api {
@@ -24,6 +24,8 @@ class Sweeper {
     wake_.notify_one();
     thread_.join();
   }
+
+  bool is_inherited() const { return thread_.is_inherited(); }
 
   void add(const std::shared_ptr<exec::BufferPool>& pool) {
     const std::lock_guard lock(mutex_);
@@ -53,14 +55,18 @@ class Sweeper {
   std::mutex mutex_;
   std::condition_variable wake_;
   bool closing_ = false;
-  std::thread thread_{[this] { sweep(); }};
+  ProcessThread thread_{std::thread([this] { sweep(); })};
 };
 
 }  // namespace
 
 void keep_swept(const Device& device) {
-  static Sweeper sweeper;
-  sweeper.add(runtime::context_of(device).buffers);
+  // In a forked process, its condition variable would wait for ever for the thread that slept on it.
+  const auto close = [](Sweeper* sweeper) {
+    if (!sweeper->is_inherited()) delete sweeper;
+  };
+  static const std::unique_ptr<Sweeper, decltype(close)> sweeper(new Sweeper);
+  sweeper->add(runtime::context_of(device).buffers);
 }
 
 }  // namespace kiln::api

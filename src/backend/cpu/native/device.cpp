@@ -13,6 +13,7 @@
 
 #include "backend/cpu/run/runner.h"
 #include "base/error.h"
+#include "base/process_thread.h"
 #include "kiln/host.h"
 
 namespace kiln::cpu {
@@ -35,21 +36,22 @@ int usable_cores() {
 struct ThreadedRunner {
   ~ThreadedRunner() {
     runner.team().dismiss();
-    for (std::thread& helper : helpers) helper.join();
+    for (ProcessThread& helper : helpers) helper.join();
   }
 
   /// Counts the leader.
   void start_threads(int count) {
     try {
       while (helpers.size() + 1 < count)
-        helpers.emplace_back([this, number = static_cast<int>(helpers.size()) + 1] { runner.team().serve(number); });
+        helpers.emplace_back(
+            std::thread([this, number = static_cast<int>(helpers.size()) + 1] { runner.team().serve(number); }));
     } catch (const std::system_error& error) {
       fail("expected to start ", count, " threads, but only ", helpers.size() + 1, " could: ", error.what());
     }
   }
 
   Runner runner;
-  std::vector<std::thread> helpers;
+  std::vector<ProcessThread> helpers;
   /// The threads that its submit can use, or 0 while it has none.
   int demand = 0;
 };
