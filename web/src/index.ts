@@ -1,4 +1,8 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+/**
+ * Kiln's own API. Start at {@link Session.load}.
+ * @module kiln-onnx
+ */
 import { Engine } from "./runtime/engine.js";
 import { readWinnersEarly } from "./runtime/winner_store.js";
 import { defaultDevice } from "./gpu/default_device.js";

@@ -6,10 +6,14 @@ import { Session, type SessionOptions } from "./session.js";
 import type { FileSource } from "../files/model_files.js";
 import type { Tensor } from "./tensor.js";
 
+/** @inline */
 type Tensors = Record<string, Tensor>;
+/** @inline */
 type Phase = "device" | "create" | "first_run" | "cold_start" | "median" | "p95" | "submit";
+/** @inline */
 type Times = Record<`${Phase}_ms` | "runs", number> & Record<"preprocess_ms" | "postprocess_ms", number | null>;
 
+/** The options of {@link benchmark}. */
 export interface BenchmarkOptions {
   readonly session?: SessionOptions;
   readonly trial?: Trial;
@@ -23,7 +27,7 @@ export interface BenchmarkOptions {
   readonly postprocess?: (outputs: Tensors) => unknown;
 }
 
-/** kiln::Benchmark, whose header documents each member. */
+/** What {@link benchmark} finds: kiln::Benchmark, whose header documents each member. */
 export interface Benchmark {
   readonly report: Report;
   readonly check: Verification | null;

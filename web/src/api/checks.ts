@@ -20,7 +20,7 @@ export interface Trial {
   readonly signal?: AbortSignal;
 }
 
-/** kiln::Verification, whose header documents each member. An infinite error is null. */
+/** What {@link Session.verify} finds: kiln::Verification, whose header documents each member. An infinite error is null. */
 export interface Verification {
   readonly passed: boolean;
   readonly frames: number;
@@ -44,9 +44,10 @@ export interface Verification {
   readonly summary: string;
 }
 
+/** @inline */
 type Total = { readonly name: string } & Readonly<Record<"calls" | "ms" | "share", number>>;
 
-/** kiln::Profile, whose header documents each member. */
+/** What {@link Session.profile} finds: kiln::Profile, whose header documents each member. */
 export interface Profile {
   readonly report: Report;
   readonly timestamps: boolean;

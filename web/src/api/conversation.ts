@@ -35,6 +35,7 @@ export interface GenerateOptions {
   readonly signal?: AbortSignal | undefined;
 }
 
+/** A generated token. */
 export interface Token {
   readonly id: number;
   /** Under the model's own distribution, before any step of sampling. */
@@ -164,6 +165,7 @@ export class Conversation {
     this.#release();
   }
 
+  /** Lets `using` call {@link release}. */
   [dispose](): void {
     this.release();
   }

@@ -60,6 +60,7 @@ export class Decoder {
     this.#release = own(this, releaser(engine, this.#pointer));
   }
 
+  /** Loads a model that generates tokens, from any source that {@link Session.load} takes. */
   static async load(model: FileSource, options: DecoderOptions = {}): Promise<Decoder> {
     const { encoder, embeddings, kvCache = "model" } = options;
     const contextLength = whole("contextLength", options.contextLength);
@@ -112,6 +113,7 @@ export class Decoder {
     this.#release();
   }
 
+  /** Lets `using` call {@link release}. */
   [dispose](): void {
     this.release();
   }

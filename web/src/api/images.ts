@@ -6,11 +6,13 @@ import type { CoreStorage } from "../runtime/core_storage.js";
 import type { Storage } from "../runtime/storage.js";
 import { Tensor } from "./tensor.js";
 
+/** @inline */
 export interface DeviceOption {
   /** By default that of the tensors given, or else `defaultDevice()`. */
   readonly device?: GPUDevice | undefined;
 }
 
+/** The options of {@link draw}. */
 export interface DrawOptions extends DeviceOption {
   /** A mask of any size, stretched over the image as its opacity. */
   readonly alpha?: Tensor;

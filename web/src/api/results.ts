@@ -5,6 +5,7 @@ import type { ImageSource } from "../media/source.js";
 import { toPixels, unwrapped } from "./images.js";
 import { Tensor } from "./tensor.js";
 
+/** The options of {@link suppress}. */
 export interface SuppressOptions {
   /** Only boxes that score above it count. By default 0.5. */
   readonly minScore?: number;

@@ -13,6 +13,7 @@ import { FrameQueue } from "./frame_queue.js";
 import { inputStorage, Tensor } from "./tensor.js";
 import { tune, type TuneOptions, type Tuning } from "./tuning.js";
 
+/** The options of {@link Session.load}. */
 export interface SessionOptions extends LoadOptions, FileOptions {
   /** Inputs that are to take frames and pixels of any size, and outputs that are to give pixels, by name. */
   readonly images?: Readonly<Record<string, ImageOptions>>;
@@ -23,6 +24,7 @@ export interface SessionOptions extends LoadOptions, FileOptions {
   readonly verify?: Trial;
 }
 
+/** The options of {@link Session.run}. */
 export interface RunOptions {
   /** The outputs to give. What only the others need is not computed. By default all. */
   readonly outputs?: readonly string[];
@@ -51,6 +53,7 @@ export class Session {
     if (images ?? state) this.#queue = new FrameQueue(core, Object.keys(images ?? {}));
   }
 
+  /** Loads a model. One whose input shapes are all known compiles here, and any other at its first run. */
   static load(model: FileSource, options: SessionOptions = {}): Promise<Session> {
     return Session.loadWith(model, options);
   }
@@ -122,6 +125,7 @@ export class Session {
     this.#core.release();
   }
 
+  /** Lets `using` call {@link release}. */
   [dispose](): void {
     this.release();
   }

@@ -89,6 +89,7 @@ export class Tensor<T extends DType = DType> {
     this.#storage = undefined;
   }
 
+  /** Lets `using` call {@link dispose}. */
   [dispose](): void {
     this.dispose();
   }

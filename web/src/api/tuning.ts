@@ -1,6 +1,7 @@
 import type { CoreSession } from "../runtime/core_session.js";
 import { check } from "./checks.js";
 
+/** The options of {@link Session.tune}. */
 export interface TuneOptions {
   /** No measurement starts after this long; 10,000 by default. Compiling the plans anew comes on top. */
   readonly budgetMs?: number;
@@ -8,9 +9,10 @@ export interface TuneOptions {
   readonly signal?: AbortSignal;
 }
 
+/** @inline */
 type Times = Readonly<Record<"before_ms" | "after_ms", number>>;
 
-/** kiln::Tuning, whose header documents each member. */
+/** What {@link Session.tune} finds: kiln::Tuning, whose header documents each member. */
 export interface Tuning extends Times {
   readonly classes: readonly (Times & {
     readonly name: string;

@@ -28,6 +28,7 @@ export interface DataOf {
   float6e3m2: Uint8Array;
 }
 
+/** The name of a tensor's element type. */
 export type DType = keyof DataOf;
 
 interface Layout<T extends DType> {

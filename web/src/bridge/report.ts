@@ -1,5 +1,6 @@
 import type { DType } from "../base/dtype.js";
 
+/** One axis of a declared shape. */
 export interface Dimension {
   /** Null where the size is dynamic. */
   readonly size: number | null;
@@ -18,11 +19,13 @@ export interface ValueInfo {
   readonly keys?: readonly string[];
 }
 
+/** A node that the report singles out, and why. */
 export interface Note {
   readonly node: string;
   readonly reason: string;
 }
 
+/** @inline */
 export interface Fallback {
   readonly backend: string;
   readonly reason: string;

@@ -15,6 +15,7 @@ import { samplingOf } from "./sampling.js";
 import { compileTemplate, type Render } from "./template.js";
 import { Vocabulary } from "./vocabulary.js";
 
+/** The options of {@link Chat.load}. */
 export interface ChatOptions extends Omit<DecoderOptions, "encoder">, FolderOptions, LayoutOptions {
   /** By default "gpu", but "cpu" where WebGPU is missing or is software. */
   readonly backend?: Backend;
@@ -26,6 +27,7 @@ export interface ChatOptions extends Omit<DecoderOptions, "encoder">, FolderOpti
   readonly speculate?: number;
 }
 
+/** The options of {@link Completions.create}. */
 export interface RequestOptions {
   /** Ends the request, while it waits for its turn or within a token. */
   readonly signal?: AbortSignal;
@@ -33,11 +35,16 @@ export interface RequestOptions {
   readonly onProgress?: (read: number, total: number) => void;
 }
 
+/** @inline */
 type Chunks = AsyncGenerator<ChatCompletionChunk, void>;
 
+/** What answers a chat's requests. */
 export interface Completions {
+  /** Gives the answer in chunks. */
   create(request: ChatRequest & { readonly stream: true }, options?: RequestOptions): Promise<Chunks>;
+  /** Gives the whole answer. */
   create(request: ChatRequest & { readonly stream?: false | null }, options?: RequestOptions): Promise<ChatCompletion>;
+  /** Gives either, as `stream` says. */
   create(request: ChatRequest, options?: RequestOptions): Promise<ChatCompletion | Chunks>;
 }
 
@@ -126,6 +133,7 @@ export class Chat {
     });
   }
 
+  /** Lets `using` call {@link release}. */
   [dispose](): void {
     this.release();
   }

@@ -16,6 +16,7 @@ const SUFFIXES = {
   bnb4: "_bnb4",
 };
 
+/** The precision of a model's weights, as transformers.js names it, such as "q4f16", "q8" or "fp32". */
 export type ChatDType = keyof typeof SUFFIXES;
 
 export interface LayoutOptions {

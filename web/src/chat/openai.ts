@@ -1,11 +1,13 @@
 // The part of OpenAI's chat completions that Kiln speaks, with the fields that vLLM and llama.cpp have added to it.
 
+/** One turn of a conversation. */
 export interface ChatMessage {
   readonly role: "system" | "developer" | "user" | "assistant";
   readonly content: string | readonly { readonly type: "text"; readonly text: string }[];
   readonly name?: string;
 }
 
+/** Whether the answer is any text, a JSON object, or JSON that follows a schema. */
 export type ResponseFormat =
   | { readonly type: "text" | "json_object" }
   | {
@@ -54,6 +56,7 @@ export interface ChatRequest {
 /** "length" where the request's limit or the model's context has cut the answer. */
 export type FinishReason = "stop" | "length";
 
+/** The tokens that a request has read and written. */
 export interface Usage {
   prompt_tokens: number;
   completion_tokens: number;
@@ -61,6 +64,7 @@ export interface Usage {
   prompt_tokens_details: { cached_tokens: number };
 }
 
+/** A token and the natural logarithm of its probability. */
 export interface TopLogprob {
   token: string;
   logprob: number;
@@ -68,14 +72,17 @@ export interface TopLogprob {
   bytes: number[];
 }
 
+/** A token of the answer, with the likeliest for its place. */
 export interface TokenLogprob extends TopLogprob {
   top_logprobs: TopLogprob[];
 }
 
+/** What a request with `logprobs` gets, for each token. */
 export interface Logprobs {
   content: TokenLogprob[];
 }
 
+/** A whole answer. */
 export interface ChatCompletion {
   id: string;
   object: "chat.completion";
@@ -92,6 +99,7 @@ export interface ChatCompletion {
   usage: Usage;
 }
 
+/** A piece of a streamed answer. */
 export interface ChatCompletionChunk {
   id: string;
   object: "chat.completion.chunk";

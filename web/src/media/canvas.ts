@@ -4,6 +4,7 @@ import type { CoreStorage } from "../runtime/core_storage.js";
 import code from "./draw.wgsl";
 import type { Size } from "./source.js";
 
+/** @inline */
 export type Canvas = HTMLCanvasElement | OffscreenCanvas;
 
 /** A canvas that is set up for one device. */

@@ -1,3 +1,4 @@
+/** A picture or a frame of video. */
 export type ImageSource =
   | HTMLVideoElement
   | HTMLImageElement

@@ -4,7 +4,7 @@ import { describeAdapter } from "../gpu/adapter.js";
 import type { FileSource, SessionOptions } from "../index.js";
 import { env, flags, openDevice } from "./env.js";
 
-/** With Kiln's additions. */
+/** With Kiln's additions. @inline */
 export type Options = InferenceSession.SessionOptions &
   Pick<SessionOptions, "seed" | "verify" | "deviceProfile" | "tune" | "precision">;
 

@@ -28,6 +28,7 @@ function metadataOf({ name, dtype, shape, keys }: ValueInfo): Ort.ValueMetadata 
   };
 }
 
+/** A loaded model, with the calls that it has in onnxruntime-web. */
 export class InferenceSession implements Ort {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
@@ -154,7 +155,7 @@ export class InferenceSession implements Ort {
   }
 }
 
-// Programs name ONNX Runtime's types through the class, as in InferenceSession.SessionOptions.
+/** @hidden Programs name ONNX Runtime's types through the class, as in InferenceSession.SessionOptions. */
 // eslint-disable-next-line @typescript-eslint/no-namespace
 export declare namespace InferenceSession {
   type OnnxValueMapType = Ort.OnnxValueMapType;

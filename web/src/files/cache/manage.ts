@@ -3,6 +3,7 @@ import { keyOf } from "./key.js";
 import { allBundles } from "./unindexed.js";
 import { bytesOf, contentsOf, Store } from "./store.js";
 
+/** A model that the cache holds. */
 export interface CachedModel {
   /** Without its signature. For a model that was given as bytes, the URL of its external data. */
   readonly url: string;
