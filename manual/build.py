@@ -88,6 +88,12 @@ def write_web_api(sources: Path) -> Navigation:
     return navigation
 
 
+def write_python_api(sources: Path) -> Navigation:
+    """A page that mkdocstrings fills from the package's source."""
+    (sources / "api/python.md").write_text("# kiln_onnx\n\n::: kiln_onnx\n")
+    return [{"kiln_onnx (Python)": "api/python.md"}]
+
+
 def write_theme(sources: Path) -> None:
     shutil.copy(MANUAL / "manual.css", sources)
     shutil.copy(REPOSITORY / "site/icon.svg", sources)
@@ -100,12 +106,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         sources, config = Path(folder, "docs"), Path(folder, "mkdocs.yml")
         guide, *others = write_pages(sources)
-        api = {"API": write_web_api(sources)}
+        api = {"API": write_web_api(sources) + write_python_api(sources)}
         write_theme(sources)
         navigation = [{"Demos": "../index.html"}, {"Overview": "index.md"}, guide, api, *others]
         settings = {"INHERIT": str(MANUAL / "zensical.yml"), "site_name": f"Kiln {version}", "nav": navigation}
         config.write_text(json.dumps(settings))
-        subprocess.run([sys.executable, "-m", "zensical", "build", "--strict", "--config-file", config], check=True)
+        zensical = [sys.executable, "-m", "zensical", "build", "--strict"]
+        subprocess.run(zensical, cwd=folder, env={**os.environ, "PYTHONPATH": str(REPOSITORY / "python")}, check=True)
         # These need the site's address.
         unserved = shutil.ignore_patterns("404.html", "sitemap.xml*")
         shutil.copytree(Path(folder, "site"), sys.argv[1], dirs_exist_ok=True, ignore=unserved)

@@ -17,3 +17,18 @@ markdown_extensions:
   - pymdownx.escapeall
   - pymdownx.highlight
   - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            allow_inspection: false
+            filters: ["!^_", "^__init__$"]
+            members_order: [__all__, source]
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_toc_entry: false
+            show_signature_annotations: true
+            show_source: false

@@ -70,6 +70,12 @@ describe("the manual", () => {
       assert.equal(await options.getAttribute("href"), "../interfaces/SessionOptions.html");
     }));
 
+  test("the reference has Python's classes, with those of the compiled module", () =>
+    read("api/python.html", async (page) => {
+      assert.match(await page.textContent('[id="kiln_onnx.InferenceSession.run"] + *'), /input_feed: Feed/);
+      assert.match(await page.textContent('[id="kiln_onnx.Report.backend"] + *'), /backend: str/);
+    }));
+
   test("code in a table or a list reads as it does on a forge", () =>
     read("reference/cli.html", async (page) => {
       assert.equal(await page.locator("td code", { hasText: "--layout nchw|nhwc" }).count(), 1);
