@@ -10,11 +10,12 @@ export KILN_TUNING_STORE :=
 # Some versions of make look a simple command up in their own PATH, unless the shell is not the default one.
 SHELL := /usr/bin/env sh
 
-CXX_FILES = $(shell find include src cli bench fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find include src cli bench fuzz tests web/wasm python/core -name '*.cpp' -o -name '*.h')
 HUB := web/tests/hub
 FAMILY_SCRIPTS := $(addprefix tests/generate/,export_families.py export_genai.py export_optimum.py families.py checkpoint.py greedy.py)
-PYTHON_SOURCES := bench fuzz tools tests/tools tests/generate/smollm.py $(FAMILY_SCRIPTS) $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
+PYTHON_SOURCES := bench fuzz python tools tests/tools tests/generate/smollm.py $(FAMILY_SCRIPTS) $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
+FORMATTED := $(SCRIPTS) $(wildcard manual/*.json manual/*.yml manual/*.css)
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 # Tests run each shader about once, so lavapipe's time goes to compiling. Narrow vectors save a third of that.
 QUICK_LAVAPIPE := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
@@ -29,11 +30,10 @@ FIREFOX_TESTS = $(filter-out %/dot_products.test.js %/arithmetic.test.js %/ort_t
 QUICK_WEB_TESTS := api/session api/generation chat/requests cpu/cpu files/cache ort/ort runtime/errors
 CPU_WORKLOADS := minilm-q8 whisper-encoder-q8 whisper-decoder-q8 kokoro-q8 mobilenet-qdq llm-135m-q4
 GPU_WORKLOAD_FOLDERS = $(filter-out $(CPU_WORKLOADS:%=build/workloads/%/),$(shell echo build/workloads/*/))
-PORT ?= 8000
 PREFIX ?= $(HOME)/.local
 GZIP_BUDGET := 800000
 
-.PHONY: demo site build native web packages install check test test-native test-cpp test-python test-web test-hub test-hub-all \
+.PHONY: demo build native web install check test test-native test-cpp test-python test-web test-hub test-hub-all \
         test-libraries test-libraries-all test-recipes \
         test-firefox test-from-git test-naga test-profiles chips chips-all quick-cpp quick-python quick-web \
         fuzz lint tidy format size bench workloads setup clean
@@ -42,9 +42,7 @@ demo: native
 	python tools/demo_model.py build/demo
 	build/native/kiln run build/demo/shader-720p.onnx --input time=build/demo/time.npy --output image=build/demo/shader.png
 
-site: web $(HUB)/node_modules/package-lock.json
-	python tools/build_site.py build/site
-	python -m http.server --bind 127.0.0.1 --directory build/site $(PORT)
+include release.mk
 
 build: native web
 
@@ -56,17 +54,12 @@ web: build/wasm/build.ninja
 	node web/bundle.js
 	tsc --project web
 
-packages: web
-	node web/companion/build.js
-	mkdir -p dist
-	npm pack --silent --ignore-scripts --pack-destination dist . ./build/kiln-onnxruntime
-
 install: native
 	cmake --install build/native --prefix "$(PREFIX)"
 
 # Most suites keep only one core busy, so two run at a time.
 test:
-	$(MAKE) --jobs=2 lint test-web test-python test-firefox test-hub test-libraries test-cpp fuzz size tidy
+	$(MAKE) --jobs=2 lint test-web test-python test-wheel test-firefox test-hub test-libraries test-cpp fuzz size tidy
 
 # What a change usually needs.
 check:
@@ -78,7 +71,8 @@ after = $(filter $(1),$(MAKECMDGOALS))
 test-firefox: | $(call after,test-web)
 test-hub: | $(call after,test-web test-firefox)
 test-libraries: | $(call after,test-web test-firefox test-hub)
-quick-cpp: | $(call after,test-python quick-python)
+wheel: | $(call after,test-python)
+quick-cpp: | $(call after,test-python quick-python test-wheel)
 fuzz: | $(call after,test-cpp test-native)
 tidy: | $(call after,test-cpp)
 
@@ -135,11 +129,11 @@ build/family-exporter/requirements.txt: $(addprefix tests/generate/,requirements
 quick-web: web
 	$(CHROMIUM_FOUND) && $(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
 
-test-web: native packages build/smollm2 $(HUB)/node_modules/package-lock.json
+test-web: native packages manual build/smollm2 $(HUB)/node_modules/package-lock.json
 	$(CHROMIUM_FOUND) && $(NODE_TEST) 'web/tests/*/*.test.js'
 
 # In one process, since Firefox is slow to start.
-test-firefox: native packages $(HUB)/node_modules/package-lock.json
+test-firefox: native packages manual $(HUB)/node_modules/package-lock.json
 	$(FIREFOX_FOUND) && $(NODE_TEST) --test-isolation=none $(FIREFOX_TESTS)
 
 fuzz: native build/newest-onnx/requirements.txt
@@ -165,7 +159,7 @@ test-recipes: packages $(HUB)/node_modules/package-lock.json
 	$(PREPARE_QUICK_HUB)
 	$(CHROMIUM_FOUND) && node --test web/tests/package/recipes.js
 
-# Builds the last commit twice more, as FetchContent and npm do from a git URL.
+# Builds the last commit three times more, as FetchContent, pip and npm do from a git URL.
 test-from-git: packages
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) pytest -q -m from_git
 	$(CHROMIUM_FOUND) && KILN_PACKAGE=git+file://$(CURDIR)#$$(git rev-parse HEAD) node --test web/tests/package/package.test.js
@@ -189,8 +183,8 @@ build/mesa/install: bench/chips/install
 	CONDA="$(CONDA)" $< $(@D)
 	cp $< $@
 
-$(HUB)/node_modules/package-lock.json: $(HUB)/package-lock.json | setup
-	npm ci --ignore-scripts --prefix $(HUB)
+%/node_modules/package-lock.json: %/package-lock.json | setup
+	npm ci --ignore-scripts --prefix $*
 	cp $< $@
 
 size: web
@@ -198,14 +192,15 @@ size: web
 	echo "the CPU back end adds $$(cat web/dist/kiln-cpu-fma.wasm web/dist/kiln-cpu-worker.js | gzip -9 | wc -c) bytes gzipped where it is used"; \
 	echo "the GPU path is $$bytes bytes gzipped, of $(GZIP_BUDGET) allowed"; test $$bytes -le $(GZIP_BUDGET)
 
-lint: setup
+lint: setup build/manual-tools/requirements.txt
 	@clang-format --dry-run --Werror $(CXX_FILES)
-	prettier --check --log-level warn $(SCRIPTS)
+	prettier --check --log-level warn $(FORMATTED)
 	eslint $(SCRIPTS)
 	tsc --project web --noEmit --emitDeclarationOnly false
 	ruff format --check --quiet
 	ruff check --quiet
 	mypy $(PYTHON_SOURCES)
+	mypy --python-executable $(MANUAL_PYTHON) manual
 	python tools/check_layers.py
 
 tidy: build/native/build.ninja
@@ -213,7 +208,7 @@ tidy: build/native/build.ninja
 
 format: setup
 	@clang-format -i $(CXX_FILES)
-	prettier --write --log-level warn $(SCRIPTS)
+	prettier --write --log-level warn $(FORMATTED)
 	ruff check --quiet --select I --fix
 	ruff format --quiet
 
@@ -232,10 +227,11 @@ endif
 workloads: build/exporter/requirements.txt
 	build/exporter/bin/python bench/workloads/export.py build/workloads $(WORKLOADS)
 
-# Two environments, since Optimum needs an older transformers than the workloads do.
+# An environment each, since Optimum needs an older transformers than the workloads do.
 build/exporter/requirements.txt: bench/workloads/requirements.txt
 build/hub-exporter/requirements.txt: $(HUB)/requirements.txt
-build/exporter/requirements.txt build/hub-exporter/requirements.txt: | setup
+build/manual-tools/requirements.txt: manual/requirements.txt
+build/exporter/requirements.txt build/hub-exporter/requirements.txt build/manual-tools/requirements.txt: | setup
 	python -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	cp $< $@
@@ -254,4 +250,4 @@ setup:
 	@$(call up_to_date,node_modules,package-lock.json) || { npm ci --ignore-scripts && cp package-lock.json node_modules/; }
 
 clean:
-	rm -rf build/native build/wasm build/demo build/site build/kiln-onnxruntime dist web/dist
+	rm -rf build/native build/wasm build/wheel build/demo build/manual build/site build/kiln-onnxruntime dist web/dist

@@ -1,5 +1,6 @@
 """Every link, anchor and repository path in the README, the changelog and the manual exists."""
 
+import json
 import os
 import re
 from fnmatch import fnmatch
@@ -8,8 +9,13 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).parents[1]
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-FOLDERS = [".ci", "bench", "cli", "cmake", "docs", "fuzz", "include", "site", "src", "tests", "tools", "web"]
+PAGES = [
+    REPOSITORY / "README.md",
+    REPOSITORY / "CHANGELOG.md",
+    REPOSITORY / "CONTRIBUTING.md",
+    *sorted((REPOSITORY / "docs").rglob("*.md")),
+]
+FOLDERS = [".ci", "bench", "cli", "cmake", "docs", "fuzz", "include", "python", "site", "src", "tests", "tools", "web"]
 BUILT = "web/dist"
 FENCED = re.compile(r"^ *```.*?^ *```", re.M | re.S)
 # From the repository's root, or as the benchmark's server has it: /bench/NAME.js.
@@ -57,6 +63,13 @@ def test_paths_in_code_exist(page: Path, files: list[str]) -> None:
     assert [path for path in paths if not path.startswith(BUILT) and not any(REPOSITORY.glob(path))] == []
     names = [span for span in spans if SOURCE_NAME.fullmatch(span)]
     assert [name for name in names if not any(fnmatch(file, f"*/{name}") for file in files)] == []
+
+
+def test_files_are_named_with_the_current_version() -> None:
+    version = json.loads((REPOSITORY / "package.json").read_text())["version"]
+    named = re.compile(r"kiln[\w-]*-(\d+\.\d+\.\d+)")
+    pages = [PAGES[0], *PAGES[2:], *(REPOSITORY / "site").glob("*.html")]
+    assert [page for page in pages if set(named.findall(page.read_text())) - {version}] == []
 
 
 def test_the_readme_leads_to_every_page() -> None:

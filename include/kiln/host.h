@@ -13,8 +13,8 @@ kiln::Device adopt(std::shared_ptr<Device> device, const DeviceOptions& options 
 std::shared_ptr<Device> open_cpu();
 /// The one that such sessions share, for as long as anything uses it.
 kiln::Device shared_cpu();
-/// Natively, the GPU of sessions that are given none. It is open for as long as anything holds it, and once it is lost, a
-/// new one takes its place.
+/// Natively, the GPU of sessions that are given none. It is open for as long as anything holds it, and once it is lost,
+/// a new one takes its place.
 kiln::Device shared_gpu();
 
 /// Takes a task, such as a load or a run, from one wait to the next. Tasks may interleave, also on one session.

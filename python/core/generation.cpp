@@ -60,7 +60,8 @@ void bind_generation(nb::module_& module) {
            "allowed"_a = nb::none(), WithoutGil(),
            "`prompt` is the whole sequence. Where `on_token` returns False, that token is the last.")
       .def_prop_ro("tokens", &Conversation::tokens, "The latest prompt, and the tokens that followed it.", WithoutGil())
-      .def_prop_ro("reused", &Conversation::reused, "How many of the latest prompt's tokens were in the cache.", WithoutGil())
+      .def_prop_ro("reused", &Conversation::reused, "How many of the latest prompt's tokens were in the cache.",
+                   WithoutGil())
       .def("rewind", &Conversation::rewind, "length"_a, "Keeps the first `length` tokens.", WithoutGil())
       .def("fork", &Conversation::fork, "A conversation that goes its own way from here.", WithoutGil());
 

@@ -56,7 +56,8 @@ NB_MODULE(_core, module) {
   using namespace kiln::python;
   // Sessions in a program's globals are alive when it ends.
   nb::set_leak_warnings(false);
-  nb::handle error = PyErr_NewExceptionWithDoc("kiln_onnx._core.Error", "Every failure that Kiln reports.", PyExc_RuntimeError, nullptr);
+  nb::handle error = PyErr_NewExceptionWithDoc("kiln_onnx._core.Error", "Every failure that Kiln reports.",
+                                               PyExc_RuntimeError, nullptr);
   module.attr("Error") = error;
   nb::register_exception_translator(translate, error.ptr());
   bind_results(module);

@@ -27,7 +27,8 @@ void bind_values(nb::module_& module) {
   nb::class_<Dimension>(module, "Dimension").def_ro("size", &Dimension::size).def_ro("name", &Dimension::name);
   nb::class_<ValueInfo>(module, "ValueInfo")
       .def_ro("name", &ValueInfo::name)
-      .def_prop_ro("element_type", [](const ValueInfo& value) { return static_cast<int>(value.dtype.value_or(DType{})); })
+      .def_prop_ro("element_type",
+                   [](const ValueInfo& value) { return static_cast<int>(value.dtype.value_or(DType{})); })
       .def_ro("shape", &ValueInfo::shape)
       .def_ro("keys", &ValueInfo::keys)
       .def("__repr__", [](const ValueInfo& value) { return cli::escaped(value.name + ": " + to_string(value)); });

@@ -12,7 +12,9 @@ using namespace nb::literals;
 using Shape = std::vector<int64_t>;
 using ByteArray = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-std::span<const std::byte> span_of(const ByteArray& bytes) { return std::as_bytes(std::span(bytes.data(), bytes.size())); }
+std::span<const std::byte> span_of(const ByteArray& bytes) {
+  return std::as_bytes(std::span(bytes.data(), bytes.size()));
+}
 
 void bind_tensor(nb::module_& module) {
   const auto from_bytes = [](int element_type, Shape shape, const ByteArray& data) {
@@ -53,8 +55,9 @@ void bind_options(nb::module_& module) {
       .def("__init__", construct, nb::kw_only(), "on_gpu"_a, "falls_back"_a, "default_limits"_a, "dimensions"_a,
            "threads"_a, "seed"_a.none(), "device_profile"_a, "tune"_a, "rounds_to_float16"_a);
 
-  const auto construct_trial = [](Trial* self, std::vector<NamedTensors> frames, std::map<std::string, std::string> state,
-                                  uint32_t seed, std::optional<int> runs, std::optional<double> tolerance) {
+  const auto construct_trial = [](Trial* self, std::vector<NamedTensors> frames,
+                                  std::map<std::string, std::string> state, uint32_t seed, std::optional<int> runs,
+                                  std::optional<double> tolerance) {
     new (self) Trial{std::move(frames), std::move(state), seed, runs, tolerance, hearing_signals()};
   };
   nb::class_<Trial>(module, "Trial")

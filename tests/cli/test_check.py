@@ -126,13 +126,20 @@ def test_a_model_that_does_not_load_says_why(tmp_path):
 
 
 def test_it_names_what_makes_a_model_slow(tmp_path):
-    model = parse("""g (float[1100, 1000] x, double[4] d) => (float[1100, 1000] y, int64[?, ?] places, double[4] e)
-        { y = Relu(x)  e = Sqrt(d)  places = NonZero(e) }""")
+    model = parse("""g (float[1100, 1000] x, double[4] d, float[4] f) => (float[1100, 1000] y, int64[?, ?] places, double[4] e)
+        { y = Relu(x)  e = Sqrt(d)  places = NonZero(f) }""")
     speed = check(tmp_path, model, "--backend", "gpu")["speed"]
     assert speed["verdict"] == "warning"
     assert '"y" (4.4 MB): large to read back' in speed["details"][-1]
-    assert speed["details"][0].startswith("Sqrt e, NonZero places: runs on the host")
+    assert speed["details"][0].startswith("Sqrt e: runs on the host")
     assert speed["details"][1].startswith("NonZero places: the run waits")
+
+
+def test_it_says_where_other_sizes_compile_again(tmp_path):
+    model = parse(
+        "g (float[1, n] x) => (float[1, 1] y) { parts = SplitToSequence<axis = 1>(x)  y = ConcatFromSequence<axis = 0>(parts) }"
+    )
+    assert check(tmp_path, model)["speed"]["details"][0].startswith("Other sizes compile a new plan")
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

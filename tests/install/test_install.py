@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -74,3 +75,16 @@ def test_fetch_content(project: Path) -> None:
     source = [f"-DKILN_URL={REPOSITORY.as_uri()}", f"-DKILN_COMMIT={commit}"]
     app = build_app(project, "FetchContent", *source, f"-DCMAKE_PREFIX_PATH={REPOSITORY / '.env'}")
     assert logits_from(app, project) == pytest.approx(LOGITS)
+
+
+@pytest.mark.from_git
+def test_pip(project: Path) -> None:
+    commit = run("git", "rev-parse", "HEAD").strip()
+    run(sys.executable, "-m", "venv", project / "venv")
+    run(project / "venv/bin/pip", "install", f"git+{REPOSITORY.as_uri()}@{commit}", cwd=project)
+    program = """import numpy as np, kiln_onnx as ort
+feed = {"pixel_values": np.full((1, 3, 224, 224), 0.5, np.float32)}
+print(*ort.InferenceSession("model.onnx").run(None, feed)[0].ravel())"""
+    printed = run(project / "venv/bin/python", "-c", program, cwd=project)
+    assert [float(word) for word in printed.split()] == pytest.approx(LOGITS)
+    assert "ok      agrees" in run(project / "venv/bin/kiln", "check", "model.onnx", cwd=project)
