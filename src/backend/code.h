@@ -20,7 +20,7 @@ struct CompiledKernel {
   Exprs uniforms;
   /// How many workgroups to run, or on a CPU how many threads may share it; zero means none. See grid_of.
   Expr workgroups;
-  /// As plan::work_of, where submits are paced.
+  /// As plan::work_of.
   Expr work = 0;
   /// As plan::Kernel::repeat.
   Counter repeat;

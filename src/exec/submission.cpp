@@ -27,14 +27,23 @@ double Submission::work_of(int kernel) const {
   return std::max(executable_.kernels().work(kernel), 0.0) + kDispatchWork;
 }
 
-Submission::Part Submission::take(double budget) {
-  const std::vector<int>& kernels = run_.kernels;
-  if (next_ == kernels.size()) {
+bool Submission::has_kernel() {
+  if (next_ == run_.kernels.size()) {
     executable_.encode(run_);
     next_ = 0;
-    if (kernels.empty()) return {};
   }
-  if (workgroups_done_ > 0 || work_of(kernels[next_]) > kSlack * budget) return take_slice(budget);
+  return !run_.kernels.empty();
+}
+
+Submission::Part Submission::take(double budget) {
+  if (!has_kernel()) return {};
+  const bool is_sliced = workgroups_done_ > 0 || work_of(run_.kernels[next_]) > kSlack * budget;
+  return is_sliced ? take_slice(budget) : take_whole(budget);
+}
+
+Submission::Part Submission::take_whole(double budget) {
+  if (!has_kernel()) return {};
+  const std::vector<int>& kernels = run_.kernels;
   const size_t first = next_;
   const double most = work_left_ <= kSlack * budget ? INFINITY : budget;
   double work = work_of(kernels[next_++]);

@@ -23,10 +23,14 @@ class Submission {
   double work_left() const { return work_left_; }
   /// Whole kernels of about this much work, or a slice of a longer one. Submit it before the next is taken.
   Part take(double budget);
+  /// Likewise, but a longer kernel stays whole.
+  Part take_whole(double budget);
 
  private:
   bool is_encoded() const { return run_.next_kernel == executable_.kernels().size(); }
   double work_of(int kernel) const;
+  /// Encodes the next batch where this one is used up, and says whether there is a kernel.
+  bool has_kernel();
   Part take_slice(double budget);
 
   Executable& executable_;

@@ -25,6 +25,9 @@ constexpr int kSegmentsBetweenWaits = 256;
 // Likewise for batches of a loop's steps, where no pacer waits.
 constexpr int kBatchesBetweenWaits = 8;
 
+// A few tenths of a second on a few cores, after which an abort is heard.
+constexpr double kCpuSubmitWork = 1e10;
+
 // A chain of runs whose results are never read waits for their records once it has this many.
 constexpr size_t kMaxUnreadRecords = 6;
 
@@ -251,7 +254,8 @@ void Run::encode(exec::Executable::Run& run) {
 }
 
 void Run::submit_part(exec::Submission& submission) {
-  const exec::Submission::Part part = submission.take(pacer_ ? pacer_->budget() : INFINITY);
+  const exec::Submission::Part part =
+      pacer_ ? submission.take(pacer_->budget()) : submission.take_whole(kCpuSubmitWork);
   if (is_timed_) {
     submit_timed(part);
   } else {

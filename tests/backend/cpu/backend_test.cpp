@@ -69,5 +69,28 @@ TEST_F(CpuBackendTest, TheReferenceSettlesADisagreement) {
   EXPECT_TRUE(settled.passed) << settled.summary;
 }
 
+TEST(CpuAbort, IsHeardBetweenTheKernelsOfALongRun) {
+  constexpr int kProducts = 40;
+  constexpr int64_t kSide = 1000;
+  Fields graph = float_input("x0", {"n", "n"}) + output("x" + std::to_string(kProducts));
+  for (int i = 0; i < kProducts; ++i) {
+    const std::string factor = "x" + std::to_string(i);
+    graph += node("MatMul", {factor, factor}, {"x" + std::to_string(i + 1)});
+  }
+  const auto calls = std::make_shared<CountingDevice>(host::open_cpu());
+  size_t kernels = 0;
+  calls->on_submit = [&](std::span<const host::Dispatch> dispatches) { kernels += dispatches.size(); };
+  const Session session(source_of(graph), {.backend = Backend::Cpu, .device = host::adopt(calls)});
+  const NamedTensors large{{"x0", floats({kSide, kSide}, Floats(kSide * kSide))}};
+  expect_error([&] { session.run(large, {.is_aborted = [&] { return kernels > 0; }}); }, "aborted");
+  EXPECT_LT(kernels, kProducts / 2);
+  EXPECT_EQ(session.run({{"x0", floats({1, 1}, {-1})}}).begin()->second.to_doubles(), Doubles{1});
+}
+
+TEST(CpuAbort, IsHeardInALoad) {
+  const SessionOptions options{.backend = Backend::Cpu, .is_aborted = [] { return true; }};
+  expect_error([&] { Session(source_of(doubling({"4"})), options); }, "aborted");
+}
+
 }  // namespace
 }  // namespace kiln::testing

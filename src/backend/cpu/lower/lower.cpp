@@ -5,6 +5,7 @@
 
 #include "backend/cpu/lower/operands.h"
 #include "ir/plan/visible_keys.h"
+#include "ir/plan/work.h"
 
 namespace kiln::cpu {
 namespace {
@@ -74,7 +75,9 @@ class Lowering {
     }
     // Which places a scatter writes is not known, so no two threads may run one.
     const auto scatters = [](const plan::Store* store) { return store->reducer || store->target.arg(0)->has_load; };
-    return builder_.finish(std::ranges::any_of(stores_of(kernel_), scatters) ? 1 : threads);
+    backend::CompiledKernel compiled = builder_.finish(std::ranges::any_of(stores_of(kernel_), scatters) ? 1 : threads);
+    compiled.work = plan::work_of(kernel_);
+    return compiled;
   }
 
  private:
