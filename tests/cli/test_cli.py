@@ -126,7 +126,7 @@ def test_png_in_either_layout(tmp_path, channels):
         ([], 'input "x": expected float32[n], but it is missing'),
         (["-i", "z=x.npy"], 'input "z": the model has no such input'),
         (["-i", "x=missing.npy"], 'cannot read "missing.npy": No such file'),
-        (["-i", "x=model.onnx"], "expected a .npy or .pb file"),
+        (["-i", "x=model.onnx"], "expected a .npy, .npz or .pb file"),
         (["-i", "x=x.npy", "-i", "x=x.npy"], '"x" is given twice'),
         (["-i", "x=x.npy", "-o", "z=z.npy"], 'output "z": the model has no such output; it gives y'),
         (["-i", "x=x.npy", "-o", "y=y.jpg"], "expected a .npy or .png file"),
