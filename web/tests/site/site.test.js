@@ -1,50 +1,19 @@
-// Each page of the demo site, as a visitor on a phone uses it. SCREENSHOTS names a folder to keep pictures of them in.
+// Each page of the demo site.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { modelsFolder, REPOSITORY, withPage } from "../support/browser.js";
+import { modelsFolder } from "../support/browser.js";
+import { addToSite, visit as visitSite } from "../support/site.js";
 import { ADAPTER, IN_FIREFOX, PROFILE } from "../support/which_browser.js";
 
-const PHONE = { width: 360, height: 740 };
 let site;
 
-function build() {
-  site = join(modelsFolder(), "site");
-  execFileSync("python", [join(REPOSITORY, "tools/build_site.py"), site]);
-  const env = { ...process.env, PYTHONPATH: join(REPOSITORY, "tools") };
-  execFileSync("python", [join(import.meta.dirname, "site_models.py"), site], { env });
-  execFileSync("python", [join(import.meta.dirname, "../chat/chat_models.py"), site]);
-}
-
-/** Serves the site, and in place of the hub the models of site_models.py. No request leaves the browser. */
-function serve(route) {
-  const path = join(site, new URL(route.request().url()).pathname.replace(/^\/kiln-tests(.*)\/resolve\/main/, "$1"));
-  const headers = { "Access-Control-Allow-Origin": "*" };
-  return route.fulfill(existsSync(path) ? { path, headers } : { status: 404, headers });
-}
-
-/** `use` gets the page, and a function that waits for a locator unless the page shows an error first. */
 function visit(name, use) {
-  if (!site) build();
-  return withPage(async (page, origin) => {
-    await page.route(/^http/, serve);
-    await page.setViewportSize(PHONE);
-    // Firefox has it as a preference.
-    if (!IN_FIREFOX) await page.emulateMedia({ reducedMotion: "reduce" });
-    await page.addInitScript(watchCanvas);
-    await page.goto(`${origin}/${name}.html`);
-    await use(page, async (locator) => {
-      await locator.or(page.getByRole("alert")).first().waitFor({ timeout: 0 });
-      assert.deepEqual(await page.getByRole("alert").allTextContents(), []);
-    });
-    assert.match(await page.textContent("#meter"), new RegExp(`adapter .*${ADAPTER}`, "i"));
-    const [needed, room] = await page.locator("html").evaluate((root) => [root.scrollWidth, root.clientWidth]);
-    assert.ok(needed === room && room <= PHONE.width, `the page needs ${needed} pixels of ${room}`);
-    if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
-  });
+  site = addToSite(join(import.meta.dirname, "site_models.py"));
+  addToSite(join(import.meta.dirname, "../chat/chat_models.py"));
+  return visitSite(name, use, { prepare: (page) => page.addInitScript(watchCanvas) });
 }
 
 /** Keeps each picture that the page draws, which is gone once it has been presented. */

@@ -31,6 +31,8 @@ const FLAGS = [
   "--use-vulkan=swiftshader",
   "--enable-features=Vulkan",
   "--enable-unsafe-swiftshader",
+  "--use-fake-device-for-media-stream",
+  "--use-fake-ui-for-media-stream",
   "--js-flags=--expose-gc",
   "--disable-quic",
   "--disable-background-networking",
@@ -74,6 +76,8 @@ async function launch() {
     "browser.sessionhistory.max_total_viewers": 0,
     "dom.ipc.processPrelaunch.enabled": false,
     "dom.testing.testutils.enabled": true,
+    "media.navigator.streams.fake": true,
+    "media.navigator.permission.disabled": true,
     "ui.prefersReducedMotion": 1,
   };
   // This channel speaks WebDriver BiDi to a stock Firefox. From 1.65 on, Playwright sends a command that ESR 153 lacks.
@@ -96,8 +100,8 @@ after(async () => {
 export const modelsFolder = () => models;
 
 /** Gives `use` a server's origin, which is new, and so has nothing stored. Closes the page after a failure or a hang. */
-async function withServer(page, use) {
-  const server = await listening(createServer(answer));
+async function withServer(page, use, serve = answer) {
+  const server = await listening(createServer(serve));
   const timer = setTimeout(() => page.close(), PATIENCE_MS);
   try {
     return await use(`http://127.0.0.1:${server.address().port}`);
@@ -122,10 +126,13 @@ async function strictly(page, action) {
   return result;
 }
 
-/** Gives `use` a fresh tab and a server's origin. An error that nobody handles in the page, or a hang, fails the test. */
-export async function withPage(use) {
+/**
+ * Gives `use` a fresh tab and a server's origin. An error that nobody handles in the page, or a hang, fails the test.
+ * `serve` answers the server's requests, if it should offer other files than the tests' own.
+ */
+export async function withPage(use, serve) {
   const page = await browser.newPage();
-  const result = await withServer(page, (origin) => strictly(page, () => use(page, origin)));
+  const result = await withServer(page, (origin) => strictly(page, () => use(page, origin)), serve);
   await page.close();
   return result;
 }
