@@ -1,82 +1,66 @@
-import * as views from "./check_views.js";
+import { showForm } from "./check_form.js";
+import { describeInputs, resultViews } from "./check_views.js";
+import { download } from "./download.js";
+import { onFiles, reportView } from "./files.js";
+import { inWorker, jobsWith } from "./jobs.js";
 import { selfTest } from "./self_test.js";
-import { attempt, byId, meter } from "./shell.js";
+import { backend, byId, meter } from "./shell.js";
 
-let files, worker;
+const start = jobsWith(byId("stop"), byId("status"));
+const startSelfTest = jobsWith(byId("stop-self-test"), byId("tested"));
+/** The model's files as its worker takes them, and its form. */
+let chosen, form;
 
-/** From "a=1 b=2" in one of the settings. */
-function pairsIn(name, convert) {
-  const words = byId("settings")
-    .elements[name].value.split(/[\s,]+/)
-    .filter(Boolean);
-  return Object.fromEntries(
-    words.map((word) => {
-      const [, key, value] = /^(.+)=(.+)$/.exec(word) ?? [];
-      if (!key) throw new Error(`${name}: expected pairs such as a=b, got "${word}"`);
-      return [key, convert(value)];
-    }),
-  );
+function forgetModel() {
+  byId("results").replaceChildren();
+  byId("settings").hidden = true;
 }
 
-function stop(status) {
-  worker?.terminate();
-  byId("stop").hidden = true;
-  meter("status", status);
-}
-
-async function check() {
-  const model = files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
-  const externalData = Object.fromEntries(files.map((file) => [file.name, file]));
-  const request = { model, externalData, dimensions: pairsIn("dimensions", Number), state: pairsIn("state", String) };
-  meter("model", model.name);
-  stop("checking");
-  for (const part of Object.keys(views)) byId(part).hidden = true;
-  byId("stop").hidden = byId("again").disabled = false;
-  worker = new Worker("check_worker.js", { type: "module" });
-  worker.postMessage(request);
-  const error = await new Promise((resolve) => {
-    worker.onerror = () => resolve("The checks stopped: their worker failed.");
-    worker.onmessage = ({ data: { part, result, error } }) => {
-      if (!part) return resolve(error);
-      byId(part).lastElementChild.replaceChildren(...views[part](result));
-      byId(part).hidden = false;
-    };
+async function check(signal, say) {
+  byId("results").replaceChildren();
+  const trial = form.read();
+  const request = { ...chosen, ...trial, backend: await backend };
+  say("Compiling and timing…");
+  const results = await inWorker("check_worker.js", request, signal, ({ status }) => say(status)).catch((error) => {
+    const tried = `${request.model.name} did not run with ${describeInputs(trial)}`;
+    const hint = form.needsAnswers ? "\nIf it needs other sizes or values, change them and check again." : "";
+    throw new Error(`${tried}.${hint}\nThe reason: ${error.message}`, { cause: error });
   });
-  stop(error ? "failed" : "done");
-  if (error) throw new Error(error);
+  byId("results").replaceChildren(...resultViews(request, results));
+  byId("verify").scrollIntoView({ block: "nearest" });
 }
 
-function choose(chosen) {
-  if (chosen.length === 0) return;
-  files = [...chosen];
-  attempt(check);
+/** `sizes` fills in the form's field of that name. */
+async function open(files, signal, say, sizes = "") {
+  forgetModel();
+  const model = files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
+  chosen = { model, externalData: Object.fromEntries(files.map((file) => [file.name, file])) };
+  meter("model", model.name);
+  say("Reading the model…");
+  const declared = await inWorker("check_worker.js", chosen, signal).catch((error) => {
+    throw new Error(`Cannot load ${model.name}: ${error.message}`, { cause: error });
+  });
+  form = showForm(declared);
+  byId("settings").sizes.value = sizes;
+  if (sizes || !form.needsAnswers) return check(signal, say);
+  byId("inputs").querySelector("input").focus();
+  return "This model leaves sizes or values open. Fill them in, and press Check.";
 }
 
-byId("files").onchange = ({ target }) => choose(target.files);
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => {
-  event.preventDefault();
-  choose(event.dataTransfer.files);
-};
+onFiles((files) => start((signal, say) => open(files, signal, say)));
 byId("settings").onsubmit = (event) => {
   event.preventDefault();
-  attempt(check);
+  start(check);
 };
-byId("stop").onclick = () => stop("stopped");
 byId("example").onclick = () =>
-  attempt(async () => {
-    byId("settings").reset();
-    byId("settings").elements.dimensions.value = "height=360 width=640";
-    choose([new File([await (await fetch("models/edges.onnx")).blob()], "edges.onnx")]);
+  start(async (signal, say) => {
+    forgetModel();
+    say("Downloading the example…");
+    const example = await (await download("models/edges.onnx", { signal })).blob();
+    return open([new File([example], "edges.onnx")], signal, say, "height=180 width=320");
   });
-
-byId("self-test").onclick = async ({ target }) => {
-  target.disabled = true;
-  await attempt(async () => {
-    const report = await selfTest((value, max) => Object.assign(byId("tested"), { hidden: false, max, value }));
-    Object.assign(byId("outcome"), { hidden: false, value: report });
-    byId("copy").hidden = false;
+byId("self-test").onclick = () =>
+  startSelfTest(async (signal, say) => {
+    byId("outcome").replaceChildren();
+    byId("outcome").append(...reportView(await selfTest(signal, say), "kiln-self-test.txt"));
   });
-  target.disabled = false;
-};
-byId("copy").onclick = () => attempt(() => navigator.clipboard.writeText(byId("outcome").value));

@@ -1,5 +1,7 @@
 // The results of the checks as elements. Names from a model only ever become text nodes.
+import { reportView } from "./files.js";
 import { element } from "./shell.js";
+import { typeOf } from "./types.js";
 
 const number = (value) =>
   (value >= 100 ? Math.round(value) : Number(value.toPrecision(3))).toLocaleString("en", { maximumFractionDigits: 6 });
@@ -7,8 +9,29 @@ const ms = (value) => `${number(value)} ms`;
 const size = (bytes) => (bytes < 1e6 ? `${number(bytes / 1e3)} kB` : `${number(bytes / 1e6)} MB`);
 const text = (words, className = "") => element("p", { className }, words);
 const folded = (title, ...children) => element("details", {}, element("summary", {}, title), ...children);
-const typeOf = ({ dtype, shape }) =>
-  `${dtype ?? "tensor"}[${shape?.map((axis) => axis.size ?? (axis.name || "?")) ?? "..."}]`;
+
+export function describeInputs({ inputs, state }) {
+  const each = inputs.map((input) => `${input.name} ${typeOf(input)}${input.value ? ` = ${input.value}` : ""}`);
+  const fedBack = Object.entries(state).map(([output, input]) => `${output} fed back to ${input}`);
+  return [...each, ...fedBack].join(", ") || "no inputs";
+}
+
+function describeDevice({ backend, adapter, threads }) {
+  if (backend !== "gpu") return `Kiln's CPU back end. Threads: ${threads}.`;
+  const name = `${adapter.name}${adapter.software ? ", a software adapter: no GPU is in use" : ""}`;
+  return `${name}. Host threads: ${threads}. Features: ${adapter.features.join(", ") || "none"}.`;
+}
+
+function verdict({ passed, summary }, request) {
+  const judge =
+    request.backend === "gpu" ? "" : " Here the CPU back end is compared with Kiln's plain reference loops.";
+  return `${passed ? "Passed" : "Failed"} with ${describeInputs(request)}: ${summary}.${judge}`;
+}
+
+const oddities = ({ nans, infinities, constant }) =>
+  [nans && `${nans} NaN`, infinities && `${infinities} infinite`, constant && "constant"].filter(Boolean).join(", ");
+const errorOf = ({ error }) => error?.toExponential(1) ?? "infinite";
+const shareOf = (total) => `${ms(total.ms)}, ${Math.round(100 * total.share)}%`;
 
 function table(headings, rows) {
   const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
@@ -31,8 +54,7 @@ function chart(title, rows) {
   return element("figure", {}, element("figcaption", {}, title), element("div", { className: "chart" }, ...cells));
 }
 
-export function report({ adapter, inputs, outputs, kernels, pipelines, memory, threads, ...notes }) {
-  const values = (role, list) => list.map((value) => [role, value.name, typeOf(value)]);
+function plan({ kernels, pipelines, memory, ...notes }) {
   const noted = (title, list) =>
     list.length === 0
       ? ""
@@ -44,12 +66,9 @@ export function report({ adapter, inputs, outputs, kernels, pipelines, memory, t
           ),
         );
   return [
-    text(
-      `${adapter.name}${adapter.software ? ", a software adapter: no GPU is in use" : ""}. Host threads: ${threads}. Features: ${adapter.features.join(", ") || "none"}.`,
-    ),
-    table(["", "Name", "Type"], [...values("Input", inputs), ...values("Output", outputs)]),
+    text(describeDevice(notes)),
     chart(
-      "GPU memory",
+      "Memory",
       Object.entries(memory).map(([name, bytes]) => [name.replace("_", " "), bytes, size(bytes)]),
     ),
     folded(
@@ -65,24 +84,17 @@ export function report({ adapter, inputs, outputs, kernels, pipelines, memory, t
   ];
 }
 
-export function verify({ passed, summary, outputs }) {
-  const oddities = ({ nans, infinities, constant }) =>
-    [nans && `${nans} NaN`, infinities && `${infinities} infinite`, constant && "constant"].filter(Boolean).join(", ");
+function verify(verification, request) {
   return [
-    text(`${passed ? "Passed" : "Failed"}: ${summary}.`, passed ? "passed" : "failed"),
+    text(verdict(verification, request), verification.passed ? "passed" : "failed"),
     table(
       ["Output", "Type", "Error", "Warnings"],
-      outputs.map((output) => [
-        output.name,
-        output.type,
-        output.error?.toExponential(1) ?? "infinite",
-        oddities(output) || "none",
-      ]),
+      verification.outputs.map((output) => [output.name, output.type, errorOf(output), oddities(output) || "none"]),
     ),
   ];
 }
 
-export function profile({ report, timestamps, coarse, kernels, total_ms, by_operators, compile_ms, transfers, trace }) {
+function profile({ report, timestamps, coarse, kernels, total_ms, by_operators, compile_ms, transfers, trace }) {
   const href = URL.createObjectURL(new Blob([JSON.stringify(trace)], { type: "application/json" }));
   const times = kernels.map((kernel, i) => [
     report.kernels[i].nodes.join(", "),
@@ -91,18 +103,10 @@ export function profile({ report, timestamps, coarse, kernels, total_ms, by_oper
     number(kernel.gb_per_s),
   ]);
   const timed = () => [
-    text(
-      `The kernels take ${ms(total_ms)} on the GPU.${coarse ? " This browser rounds timestamps, so these are means." : ""}`,
-    ),
+    text(`The kernels take ${ms(total_ms)}.${coarse ? " This browser rounds timestamps, so these are means." : ""}`),
     chart(
       "By operators",
-      by_operators
-        .slice(0, 10)
-        .map((total) => [
-          `${total.name} × ${total.calls}`,
-          total.ms,
-          `${ms(total.ms)}, ${Math.round(100 * total.share)}%`,
-        ]),
+      by_operators.slice(0, 10).map((total) => [`${total.name} × ${total.calls}`, total.ms, shareOf(total)]),
     ),
     folded("Each kernel", table(["Nodes", "Time", "GFLOP/s", "GB/s"], times)),
   ];
@@ -126,7 +130,7 @@ export function profile({ report, timestamps, coarse, kernels, total_ms, by_oper
   ];
 }
 
-export function benchmark({ times, check, first_ever }) {
+function benchmark({ times, check, first_ever }) {
   if (!times) return [text(`No times are given, since ${check.summary}.`, "failed")];
   const start = [
     ["Open the device", times.device_ms],
@@ -142,5 +146,41 @@ export function benchmark({ times, check, first_ever }) {
     text(`${ms(times.median_ms)} a run, until the outputs are read back. The first and the last run were right.`),
     chart(`Cold start: ${ms(times.cold_start_ms)}${first_ever ? ", the first ever for this model here" : ""}`, start),
     chart(`${times.runs} steady runs`, steady),
+  ];
+}
+
+function asText(request, { verify, benchmark: { times, check }, profile, report }) {
+  const list = (title, lines) => (lines.length > 0 ? ["", `${title}:`, ...lines.map((line) => `  ${line}`)] : []);
+  const notes = (all) => all.map(({ node, reason }) => `${node}: ${reason}`);
+  const output = (one) => [`${one.name} ${one.type}: error ${errorOf(one)}`, oddities(one)].filter(Boolean).join(", ");
+  return [
+    `Kiln's check of ${request.model.name} (${size(request.model.size)})`,
+    verdict(verify, request),
+    `Device: ${describeDevice(report)}`,
+    `Browser: ${navigator.userAgent}`,
+    times
+      ? `Time: ${ms(times.median_ms)} a run (median of ${times.runs}), ${ms(times.cold_start_ms)} to the first result`
+      : `Time: not given, since ${check.summary}`,
+    `Kernels: ${report.kernels.length}. Peak memory: ${size(report.memory.peak)}`,
+    ...list("Outputs", verify.outputs.map(output)),
+    ...list(
+      "By operators",
+      profile.by_operators.map((total) => `${total.name} × ${total.calls}: ${shareOf(total)}`),
+    ),
+    ...list("Nodes on the CPU", notes(report.host_nodes)),
+    ...list("Waits for the GPU", notes(report.read_backs)),
+    "",
+  ].join("\n");
+}
+
+/** The sections for the results of a request to the worker. */
+export function resultViews(request, results) {
+  const section = (id, title, views) => element("section", { id }, element("h2", {}, title), ...views);
+  return [
+    section("verify", "Verdict", verify(results.verify, request)),
+    section("benchmark", "Benchmark", benchmark(results.benchmark)),
+    section("profile", "Profile", profile(results.profile)),
+    section("plan", "What ran it", plan(results.report)),
+    section("report", "Report", reportView(asText(request, results), "kiln-check.txt")),
   ];
 }

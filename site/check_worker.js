@@ -1,22 +1,26 @@
-// Runs the four checks off the page's thread, since the CPU takes long over a large model.
+// Reads a model and checks it off the page's thread, since the CPU takes long over a large one.
+import { framesFor } from "./check_inputs.js";
 import { benchmark, forgetShaders, Session } from "./kiln/index.js";
+import { servePage } from "./serve_page.js";
 
-async function check({ model, externalData, dimensions, state }) {
-  const tell = (part, result) => postMessage({ part, result });
-  const [options, trial] = [{ externalData, dimensions }, { state }];
+async function declarations({ model, externalData }) {
+  // The reference back end compiles nothing.
+  const { inputs, outputs } = await Session.load(model, { externalData, backend: "reference" });
+  return { inputs, outputs };
+}
+
+async function check({ model, externalData, backend, inputs, state }) {
+  const options = { externalData, backend };
+  const trial = { state, frames: framesFor(inputs) };
   // Or it would compile the shaders of the model before while this one is timed.
   await forgetShaders();
   // The benchmark comes first, while the shaders have not yet been compiled.
   const measured = await benchmark(model, { session: options, trial });
-  tell("report", measured.report);
-  tell("benchmark", measured);
+  postMessage({ status: "Profiling…" });
   const session = await Session.load(model, options);
-  tell("profile", await session.profile(trial));
-  tell("verify", await session.verify(trial));
+  const profile = await session.profile(trial);
+  postMessage({ status: "Verifying…" });
+  return { verify: await session.verify(trial), benchmark: measured, profile, report: measured.report };
 }
 
-onmessage = ({ data }) =>
-  check(data).then(
-    () => postMessage({}),
-    (error) => postMessage({ error: error.message }),
-  );
+servePage((request) => (request.inputs ? check(request) : declarations(request)));

@@ -1,14 +1,20 @@
-// Works out from a model's inputs and outputs how to feed it frames and how to show its results.
-import { argMax, draw, Session, suppress, Tensor, toPixels, topK } from "./kiln/index.js";
+// Works out from a model's inputs how to feed it frames.
+import { capture } from "./canvas.js";
+import { Session, Tensor } from "./kiln/index.js";
+import { showOutputs } from "./outputs.js";
+import { backend } from "./shell.js";
+import { typeOf } from "./types.js";
 
 /** The longer side that a model with a `downsample_ratio` should work at. */
 const MATTING_SIDE = 512;
 
-/** Colours the classes of a segmentation. */
-let palette;
-
-const isImage = ({ shape }) =>
-  shape?.length >= 3 && shape.length <= 4 && [shape.at(-3), shape.at(-1)].some(({ size }) => [1, 3, 4].includes(size));
+/** The height and width that an input declares, if it looks like an image. */
+function sidesOf({ shape }) {
+  const sizes = shape?.map(({ size }) => size);
+  if (![3, 4].includes(sizes?.length)) return undefined;
+  if ([1, 3, 4].includes(sizes.at(-3))) return sizes.slice(-2);
+  if ([1, 3, 4].includes(sizes.at(-1))) return sizes.slice(-3, -1);
+}
 
 /** Pairs outputs with inputs by name, as in r1o and r1i, or state_out and state_in. */
 function stateOf({ inputs, outputs }) {
@@ -16,59 +22,45 @@ function stateOf({ inputs, outputs }) {
   return Object.fromEntries(pairs.filter(([from, to]) => from !== to && inputs.some(({ name }) => name === to)));
 }
 
-/** Draws the outputs, and gives the boxes or classes that they hold. `keep` disposes of a tensor after the frame. */
-async function present(canvas, frame, outputs, keep) {
-  const all = Object.values(outputs);
-  const boxes = all.find(({ shape }) => shape.length === 3 && shape[2] === 4 && shape[0] === 1);
-  const scores = boxes && all.find((other) => other !== boxes && other.shape[1] === boxes.shape[1]);
-  if (scores) {
-    const best = keep(await suppress(boxes, scores, { background: scores.shape[2] > 1 ? 0 : -1, maxOverlap: 0.3 }));
-    const [rows] = await Promise.all([best.read(), draw(canvas, frame)]);
-    const found = Array.from({ length: best.shape[0] }, (_, i) => rows.subarray(6 * i, 6 * i + 6));
-    return { boxes: found.filter((box) => box[5] >= 0) };
-  }
-  const maps = all.filter(({ shape }) => shape.length >= 3);
-  const hasChannels = (...counts) =>
-    maps.find(({ shape }) => counts.includes(shape.at(-3)) || counts.includes(shape.at(-1)));
-  const [alpha, image] = [hasChannels(1), hasChannels(3, 4)];
-  if (alpha) return draw(canvas, frame, { alpha });
-  if (image) return draw(canvas, image);
-  if (maps.length > 0) {
-    palette ??= await Session.load("models/palette.onnx");
-    return draw(canvas, keep((await palette.run({ classes: keep(await argMax(maps[0], -3)) })).image));
-  }
-  const { values, indices } = await topK(all[0], Math.min(all[0].shape.at(-1), 5));
-  const [numbers, best] = await Promise.all([keep(indices).read(), keep(values).read("float32"), draw(canvas, frame)]);
-  return { classes: Array.from(numbers, (number, i) => [number, best[i]]) };
-}
-
-/** `range` holds the image options of the model's input. */
-export async function loadEffect(model, range) {
+async function openSession(file, range, signal) {
   // The reference back end compiles nothing, so it is the quick way to see a model's interface.
-  const declared = await Session.load(model, { backend: "reference" });
+  const declared = await Session.load(file, { backend: "reference", signal });
   declared.release();
   const state = stateOf(declared);
   const inputs = declared.inputs.filter(({ name }) => !Object.values(state).includes(name));
-  const input = inputs.find(isImage);
-  if (!input) throw new Error("This model has no input that looks like an image with 1, 3 or 4 channels.");
+  const input = inputs.find(sidesOf);
   const hasRatio = inputs.some(({ name }) => name === "downsample_ratio");
-  const session = await Session.load(model, { images: { [input.name]: input.dtype === "uint8" ? {} : range }, state });
+  if (!input || inputs.length > (hasRatio ? 2 : 1)) {
+    const got = inputs.map((one) => `${one.name} ${typeOf(one)}`).join(", ") || "none";
+    throw new Error(`expected one input, an image with 1, 3 or 4 channels; got ${got}`);
+  }
+  const images = { [input.name]: input.dtype === "uint8" ? {} : range };
+  return { input, hasRatio, session: await Session.load(file, { backend: await backend, images, state, signal }) };
+}
+
+/** Without a `model` it is the built-in edge filter. `range` holds the image options of the model's input. */
+export async function loadEffect(model, range, signal) {
+  const { input, hasRatio, session } = await openSession(model ?? "models/edges.onnx", range, signal).catch((error) => {
+    throw new Error(`Cannot use ${model?.name ?? "the edge filter"}: ${error.message}`, { cause: error });
+  });
   let size;
 
-  async function show(canvas, source) {
+  async function show(canvas, picture, signal) {
     const kept = [];
     const keep = (tensor) => (kept.push(tensor), tensor);
     try {
-      const frame = keep(await toPixels(source));
+      const frame = keep(await capture(picture));
       if (size !== String(frame.shape)) session.reset();
       size = String(frame.shape);
       const ratio = new Tensor("float32", Float32Array.of(Math.min(MATTING_SIDE / Math.max(...frame.shape), 1)));
-      const outputs = await session.run({ [input.name]: frame, ...(hasRatio && { downsample_ratio: ratio }) });
+      const inputs = { [input.name]: frame, ...(hasRatio && { downsample_ratio: ratio }) };
+      const outputs = await session.run(inputs, { signal });
       kept.push(...Object.values(outputs));
-      return await present(canvas, frame, outputs, keep);
+      const sides = sidesOf(input).map((side, axis) => side ?? frame.shape[1 + axis]);
+      return await showOutputs(outputs, { canvas, frame, sides, keep });
     } finally {
       for (const tensor of kept) tensor.dispose();
     }
   }
-  return { show, release: () => session.release() };
+  return { model, range, show, release: () => session.release() };
 }

@@ -1,13 +1,23 @@
 import { download } from "./download.js";
-import { defaultDevice } from "./kiln/index.js";
+import { reportView } from "./files.js";
+import { inWorker, jobsWith } from "./jobs.js";
 import { better, describe, faultOf, known, ratioOf, report, summary, times } from "./measure_results.js";
-import { attempt, byId, element, meter } from "./shell.js";
+import { attempt, backend, byId, element, meter } from "./shell.js";
 
 const PATIENCE_MINUTES = 3;
 const RUNTIMES = { kiln: "Kiln", ort: "onnxruntime-web" };
+/** onnxruntime-web's build for each back end. */
+const BUILDS = {
+  gpu: { script: "ort.webgpu.bundle.min.mjs", module: "ort-wasm-simd-threaded.asyncify.wasm" },
+  cpu: { script: "ort.wasm.bundle.min.mjs", module: "ort-wasm-simd-threaded.wasm" },
+};
 
-const listed = download("workloads/titles.json").then((response) => response.json());
-let stopper;
+const start = jobsWith(byId("stop"), byId("status"));
+
+async function emptyRows(signal) {
+  const titles = await (await download("workloads/titles.json", { signal })).json();
+  return titles.map((title) => ({ title }));
+}
 
 function view(row) {
   const right = Object.keys(RUNTIMES).flatMap((runtime) =>
@@ -29,76 +39,53 @@ function view(row) {
 const show = (rows) => byId("workloads").replaceChildren(...rows.map(view));
 
 /** Resolves to a measurement, which may be of a failure. It rejects only when it is stopped. */
-async function inWorker(request, signal) {
-  signal.throwIfAborted();
-  const worker = new Worker("measure_worker.js", { type: "module" });
-  let timer;
+async function measureOne(request, signal) {
+  const patience = AbortSignal.timeout(60_000 * PATIENCE_MINUTES);
   try {
-    return await new Promise((resolve, reject) => {
-      signal.onabort = () => reject(signal.reason);
-      timer = setTimeout(resolve, 60_000 * PATIENCE_MINUTES, { failure: `no answer in ${PATIENCE_MINUTES} minutes` });
-      worker.onmessage = ({ data }) => resolve(data);
-      worker.onerror = (event) => {
-        event.preventDefault();
-        resolve({ failure: event.message ?? "its worker did not start" });
-      };
-      worker.postMessage(request);
-    });
-  } finally {
-    clearTimeout(timer);
-    worker.terminate();
+    return await inWorker("measure_worker.js", request, AbortSignal.any([signal, patience]));
+  } catch (error) {
+    signal.throwIfAborted();
+    return { failure: patience.aborted ? `no answer in ${PATIENCE_MINUTES} minutes` : error.message };
   }
 }
 
-async function measureAll(rows, signal) {
-  meter("status", "downloading");
-  const wasm = await (await download("onnxruntime-web/ort-wasm-simd-threaded.asyncify.wasm", { signal })).blob();
+async function measureAll(rows, signal, say) {
+  const isOnGpu = (await backend) === "gpu";
+  const { script, module } = BUILDS[await backend];
+  const wasm = await (await download(`onnxruntime-web/${module}`, { signal })).blob();
   const measure = {
-    kiln: (folder) => inWorker({ folder }, signal),
-    ort: async (folder) =>
-      better(await inWorker({ folder, wasm }, signal), await inWorker({ folder, wasm, capture: true }, signal)),
+    kiln: (request) => measureOne(request, signal),
+    async ort(request) {
+      const inMode = (capture) => measureOne({ ...request, build: { script, wasm }, capture }, signal);
+      return isOnGpu ? better(await inMode(false), await inMode(true)) : inMode(false);
+    },
   };
   for (const [number, row] of rows.entries()) {
-    meter("status", `workload ${number + 1} of ${rows.length}`);
+    say(`Workload ${number + 1} of ${rows.length}…`);
     // They take turns at going first, since a phone slows down as it warms up.
     for (const runtime of number % 2 ? ["ort", "kiln"] : ["kiln", "ort"]) {
       show(rows.with(number, { ...row, running: runtime }));
-      row[runtime] = await measure[runtime](`workloads/${number}`);
+      row[runtime] = await measure[runtime]({ folder: `workloads/${number}`, isOnGpu });
     }
     meter("profile", known(rows, "kiln", "profile"));
   }
 }
 
-function setRunning(isRunning) {
-  byId("start").disabled = byId("outcome").hidden = isRunning;
-  byId("stop").hidden = !isRunning;
-}
-
-async function start() {
-  await defaultDevice();
-  const rows = (await listed).map((title) => ({ title }));
-  if (byId("start").disabled) return;
-  const { signal } = (stopper = new AbortController());
-  setRunning(true);
+async function measureAndReport(signal, say) {
+  byId("outcome").replaceChildren();
+  say("Downloading…");
+  const rows = await emptyRows(signal);
   try {
-    await measureAll(rows, signal);
-    meter("status", "done");
-  } catch (error) {
-    meter("status", signal.aborted ? "stopped" : "failed");
-    if (!signal.aborted) throw error;
+    await measureAll(rows, signal, say);
   } finally {
     show(rows);
-    byId("summary").textContent = summary(rows);
-    byId("report").value = report(rows);
-    setRunning(false);
+    byId("outcome").append(element("h2", {}, summary(rows)), ...reportView(report(rows), "kiln-report.txt"));
   }
 }
 
-byId("start").onclick = () => attempt(start);
-byId("stop").onclick = () => stopper.abort();
-byId("copy").onclick = () => attempt(() => navigator.clipboard.writeText(byId("report").value));
-byId("save").onclick = () => {
-  const href = `data:text/plain;charset=utf-8,${encodeURIComponent(byId("report").value)}`;
-  element("a", { href, download: "kiln-report.txt" }).click();
+byId("start").onclick = async () => {
+  byId("start").disabled = true;
+  await start(measureAndReport);
+  byId("start").disabled = false;
 };
-attempt(async () => show((await listed).map((title) => ({ title }))));
+attempt(async () => show(await emptyRows()));

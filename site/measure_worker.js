@@ -3,6 +3,7 @@ import { ARRAYS } from "./bench/common.js";
 import { timeRuns } from "./bench/measure.js";
 import { download } from "./download.js";
 import { make } from "./recipes.js";
+import { servePage } from "./serve_page.js";
 
 async function openKiln() {
   const ort = await import("./kiln/ort.js");
@@ -11,10 +12,9 @@ async function openKiln() {
   return ort;
 }
 
-async function openOnnxRuntime(wasm) {
-  const ort = await import("./onnxruntime-web/ort.webgpu.bundle.min.mjs");
+async function openOnnxRuntime({ script, wasm }) {
+  const ort = await import(`./onnxruntime-web/${script}`);
   ort.env.wasm.wasmBinary = await wasm.arrayBuffer();
-  ort.env.wasm.numThreads = 1;
   // As Kiln asks, so that both get the same of two GPUs.
   ort.env.webgpu.powerPreference = "high-performance";
   return ort;
@@ -31,27 +31,36 @@ async function makeWorkload(ort, folder) {
   return { read, spec, feeds, externalData, model: new Uint8Array(await read("model.onnx")) };
 }
 
-/** With `wasm`, which is its module, the runtime is onnxruntime-web. */
-async function measure({ folder, wasm, capture }) {
-  const ort = await (wasm ? openOnnxRuntime(wasm) : openKiln());
+async function adapterOf(ort) {
+  const { vendor, architecture, description } = (await ort.env.webgpu.device).adapterInfo;
+  return [vendor, architecture, description].filter(Boolean).join(" ") || "unnamed adapter";
+}
+
+/** With a `build` of it, the runtime is onnxruntime-web. */
+async function measure({ folder, isOnGpu, build, capture = false }) {
+  const ort = await (build ? openOnnxRuntime(build) : openKiln());
+  ort.env.wasm.numThreads = 1;
   const { model, externalData, ...workload } = await makeWorkload(ort, folder);
   // `tune` is Kiln's own: these are the times of a first visit.
-  const options = { executionProviders: ["webgpu"], preferredOutputLocation: "gpu-buffer", externalData, tune: false };
+  const options = isOnGpu
+    ? {
+        executionProviders: ["webgpu"],
+        preferredOutputLocation: "gpu-buffer",
+        enableGraphCapture: capture,
+        tune: false,
+      }
+    : { executionProviders: ["wasm"] };
   const start = performance.now();
-  const session = await ort.InferenceSession.create(model, { ...options, enableGraphCapture: !!capture });
+  const session = await ort.InferenceSession.create(model, { ...options, externalData });
   const create_ms = performance.now() - start;
-  const result = await timeRuns(ort, session, workload, { capture });
-  const { vendor, architecture, description } = (await ort.env.webgpu.device).adapterInfo;
-  const adapter = [vendor, architecture, description].filter(Boolean).join(" ") || "unnamed adapter";
   return {
-    ...result,
+    ...(await timeRuns(ort, session, workload, isOnGpu ? { capture } : { threads: 1 })),
     create_ms,
-    adapter,
+    adapter: isOnGpu ? await adapterOf(ort) : "one thread of the CPU",
     capture,
     version: ort.env.versions.web,
     profile: session.report?.().device_profile,
   };
 }
 
-onmessage = ({ data }) =>
-  measure(data).then(postMessage, (error) => postMessage({ failure: `${error?.message ?? error}` }));
+servePage(measure);

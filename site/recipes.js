@@ -1,11 +1,16 @@
 // Makes seeded weights and inputs, bit for bit as Recipe in tools/site_workloads.py does.
 import { ARRAYS } from "./bench/common.js";
 
+/** The `i`th of a seed's numbers, from 0 to below 1. */
+export function randomUnit(i, seed) {
+  let bits = Math.imul((i + (seed << 24)) ^ seed, 0x9e3779b1);
+  bits = Math.imul(bits ^ (bits >>> 15), 0x85ebca6b);
+  return ((bits ^ (bits >>> 15)) >>> 0) / 2 ** 32;
+}
+
 function fill(values, { type, limit, seed }) {
   for (let i = 0; i < values.length; i++) {
-    let bits = Math.imul((i + (seed << 24)) ^ seed, 0x9e3779b1);
-    bits = Math.imul(bits ^ (bits >>> 15), 0x85ebca6b);
-    const unit = ((bits ^ (bits >>> 15)) >>> 0) / 2 ** 32;
+    const unit = randomUnit(i, seed);
     if (type === "float32") values[i] = (2 * unit - 1) * limit;
     else values[i] = type === "int64" ? BigInt(Math.floor(unit * limit)) : unit * limit;
   }

@@ -1,5 +1,8 @@
 import { loadEffect } from "./effect.js";
-import { attempt, byId, element, meter, row, timed } from "./shell.js";
+import { onFiles } from "./files.js";
+import { framesOf, openCamera, openFile } from "./footage.js";
+import { jobsWith, unlessAborted } from "./jobs.js";
+import { byId, meter, row, timed } from "./shell.js";
 
 const RANGES = {
   "Input from 0 to 1": {},
@@ -7,17 +10,14 @@ const RANGES = {
   "Input from 0 to 255": { scale: 1 },
   "ImageNet's mean and deviation": { mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225] },
 };
-const CAMERA_PROBLEMS = {
-  NotAllowedError: "Access to the camera was denied. Allow it in the browser's settings for this site, or open a file.",
-  NotFoundError: "This device has no camera. Open a file instead.",
-  NotReadableError: "Another program is using the camera.",
-};
 
-const video = element("video", { muted: true, loop: true, playsInline: true });
-let model = "models/edges.onnx";
-let effect, source;
-let changes = Promise.resolve();
-let nextFrame;
+const start = jobsWith(byId("stop"), byId("status"));
+/** The visitor's model, if they have opened one, and the effect that was made of it or of the built-in filter. */
+let model, effect;
+/** The open source's name, a promise of it, and what closes it. */
+let footage;
+/** Settles when the latest job is done with the effect and the canvas. */
+let showing = Promise.resolve();
 
 function outline([left, top, right, bottom]) {
   const rectangle = document.createElementNS("http://www.w3.org/2000/svg", "rect");
@@ -27,83 +27,86 @@ function outline([left, top, right, bottom]) {
   return rectangle;
 }
 
-async function showFrame() {
-  if (!source) return;
-  effect ??= await loadEffect(model, RANGES[byId("range").value]);
-  byId("empty").hidden = true;
-  byId("view").hidden = false;
-  await timed(async () => {
-    const { boxes = [], classes = [] } = (await effect.show(byId("view"), source)) ?? {};
-    byId("boxes").replaceChildren(...boxes.map(outline));
-    byId("classes").replaceChildren(...classes.map(([number, score]) => row(score.toFixed(2), `class ${number}`)));
-  });
-  if (source === video) nextFrame = video.requestVideoFrameCallback(() => update(() => {}));
+/** Without a `kind` of result, there is no picture. */
+function present({ kind, boxes = [], classes = [] }) {
+  byId("view").hidden = !kind;
+  byId("empty").hidden = Boolean(kind);
+  byId("boxes").replaceChildren(...boxes.map(outline));
+  byId("classes").replaceChildren(...classes.map(([number, score]) => row(score.toFixed(2), `class ${number}`)));
+  meter("result", kind ?? "none");
 }
 
-/** Makes a change between two frames, and shows the next. */
-function update(change) {
-  changes = changes.then(() =>
-    attempt(async () => {
-      video.cancelVideoFrameCallback(nextFrame);
-      await change();
-      await showFrame();
-    }),
-  );
-}
-
-function closeSource() {
-  for (const track of video.srcObject?.getTracks() ?? []) track.stop();
-  URL.revokeObjectURL(video.src);
-  video.srcObject = null;
-  video.removeAttribute("src");
-  source = undefined;
-}
-
-async function play(from) {
-  await Object.assign(video, from).play();
-  source = video;
-}
-
-async function openCamera() {
-  if (!navigator.mediaDevices) throw new Error("Browsers offer the camera only over HTTPS, or on localhost.");
-  closeSource();
-  const srcObject = await navigator.mediaDevices
-    .getUserMedia({ video: { width: 1280, height: 720 } })
-    .catch((error) => {
-      throw new Error(CAMERA_PROBLEMS[error.name] ?? `The camera cannot be opened: ${error.message}`);
-    });
-  await play({ srcObject });
-}
-
-function useModel(file) {
-  effect?.release();
-  [effect, model] = [undefined, file];
-  meter("model", model.name ?? "edge filter");
-}
-
-async function openFile(file) {
-  if (/\.onnx$/i.test(file.name)) return useModel(file);
-  closeSource();
-  try {
-    if (file.type.startsWith("image/")) source = await createImageBitmap(file);
-    else await play({ src: URL.createObjectURL(file) });
-  } catch (error) {
-    throw new Error(`This browser cannot show ${file.name}: ${error.message}`, { cause: error });
+async function show(signal, say) {
+  signal.throwIfAborted();
+  present({});
+  const range = RANGES[byId("range").value];
+  if (!effect || effect.model !== model || effect.range !== range) {
+    say("Loading the model…");
+    effect?.release();
+    effect = undefined;
+    effect = await loadEffect(model, range, signal);
   }
+  if (!footage) return "The model is ready.";
+  const { name, opening } = footage;
+  say(`Waiting for ${name}…`);
+  const source = await unlessAborted(opening, signal).catch((error) => {
+    if (!signal.aborted) close();
+    throw error;
+  });
+  say(`Showing ${name}.`);
+  for await (const frame of framesOf(source, signal)) {
+    await timed(async () => present(await effect.show(byId("view"), frame, signal)));
+  }
+  return `Showing ${name}.`;
 }
 
-function openFiles([...files]) {
-  update(async () => {
-    for (const file of files) await openFile(file);
+async function restart() {
+  meter("model", model?.name ?? "edge filter");
+  byId("built-in").hidden = !model;
+  await start((signal, say) => {
+    const next = () => show(signal, say);
+    return (showing = showing.then(next, next));
   });
+  // A camera stays on after an error, for the next model.
+  if (footage) byId("stop").hidden = false;
+}
+
+function close() {
+  footage?.closer.abort();
+  footage = undefined;
+}
+
+function open(name, opener) {
+  close();
+  const closer = new AbortController();
+  footage = { name, closer, opening: opener(closer.signal) };
+  // `show` reports a failure, once the model has loaded.
+  footage.opening.catch(() => {});
 }
 
 byId("range").append(...Object.keys(RANGES).map((name) => new Option(name)));
-byId("range").onchange = () => update(() => useModel(model));
-byId("camera").onclick = () => update(openCamera);
-byId("footage").onchange = byId("model").onchange = ({ target }) => openFiles(target.files);
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => {
-  event.preventDefault();
-  openFiles(event.dataTransfer.files);
+byId("range").onchange = restart;
+byId("camera").onclick = () => {
+  open("the camera", openCamera);
+  restart();
 };
+byId("built-in").onclick = () => {
+  model = undefined;
+  byId("range").selectedIndex = 0;
+  restart();
+};
+byId("stop").onclick = () => {
+  close();
+  start(async () => {
+    await showing.catch(() => {});
+    present({});
+    return "Stopped.";
+  });
+};
+onFiles((files) => {
+  for (const file of files) {
+    if (/\.onnx$/i.test(file.name)) model = file;
+    else open(file.name, (signal) => openFile(file, signal));
+  }
+  restart();
+});

@@ -1,5 +1,6 @@
 """Gathers the demo site as static files: `python build_site.py OUT`."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,10 @@ from site_workloads import networks, write_workloads
 REPOSITORY = Path(__file__).resolve().parents[1]
 TRANSFORMERS = REPOSITORY / "web/tests/hub/node_modules/@huggingface/transformers/dist/transformers.web.min.js"
 ONNXRUNTIME_WEB = REPOSITORY / "node_modules/onnxruntime-web/dist"
+ONNXRUNTIME_BUILDS = [
+    *("ort.webgpu.bundle.min.mjs", "ort-wasm-simd-threaded.asyncify.wasm"),
+    *("ort.wasm.bundle.min.mjs", "ort-wasm-simd-threaded.wasm"),
+]
 HEADER = '<ir_version: 8, opset_import: ["": 17]>'
 
 # What the model of `make demo` has as weights for one size, computed for any size.
@@ -80,7 +85,7 @@ def write_measuring(folder: Path) -> None:
     """What the Measure page needs: its networks, the other runtime, and the benchmarks' own way of timing."""
     write_workloads(networks(), folder / "workloads")
     for name, source, files in (
-        ("onnxruntime-web", ONNXRUNTIME_WEB, ["ort.webgpu.bundle.min.mjs", "ort-wasm-simd-threaded.asyncify.wasm"]),
+        ("onnxruntime-web", ONNXRUNTIME_WEB, ONNXRUNTIME_BUILDS),
         ("bench", REPOSITORY / "bench/pages", ["common.js", "measure.js"]),
     ):
         (folder / name).mkdir(exist_ok=True)
@@ -88,9 +93,15 @@ def write_measuring(folder: Path) -> None:
             shutil.copy(source / file, folder / name)
 
 
+def write_version(page: Path) -> None:
+    version = json.loads((REPOSITORY / "package.json").read_text())["version"]
+    page.write_text(page.read_text().replace("{version}", version))
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
     shutil.copytree(REPOSITORY / "site", folder, dirs_exist_ok=True)
+    write_version(folder / "index.html")
     unserved = shutil.ignore_patterns("*.ts", "node")
     shutil.copytree(REPOSITORY / "web/dist", folder / "kiln", dirs_exist_ok=True, ignore=unserved)
     shutil.copy(TRANSFORMERS, folder / "transformers.js")
