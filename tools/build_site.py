@@ -12,10 +12,10 @@ import onnx
 import onnx.parser
 from demo_model import GRAPH, OCTAVES
 from onnx import numpy_helper
+from site_hub import write_hub_pages
 from site_workloads import networks, write_workloads
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-TRANSFORMERS = REPOSITORY / "web/tests/hub/node_modules/@huggingface/transformers/dist/transformers.web.min.js"
 ONNXRUNTIME_WEB = REPOSITORY / "node_modules/onnxruntime-web/dist"
 ONNXRUNTIME_BUILDS = [
     *("ort.webgpu.bundle.min.mjs", "ort-wasm-simd-threaded.asyncify.wasm"),
@@ -104,7 +104,7 @@ def main() -> None:
     write_version(folder / "index.html")
     unserved = shutil.ignore_patterns("*.ts", "node")
     shutil.copytree(REPOSITORY / "web/dist", folder / "kiln", dirs_exist_ok=True, ignore=unserved)
-    shutil.copy(TRANSFORMERS, folder / "transformers.js")
+    write_hub_pages(folder)
     write_self_test(folder / "cases")
     write_measuring(folder)
     (folder / "models").mkdir(exist_ok=True)
