@@ -14,11 +14,13 @@ function shrunk(picture) {
 }
 
 async function imageDataOf(tensor) {
-  const pixels = await toPixels(tensor);
+  // `toPixels` takes any tensor that no session has made to the GPU.
+  const isPixels = tensor.dtype === "uint8" && tensor.shape.length === 4 && tensor.shape[3] === 4;
+  const pixels = isPixels ? tensor : await toPixels(tensor);
   try {
     return new ImageData(new Uint8ClampedArray((await pixels.read()).buffer), pixels.shape[2]);
   } finally {
-    pixels.dispose();
+    if (!isPixels) pixels.dispose();
   }
 }
 

@@ -47,7 +47,7 @@ function fieldsFor(input) {
 }
 
 function view({ input, axes, shape, value }) {
-  const sizes = axes?.flatMap(({ size, field }, axis) => [axis > 0 ? "×" : "", field || String(size)]) ?? [shape];
+  const sizes = axes?.flatMap(({ size, field }, axis) => [axis > 0 ? " × " : "", field || String(size)]) ?? [shape];
   return element(
     "li",
     {},

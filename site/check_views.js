@@ -102,6 +102,9 @@ function profile({ report, timestamps, coarse, kernels, total_ms, by_operators, 
     number(kernel.gflop_per_s),
     number(kernel.gb_per_s),
   ]);
+  const whyUntimed = timestamps
+    ? "they are too quick for this browser's clock"
+    : "this device has no timestamp queries";
   const timed = () => [
     text(`The kernels take ${ms(total_ms)}.${coarse ? " This browser rounds timestamps, so these are means." : ""}`),
     chart(
@@ -111,7 +114,7 @@ function profile({ report, timestamps, coarse, kernels, total_ms, by_operators, 
     folded("Each kernel", table(["Nodes", "Time", "GFLOP/s", "GB/s"], times)),
   ];
   return [
-    ...(timestamps ? timed() : [text("This device has no timestamp queries, so kernels cannot be timed.")]),
+    ...(total_ms > 0 ? timed() : [text(`Kernels cannot be timed: ${whyUntimed}.`)]),
     chart(
       "Transfers",
       transfers.map((transfer) => [
@@ -165,7 +168,9 @@ function asText(request, { verify, benchmark: { times, check }, profile, report 
     ...list("Outputs", verify.outputs.map(output)),
     ...list(
       "By operators",
-      profile.by_operators.map((total) => `${total.name} × ${total.calls}: ${shareOf(total)}`),
+      profile.by_operators
+        .filter((total) => total.ms > 0)
+        .map((total) => `${total.name} × ${total.calls}: ${shareOf(total)}`),
     ),
     ...list("Nodes on the CPU", notes(report.host_nodes)),
     ...list("Waits for the GPU", notes(report.read_backs)),

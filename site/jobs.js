@@ -13,9 +13,10 @@ export function unlessAborted(promise, signal) {
 
 /**
  * Gives a function that starts a job in place of the one before, and shows the button `stop` meanwhile. A job gets a
- * signal and a function that writes to `status`, and may resolve to its last status.
+ * signal and a function that writes to `status`, and may resolve to its last status. The button stays after it if
+ * `hasMoreToStop` says so.
  */
-export function jobsWith(stop, status) {
+export function jobsWith(stop, status, hasMoreToStop = () => false) {
   let latest;
   stop.addEventListener("click", () => latest.abort());
   return (job) =>
@@ -31,7 +32,7 @@ export function jobsWith(stop, status) {
         say(signal.aborted ? "Stopped." : "Failed.");
         if (!signal.aborted) throw error;
       } finally {
-        if (isLatest()) stop.hidden = true;
+        if (isLatest()) stop.hidden = !hasMoreToStop();
       }
     });
 }

@@ -60,6 +60,9 @@ async function gpuDone() {
 
 const frameTimes = [];
 
+/** For when the frames to come are of another kind. */
+export const forgetFrameTimes = () => frameTimes.splice(0);
+
 /** Runs `frame`, and shows the median time of the latest frames, each counted until the GPU is done. */
 export async function timed(frame) {
   const isOnGpu = (await backend) === "gpu";
@@ -86,7 +89,7 @@ function showCpu() {
     { id: "on-cpu", role: "status" },
     element("b", {}, "Running on the CPU"),
     `, since ${whyNoGpu()}. `,
-    element("a", { href: "manual/reference/browsers.html" }, "Which browsers have it"),
+    element("a", { href: "manual/reference/browsers.html" }, "Browsers"),
   );
   header.after(notice);
 }

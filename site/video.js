@@ -2,7 +2,7 @@ import { loadEffect } from "./effect.js";
 import { onFiles } from "./files.js";
 import { framesOf, openCamera, openFile } from "./footage.js";
 import { jobsWith, unlessAborted } from "./jobs.js";
-import { byId, meter, row, timed } from "./shell.js";
+import { byId, forgetFrameTimes, meter, row, timed } from "./shell.js";
 
 const RANGES = {
   "Input from 0 to 1": {},
@@ -11,13 +11,14 @@ const RANGES = {
   "ImageNet's mean and deviation": { mean: [0.485, 0.456, 0.406], deviation: [0.229, 0.224, 0.225] },
 };
 
-const start = jobsWith(byId("stop"), byId("status"));
 /** The visitor's model, if they have opened one, and the effect that was made of it or of the built-in filter. */
 let model, effect;
 /** The open source's name, a promise of it, and what closes it. */
 let footage;
 /** Settles when the latest job is done with the effect and the canvas. */
 let showing = Promise.resolve();
+// A camera stays on after an error, for the next model.
+const start = jobsWith(byId("stop"), byId("status"), () => footage);
 
 function outline([left, top, right, bottom]) {
   const rectangle = document.createElementNS("http://www.w3.org/2000/svg", "rect");
@@ -39,6 +40,7 @@ function present({ kind, boxes = [], classes = [] }) {
 async function show(signal, say) {
   signal.throwIfAborted();
   present({});
+  forgetFrameTimes();
   const range = RANGES[byId("range").value];
   if (!effect || effect.model !== model || effect.range !== range) {
     say("Loading the model…");
@@ -60,15 +62,13 @@ async function show(signal, say) {
   return `Showing ${name}.`;
 }
 
-async function restart() {
+function restart() {
   meter("model", model?.name ?? "edge filter");
   byId("built-in").hidden = !model;
-  await start((signal, say) => {
+  start((signal, say) => {
     const next = () => show(signal, say);
     return (showing = showing.then(next, next));
   });
-  // A camera stays on after an error, for the next model.
-  if (footage) byId("stop").hidden = false;
 }
 
 function close() {

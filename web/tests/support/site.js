@@ -36,14 +36,17 @@ export function addToSite(script) {
 /** Where the site is built, at the first call. */
 export const siteFolder = () => addToSite();
 
-const serverOf = (site, gpu) => async (request, response) => {
-  const path = decodeURIComponent(new URL(request.url, "http://site").pathname);
-  let body = await readFile(join(site, path)).catch(() => {});
-  // A page's init scripts do not reach its workers.
-  if (!gpu && path === "/kiln/index.js") body = HIDE_WEBGPU + body;
-  response.writeHead(body ? 200 : 404, { "Content-Type": TYPES[extname(path)] ?? "application/octet-stream" });
-  response.end(body);
-};
+/** Answers requests with the files of the site. */
+export const siteServer =
+  (gpu = true, site = siteFolder()) =>
+  async (request, response) => {
+    const path = decodeURIComponent(new URL(request.url, "http://site").pathname);
+    let body = await readFile(join(site, path)).catch(() => {});
+    // A page's init scripts do not reach its workers.
+    if (!gpu && path === "/kiln/index.js") body = HIDE_WEBGPU + body;
+    response.writeHead(body ? 200 : 404, { "Content-Type": TYPES[extname(path)] ?? "application/octet-stream" });
+    response.end(body);
+  };
 
 /** In place of the hub, the model kiln-tests/NAME is the site's folder NAME. No request leaves this machine. */
 function answerAsHub(route) {
@@ -78,7 +81,7 @@ export function visit(name, use, { gpu = true, prepare } = {}) {
     const { SCREENSHOTS } = process.env;
     if (SCREENSHOTS) await page.screenshot({ path: join(SCREENSHOTS, `${name}-${gpu ? "gpu" : "cpu"}.png`) });
   };
-  return withPage(browse, serverOf(siteFolder(), gpu));
+  return withPage(browse, siteServer(gpu));
 }
 
 /** Two tests, of a visit with WebGPU and of one without. `use` gets "gpu" or "cpu" as its third argument. */
