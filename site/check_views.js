@@ -6,6 +6,8 @@ import { typeOf } from "./types.js";
 const number = (value) =>
   (value >= 100 ? Math.round(value) : Number(value.toPrecision(3))).toLocaleString("en", { maximumFractionDigits: 6 });
 const ms = (value) => `${number(value)} ms`;
+/** A browser's clock has steps of up to a millisecond. */
+const perRun = ({ median_ms }) => `${median_ms > 0 ? ms(median_ms) : "Under 1 ms"} a run`;
 const size = (bytes) => (bytes < 1e6 ? `${number(bytes / 1e3)} kB` : `${number(bytes / 1e6)} MB`);
 const text = (words, className = "") => element("p", { className }, words);
 const folded = (title, ...children) => element("details", {}, element("summary", {}, title), ...children);
@@ -146,7 +148,7 @@ function benchmark({ times, check, first_ever }) {
     ["Upload and submit", times.submit_ms],
   ];
   return [
-    text(`${ms(times.median_ms)} a run, until the outputs are read back. The first and the last run were right.`),
+    text(`${perRun(times)}, until the outputs are read back. The first and the last run were right.`),
     chart(`Cold start: ${ms(times.cold_start_ms)}${first_ever ? ", the first ever for this model here" : ""}`, start),
     chart(`${times.runs} steady runs`, steady),
   ];
@@ -162,7 +164,7 @@ function asText(request, { verify, benchmark: { times, check }, profile, report 
     `Device: ${describeDevice(report)}`,
     `Browser: ${navigator.userAgent}`,
     times
-      ? `Time: ${ms(times.median_ms)} a run (median of ${times.runs}), ${ms(times.cold_start_ms)} to the first result`
+      ? `Time: ${perRun(times)} (median of ${times.runs}), ${ms(times.cold_start_ms)} to the first result`
       : `Time: not given, since ${check.summary}`,
     `Kernels: ${report.kernels.length}. Peak memory: ${size(report.memory.peak)}`,
     ...list("Outputs", verify.outputs.map(output)),

@@ -11,6 +11,7 @@ export const times = (ratio) => `${ratio.toPrecision(ratio < 1 ? 2 : 3)}×`;
 export function faultOf(measured) {
   if (measured.failure !== undefined) return `failed: ${measured.failure}`;
   if (!(errorOf(measured) <= MOST_ERROR)) return `wrong answer, with an error of ${errorOf(measured).toExponential(1)}`;
+  if (measured.steady_ms === 0) return "too quick for this browser's clock";
 }
 
 /** Of two measurements of one runtime, the quicker that is right, or else the first. */

@@ -14,6 +14,10 @@ testOnBoth(
   async (page, shown, backend) => {
     // Each start of onnxruntime-web takes seconds.
     await page.route("**/titles.json", (route) => route.fulfill({ json: ["Words"] }));
+    // The first is too quick to time on the CPU, and the second slow on a software adapter.
+    const secondOf = (url) => siteFile(`workloads/1/${url.split("/").at(-1)}`);
+    if (backend === "cpu")
+      await page.route("**/0/*", (route) => route.fulfill({ path: secondOf(route.request().url()) }));
     const requests = [];
     page.on("request", (request) => requests.push(request));
     await press(page.locator("#start"));

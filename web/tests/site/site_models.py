@@ -19,8 +19,8 @@ GRAPHS = {
     "classifier": """(float[1, 3, 1, 1] image) => (float[1, 3] logits) <float[3] mix = {1, 3, 2}>
         { colour = Flatten(image) logits = Mul(colour, mix) }""",
     # As BlazeFace, it gives offsets from anchors that are not in the model.
-    "anchored": """(float[1, 8, 8, 3] image) => (float[1, 12, 1] odds, float[1, 12, 16] offsets)
-        <int64[3] rows = {1, 12, 16}, int64[1] last = {2}>
+    "anchored": """(float[1, 8, 8, 3] image) => (float[1, 32, 1] odds, float[1, 32, 6] offsets)
+        <int64[3] rows = {1, 32, 6}, int64[1] last = {2}>
         { table = Reshape(image, rows) odds = ReduceMax(table, last) offsets = Neg(table) }""",
     # As Silero VAD, it has unnamed sizes, a window that a short input cannot hold, and one right sample rate.
     "voice": """(float[?, ?] input, float[1, ?] state, int64 sr) => (float[?, 1, ?] output, float[1, ?] stateN)
@@ -40,7 +40,9 @@ def main():
     (folder / "broken.onnx").write_text("This is no model.")
     # Without layers, some constants are unused.
     onnxruntime.set_default_logger_severity(3)
-    small = {"Words": decoder(tokens=2, past=0, width=64, layers=0, words=16), "Picture": unet(side=8, widths=[4])}
+    # On the CPU it takes longer than a step of a browser's clock.
+    picture = unet(side=128, widths=[16, 32])
+    small = {"Words": decoder(tokens=2, past=0, width=64, layers=0, words=16), "Picture": picture}
     write_workloads(small, folder / "workloads")
 
 

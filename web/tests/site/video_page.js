@@ -54,7 +54,7 @@ testOnBoth(
     await press(page.locator("#built-in"));
     await shown(result(page, "a picture"));
     await choose(page, "anchored");
-    await errorInView(page, "cannot read these outputs: odds float32[1,12,1], offsets float32[1,12,16]");
+    await errorInView(page, "cannot read these outputs: odds float32[1,32,1], offsets float32[1,32,6]");
     assert.ok(await page.isHidden("#view"));
     await untilTracksAre(page, "live");
     await press(page.locator("#stop"));
