@@ -1,4 +1,4 @@
-// Pictures into tensors and onto a canvas. Kiln's `toPixels` and `draw` need WebGPU, so without it a 2D canvas does this.
+// Pictures into tensors and onto a canvas. Kiln's `toPixels` and `draw` need WebGPU; without it a 2D canvas serves.
 import { draw, Tensor, toPixels } from "./kiln/index.js";
 import { backend } from "./shell.js";
 
