@@ -1,49 +1,27 @@
+import { act, offer, onSubmit, say } from "./hub.js";
 import { Chat } from "./kiln/chat.js";
-import { attempt, byId, meter, row } from "./shell.js";
+import { byId, meter, row } from "./shell.js";
 
-const [loader, ask] = [byId("loader"), byId("ask")];
-let chat, running;
-let messages = [];
+const [ask, shown] = [byId("ask"), byId("messages")];
+const messages = [];
 
-/** Runs `action` with a signal that the button Stop aborts. */
-async function whileBusy(action) {
-  const show = () => {
-    byId("load").disabled = Boolean(running);
-    byId("send").disabled = Boolean(running) || !chat;
-    byId("again").disabled = Boolean(running) || messages.length === 0;
-    byId("stop").disabled = !running;
-  };
-  const { signal } = (running = new AbortController());
-  show();
-  await attempt(() =>
-    action(signal).catch((error) => {
-      if (!signal.aborted) throw error;
-    }),
-  );
-  running = undefined;
-  show();
+function add(role, content) {
+  shown.append(row(role === "user" ? "you" : "model", content));
+  messages.push({ role, content });
 }
 
-async function load(signal) {
-  chat?.release();
-  [chat, messages] = [undefined, []];
-  byId("messages").replaceChildren();
-  const [label, bar] = byId("progress").querySelectorAll("span, progress");
-  const onProgress = ({ loaded, total }) => {
-    byId("progress").hidden = false;
-    label.textContent = `${(loaded / 1e6).toFixed(0)} MB`;
-    bar.value = total ? (100 * loaded) / total : 0;
-  };
-  chat = await Chat.load(loader.model.value.trim(), { dtype: loader.dtype.value || undefined, onProgress, signal });
-  meter("file", chat.file);
+function keepFirst(count) {
+  messages.length = count;
+  while (shown.children.length > count) shown.lastChild.remove();
+  byId("again").hidden = byId("forget").hidden = count === 0;
 }
 
-/** Answers the last message. What has come before a stop stays in the conversation. */
-async function answer(signal, sampling) {
+/** Adds the answer to the last message. */
+async function stream(chat, signal, sampling) {
   const request = { messages: [...messages], max_tokens: 512, repetition_penalty: 1.1, ...sampling };
-  const [reply, shown] = [{ role: "assistant", content: "" }, row("model", "")];
-  messages.push(reply);
-  byId("messages").append(shown);
+  add("assistant", "");
+  say("Answering…");
+  meter("file", chat.file);
   const start = performance.now();
   let first;
   const options = { stream: true, stream_options: { include_usage: true } };
@@ -51,8 +29,9 @@ async function answer(signal, sampling) {
     const text = choices[0]?.delta.content;
     if (text) {
       meter("first token", `${((first ??= performance.now()) - start).toFixed(0)} ms`);
-      reply.content += text;
-      shown.lastChild.append(text);
+      messages.at(-1).content += text;
+      shown.lastChild.lastChild.append(text);
+      shown.scrollTop = shown.scrollHeight;
     }
     if (!usage) continue;
     const later = usage.completion_tokens - 1;
@@ -61,24 +40,45 @@ async function answer(signal, sampling) {
   }
 }
 
-loader.onsubmit = (event) => {
-  event.preventDefault();
-  whileBusy(load);
-};
+/** What has come before a stop stays in the conversation. After an error the question goes back to its field. */
+async function answer(chat, signal, sampling) {
+  let kept = messages.length + 1;
+  try {
+    await stream(chat, signal, sampling);
+  } catch (error) {
+    if (signal.aborted) throw error;
+    kept -= 2;
+    ask.text.value ||= messages[kept].content;
+    throw error;
+  } finally {
+    keepFirst(kept);
+  }
+}
 
-ask.onsubmit = (event) => {
-  event.preventDefault();
-  messages.push({ role: "user", content: ask.text.value });
-  byId("messages").append(row("you", ask.text.value));
+offer({
+  load: ({ name, dtype, hub, backend }, signal, onFiles) =>
+    Chat.load(name, { dtype: dtype || undefined, hub, backend, signal, onProgress: (all) => onFiles({ [name]: all }) }),
+});
+
+onSubmit(ask, async (model, signal) => {
+  const question = ask.text.value;
+  const chat = await model();
+  add("user", question);
   ask.text.value = "";
-  whileBusy(answer);
-};
+  await answer(chat, signal);
+});
 
-byId("again").onclick = () => {
-  messages.pop();
-  byId("messages").lastChild.remove();
-  // A model that is greedy by default would say the same again.
-  whileBusy((signal) => answer(signal, { temperature: 0.7, top_p: 0.9 }));
-};
+byId("again").onclick = () =>
+  act(async (model, signal) => {
+    const chat = await model();
+    keepFirst(messages.length - 1);
+    // A model that is greedy by default would say the same again.
+    await answer(chat, signal, { temperature: 0.7, top_p: 0.9 });
+  });
 
-byId("stop").onclick = () => running.abort();
+byId("forget").onclick = () =>
+  act(() => {
+    keepFirst(0);
+    ask.text.focus();
+    return "";
+  });

@@ -1,21 +1,20 @@
-import { offer } from "./hub.js";
+import { offer, onSubmit, say } from "./hub.js";
+import { RemoteModel } from "./hub_remote.js";
 import { byId, meter, row } from "./shell.js";
 
-/** For each pipeline, the embeddings of the passages that it has seen. */
-const indexes = new WeakMap();
+offer({ load: RemoteModel.loader("search_worker.js"), clear: () => byId("results").replaceChildren() });
 
-offer("feature-extraction", async (extractor, query) => {
-  const embed = async (text) => (await extractor(text, { pooling: "mean", normalize: true })).data;
-  const index = indexes.get(extractor) ?? indexes.set(extractor, new Map()).get(extractor);
+onSubmit(byId("ask"), async (model, signal) => {
+  const query = byId("ask").text.value;
   const passages = byId("passages")
     .value.split("\n")
     .filter((line) => line.trim());
-  for (const passage of passages) if (!index.has(passage)) index.set(passage, await embed(passage));
-
-  const start = performance.now();
-  const wanted = await embed(query);
-  meter("query", `${(performance.now() - start).toFixed(1)} ms`);
-  const likeness = (passage) => index.get(passage).reduce((sum, value, i) => sum + value * wanted[i], 0);
-  const ranked = passages.map((passage) => [likeness(passage), passage]).sort(([a], [b]) => b - a);
-  byId("results").replaceChildren(...ranked.slice(0, 5).map(([score, passage]) => row(score.toFixed(2), passage)));
+  if (passages.length === 0) throw new Error("There are no passages to search. Write some below, one to a line.");
+  const embedder = await model();
+  say("Searching…");
+  const onRead = (i) => say(`Reading passage ${i + 1} of ${passages.length}…`);
+  const { ms, scores } = await embedder.run({ query, passages }, signal, onRead);
+  meter("query", `${ms.toFixed(1)} ms`);
+  const ranked = passages.map((passage, i) => [scores[i], passage]).sort(([a], [b]) => b - a);
+  byId("results").append(...ranked.slice(0, 5).map(([score, passage]) => row(score.toFixed(2), passage)));
 });

@@ -17,8 +17,13 @@ export class Hub {
   /** The paths that were asked for, and those whose files were sent whole. */
   requests = [];
   downloads = [];
-  /** "offline", a status for all files, or "page" for a site that sends one for any file that it lacks. */
+  /**
+   * "offline", a status for all files, "page" for a site that sends one for any file that it lacks, "silent" for a
+   * server that never answers, or "stalled" for one that sends only half of each ONNX file.
+   */
   fault;
+  /** The responses that a fault holds up, until their client gives up. */
+  hanging = new Set();
   onRequest = () => {};
   #server = createServer((request, response) => this.#answer(request, response));
 
@@ -55,6 +60,7 @@ export class Hub {
     this.requests.push(request.url);
     this.onRequest(request.url);
     if (this.fault === "offline") return response.destroy();
+    if (this.fault === "silent") return this.#hang(response);
     response.setHeader("Access-Control-Allow-Origin", "*");
     response.setHeader("Access-Control-Expose-Headers", "ETag, Accept-Ranges, Content-Range");
     if (typeof this.fault === "number") return response.writeHead(this.fault).end();
@@ -67,6 +73,13 @@ export class Hub {
     if (range) response.setHeader("Content-Range", `bytes ${start}-${end}/${status.size}`);
     else this.downloads.push(path);
     const headers = { ETag: `"${status.mtimeMs}"`, "Accept-Ranges": "bytes", "Content-Length": end + 1 - start };
-    createReadStream(this.at(path), { start, end }).pipe(response.writeHead(range ? 206 : 200, headers));
+    response.writeHead(range ? 206 : 200, headers);
+    const stalls = this.fault === "stalled" && path.endsWith(".onnx") && end > start;
+    if (stalls) this.#hang(response);
+    createReadStream(this.at(path), { start, end: stalls ? (start + end) >> 1 : end }).pipe(response, { end: !stalls });
+  }
+
+  #hang(response) {
+    this.hanging.add(response.on("close", () => this.hanging.delete(response)));
   }
 }
