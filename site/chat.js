@@ -21,6 +21,8 @@ async function stream(chat, signal, sampling) {
   const request = { messages: [...messages], max_tokens: 512, repetition_penalty: 1.1, ...sampling };
   add("assistant", "");
   say("Answering…");
+  shown.scrollTop = shown.scrollHeight;
+  byId("status").scrollIntoView({ block: "nearest" });
   meter("file", chat.file);
   const start = performance.now();
   let first;
@@ -30,8 +32,9 @@ async function stream(chat, signal, sampling) {
     if (text) {
       meter("first token", `${((first ??= performance.now()) - start).toFixed(0)} ms`);
       messages.at(-1).content += text;
+      const isAtEnd = shown.scrollHeight - shown.scrollTop < shown.clientHeight + 2;
       shown.lastChild.lastChild.append(text);
-      shown.scrollTop = shown.scrollHeight;
+      if (isAtEnd) shown.scrollTop = shown.scrollHeight;
     }
     if (!usage) continue;
     const later = usage.completion_tokens - 1;

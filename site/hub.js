@@ -23,7 +23,7 @@ function showFiles(files) {
   byId("progress").replaceChildren(...lines);
   const total = Object.values(files).reduce((sum, { total }) => sum + total, 0);
   const isWhole = Object.values(files).every(({ loaded, total }) => loaded >= total);
-  const status = isWhole ? "Compiling…" : `Downloading${total ? ` ${megabytes(total)}` : ""}…`;
+  const status = isWhole ? "Compiling…" : `Loading${total ? ` ${megabytes(total)}` : ""}…`;
   // A screen reader would say it again.
   if (status !== byId("status").textContent) say(status);
 }

@@ -36,8 +36,8 @@ def tokenizer(words):
 
 
 def write_embedder(folder):
-    """Three words have a meaning in the plane, and the others none."""
-    meanings = {"?": [0, 0], "pot": [1, 0], "Clay": [4, 3], "dough": [3, 4]}
+    """Three words have a meaning in the plane, and the others a faint one."""
+    meanings = {"?": [0, 1e-5], "pot": [1, 0], "Clay": [4, 3], "dough": [3, 4]}
     graph = (
         "(int64[b, n] input_ids) => (float[b, n, 2] last_hidden_state) { last_hidden_state = Gather(table, input_ids) }"
     )

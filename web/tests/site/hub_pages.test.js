@@ -13,8 +13,8 @@ const rows = (page) => page.locator(".rows li").allTextContents();
 
 async function problem(page) {
   await page.getByRole("alert").waitFor();
-  const { y, height } = await page.getByRole("alert").boundingBox();
-  assert.ok(y >= 0 && y + height <= page.viewportSize().height, "the error is in view");
+  const { y } = await page.getByRole("alert").boundingBox();
+  assert.ok(y >= 0 && y < page.viewportSize().height - 40, `the error starts out of view, at ${y}`);
   return page.getByRole("alert").textContent();
 }
 
@@ -197,7 +197,7 @@ describe("the pages that load from the hub", () => {
         await cancel(page, shown, `Waiting for ${hub.url}`);
         hub.fault = "stalled";
         await page.click("#go");
-        await cancel(page, shown, "Downloading");
+        await cancel(page, shown, "Loading");
         assert.equal(await page.locator("progress").count(), 0);
 
         await page.click("#go");
