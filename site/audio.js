@@ -40,9 +40,9 @@ export class Playback {
     this.#played = new Promise((resolve) => (source.onended = resolve));
   }
 
-  /** Resolves when all that was added has been played, or at `close`. */
-  finished() {
-    return Promise.race([this.#played, this.#closed.promise]);
+  /** Resolves when all that was added has been played, at `close`, or at once where there is no loudspeaker. */
+  async finished() {
+    if (this.#context.state === "running") await Promise.race([this.#played, this.#closed.promise]);
   }
 
   close() {

@@ -38,7 +38,7 @@ export async function record(rate, signal) {
       const hasNews = () => lengthOf(chunks) >= lengthRead + context.sampleRate;
       while (stream.active && !hasNews()) await new Promise((resolve) => setTimeout(resolve, 100));
       const hasEnded = !stream.active;
-      if (chunks.length === 0) return { samples: new Float32Array(), hasEnded };
+      if (chunks.length === 0) throw new Error("No sound has come from the microphone.");
       const first = chunks.slice(0, chunksIn(seconds));
       lengthRead = lengthOf(first);
       return { samples: await decode(wavOf(first, context.sampleRate), rate), hasEnded };

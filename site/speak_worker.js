@@ -2,8 +2,9 @@
 import { download } from "./download.js";
 import { serve } from "./hub_worker.js";
 import { KokoroTTS, TextSplitterStream } from "./kokoro.js";
-import { env, Tensor } from "./transformers.js";
+import { AutoConfig, env, Tensor } from "./transformers.js";
 
+const MODEL_TYPE = "style_text_to_speech_2";
 const STYLE_LENGTH = 256;
 
 class Speaker extends KokoroTTS {
@@ -43,6 +44,8 @@ class Speaker extends KokoroTTS {
 }
 
 serve(async (name, options) => {
+  const { model_type } = await AutoConfig.from_pretrained(name);
+  if (model_type !== MODEL_TYPE) throw new Error(`expected Kokoro's model type "${MODEL_TYPE}", got "${model_type}"`);
   const speaker = new Speaker(await KokoroTTS.from_pretrained(name, options), name);
   return async ({ text, voice }, onSound) => {
     const sentences = new TextSplitterStream();

@@ -31,7 +31,6 @@ async function transcribe(whisper, source, signal) {
   let [start, heard, working, line] = [0, 0, 0];
   for (;;) {
     const { samples, hasEnded } = await source.read(WINDOW_SECONDS + 1);
-    if (samples.length === 0) return;
     const piece = firstPiece(samples);
     const seconds = piece.length / RATE;
     line ??= byId("results").appendChild(row(clock(start), "")).lastChild;

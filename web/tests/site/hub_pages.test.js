@@ -36,6 +36,8 @@ function watchSound() {
   };
 }
 
+const microphones = (page) => page.evaluate(() => globalThis.microphones.map(({ readyState }) => readyState));
+
 describe("the pages that load from the hub", () => {
   let hub;
   before(async () => {
@@ -130,7 +132,6 @@ describe("the pages that load from the hub", () => {
   });
 
   testPage("Transcribe hears a long file and the microphone", "transcribe", "whisper", async (page, { shown }) => {
-    const microphones = () => page.evaluate(() => globalThis.microphones.map(({ readyState }) => readyState));
     await page.setInputFiles("#file", hub.at("tones.wav"));
     await shown(status(page, "Done."));
     assert.deepEqual(await rows(page), ["0:00A low tone", "0:24A high tone"]);
@@ -144,9 +145,9 @@ describe("the pages that load from the hub", () => {
     await page.selectOption("#language", "de");
     await page.press("#record", "Enter");
     await shown(page.locator("#results li", { hasText: /Ein \w+ tone/ }));
-    assert.deepEqual(await microphones(), ["live"]);
+    assert.deepEqual(await microphones(page), ["live"]);
     await page.press("#stop", "Enter");
-    assert.deepEqual(await microphones(), ["ended"]);
+    assert.deepEqual(await microphones(page), ["ended"]);
     await shown(status(page, "Done."));
   });
 
@@ -206,8 +207,13 @@ describe("the pages that load from the hub", () => {
       }));
   }
 
-  test("Stop ends a run that does not end by itself", () =>
+  test("Speak refuses a model of another kind, and Stop ends a run that hangs", () =>
     onCpu("speak", async (page, shown) => {
+      await choose(page, "embedder");
+      await page.click("#go");
+      assert.match(await problem(page), /expected Kokoro's model type "\w+", got "bert"/);
+      assert.deepEqual(modelsFetched(), []);
+
       await choose(page, "kokoro");
       await page.click("#load");
       await shown(status(page, "Ready."));
@@ -222,9 +228,7 @@ describe("the pages that load from the hub", () => {
       await page.locator("#language option:checked").evaluate((option) => (option.value = "elvish"));
       await page.click("#record");
       assert.match(await problem(page), /"elvish" is not supported/);
-      assert.deepEqual(await page.evaluate(() => globalThis.microphones.map(({ readyState }) => readyState)), [
-        "ended",
-      ]);
+      assert.deepEqual(await microphones(page), ["ended"]);
 
       await page.evaluate(() => {
         navigator.mediaDevices.getUserMedia = () => Promise.reject(new DOMException("Permission denied"));
