@@ -2,6 +2,9 @@
 
 export const lengthOf = (chunks) => chunks.reduce((sum, { length }) => sum + length, 0);
 
+export const speedOf = (soundSeconds, workSeconds) =>
+  `${(soundSeconds / workSeconds).toLocaleString("en", { maximumSignificantDigits: 2 })}× real time`;
+
 /** The sound of any file that the browser can play, at `rate` samples a second. */
 export async function decode(file, rate) {
   const sound = await new OfflineAudioContext(1, 1, rate).decodeAudioData(await file.arrayBuffer());

@@ -1,4 +1,4 @@
-import { lengthOf, Playback, wavOf } from "./audio.js";
+import { lengthOf, Playback, speedOf, wavOf } from "./audio.js";
 import { offer, onSubmit, say } from "./hub.js";
 import { RemoteModel } from "./hub_remote.js";
 import { byId, meter, row } from "./shell.js";
@@ -22,7 +22,7 @@ async function speak(speaker, request, playback, signal) {
   const onSound = ({ text, samples }) => {
     const [working, seconds] = [(performance.now() - start) / 1000, samples.length / RATE];
     if (chunks.push(samples) === 1) meter("first sound", `${working.toFixed(2)} s`);
-    meter("speed", `${(lengthOf(chunks) / RATE / working).toFixed(1)}× real time`);
+    meter("speed", speedOf(lengthOf(chunks) / RATE, working));
     byId("results").append(row(`${seconds.toFixed(1)} s`, text));
     playback.add(samples, RATE);
   };

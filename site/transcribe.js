@@ -1,4 +1,4 @@
-import { decode } from "./audio.js";
+import { decode, speedOf } from "./audio.js";
 import { record } from "./audio_microphone.js";
 import { act, finishOnStop, offer, say } from "./hub.js";
 import { RemoteModel } from "./hub_remote.js";
@@ -41,7 +41,7 @@ async function transcribe(whisper, source, signal) {
     working += (performance.now() - began) / 1000;
     heard += seconds;
     meter("sound", `${(start + seconds).toFixed(1)} s`);
-    meter("speed", `${(heard / working).toFixed(1)}× real time`);
+    meter("speed", speedOf(heard, working));
     if (piece.length < samples.length) {
       source.drop(seconds);
       [start, line] = [start + seconds, undefined];

@@ -59,7 +59,10 @@ describe("the pages that load from the hub", () => {
   }
 
   async function until(condition, page) {
-    while (!condition()) await setTimeout(20, assert.ok(!page.isClosed(), `never came true: ${condition}`));
+    while (!condition()) {
+      assert.ok(!page.isClosed(), `never came true: ${condition}`);
+      await setTimeout(20);
+    }
   }
 
   /** Presses Cancel once the hub holds up a request and the page says `text`. The page must hang up. */
@@ -135,7 +138,7 @@ describe("the pages that load from the hub", () => {
     await page.setInputFiles("#file", hub.at("tones.wav"));
     await shown(status(page, "Done."));
     assert.deepEqual(await rows(page), ["0:00A low tone", "0:24A high tone"]);
-    assert.match(await page.textContent("#meter"), /sound 35\.0 s.*speed [\d.]+× real time/);
+    assert.match(await page.textContent("#meter"), /sound 35\.0 s.*speed [\d.,]+× real time/);
     assert.equal(await page.inputValue("#file"), "", "the same file can be chosen again");
 
     await page.setInputFiles("#file", hub.at("whisper/config.json"));
@@ -157,7 +160,7 @@ describe("the pages that load from the hub", () => {
     await run("#go");
     // The second sentence is too long for the model.
     assert.deepEqual(await page.locator("#results span").allTextContents(), ["Hello there.", "Ha ha ha", "ha ha ha!"]);
-    assert.match(await page.textContent("#meter"), /speed [\d.]+× real time/);
+    assert.match(await page.textContent("#meter"), /speed [\d.,]+× real time/);
     assert.deepEqual(modelsFetched(), [`/kokoro/onnx/model${backend === "cpu" ? "_quantized" : ""}.onnx`]);
     const phonemes = [
       [1, 2],
