@@ -7,16 +7,10 @@ import { setTimeout } from "node:timers/promises";
 
 import { Hub, SCRIPT } from "../chat/hub.js";
 import { testOnBoth, visit } from "../support/site.js";
+import { errorInView, status } from "./visitor.js";
 
-const status = (page, text) => page.locator("#status", { hasText: text });
 const rows = (page) => page.locator(".rows li").allTextContents();
-
-async function problem(page) {
-  await page.getByRole("alert").waitFor();
-  const { y } = await page.getByRole("alert").boundingBox();
-  assert.ok(y >= 0 && y < page.viewportSize().height - 40, `the error starts out of view, at ${y}`);
-  return page.getByRole("alert").textContent();
-}
+const microphones = (page) => page.evaluate(() => globalThis.microphones.map(({ readyState }) => readyState));
 
 /** Runs in the page. Keeps each microphone that it opens, and each sound that it plays. */
 function watchSound() {
@@ -35,8 +29,6 @@ function watchSound() {
     start.call(this, when);
   };
 }
-
-const microphones = (page) => page.evaluate(() => globalThis.microphones.map(({ readyState }) => readyState));
 
 describe("the pages that load from the hub", () => {
   let hub;
@@ -97,7 +89,7 @@ describe("the pages that load from the hub", () => {
 
     await page.fill("#passages", " ");
     await page.click("#go");
-    assert.match(await problem(page), /no passages/);
+    await errorInView(page, /no passages/);
     assert.deepEqual(await rows(page), []);
     assert.doesNotMatch(await page.textContent("#meter"), /query/);
   });
@@ -128,7 +120,7 @@ describe("the pages that load from the hub", () => {
     const tooLong = "x".repeat(2048);
     await page.fill("[name=text]", tooLong);
     await page.click("#go");
-    assert.match(await problem(page), /the context is full/);
+    await errorInView(page, /the context is full/);
     assert.deepEqual([(await said()).length, await page.inputValue("[name=text]")], [4, tooLong]);
     await page.click("#forget");
     assert.deepEqual(await said(), []);
@@ -142,7 +134,7 @@ describe("the pages that load from the hub", () => {
     assert.equal(await page.inputValue("#file"), "", "the same file can be chosen again");
 
     await page.setInputFiles("#file", hub.at("whisper/config.json"));
-    assert.match(await problem(page), /^Cannot read config\.json: expected sound/);
+    await errorInView(page, /^Cannot read config\.json: expected sound/);
     assert.deepEqual(await rows(page), []);
 
     await page.selectOption("#language", "de");
@@ -178,7 +170,7 @@ describe("the pages that load from the hub", () => {
 
     await page.selectOption("[name=voice]", "am_puck");
     await page.click("#go");
-    assert.match(await problem(page), /voices\/am_puck\.bin: the server answered 404/);
+    await errorInView(page, /voices\/am_puck\.bin: the server answered 404/);
     assert.deepEqual([await rows(page), await page.isVisible("#save")], [[], false]);
   });
 
@@ -193,7 +185,7 @@ describe("the pages that load from the hub", () => {
       onCpu(name, async (page, shown) => {
         await choose(page, "missing");
         await page.click("#load");
-        assert.match(await problem(page), /^Cannot load tests\/missing: .*missing\/resolve\/main\/\w+\.json/);
+        await errorInView(page, /^Cannot load tests\/missing: .*missing\/resolve\/main\/\w+\.json/);
 
         await choose(page, model);
         hub.fault = "silent";
@@ -214,7 +206,7 @@ describe("the pages that load from the hub", () => {
     onCpu("speak", async (page, shown) => {
       await choose(page, "embedder");
       await page.click("#go");
-      assert.match(await problem(page), /expected Kokoro's model type "\w+", got "bert"/);
+      await errorInView(page, /expected Kokoro's model type "\w+", got "bert"/);
       assert.deepEqual(modelsFetched(), []);
 
       await choose(page, "kokoro");
@@ -230,13 +222,13 @@ describe("the pages that load from the hub", () => {
       await choose(page, "whisper");
       await page.locator("#language option:checked").evaluate((option) => (option.value = "elvish"));
       await page.click("#record");
-      assert.match(await problem(page), /"elvish" is not supported/);
+      assert.match(await page.getByRole("alert").textContent(), /"elvish" is not supported/);
       assert.deepEqual(await microphones(page), ["ended"]);
 
       await page.evaluate(() => {
         navigator.mediaDevices.getUserMedia = () => Promise.reject(new DOMException("Permission denied"));
       });
       await page.click("#record");
-      assert.equal(await problem(page), "Cannot open the microphone: Permission denied");
+      await errorInView(page, "Cannot open the microphone: Permission denied");
     }));
 });
