@@ -77,6 +77,8 @@ async function launch() {
     "dom.ipc.processPrelaunch.enabled": false,
     "dom.testing.testutils.enabled": true,
     "media.navigator.streams.fake": true,
+    // Without a loudspeaker, no AudioContext would run.
+    "media.cubeb.force_mock_context": true,
     "media.navigator.permission.disabled": true,
     "ui.prefersReducedMotion": 1,
   };

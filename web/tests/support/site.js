@@ -1,7 +1,6 @@
 // The demo site, as a visitor on a phone sees it. SCREENSHOTS names a folder to keep pictures of its pages in.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { extname, join } from "node:path";
 import { test } from "node:test";
@@ -48,14 +47,6 @@ export const siteServer =
     response.end(body);
   };
 
-/** In place of the hub, the model kiln-tests/NAME is the site's folder NAME. No request leaves this machine. */
-function answerAsHub(route) {
-  const { pathname } = new URL(route.request().url());
-  const path = join(siteFolder(), pathname.replace(/^\/kiln-tests(.*)\/resolve\/main/, "$1"));
-  const headers = { "Access-Control-Allow-Origin": "*" };
-  return route.fulfill(existsSync(path) ? { path, headers } : { status: 404, headers });
-}
-
 /**
  * Opens a page, which has the browser's fake camera and microphone, and WebGPU unless `gpu` is false. `prepare` gets
  * the tab before that. `use` gets it after, with a function that waits for a locator unless an error shows first.
@@ -63,7 +54,10 @@ function answerAsHub(route) {
  */
 export function visit(name, use, { gpu = true, prepare } = {}) {
   const browse = async (page, origin) => {
-    await page.route((url) => url.protocol.startsWith("http") && url.origin !== origin, answerAsHub);
+    await page.route(
+      (url) => url.protocol.startsWith("http") && url.origin !== origin,
+      (route) => route.abort(),
+    );
     await page.setViewportSize(PHONE);
     // Firefox has it as a preference.
     if (!IN_FIREFOX) await page.emulateMedia({ reducedMotion: "reduce" });

@@ -1,7 +1,7 @@
 // The results of the checks as elements. Names from a model only ever become text nodes.
-import { reportView } from "./files.js";
-import { element } from "./shell.js";
-import { typeOf } from "./types.js";
+import { reportView } from "../files.js";
+import { element } from "../shell.js";
+import { typeOf } from "../types.js";
 
 const number = (value) =>
   (value >= 100 ? Math.round(value) : Number(value.toPrecision(3))).toLocaleString("en", { maximumFractionDigits: 6 });

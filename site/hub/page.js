@@ -1,5 +1,5 @@
 // What the pages that load a model from the Hugging Face Hub share: the model's form, a status, and Stop.
-import { attempt, backend, byId, element } from "./shell.js";
+import { attempt, backend, byId, element } from "../shell.js";
 
 const [loader, stop] = [byId("loader"), byId("stop")];
 const { model: nameField, dtype: dtypeField } = loader;

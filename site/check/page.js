@@ -1,10 +1,10 @@
-import { showForm } from "./check_form.js";
-import { describeInputs, resultViews } from "./check_views.js";
-import { download } from "./download.js";
-import { onFiles, reportView } from "./files.js";
-import { inWorker, jobsWith } from "./jobs.js";
+import { showForm } from "./form.js";
+import { describeInputs, resultViews } from "./views.js";
+import { download } from "../download.js";
+import { onFiles, reportView } from "../files.js";
+import { inWorker, jobsWith } from "../jobs.js";
 import { selfTest } from "./self_test.js";
-import { backend, byId, meter } from "./shell.js";
+import { backend, byId, meter } from "../shell.js";
 
 const start = jobsWith(byId("stop"), byId("status"));
 const startSelfTest = jobsWith(byId("stop-self-test"), byId("tested"));
@@ -21,7 +21,7 @@ async function check(signal, say) {
   const trial = form.read();
   const request = { ...chosen, ...trial, backend: await backend };
   say("Compiling and timing…");
-  const results = await inWorker("check_worker.js", request, signal, ({ status }) => say(status)).catch((error) => {
+  const results = await inWorker("check/worker.js", request, signal, ({ status }) => say(status)).catch((error) => {
     const tried = `${request.model.name} did not run with ${describeInputs(trial)}`;
     const hint = form.needsAnswers ? "\nIf it needs other sizes or values, change them and check again." : "";
     throw new Error(`${tried}.${hint}\nThe reason: ${error.message}`, { cause: error });
@@ -37,7 +37,7 @@ async function open(files, signal, say, sizes = "") {
   chosen = { model, externalData: Object.fromEntries(files.map((file) => [file.name, file])) };
   meter("model", model.name);
   say("Reading the model…");
-  const declared = await inWorker("check_worker.js", chosen, signal).catch((error) => {
+  const declared = await inWorker("check/worker.js", chosen, signal).catch((error) => {
     throw new Error(`Cannot load ${model.name}: ${error.message}`, { cause: error });
   });
   form = showForm(declared);

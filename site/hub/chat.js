@@ -1,6 +1,6 @@
-import { act, offer, onSubmit, say } from "./hub.js";
-import { Chat } from "./kiln/chat.js";
-import { byId, meter, row } from "./shell.js";
+import { act, offer, onSubmit, say } from "./page.js";
+import { Chat } from "../kiln/chat.js";
+import { byId, meter, row } from "../shell.js";
 
 const [ask, shown] = [byId("ask"), byId("messages")];
 const messages = [];

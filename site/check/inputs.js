@@ -1,7 +1,7 @@
 // Makes the inputs that Kiln cannot seed by itself: those of an open shape, and those that were given a value.
-import { Tensor } from "./kiln/index.js";
-import { randomUnit } from "./recipes.js";
-import { typeOf } from "./types.js";
+import { Tensor } from "../kiln/index.js";
+import { randomUnit } from "../recipes.js";
+import { typeOf } from "../types.js";
 
 const FRAMES = 3;
 const MOST_ELEMENTS = 2 ** 28;

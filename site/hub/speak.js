@@ -1,7 +1,7 @@
 import { lengthOf, Playback, speedOf, wavOf } from "./audio.js";
-import { offer, onSubmit, say } from "./hub.js";
-import { RemoteModel } from "./hub_remote.js";
-import { byId, meter, row } from "./shell.js";
+import { offer, onSubmit, say } from "./page.js";
+import { RemoteModel } from "./remote.js";
+import { byId, meter, row } from "../shell.js";
 
 /** Kokoro's samples in a second. */
 const RATE = 24000;
@@ -34,7 +34,7 @@ async function speak(speaker, request, playback, signal) {
   }
 }
 
-offer({ load: RemoteModel.loader("speak_worker.js"), clear });
+offer({ load: RemoteModel.loader("hub/speak_worker.js"), clear });
 
 onSubmit(ask, async (model, signal) => {
   const request = { text: ask.text.value.trim(), voice: ask.voice.value };

@@ -1,6 +1,6 @@
 // The Video page's sources of frames. Each is a video element or an ImageBitmap, and is closed when its signal aborts.
-import { unlessAborted } from "./jobs.js";
-import { element } from "./shell.js";
+import { unlessAborted } from "../jobs.js";
+import { element } from "../shell.js";
 
 const CAMERA_PROBLEMS = {
   NotAllowedError: "Access to the camera was denied. Allow it in the browser's settings for this site, or open a file.",

@@ -1,6 +1,6 @@
 // Writes down up to 30 seconds of speech, and sends the text so far with each word.
-import { serve } from "./hub_worker.js";
-import { pipeline, TextStreamer } from "./transformers.js";
+import { serve } from "./worker.js";
+import { pipeline, TextStreamer } from "../transformers.js";
 
 serve(async (name, options) => {
   const whisper = await pipeline("automatic-speech-recognition", name, options);

@@ -1,6 +1,6 @@
 // The form in which a visitor says what to run a model on. Nothing that the model leaves open has a default.
-import { byId, element } from "./shell.js";
-import { typeOf } from "./types.js";
+import { byId, element } from "../shell.js";
+import { typeOf } from "../types.js";
 
 const quoted = (names) => [...new Set(names)].map((name) => `"${name}"`).join(", ") || "none";
 const isInteger = ({ dtype }) => /int|bool/.test(dtype);

@@ -1,9 +1,9 @@
 // Works out from a model's inputs how to feed it frames.
-import { capture } from "./canvas.js";
-import { Session, Tensor } from "./kiln/index.js";
+import { capture } from "../canvas.js";
+import { Session, Tensor } from "../kiln/index.js";
 import { showOutputs } from "./outputs.js";
-import { backend } from "./shell.js";
-import { typeOf } from "./types.js";
+import { backend } from "../shell.js";
+import { typeOf } from "../types.js";
 
 /** The longer side that a model with a `downsample_ratio` should work at. */
 const MATTING_SIDE = 512;

@@ -1,19 +1,19 @@
 // Times one workload on one runtime. Each has a worker of its own, so that a crash or a hang spoils no other.
-import { ARRAYS } from "./bench/common.js";
-import { timeRuns } from "./bench/measure.js";
-import { download } from "./download.js";
-import { make } from "./recipes.js";
-import { servePage } from "./serve_page.js";
+import { ARRAYS } from "../bench/common.js";
+import { timeRuns } from "../bench/measure.js";
+import { download } from "../download.js";
+import { make } from "../recipes.js";
+import { servePage } from "../serve_page.js";
 
 async function openKiln() {
-  const ort = await import("./kiln/ort.js");
+  const ort = await import("../kiln/ort.js");
   // Or it would compile the shaders of the workload before while this one is timed.
-  await (await import("./kiln/index.js")).forgetShaders();
+  await (await import("../kiln/index.js")).forgetShaders();
   return ort;
 }
 
 async function openOnnxRuntime({ script, wasm }) {
-  const ort = await import(`./onnxruntime-web/${script}`);
+  const ort = await import(`../onnxruntime-web/${script}`);
   ort.env.wasm.wasmBinary = await wasm.arrayBuffer();
   // As Kiln asks, so that both get the same of two GPUs.
   ort.env.webgpu.powerPreference = "high-performance";

@@ -1,8 +1,8 @@
-import { download } from "./download.js";
-import { reportView } from "./files.js";
-import { inWorker, jobsWith } from "./jobs.js";
-import { better, describe, faultOf, known, ratioOf, report, summary, times } from "./measure_results.js";
-import { attempt, backend, byId, element, meter } from "./shell.js";
+import { download } from "../download.js";
+import { reportView } from "../files.js";
+import { inWorker, jobsWith } from "../jobs.js";
+import { better, describe, faultOf, known, ratioOf, report, summary, times } from "./results.js";
+import { attempt, backend, byId, element, meter } from "../shell.js";
 
 const PATIENCE_MINUTES = 3;
 const RUNTIMES = { kiln: "Kiln", ort: "onnxruntime-web" };
@@ -42,7 +42,7 @@ const show = (rows) => byId("workloads").replaceChildren(...rows.map(view));
 async function measureOne(request, signal) {
   const patience = AbortSignal.timeout(60_000 * PATIENCE_MINUTES);
   try {
-    return await inWorker("measure_worker.js", request, AbortSignal.any([signal, patience]));
+    return await inWorker("measure/worker.js", request, AbortSignal.any([signal, patience]));
   } catch (error) {
     signal.throwIfAborted();
     return { failure: patience.aborted ? `no answer in ${PATIENCE_MINUTES} minutes` : error.message };
@@ -65,7 +65,7 @@ async function measureAll(rows, signal, say) {
     // They take turns at going first, since a phone slows down as it warms up.
     for (const runtime of number % 2 ? ["ort", "kiln"] : ["kiln", "ort"]) {
       show(rows.with(number, { ...row, running: runtime }));
-      row[runtime] = await measure[runtime]({ folder: `workloads/${number}`, isOnGpu });
+      row[runtime] = await measure[runtime]({ folder: `../workloads/${number}`, isOnGpu });
     }
     meter("profile", known(rows, "kiln", "profile"));
   }

@@ -1,10 +1,10 @@
 // Runs models of the kinds that GPUs get wrong, against values from ONNX Runtime's CPU.
-import { faultOf } from "./cases/cases.js";
-import { download } from "./download.js";
-import { unlessAborted } from "./jobs.js";
-import { defaultDevice } from "./kiln/index.js";
-import * as ort from "./kiln/ort.js";
-import { backend } from "./shell.js";
+import { faultOf } from "../cases/cases.js";
+import { download } from "../download.js";
+import { unlessAborted } from "../jobs.js";
+import { defaultDevice } from "../kiln/index.js";
+import * as ort from "../kiln/ort.js";
+import { backend } from "../shell.js";
 
 async function describeGpu() {
   const { adapterInfo: info, features } = await defaultDevice();
@@ -19,7 +19,7 @@ export async function selfTest(signal, say) {
   say("Downloading the cases…");
   const isOnGpu = (await backend) === "gpu";
   const options = { executionProviders: [isOnGpu ? "webgpu" : "wasm"] };
-  const root = new URL("cases", import.meta.url);
+  const root = new URL("../cases", import.meta.url);
   const cases = await (await download(`${root}/cases.json`, { signal })).json();
   const faults = [];
   for (const [done, layout] of cases.entries()) {

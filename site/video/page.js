@@ -1,8 +1,8 @@
 import { loadEffect } from "./effect.js";
-import { onFiles } from "./files.js";
+import { onFiles } from "../files.js";
 import { framesOf, openCamera, openFile } from "./footage.js";
-import { jobsWith, unlessAborted } from "./jobs.js";
-import { byId, forgetFrameTimes, meter, row, timed } from "./shell.js";
+import { jobsWith, unlessAborted } from "../jobs.js";
+import { byId, forgetFrameTimes, meter, row, timed } from "../shell.js";
 
 const RANGES = {
   "Input from 0 to 1": {},

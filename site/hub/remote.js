@@ -1,4 +1,4 @@
-// The page's side of hub_worker.js.
+// The page's side of worker.js.
 
 /** A model in a worker. A request that is aborted or fails ends the worker, and with it any download or run. */
 export class RemoteModel {

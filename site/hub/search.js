@@ -1,8 +1,8 @@
-import { offer, onSubmit, say } from "./hub.js";
-import { RemoteModel } from "./hub_remote.js";
-import { byId, meter, row } from "./shell.js";
+import { offer, onSubmit, say } from "./page.js";
+import { RemoteModel } from "./remote.js";
+import { byId, meter, row } from "../shell.js";
 
-offer({ load: RemoteModel.loader("search_worker.js"), clear: () => byId("results").replaceChildren() });
+offer({ load: RemoteModel.loader("hub/search_worker.js"), clear: () => byId("results").replaceChildren() });
 
 onSubmit(byId("ask"), async (model, signal) => {
   const query = byId("ask").text.value;

@@ -1,8 +1,8 @@
 import { decode, speedOf } from "./audio.js";
-import { record } from "./audio_microphone.js";
-import { act, finishOnStop, offer, say } from "./hub.js";
-import { RemoteModel } from "./hub_remote.js";
-import { byId, meter, row } from "./shell.js";
+import { record } from "./microphone.js";
+import { act, finishOnStop, offer, say } from "./page.js";
+import { RemoteModel } from "./remote.js";
+import { byId, meter, row } from "../shell.js";
 
 /** Whisper hears 30 seconds at a time, at 16 kHz. */
 const [WINDOW_SECONDS, RATE] = [30, 16000];
@@ -76,7 +76,7 @@ async function fromMicrophone(model, signal) {
   await transcribe(whisper, source, signal);
 }
 
-offer({ load: RemoteModel.loader("transcribe_worker.js"), clear: () => byId("results").replaceChildren() });
+offer({ load: RemoteModel.loader("hub/transcribe_worker.js"), clear: () => byId("results").replaceChildren() });
 
 byId("record").onclick = () => act(fromMicrophone);
 byId("choose").onclick = ({ target }) => target.ariaDisabled === "true" || byId("file").click();

@@ -22,7 +22,7 @@ export async function record(rate, signal) {
   // At the microphone's own rate, since not every browser connects it to another.
   const context = new AudioContext();
   signal.addEventListener("abort", () => context.close());
-  await context.audioWorklet.addModule("audio_worklet.js");
+  await context.audioWorklet.addModule("hub/recorder.js");
   const recorder = new AudioWorkletNode(context, "recorder", {
     channelCount: 1,
     channelCountMode: "explicit",

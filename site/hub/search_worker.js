@@ -1,6 +1,6 @@
 // Scores passages by how like a query they are in meaning.
-import { serve } from "./hub_worker.js";
-import { dot, pipeline } from "./transformers.js";
+import { serve } from "./worker.js";
+import { dot, pipeline } from "../transformers.js";
 
 serve(async (name, options) => {
   const extractor = await pipeline("feature-extraction", name, options);

@@ -1,9 +1,9 @@
 // Works out from the shapes of an image model's outputs what they are, and shows them. Each reader gives what it has
 // found, or nothing if the outputs are not of its kind.
-import { paint } from "./canvas.js";
-import { argMax, Session, suppress, topK } from "./kiln/index.js";
-import { backend } from "./shell.js";
-import { typeOf } from "./types.js";
+import { paint } from "../canvas.js";
+import { argMax, Session, suppress, topK } from "../kiln/index.js";
+import { backend } from "../shell.js";
+import { typeOf } from "../types.js";
 
 /** By how much a map's proportions may differ from those of the model's input. */
 const MOST_STRETCH = 2;

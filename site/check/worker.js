@@ -1,7 +1,7 @@
 // Reads a model and checks it off the page's thread, since the CPU takes long over a large one.
-import { framesFor } from "./check_inputs.js";
-import { benchmark, forgetShaders, Session } from "./kiln/index.js";
-import { servePage } from "./serve_page.js";
+import { framesFor } from "./inputs.js";
+import { benchmark, forgetShaders, Session } from "../kiln/index.js";
+import { servePage } from "../serve_page.js";
 
 async function declarations({ model, externalData }) {
   // The reference back end compiles nothing.

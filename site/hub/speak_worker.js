@@ -1,8 +1,8 @@
 // Says a text with Kokoro, and sends the sound of each sentence.
-import { download } from "./download.js";
-import { serve } from "./hub_worker.js";
-import { KokoroTTS, TextSplitterStream } from "./kokoro.js";
-import { AutoConfig, env, Tensor } from "./transformers.js";
+import { download } from "../download.js";
+import { serve } from "./worker.js";
+import { KokoroTTS, TextSplitterStream } from "../kokoro.js";
+import { AutoConfig, env, Tensor } from "../transformers.js";
 
 const MODEL_TYPE = "style_text_to_speech_2";
 const STYLE_LENGTH = 256;

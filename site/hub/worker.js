@@ -1,5 +1,5 @@
 // A worker that loads a model through transformers.js on Kiln, and then answers requests with it.
-import { env } from "./transformers.js";
+import { env } from "../transformers.js";
 
 env.allowLocalModels = false;
 // The browser's own message names no address.
