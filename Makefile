@@ -10,14 +10,15 @@ export KILN_TUNING_STORE :=
 # Some versions of make look a simple command up in their own PATH, unless the shell is not the default one.
 SHELL := /usr/bin/env sh
 
-CXX_FILES = $(shell find include src cli bench fuzz tests web/wasm -name '*.cpp' -o -name '*.h')
+CXX_FILES = $(shell find include src cli bench fuzz tests tools web/wasm -name '*.cpp' -o -name '*.h')
 HUB := web/tests/hub
 FAMILY_SCRIPTS := $(addprefix tests/generate/,export_families.py export_genai.py export_optimum.py families.py checkpoint.py greedy.py)
 PYTHON_SOURCES := bench fuzz tools tests/tools tests/generate/smollm.py $(FAMILY_SCRIPTS) $(wildcard $(HUB)/*.py) $(filter-out %/test_random_graphs.py,$(wildcard tests/random_graphs/*.py))
 SCRIPTS := web site bench eslint.config.js
 CHROMIUM_FOUND := CHROMIUM=$$(tools/find_chromium) && export CHROMIUM
 # Tests run each shader about once, so lavapipe's time goes to compiling. Narrow vectors save a third of that.
-QUICK_LAVAPIPE := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
+QUICK_LLVM := LD_PRELOAD="$(CURDIR)/build/quick_lavapipe.so"
+QUICK_LAVAPIPE := $(QUICK_LLVM) GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
 FIREFOX_FOUND := FIREFOX=$$(CONDA="$(CONDA)" tools/find_firefox) && export FIREFOX KILN_BROWSER=firefox $(QUICK_LAVAPIPE)
 PREPARE_QUICK_HUB := PYTHONPATH=bench/workloads python $(HUB)/prepare.py build/hub --quick
 CHECK_HUB := $(CHROMIUM_FOUND) && PYTHONPATH=bench:bench/workloads python $(HUB)/check.py build/hub
@@ -84,6 +85,13 @@ tidy: | $(call after,test-cpp)
 
 test-native: test-cpp test-python
 
+quick-cpp quick-python test-python test-profiles test-web test-firefox: build/quick_lavapipe.so
+
+# Every process of a test loads it, so it brings no library along.
+build/quick_lavapipe.so: tools/quick_lavapipe.cpp | setup
+	mkdir -p $(@D)
+	clang++ -O1 -shared -fPIC -nodefaultlibs $< -o $@ -ldl -lc
+
 quick-cpp: native build/families
 	cmake --build --preset native --parallel $(JOBS)
 	$(QUICK_LAVAPIPE) build/native/kiln_tests --gtest_brief=1
@@ -136,7 +144,7 @@ quick-web: web
 	$(CHROMIUM_FOUND) && $(NODE_TEST) $(QUICK_WEB_TESTS:%=web/tests/%.test.js)
 
 test-web: native packages build/smollm2 $(HUB)/node_modules/package-lock.json
-	$(CHROMIUM_FOUND) && $(NODE_TEST) 'web/tests/*/*.test.js'
+	$(CHROMIUM_FOUND) && $(QUICK_LLVM) $(NODE_TEST) 'web/tests/*/*.test.js'
 
 # In one process, since Firefox is slow to start.
 test-firefox: native packages $(HUB)/node_modules/package-lock.json
@@ -172,7 +180,7 @@ test-from-git: packages
 
 # Covers the workloads too, once `make bench` has exported them. Installing Naga needs cargo.
 test-naga: native build/naga/bin/naga
-	pytest -q -m naga
+	pytest -q --numprocesses=$(JOBS) --maxprocesses=4 -m naga tests/backend/wgsl/test_naga.py
 
 build/naga/bin/naga:
 	CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --jobs $(JOBS) --root build/naga naga-cli@27.0.0
