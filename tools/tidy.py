@@ -3,7 +3,7 @@
     python3 tools/tidy.py [--jobs N] FILE...
 
 Most of clang-tidy's time on a file goes to the standard headers. So files with the same flags are joined into one,
-as in a unity build. Where that is not clean, for whatever reason, it is halved, so a finding is always of one file.
+as in a unity build. Where that is not clean, for whatever reason, it is split, so a finding is always of one file.
 """
 
 import argparse
@@ -14,15 +14,17 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 BUILD = REPOSITORY / "build/native"
-FILES_IN_A_BATCH = 20
+FILES_IN_A_BATCH = 40
 
 INCLUDE = re.compile(r"^#include .*$", re.M)
 UNNAMED_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.M | re.S)
@@ -39,10 +41,10 @@ class Batch:
 
 
 def read_flags(build: Path) -> dict[Path, list[str]]:
-    """Without the precompiled header, which may not have been built."""
+    """Without the precompiled header, which may not have been built, and whose contents count as the system's."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        command = re.sub(r"-Xclang -include-pch -Xclang \S+", "", entry["command"].partition(" -o ")[0])
+        command = re.sub(r"-Xclang -include(-pch)? -Xclang \S+", "", entry["command"].partition(" -o ")[0])
         flags[Path(entry["file"]).resolve()] = shlex.split(command)[1:]
     return flags
 
@@ -85,7 +87,8 @@ def make_batches(paths: Sequence[Path], known: dict[Path, list[str]]) -> Iterato
     alike = defaultdict(list)
     for path in sorted(paths):
         flags = known.get(path) or known[neighbour(path, known)]
-        alike[tuple(flags), None if path in known and can_be_joined(path.read_text()) else path].append(path)
+        family = None if path in known else path.parent
+        alike[tuple(flags), family if can_be_joined(path.read_text()) else path].append(path)
     for (flags_of_all, _), group in alike.items():
         for start in range(0, len(group), FILES_IN_A_BATCH):
             yield Batch(flags_of_all, group[start : start + FILES_IN_A_BATCH])
@@ -93,7 +96,7 @@ def make_batches(paths: Sequence[Path], known: dict[Path, list[str]]) -> Iterato
 
 def findings(path: Path, flags: Sequence[str]) -> str:
     command = ["clang-tidy", "--quiet", f"--config-file={REPOSITORY / '.clang-tidy'}", str(path), "--", *flags]
-    command += ["-Wno-unknown-attributes", "-fno-caret-diagnostics"]
+    command += ["-Wno-unknown-attributes", "-fno-caret-diagnostics", "-ferror-limit=0"]
     done = subprocess.run(command, capture_output=True, text=True)
     return f"{done.stdout}{done.stderr}{path}: clang-tidy failed\n" if done.returncode else ""
 
@@ -102,13 +105,19 @@ def check(batch: Batch) -> str:
     flags, paths = batch.flags, batch.paths
     if len(paths) == 1:
         return findings(paths[0], flags)
+    texts = [path.read_text() for path in paths]
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
-        joined.write(join([path.read_text() for path in paths]))
+        joined.write(join(texts))
         joined.flush()
-        if not findings(Path(joined.name), [*flags, *sorted({f"-iquote{path.parent}" for path in paths})]):
-            return ""
-    half = len(paths) // 2
-    return check(Batch(flags, paths[:half])) + check(Batch(flags, paths[half:]))
+        found = findings(Path(joined.name), [*flags, *sorted({f"-iquote{path.parent}" for path in paths})])
+    if not found:
+        return ""
+    # The files with errors are set apart. Where that is all or none of them, half are.
+    last_lines = list(accumulate(text.count("\n") for text in texts))
+    lines = re.findall(rf"^{re.escape(joined.name)}:(\d+):\d+: error", found, re.M)
+    blamed = {paths[bisect_left(last_lines[:-1], int(line))] for line in lines}
+    apart = sorted(blamed) if 0 < len(blamed) < len(paths) else paths[: len(paths) // 2]
+    return check(Batch(flags, apart)) + check(Batch(flags, [path for path in paths if path not in apart]))
 
 
 def main() -> int:
