@@ -54,7 +54,8 @@ std::map<std::string, Fields> graphs() {
       {"Softmax", node("Softmax", {"x"}, {"y"}, int_attribute("axis", 2))},
       {"DFT", int_weight("s", {2, -1, 2}) + node("Reshape", {"x", "s"}, {"c"}) + node("DFT", {"c"}, {"y"})},
       {"long DFT", long_signal + node("DFT", {"c"}, {"y"})},
-      {"STFT", long_signal + int_weight("frame", {1024}) + node("STFT", {"c", "two", "", "frame"}, {"y"})},
+      {"STFT", long_signal + int_weight("step", {8}) + int_weight("frame", {1024}) +
+                   node("STFT", {"c", "step", "", "frame"}, {"y"})},
   };
 }
 
