@@ -20,10 +20,12 @@ add_library(kiln STATIC ${core_sources})
 add_library(kiln::kiln ALIAS kiln)
 target_compile_features(kiln PUBLIC cxx_std_20)
 target_include_directories(kiln PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
-# Parsing these is half of what a file takes to compile.
+# Parsing these is most of what a file takes to compile.
 set(standard_headers <algorithm> <array> <cmath> <coroutine> <deque> <functional> <map> <memory> <mutex> <numeric>
     <optional> <set> <span> <string> <unordered_map> <vector>)
-target_precompile_headers(kiln PRIVATE ${standard_headers})
+set(common_headers ${standard_headers} <base/error.h> <base/task.h> <base/text.h> <device/target.h> <ir/expr/rewrite.h>
+    <ir/graph/graph.h> <ir/plan/plan.h>)
+target_precompile_headers(kiln PRIVATE ${common_headers})
 set_source_files_properties(src/exec/context.cpp PROPERTIES COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 embed_wgsl(kiln ${CMAKE_CURRENT_SOURCE_DIR}/src/backend/wgsl/templates)
 

@@ -61,7 +61,7 @@ if(KILN_TESTS)
                               COMPILE_DEFINITIONS KILN_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
   target_include_directories(kiln_tests PRIVATE src tests)
   target_include_directories(kiln_tests SYSTEM PRIVATE node_modules/protozero/include ${WGPU_INCLUDE_DIR})
-  target_precompile_headers(kiln_tests PRIVATE <gtest/gtest.h>)
+  target_precompile_headers(kiln_tests PRIVATE <gtest/gtest.h> ${common_headers})
   target_link_libraries(kiln_tests PRIVATE kiln GTest::gtest_main)
 
   find_package(nlohmann_json REQUIRED)

@@ -13,5 +13,5 @@ endfunction()
 file(GLOB_RECURSE importer_sources CONFIGURE_DEPENDS ../src/base/*.cpp ../src/onnx/*.cpp ../src/ir/graph/*.cpp
      ../src/tensor/*.cpp)
 add_fuzzer(model ${importer_sources})
-target_precompile_headers(fuzz_model PRIVATE ${standard_headers})
+target_precompile_headers(fuzz_model PRIVATE ${common_headers})
 add_fuzzer(npy ../cli/formats/npy.cpp ../cli/terminal.cpp ../src/runtime/tensor.cpp)

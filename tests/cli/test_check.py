@@ -111,6 +111,12 @@ def test_given_sizes_are_kept_and_a_model_that_accepts_none_says_why(tmp_path):
     assert "accepts none of the" in answers["runs"]["summary"] and "(MaxPool)" in answers["runs"]["summary"]
 
 
+def test_a_bad_input_is_not_blamed_on_the_sizes_of_another(tmp_path):
+    np.save(tmp_path / "a.npy", normal(2, 3))
+    summary = check(tmp_path, SUM, "-i", "a=a.npy")["runs"]["summary"]
+    assert summary == 'input "a": expected float32[n,2], got float32[2,3]'
+
+
 @pytest.mark.parametrize("command", ["check", "run", "verify", "bench"])
 def test_a_misspelt_dimension_is_an_error(tmp_path, command):
     done = kiln(tmp_path, command, LINE, "--backend", "cpu", "--dim", "heigth=48", "--dim", "w=8")

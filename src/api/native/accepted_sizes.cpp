@@ -125,7 +125,7 @@ NamedTensors settings_of(const Session& session, const onnx::Code& code) {
 
 /// A mask with gaps is padding of a kind that no tokeniser makes, and which fused attention does not take.
 Tensor made_up(const ValueInfo& input, uint32_t seed) {
-  const Tensor tensor = seeded_tensor(input, seed);
+  Tensor tensor = seeded_tensor(input, seed);
   const DType dtype = tensor.dtype();
   if (!contains(input.name, "mask") || !(is_integer(dtype) || dtype == DType::Bool)) return tensor;
   Bytes ones(tensor.data().size());
@@ -199,7 +199,11 @@ Trial with_accepted_sizes(const Session& session, Trial trial, int64_t length) {
     if (elements_in(inputs) > most_elements) return std::optional(api::Refusal{.depth = -1});
     const Trial attempt{.frames = {with_made_up(trial.frames.front(), inputs, trial.seed)}, .seed = trial.seed};
     const auto objection = runtime::finish(session, objection_to(active, attempt, outputs), trial.is_aborted);
-    return objection ? std::optional(refusal_from(objections[tried] = *objection, *program.code)) : std::nullopt;
+    if (!objection) return std::optional<api::Refusal>();
+    api::Refusal refusal = refusal_from(objections[tried] = *objection, *program.code);
+    // What no node objects to, such as a given input of the wrong type, is no matter of sizes.
+    if (refusal.depth == 0 && tried == open.start) fail(*objection);
+    return std::optional(std::move(refusal));
   });
 
   const std::vector<ValueInfo> inputs = open.inputs_with(open.corrected(sizes, session.outputs(), outputs));
