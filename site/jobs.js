@@ -37,20 +37,25 @@ export function jobsWith(stop, status, hasMoreToStop = () => false) {
     });
 }
 
-/** Resolves to the `result` that a new worker posts, or rejects with its `error`. `onNews` gets any other message. */
-export async function inWorker(script, request, signal, onNews) {
-  const worker = new Worker(script, { type: "module" });
+/** Resolves to the next `result` that a worker posts, or rejects with its `error`. `onPart` gets each `part` before. */
+export function answerOf(worker, signal, onPart) {
   const answer = new Promise((resolve, reject) => {
     worker.onmessage = ({ data }) => {
-      if ("error" in data) reject(new Error(data.error));
-      else if ("result" in data) resolve(data.result);
-      else onNews(data);
+      if ("part" in data) onPart(data.part);
+      else if ("error" in data) reject(new Error(data.error));
+      else resolve(data.result);
     };
     worker.onerror = (event) => {
       event.preventDefault();
-      reject(new Error(event.message ?? `${script} did not start`));
+      reject(new Error(event.message ?? "the page's scripts did not load"));
     };
-    worker.postMessage(request);
   });
-  return unlessAborted(answer, signal).finally(() => worker.terminate());
+  return unlessAborted(answer, signal);
+}
+
+/** The answer of a new worker, which ends with it. */
+export async function inWorker(script, request, signal, onPart) {
+  const worker = new Worker(script, { type: "module" });
+  worker.postMessage(request);
+  return answerOf(worker, signal, onPart).finally(() => worker.terminate());
 }

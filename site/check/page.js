@@ -21,7 +21,7 @@ async function check(signal, say) {
   const trial = form.read();
   const request = { ...chosen, ...trial, backend: await backend };
   say("Compiling and timing…");
-  const results = await inWorker("check/worker.js", request, signal, ({ status }) => say(status)).catch((error) => {
+  const results = await inWorker("check/worker.js", request, signal, say).catch((error) => {
     const tried = `${request.model.name} did not run with ${describeInputs(trial)}`;
     const hint = form.needsAnswers ? "\nIf it needs other sizes or values, change them and check again." : "";
     throw new Error(`${tried}.${hint}\nThe reason: ${error.message}`, { cause: error });

@@ -9,18 +9,18 @@ async function declarations({ model, externalData }) {
   return { inputs, outputs };
 }
 
-async function check({ model, externalData, backend, inputs, state }) {
+async function check({ model, externalData, backend, inputs, state }, say) {
   const options = { externalData, backend };
   const trial = { state, frames: framesFor(inputs) };
   // Or it would compile the shaders of the model before while this one is timed.
   await forgetShaders();
   // The benchmark comes first, while the shaders have not yet been compiled.
   const measured = await benchmark(model, { session: options, trial });
-  postMessage({ status: "Profiling…" });
+  say("Profiling…");
   const session = await Session.load(model, options);
   const profile = await session.profile(trial);
-  postMessage({ status: "Verifying…" });
+  say("Verifying…");
   return { verify: await session.verify(trial), benchmark: measured, profile, report: measured.report };
 }
 
-servePage((request) => (request.inputs ? check(request) : declarations(request)));
+servePage((request, say) => (request.inputs ? check(request, say) : declarations(request)));

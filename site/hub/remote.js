@@ -1,4 +1,5 @@
 // The page's side of worker.js.
+import { answerOf } from "../jobs.js";
 
 /** A model in a worker. A request that is aborted or fails ends the worker, and with it any download or run. */
 export class RemoteModel {
@@ -33,23 +34,11 @@ export class RemoteModel {
   }
 
   async #answer(signal, onPart) {
-    const { promise, resolve, reject } = Promise.withResolvers();
-    const abort = () => reject(signal.reason);
-    signal.addEventListener("abort", abort);
-    this.#worker.onerror = ({ message }) => reject(new Error(message ?? "the page's scripts did not load"));
-    this.#worker.onmessage = ({ data }) => {
-      if ("part" in data) onPart(data.part);
-      else if ("error" in data) reject(new Error(data.error));
-      else resolve(data.result);
-    };
     try {
-      signal.throwIfAborted();
-      return await promise;
+      return await answerOf(this.#worker, signal, onPart);
     } catch (error) {
       this.release();
       throw error;
-    } finally {
-      signal.removeEventListener("abort", abort);
     }
   }
 }

@@ -1,4 +1,5 @@
 // A worker that loads a model through transformers.js on Kiln, and then answers requests with it.
+import { servePage } from "../serve_page.js";
 import { env } from "../transformers.js";
 
 env.allowLocalModels = false;
@@ -8,14 +9,12 @@ env.fetch = (url, options) =>
     throw new Error(`no answer from ${url}: ${error.message}`);
   });
 
-const sendPart = (part) => postMessage({ part });
-
 /**
  * `load(name, options)` gets options for transformers.js, and gives a function that answers a request. That gets a
  * second one, which sends a part of the answer ahead.
  */
 export function serve(load) {
-  let answer = async ({ name, dtype, hub, backend }) => {
+  let answer = async ({ name, dtype, hub, backend }, sendPart) => {
     env.remoteHost = hub;
     answer = await load(name, {
       dtype,
@@ -23,10 +22,6 @@ export function serve(load) {
       progress_callback: ({ status, files }) => status === "progress_total" && sendPart(files),
     });
   };
-  onmessage = ({ data }) =>
-    answer(data, sendPart).then(
-      (result) => postMessage({ result }),
-      (error) => postMessage({ error: error.message }),
-    );
+  servePage((request, sendPart) => answer(request, sendPart));
   postMessage({});
 }
