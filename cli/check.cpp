@@ -100,6 +100,9 @@ SessionOptions on_weakest_device(SessionOptions settings, const Report& report) 
 
 /// Inputs of other sizes, if the model accepts any.
 std::optional<NamedTensors> other_inputs(const Session& session, const Trial& given, const NamedTensors& first) {
+  // A model that has refused the first length would only be searched again.
+  const auto has_length = [](const auto& named) { return std::ranges::count(named.second.shape(), kLength) > 0; };
+  if (std::ranges::none_of(first, has_length)) return std::nullopt;
   try {
     NamedTensors inputs = first_inputs(session, with_accepted_sizes(session, given, kOtherLength));
     const auto shape = [](const auto& named) { return named.second.shape(); };

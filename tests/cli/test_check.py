@@ -40,6 +40,13 @@ SPECTRUM = with_weights(
     k=normal(2, 80, 3),
     positions=normal(2, 1500),
 )
+# As a matting network: each state is one element at first, and then of its own layer's shape.
+STATES = with_weights(
+    """g (float[?, ?, ?, ?] r, float[?, ?, ?, ?] s) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z)
+      { y = Add(r, a)  z = Add(s, b) }""",
+    a=normal(1, 16, 45, 80),
+    b=normal(1, 20, 23, 40),
+)
 SUM = parse("g (float[n, 2] a, float[n, 2] b) => (float[n, 2] y) { y = Add(a, b) }")
 
 
@@ -71,6 +78,7 @@ def test_a_sound_model_gets_every_answer(tmp_path, backend):
     [
         (VOICE, ["float32[1,256],", "float32[2,1,4],", "int64[], made up: 16000"]),
         (LINE, ["float32[1,3,48,48],"]),
+        (STATES, ["float32[1,1,1,1],"]),
         (SPECTRUM, ["float32[1,80,3000],"]),
     ],
 )

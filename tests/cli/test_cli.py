@@ -251,7 +251,7 @@ def test_inspect(tmp_path):
     report = json.loads(kiln("inspect", model, "--dim", "n=64", "--json", "--plan", "--wgsl", tmp_path / "shaders"))
     [kernel] = report["kernels"]
     assert sorted(kernel["nodes"]) == ["Exp a", "Neg b"]
-    assert report["inputs"] == [{"name": "x", "dtype": "float32", "shape": [{"size": 64, "name": ""}]}]
+    assert report["inputs"] == [{"name": "x", "dtype": "float32", "shape": [{"size": 64, "name": "n"}]}]
     assert report["memory"]["activations"] == 512
     assert (report["backend"], report["threads"]) == ("gpu", 1) and "timestamp-query" in report["adapter"]["features"]
     assert report["plan"]

@@ -42,6 +42,7 @@ class OpenSizes {
     }
     settled_.erase("");
     for (ValueInfo& input : inputs_) {
+      lengths.emplace_back();
       for (size_t axis = 0; axis < input.shape->size(); ++axis) add(input, axis, length);
     }
   }
@@ -78,7 +79,7 @@ class OpenSizes {
   }
 
   Sizes start;
-  std::vector<bool> lengths;
+  api::Lengths lengths;
 
  private:
   void add(ValueInfo& input, size_t axis, int64_t length) {
@@ -88,8 +89,8 @@ class OpenSizes {
     const bool is_past = contains(name, "past") && !contains(name, "+");
     if (name.empty() || name == "?") name = cat(input.name, '\0', axis);
     if (size || settled_.contains(name) || !numbers_.emplace(name, start.size()).second) return;
+    if (!is_batch && !is_past) lengths.back().push_back(start.size());
     start.push_back(is_batch ? 1 : is_past ? 0 : length);
-    lengths.push_back(!is_batch && !is_past);
   }
 
   std::vector<ValueInfo> inputs_;
@@ -191,13 +192,18 @@ Trial with_accepted_sizes(const Session& session, Trial trial, int64_t length) {
   const OpenSizes open(session, trial.frames.front(), length);
   if (open.inputs_with(open.start).empty()) return trial;
 
+  NamedTensors fixed = trial.frames.front();
+  for (const ValueInfo& input : session.inputs()) {
+    if (runtime::static_shape(input) && !fixed.contains(input.name))
+      fixed.emplace(input.name, seeded_tensor(input, trial.seed));
+  }
   std::map<Sizes, std::string> objections;
   checks::Tensors outputs;
   const double most_elements = elements_in(open.inputs_with(open.start)) + kMostElements;
   const Sizes sizes = api::search_sizes(open.start, open.lengths, [&](const Sizes& tried) {
     const std::vector<ValueInfo> inputs = open.inputs_with(tried);
     if (elements_in(inputs) > most_elements) return std::optional(api::Refusal{.depth = -1});
-    const Trial attempt{.frames = {with_made_up(trial.frames.front(), inputs, trial.seed)}, .seed = trial.seed};
+    const Trial attempt{.frames = {with_made_up(fixed, inputs, trial.seed)}, .seed = trial.seed};
     const auto objection = runtime::finish(session, objection_to(active, attempt, outputs), trial.is_aborted);
     if (!objection) return std::optional<api::Refusal>();
     api::Refusal refusal = refusal_from(objections[tried] = *objection, *program.code);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <ranges>
 #include <set>
+#include <span>
 
 namespace kiln::api {
 namespace {
@@ -29,19 +31,21 @@ Sizes hinted(int64_t size, const Sizes& numbers) {
 }
 
 /// The likeliest first.
-std::vector<Sizes> neighbours(const Sizes& sizes, const std::vector<bool>& lengths, const Sizes& numbers) {
+std::vector<Sizes> neighbours(const Sizes& sizes, const Lengths& lengths, const Sizes& numbers) {
   std::vector<Sizes> found;
-  const auto change_lengths = [&](int64_t length) {
+  const auto change_together = [&](std::span<const std::vector<size_t>> inputs, int64_t length) {
     Sizes& changed = found.emplace_back(sizes);
-    for (size_t i = 0; i < sizes.size(); ++i) changed[i] = lengths[i] ? length : sizes[i];
+    for (const size_t position : std::views::join(inputs)) changed[position] = length;
   };
-  for (const int64_t length : kUsualLengths) change_lengths(length);
+  for (const int64_t length : kUsualLengths) change_together(lengths, length);
   for (size_t i = 0; i < sizes.size(); ++i) {
     for (const int64_t size : hinted(sizes[i], numbers)) found.emplace_back(sizes)[i] = size;
   }
   // Of two sizes that must be equal, the larger gives way.
   const auto total = [](const Sizes& changed) { return std::reduce(changed.begin(), changed.end()); };
   std::ranges::stable_sort(found.begin() + kUsualLengths.size(), found.end(), {}, total);
+  // As for a state that starts as one element, and is broadcast.
+  for (const std::vector<size_t>& input : lengths) change_together({&input, 1}, 1);
   for (const int64_t count : kUsualCounts) {
     for (size_t i = 0; i < sizes.size(); ++i) found.emplace_back(sizes)[i] = count;
   }
@@ -53,8 +57,7 @@ std::vector<Sizes> neighbours(const Sizes& sizes, const std::vector<bool>& lengt
 
 }  // namespace
 
-Sizes search_sizes(Sizes start, const std::vector<bool>& lengths,
-                   FunctionRef<std::optional<Refusal>(const Sizes&)> attempt) {
+Sizes search_sizes(Sizes start, const Lengths& lengths, FunctionRef<std::optional<Refusal>(const Sizes&)> attempt) {
   struct Candidate {
     Sizes sizes;
     /// Of the refusal that led to it.

@@ -11,6 +11,9 @@ namespace kiln::api {
 
 using Sizes = std::vector<int64_t>;
 
+/// For each input, the positions among the sizes of those that are lengths, and not batches.
+using Lengths = std::vector<std::vector<size_t>>;
+
 struct Refusal {
   /// How far into the model the run got.
   int depth = 0;
@@ -19,8 +22,7 @@ struct Refusal {
 };
 
 /// Climbs from `start` to sizes that get further into the model, until `attempt` gives no refusal or the search gives
-/// up. The sizes that are marked as `lengths` also change together. Gives the sizes that got furthest.
-Sizes search_sizes(Sizes start, const std::vector<bool>& lengths,
-                   FunctionRef<std::optional<Refusal>(const Sizes&)> attempt);
+/// up. Lengths also change together. Gives the sizes that got furthest.
+Sizes search_sizes(Sizes start, const Lengths& lengths, FunctionRef<std::optional<Refusal>(const Sizes&)> attempt);
 
 }  // namespace kiln::api
