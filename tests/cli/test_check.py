@@ -149,6 +149,14 @@ def test_it_names_what_makes_a_model_slow(tmp_path):
     assert speed["details"][1].startswith("NonZero places: the run waits")
 
 
+def test_the_cpu_stands_in_where_values_decide_shapes(tmp_path):
+    # With the zeros of a device that computes nothing, the last node would fail.
+    model = parse("""g (float[8] x) => (int64[2, 4] y) <int64[2] shape = {2, 4}>
+        { places = NonZero(x)  y = Reshape(places, shape) }""")
+    limits = check(tmp_path, model, "--backend", "cpu")["default limits"]
+    assert limits["verdict"] == "ok" and "stood in" in limits["details"][0]
+
+
 def test_it_says_where_other_sizes_compile_again(tmp_path):
     model = parse(
         "g (float[1, n] x) => (float[1, 1] y) { parts = SplitToSequence<axis = 1>(x)  y = ConcatFromSequence<axis = 0>(parts) }"

@@ -12,6 +12,7 @@ import kiln_onnx
 import numpy as np
 import onnx
 import pytest
+from huggingface_hub import hf_hub_download
 from onnx_cases import parse
 
 REPOSITORY = Path(__file__).parents[2]
@@ -81,6 +82,13 @@ def test_the_command_runs_on_the_cpu_without_a_gpu(tmp_path):
 def test_check_compares_with_onnxruntime(tmp_path, backend):
     status, answer = check(tmp_path, parse(MODEL), "--backend", backend)
     assert (status, answer["summary"]) == (0, "every output is within 0.003 of onnxruntime's")
+
+
+def test_check_does_not_fail_a_published_model_whose_quantisation_drifts():
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    done = run(KILN, "check", path)
+    assert done.returncode == 0, done.stdout
+    assert re.search(r"^(ok|warning) +agrees: .* of onnxruntime's$", done.stdout, re.M)
 
 
 def test_check_names_the_first_node_that_differs(tmp_path):
