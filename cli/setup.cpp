@@ -229,14 +229,6 @@ Trial trial_of(const Options& options, const Session& session) {
   return trial;
 }
 
-NamedTensors first_inputs(const Session& session, const Trial& trial) {
-  NamedTensors inputs = trial.frames.front();
-  for (const ValueInfo& input : session.inputs()) {
-    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, trial.seed));
-  }
-  return inputs;
-}
-
 void run_once(const Options& options, const Session& session) {
   session.run(first_inputs(session, trial_of(options, session)));
 }

@@ -25,8 +25,6 @@ NamedTensors given_inputs(const Options& options, const std::vector<ValueInfo>& 
 Trial trial_without_inputs(const Options& options);
 /// Says on standard error which sizes it has made up.
 Trial trial_of(const Options& options, const Session& session);
-/// The first frame, with the inputs that it leaves out seeded.
-NamedTensors first_inputs(const Session& session, const Trial& trial);
 
 /// On the inputs that are given, and seeded ones. Only a run shows what dynamic sizes and data lead to.
 void run_once(const Options& options, const Session& session);

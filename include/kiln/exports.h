@@ -11,6 +11,9 @@ namespace kiln {
 /// ones. Throws the error of the sizes that got furthest, if none are accepted.
 Trial with_accepted_sizes(const Session& session, Trial trial, std::int64_t length = 1);
 
+/// A trial's first frame, with the inputs that it leaves out seeded.
+NamedTensors first_inputs(const Session& session, const Trial& trial);
+
 /// Runs a model elsewhere, and gives the values of these names in its main graph. It leaves out what is no tensor.
 using OtherRuntime = std::function<NamedTensors(const NamedTensors& inputs, const std::vector<std::string>& values)>;
 

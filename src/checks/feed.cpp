@@ -8,9 +8,6 @@
 namespace kiln {
 namespace {
 
-/// Enough that a stale output shows, and few enough to make them all before a clock starts.
-constexpr int kSeededFrames = 3;
-
 /// SplitMix64.
 uint64_t next_random(uint64_t& state) {
   uint64_t bits = state += 0x9e3779b97f4a7c15;

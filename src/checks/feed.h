@@ -4,6 +4,9 @@
 
 namespace kiln::checks {
 
+/// Enough that a stale output shows, and few enough to make them all before a clock starts.
+constexpr int kSeededFrames = 3;
+
 /// Gives a trial's inputs, run after run.
 class Feed {
  public:

@@ -183,7 +183,6 @@ Task<std::optional<std::string>> objection_to(Session session, Trial trial, chec
 }  // namespace
 
 Trial with_accepted_sizes(const Session& session, Trial trial, int64_t length) {
-  constexpr size_t kSeededFrames = 3;
   const Session active = api::active(session);
   const onnx::Program program = runtime::Access::state(active).program();
   if (trial.frames.empty()) trial.frames.emplace_back();
@@ -219,7 +218,7 @@ Trial with_accepted_sizes(const Session& session, Trial trial, int64_t length) {
     fail("the model accepts none of the ", objections.size(), " sizes that were tried, so give its inputs or their ",
          "sizes; with ", join(types, ", "), ": ", objections.at(sizes));
   }
-  if (trial.frames.size() == 1) trial.frames.resize(kSeededFrames, NamedTensors(trial.frames.front()));
+  if (trial.frames.size() == 1) trial.frames.resize(checks::kSeededFrames, NamedTensors(trial.frames.front()));
   for (uint32_t i = 0; i < trial.frames.size(); ++i)
     trial.frames[i] = with_made_up(std::move(trial.frames[i]), inputs, trial.seed + i);
   return trial;

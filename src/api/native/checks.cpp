@@ -8,6 +8,7 @@
 #include "checks/profile.h"
 #include "checks/statistics.h"
 #include "checks/verify.h"
+#include "kiln/exports.h"
 #include "runtime/driver.h"
 
 namespace kiln {
@@ -47,16 +48,20 @@ void open_device(SessionOptions& options, const DeviceOptions& device) {
 }
 
 NamedTensors read_outputs(const Session& session, const Trial& trial) {
-  NamedTensors inputs = trial.frames.empty() ? NamedTensors() : trial.frames.front();
-  for (const ValueInfo& input : session.inputs()) {
-    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, trial.seed));
-  }
-  NamedTensors outputs = session.run(inputs);
+  NamedTensors outputs = session.run(first_inputs(session, trial));
   for (const auto& [name, output] : outputs) output.data();
   return outputs;
 }
 
 }  // namespace
+
+NamedTensors first_inputs(const Session& session, const Trial& trial) {
+  NamedTensors inputs = trial.frames.empty() ? NamedTensors() : trial.frames.front();
+  for (const ValueInfo& input : session.inputs()) {
+    if (!inputs.contains(input.name)) inputs.emplace(input.name, seeded_tensor(input, trial.seed));
+  }
+  return inputs;
+}
 
 Verification Session::verify(const Trial& trial) const {
   return runtime::finish(*this, checks::verify(api::active(*this), trial), trial.is_aborted);
